@@ -1,0 +1,188 @@
+/* An open file: what Linux calls an open file description.
+ *
+ * A file is made by open(), pipe(), socket() and their kin, and lives until its last reference
+ * goes. References are held by descriptor slots, by calls in progress and by descriptors in
+ * flight on a socket. What a file does is in its operations; this layer checks access modes,
+ * keeps the offset, and tears down what others hung on the file (epoll entries, locks, SIGIO).
+ *
+ * A file that was opened by name has a mount, a dentry and an inode, and owns a reference to each
+ * that is set. Pipes, sockets and the like have none: they answer fstat() from `anon`. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/list.h"
+
+struct dentry;
+struct dir_context;
+struct file;
+struct file_async;
+struct inode;
+struct mount;
+struct task;
+struct uio;
+struct wait_queue;
+
+/* The most that one call transfers, as on Linux. */
+#define FILE_TRANSFER_MAX 0x7ffff000L
+
+/* The kernel's value: the C library defines O_LARGEFILE as 0 on 64-bit machines. */
+#define FILE_O_LARGEFILE 0100000
+
+enum file_mode {
+	FILE_READABLE = 1 << 0,
+	FILE_WRITABLE = 1 << 1,
+	FILE_SEEKABLE = 1 << 2, /* has an offset; set when the operations have `seek` */
+};
+
+/* One read or write. */
+struct file_io {
+	struct task *task;
+	int64_t pos; /* where to transfer; a seekable file advances it by what it moved */
+	bool nonblock; /* give -EAGAIN where the call would wait */
+	bool append; /* write at the end, whatever `pos` says, and leave `pos` after the data */
+	bool sync; /* O_SYNC, O_DSYNC or their per-call forms */
+};
+
+/* Collects the wait queues on which a file announces changes of its readiness. */
+struct poll_table {
+	void (*watch)(struct poll_table *table, struct wait_queue *queue);
+};
+
+/* The most queues that one `poll` operation may name. */
+#define POLL_QUEUES_MAX 2
+
+static inline void poll_watch(struct poll_table *table, struct wait_queue *queue)
+{
+	if (table)
+		table->watch(table, queue);
+}
+
+/* A request for the host descriptor behind a guest's mmap(). */
+struct file_mapping {
+	struct task *task;
+	int64_t offset;
+	size_t length;
+	int prot;
+	bool shared;
+	bool may_write; /* shared, on a writable file: mprotect() could add PROT_WRITE */
+
+	/* The answer. */
+	int host_fd; /* has no write access unless `may_write` is still true afterwards */
+	bool close_after; /* the caller closes `host_fd`; otherwise it is borrowed from the file */
+	bool anonymous; /* map fresh zeroes and no descriptor, as /dev/zero does */
+};
+
+/* Every member but `name` may be NULL. Failure is a negative errno. */
+struct file_ops {
+	/* Unique; names the kind in snapshots and, as anon_inode:[NAME], in /proc/PID/fd. */
+	const char *name;
+
+	/* Return the count moved, advancing the uio. May suspend unless io->nonblock. The access
+	 * mode has been checked. Whoever returns -EPIPE from `write` raises SIGPIPE. */
+	long (*read)(struct file *file, struct uio *dst, struct file_io *io);
+	long (*write)(struct file *file, struct uio *src, struct file_io *io);
+
+	/* Sets file->pos and returns it; see file_seek_within(). NULL: ESPIPE, for pread too. */
+	int64_t (*seek)(struct file *file, int64_t offset, int whence);
+
+	/* Returns the POLL* bits that hold now, and names its queues with poll_watch(): the same
+	 * ones at every call, alive as long as the file. Wakers pass the POLL* bits that may have
+	 * come true. Never suspends. NULL: always ready, and epoll refuses the file. */
+	unsigned (*poll)(struct file *file, struct poll_table *table);
+
+	/* `arg` is a number or a guest address. -ENOTTY for an unknown request. FIONBIO, FIOASYNC,
+	 * FIOCLEX and FIONCLEX never get here. */
+	long (*ioctl)(struct file *file, struct task *task, unsigned request, uint64_t arg);
+
+	/* Fills in the answer. Access modes have been checked. May suspend. NULL: ENODEV. */
+	int (*mmap)(struct file *file, struct file_mapping *mapping);
+
+	/* Lists a directory from file->pos. */
+	int (*iterate)(struct file *file, struct dir_context *context);
+
+	/* May suspend. NULL: EINVAL. */
+	int (*sync)(struct file *file, struct task *task, bool data_only);
+
+	/* A borrowed host descriptor of the regular file that holds the data, for copies that the
+	 * host can do alone and for fstat() of host streams; or a negative errno. */
+	int (*host_fd)(struct file *file);
+
+	/* Adds this kind's lines to /proc/PID/fdinfo/N, as snprintf() would. */
+	int (*describe)(struct file *file, char *text, size_t size);
+
+	/* Frees `private` when the last reference goes. Never suspends. */
+	void (*release)(struct file *file);
+};
+
+/* What fstat() shows of a file that has no inode. */
+struct file_anon {
+	uint64_t ino;
+	mode_t mode; /* S_IFIFO or S_IFSOCK with permissions, or 0600 alone */
+	uid_t uid;
+	gid_t gid;
+};
+
+struct file {
+	const struct file_ops *ops;
+	void *private;
+	unsigned references;
+	unsigned flags; /* O_ACCMODE and the status flags, as F_GETFL shows them */
+	unsigned mode; /* enum file_mode */
+	int64_t pos;
+
+	struct mount *mount;
+	struct dentry *dentry;
+	struct inode *inode;
+	struct file_anon anon;
+
+	struct list epoll_items; /* the epoll entries that watch this file */
+	struct file_async *async; /* F_SETOWN and F_SETSIG, once used */
+	bool pos_busy; /* a suspended transfer is using `pos` */
+};
+
+/* Returns a file with one reference and a fresh `anon` (mode 0600, owned by root), or NULL when
+ * memory is short; `private` is then still the caller's. `flags` are open()'s: those that only
+ * matter while opening are dropped. An opener may replace `ops` with file_set_ops(). */
+struct file *file_new(const struct file_ops *ops, unsigned flags, void *private);
+void file_set_ops(struct file *file, const struct file_ops *ops, void *private);
+
+static inline struct file *file_get(struct file *file)
+{
+	file->references++;
+	return file;
+}
+
+/* Takes NULL. Never suspends. The last put calls `release`, then vfs_file_release(). */
+void file_put(struct file *file);
+
+/* Transfer at the file's offset, and advance it. May suspend. */
+long file_read(struct task *task, struct file *file, struct uio *dst);
+long file_write(struct task *task, struct file *file, struct uio *src);
+
+/* Transfer at `pos`, leaving the file's offset alone. May suspend. */
+long file_read_at(struct task *task, struct file *file, struct uio *dst, int64_t pos);
+long file_write_at(struct task *task, struct file *file, struct uio *src, int64_t pos);
+
+int64_t file_seek(struct file *file, int64_t offset, int whence);
+
+/* The `seek` of a file of `size` bytes that has no holes. */
+int64_t file_seek_within(struct file *file, int64_t offset, int whence, int64_t size);
+
+/* A `seek` that succeeds and goes nowhere. */
+int64_t file_seek_nowhere(struct file *file, int64_t offset, int whence);
+
+/* Returns the POLL* bits that hold now. `table` may be NULL. */
+unsigned file_poll(struct file *file, struct poll_table *table);
+
+/* Checks the access mode against `prot` and `shared`, sets `may_write`, and asks the file. */
+int file_mmap(struct file *file, struct file_mapping *mapping);
+
+/* S_IFREG, S_IFIFO and so on; 0 for an anonymous file such as an eventfd. */
+mode_t file_type(const struct file *file);
+
+/* Writes the /proc/PID/fd link text of a file that has no dentry, such as "pipe:[7]". */
+int file_anon_name(const struct file *file, char *text, size_t size);
