@@ -1,0 +1,42 @@
+/* Starting and ending the log's writer, as the warden sees it.
+ *
+ * The writer is a program of its own, picket-audit. It alone holds the log and
+ * the signing key, and it outlives a warden that is killed just long enough to
+ * seal what it was sent. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "protocol/audit.h"
+
+struct audit_options {
+	const char *path; /* a file, or a folder that receives CONTAINER.jsonl */
+	const char *key_path; /* NULL for seals without signatures */
+	enum audit_scope scope;
+	const char *container; /* the id of the sandbox's first container */
+	const char *policy; /* the settings as a JSON object on one line, or NULL */
+	const char *snapshot; /* hash of the snapshot being restored, or NULL */
+};
+
+struct audit_writer {
+	pid_t pid; /* a child of the caller */
+	/* Becomes readable only when the writer has ended, as on a full disk.
+	 * The warden must then stop the sandbox. */
+	int lifeline;
+	/* For the sentry's audit_attach(). The caller owns it, and must close
+	 * its own copy once the sentry has one. Close-on-exec. */
+	int sentry_channel;
+};
+
+/* Starts the writer, waits until it has the log and the key, writes the start
+ * record and attaches the calling process (see protocol/audit.h). Call it
+ * outside the sandbox's namespaces and cgroups. On failure, sets the error
+ * context and leaves nothing behind. */
+int audit_writer_start(const struct audit_options *options, struct audit_writer *writer);
+
+/* Writes the end record, and waits until the log is sealed and the writer has
+ * exited. Call it once the sentry is dead, and before reporting the exit to
+ * anyone who may read the log. status is the sandbox's exit status, and reason
+ * one word: "exit", "timeout", "killed"... Fails, with the writer's own words
+ * as error context, if the log is not whole. */
+int audit_writer_finish(struct audit_writer *writer, int status, const char *reason);
