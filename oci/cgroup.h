@@ -1,0 +1,69 @@
+/*
+ * A container's control group, on cgroup v1, hybrid or v2.
+ *
+ * A struct cgroup is only a list of folders, one for each hierarchy. It is empty where the
+ * container has no cgroup, as is usual when rootless; making, entering and removing an empty
+ * one then do nothing, and the other calls fail and say why.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "oci/config.h"
+
+struct cgroup {
+	/* CONTROLLER=FOLDER. The v2 hierarchy is "unified"; controllers may share a folder. */
+	struct strv folders;
+	char *unit; /* the systemd scope, under that driver */
+};
+
+struct cgroup_request {
+	const char *id;
+	const char *path; /* linux.cgroupsPath, or NULL */
+	const struct oci_resources *resources;
+	bool systemd; /* path is SLICE:PREFIX:NAME */
+};
+
+/*
+ * Chooses the folders, and touches nothing. Record them before cgroup_create, so that a
+ * crash leaves nothing that `delete` cannot find. With no path and no limit, there is none.
+ */
+int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
+
+/*
+ * Makes the folders and sets the limits. A user who may not make them gets an empty cgroup
+ * if there is no limit to enforce, and otherwise an error with the fix.
+ */
+int cgroup_create(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
+
+int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resources,
+		  struct error *error);
+
+/*
+ * Like fork, with `flags` added (CLONE_NEW*, CLONE_PARENT), but the child starts inside the
+ * cgroup. That is far quicker than moving it. If it cannot get in, the call fails.
+ */
+pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error);
+
+/* Moves a process into every hierarchy; 0 is the caller, which must have one thread. */
+int cgroup_enter(const struct cgroup *cgroup, pid_t pid, struct error *error);
+
+/* Returns the folder that serves `controller` ("memory", "pids"...), or NULL. */
+const char *cgroup_folder(const struct cgroup *cgroup, const char *controller, bool *is_v2);
+
+/* Running totals of limits that were hit; 0 where the kernel does not say. */
+uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
+uint64_t cgroup_forks_refused(const struct cgroup *cgroup);
+
+/* Returns a descriptor that polls readable after an OOM; drain it with read. Or -errno. */
+int cgroup_oom_watch(const struct cgroup *cgroup);
+
+int cgroup_freeze(const struct cgroup *cgroup, bool frozen, struct error *error);
+
+/* Kills what is left inside, and removes the folders. Those already gone are no error. */
+int cgroup_destroy(const struct cgroup *cgroup, struct error *error);
+
+void cgroup_fini(struct cgroup *cgroup);

@@ -1,0 +1,91 @@
+/*
+ * What is remembered of a container between commands: the folder ROOT/ID, and in it
+ * state.json. Others may keep files there too, such as the warden's socket.
+ *
+ * Making the folder claims the id. A verb that changes a container holds a lock on the
+ * folder; one that only looks needs none, since the file is replaced atomically. "Stopped"
+ * is never stored: a container has stopped when its stand-in is gone.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "oci/cgroup.h"
+#include "oci/config.h"
+
+enum oci_status {
+	OCI_CREATING,
+	OCI_CREATED,
+	OCI_RUNNING,
+	OCI_PAUSED,
+	OCI_STOPPED
+};
+
+/* A host process, told from a later one with the same pid by when it started. */
+struct oci_pid {
+	pid_t pid;
+	uint64_t start_time;
+};
+
+struct oci_state {
+	char *id;
+	char *folder; /* ROOT/ID */
+	int folder_fd; /* close-on-exec; forks do not inherit the lock */
+	int lock_fd;
+
+	enum oci_status status;
+	struct oci_pid stand_in;
+	struct oci_pid warden;
+	char *sandbox; /* the id whose folder has the warden's socket: `id`, except in a pod */
+	char *bundle, *rootfs;
+	char *created; /* RFC 3339 */
+	struct cgroup cgroup;
+	struct oci_pairs annotations;
+	struct oci_process process; /* what an exec starts from */
+	struct oci_hooks hooks[OCI_HOOK_STAGE_COUNT];
+};
+
+#define OCI_STATE_INIT                         \
+	{                                      \
+		.folder_fd = -1, .lock_fd = -1 \
+	}
+
+/* The default for --root, to be freed: /run/picket, or a folder of the user's own. */
+char *oci_state_default_root(void);
+
+/* Claims `id` and locks it, and fills the state from `config`. Nothing is saved yet. */
+int oci_state_create(struct oci_state *state, const char *root, const char *id,
+		     const struct oci_config *config, struct error *error);
+
+/*
+ * Loads a container, with its status as of now; -ENOENT if there is none. One whose creator
+ * died half-way has stopped. With `lock`, first waits for other verbs to finish.
+ */
+int oci_state_open(struct oci_state *state, const char *root, const char *id, bool lock,
+		   struct error *error);
+
+int oci_state_save(const struct oci_state *state, struct error *error);
+
+/* Lets other verbs in. Call it before any long wait. */
+void oci_state_unlock(struct oci_state *state);
+
+/* Removes the folder and all that it holds. */
+int oci_state_remove(struct oci_state *state, struct error *error);
+
+/* Returns the state as the runtime spec defines it, for the caller to free. */
+char *oci_state_to_json(const struct oci_state *state, bool indented);
+
+void oci_state_fini(struct oci_state *state);
+
+/* Adds the id of every container under `root`, in order. */
+int oci_state_list(const char *root, struct strv *ids, struct error *error);
+
+const char *oci_status_name(enum oci_status status);
+
+struct oci_pid oci_pid_of(pid_t pid);
+
+/* Returns a pidfd, or -ESRCH if the process has exited. */
+int oci_pid_open(const struct oci_pid *process);

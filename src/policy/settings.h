@@ -1,0 +1,88 @@
+/*
+ * A sandbox's settings. One table defines each as a flag, as a key of the policy file
+ * and as an annotation. They are layered in that order of trust:
+ *
+ *	defaults < policy file < flags, and then annotations, which can only tighten.
+ *
+ * A program parses its command line into a zeroed struct, through settings_options,
+ * and then calls settings_resolve.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/option.h"
+#include "base/strv.h"
+
+#define SETTINGS_DEFAULT_POLICY "/etc/picket/policy.json"
+#define SETTINGS_ANNOTATION_PREFIX "io.picket."
+
+/* Each enum follows the order of its flag's choices. */
+enum link_kind {
+	LINK_AUTO,
+	LINK_PACKET,
+	LINK_RELAY
+};
+enum audit_detail {
+	AUDIT_DETAIL_ALL,
+	AUDIT_DETAIL_EFFECTS
+};
+enum overlay_kind {
+	OVERLAY_NONE,
+	OVERLAY_MEMORY
+};
+enum platform_choice {
+	PLATFORM_CHOICE_AUTO,
+	PLATFORM_CHOICE_NOTIFY,
+	PLATFORM_CHOICE_PTRACE
+};
+enum mailbox_choice {
+	MAILBOX_CHOICE_ON,
+	MAILBOX_CHOICE_OFF
+};
+
+struct settings {
+	struct strv allow; /* egress rules, as text */
+	struct strv grantable;
+	char *dns;
+	enum link_kind link;
+	struct strv publish;
+	struct strv secret;
+	char *audit; /* NULL: off */
+	enum audit_detail audit_level;
+	char *audit_key;
+	uint64_t timeout; /* nanoseconds; 0: none */
+	uint64_t bandwidth; /* bytes a second; 0: no limit */
+	uint64_t disk; /* bytes; 0: half of the memory limit, or of the host's */
+	enum overlay_kind overlay;
+	struct strv deny_path;
+	struct strv deny_exec;
+	struct strv deny_syscall;
+	enum platform_choice platform;
+	enum mailbox_choice mailbox;
+
+	char *policy; /* --policy; not a key of the file */
+	uint32_t given; /* a bit for each row that a flag or the file has set */
+};
+
+/* The flags: use { settings_options, &settings } as an option_group. */
+extern const struct option_spec settings_options[];
+
+/*
+ * Puts the policy file and the defaults under the flags in `settings`, and checks each
+ * value. `overlay` is the calling program's default.
+ */
+int settings_resolve(struct settings *settings, enum overlay_kind overlay, struct error *error);
+
+/*
+ * Applies one annotation of a container. Keys outside SETTINGS_ANNOTATION_PREFIX are
+ * ignored. Fails with -EPERM, naming the setting that would permit it, if it asks for more.
+ */
+int settings_annotate(struct settings *settings, const char *key, const char *value,
+		      struct error *error);
+
+/* Returns the settings as one line in the policy file's format, for the caller to free. */
+char *settings_to_json(const struct settings *settings);
+
+void settings_fini(struct settings *settings);
