@@ -1,0 +1,24 @@
+/* Carries kernel/extras.h through the life of a task. None of these suspends. */
+#pragma once
+
+#include <stdint.h>
+
+struct process;
+struct task;
+
+/* Defaults for a task that has no guest parent, and for its process. */
+void extras_init(struct task *task);
+
+/* Call once child->process is set. Fills in the process too, unless flags has CLONE_THREAD.
+ * Returns 0 or -ENOMEM; either way the exit functions may follow. */
+int extras_clone(struct task *child, struct task *parent, uint64_t flags);
+
+/* Call at the point of no return, while the old memory can still be read. */
+void extras_exec(struct task *task);
+
+/* Call for each dying task, while its memory can still be read if at all possible: this releases
+ * its robust and PI futexes. */
+void extras_exit_task(struct task *task);
+
+/* Call after the last task of the process has gone. */
+void extras_exit_process(struct process *process);
