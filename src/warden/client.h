@@ -1,0 +1,130 @@
+/* What the verbs ask of a sandbox.
+ *
+ * A sandbox is a warden, a sentry and their guests. It begins with its first container and ends
+ * with it; the other containers of a pod join later. A verb names a container by its state folder
+ * and its id. The warden's control socket lives in that folder and goes with it.
+ *
+ * The warden alone knows whether a container runs: ask sandbox_status(), and store no status.
+ *
+ * Every call returns 0, or a negative errno with its cause left in base/error.h. */
+#ifndef PICKET_WARDEN_CLIENT_H
+#define PICKET_WARDEN_CLIENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct cgroup;
+struct oci_config;
+struct oci_process;
+struct settings;
+
+/* Names one container. */
+struct sandbox_ref {
+	const char *state_dir; /* the container's own folder, ROOT/ID */
+	const char *id;
+};
+
+/* How a new process is tied to its caller. It gets the caller's descriptors 0, 1 and 2. */
+struct sandbox_io {
+	/* With process.terminal: where to send the master of a new terminal. If NULL, the caller's
+	 * own terminal is used, and is raw until sandbox_wait() returns. */
+	const char *console_socket;
+	unsigned preserve_fds; /* this many descriptors from 3 on are passed too */
+	bool foreground; /* the caller will sandbox_wait(), and its death kills the process */
+};
+
+/* What only oci-run and `restore` ask for. All zero gives runc's behaviour. */
+struct sandbox_extras {
+	bool host_root; /* ignore root.path: use the host's system folders */
+	bool mortal_init; /* signals act on the first process as on any other */
+	bool report_refusals; /* list refused egress on stderr at the end */
+	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
+	const char *snapshot_dir; /* resume this snapshot instead of running process, or NULL */
+};
+
+struct sandbox_request {
+	struct sandbox_ref ref; /* state_dir exists */
+	const char *join_dir; /* the state folder of the pod's first container, or NULL */
+	const struct oci_config *config; /* with absolute root.path and bind sources */
+	const struct settings *settings; /* final: annotations are applied */
+	const struct cgroup *cgroup; /* made and limited already; NULL for none */
+	struct sandbox_io io;
+	struct sandbox_extras extras;
+};
+
+/* Builds the container, whose process then waits for sandbox_start(). A program that is missing
+ * fails here, in runc's words, with -ENOENT; one that cannot be run with -EACCES or -ENOEXEC.
+ * STAND_IN is a child of the caller, already in the container's cgroup and namespaces: the pid for
+ * hooks, the state and the pid file. A failure leaves no process behind. */
+int sandbox_create(const struct sandbox_request *request, pid_t *stand_in);
+
+/* Connects the network as the hooks left it, and lets the process run. -EALREADY if it has run. */
+int sandbox_start(const struct sandbox_ref *ref);
+
+struct sandbox_exec_request {
+	struct sandbox_ref ref;
+	const struct oci_process *process;
+	/* Only allow, the deny lists and timeout are read. They narrow the process and its
+	 * descendants. NULL for none. */
+	const struct settings *narrowing;
+	bool no_network;
+	bool read_only;
+	const struct cgroup *cgroup; /* the container's, or NULL */
+	struct sandbox_io io;
+};
+
+/* Runs one more process in a created or running container. Fails as sandbox_create() does. */
+int sandbox_exec(const struct sandbox_exec_request *request, pid_t *stand_in);
+
+/* Forwards the caller's signals to STAND_IN until it ends, and reaps it. Returns the process's
+ * status as a shell would, or 124 after a deadline. */
+int sandbox_wait(pid_t stand_in);
+
+enum sandbox_status {
+	SANDBOX_STOPPED,
+	SANDBOX_CREATED,
+	SANDBOX_RUNNING,
+	SANDBOX_PAUSED,
+};
+
+/* Cannot fail: a container that no warden answers for is stopped. */
+enum sandbox_status sandbox_status(const struct sandbox_ref *ref);
+
+/* Signals the first process, or ALL. -ESRCH once the container has stopped. */
+int sandbox_kill(const struct sandbox_ref *ref, int signo, bool all);
+
+int sandbox_pause(const struct sandbox_ref *ref);
+int sandbox_resume(const struct sandbox_ref *ref);
+
+/* Tells the guests' /proc and /sys of limits that the caller changed in the cgroup. */
+int sandbox_update(const struct sandbox_ref *ref, const struct oci_config *config);
+
+enum {
+	SANDBOX_COMMAND_MAX = 256
+};
+
+struct sandbox_process {
+	int32_t pid; /* as the container sees it */
+	int32_t parent;
+	uint32_t uid;
+	char command[SANDBOX_COMMAND_MAX]; /* terminated, but guest text: escape it for display */
+};
+
+/* The caller frees PROCESSES. */
+int sandbox_processes(const struct sandbox_ref *ref, struct sandbox_process **processes,
+		      size_t *count);
+
+/* Has the sentry write the overlay's changes to the pipe FD, with the files' CONTENTS or without.
+ * The stream is untrusted, and is picket-layer's input. Returns when all is written. */
+int sandbox_changes(const struct sandbox_ref *ref, int fd, bool contents);
+
+/* Writes a snapshot into IMAGE_DIR. The container then stops, unless LEAVE_RUNNING. */
+int sandbox_checkpoint(const struct sandbox_ref *ref, const char *image_dir, bool leave_running);
+
+/* Kills whatever is left of the container, and of the whole sandbox if it was the first. Works in
+ * any state, after any crash. The caller may then remove the cgroup and the state folder. */
+int sandbox_destroy(const struct sandbox_ref *ref);
+
+#endif
