@@ -1,19 +1,16 @@
 /* What the verbs ask of a sandbox.
  *
  * A sandbox is a warden, a sentry and their guests. It begins with its first container and ends
- * with it; the other containers of a pod join later. A verb names a container by its state folder
- * and its id. The warden's control socket lives in that folder and goes with it.
- *
- * The warden alone knows whether a container runs: ask sandbox_status(), and store no status.
- *
- * Every call returns 0, or a negative errno with its cause left in base/error.h. */
-#ifndef PICKET_WARDEN_CLIENT_H
-#define PICKET_WARDEN_CLIENT_H
+ * with it; the other containers of a pod join later. The warden's control socket lives in the
+ * state folder of the first container, and goes with it. */
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#include "base/error.h"
 
 struct cgroup;
 struct oci_config;
@@ -22,7 +19,7 @@ struct settings;
 
 /* Names one container. */
 struct sandbox_ref {
-	const char *state_dir; /* the container's own folder, ROOT/ID */
+	const char *folder; /* the state folder of the sandbox's first container */
 	const char *id;
 };
 
@@ -45,23 +42,28 @@ struct sandbox_extras {
 };
 
 struct sandbox_request {
-	struct sandbox_ref ref; /* state_dir exists */
-	const char *join_dir; /* the state folder of the pod's first container, or NULL */
+	struct sandbox_ref ref;
+	bool join; /* the sandbox exists already: this is a member of its pod */
 	const struct oci_config *config; /* with absolute root.path and bind sources */
 	const struct settings *settings; /* final: annotations are applied */
-	const struct cgroup *cgroup; /* made and limited already; NULL for none */
+	const struct cgroup *cgroup; /* made and limited already; may be empty */
 	struct sandbox_io io;
 	struct sandbox_extras extras;
 };
 
+struct sandbox_pids {
+	pid_t stand_in; /* the caller's child, in the container's cgroup and namespaces */
+	pid_t warden; /* 0 when joining */
+};
+
 /* Builds the container, whose process then waits for sandbox_start(). A program that is missing
  * fails here, in runc's words, with -ENOENT; one that cannot be run with -EACCES or -ENOEXEC.
- * STAND_IN is a child of the caller, already in the container's cgroup and namespaces: the pid for
- * hooks, the state and the pid file. A failure leaves no process behind. */
-int sandbox_create(const struct sandbox_request *request, pid_t *stand_in);
+ * A failure leaves no process behind. */
+int sandbox_create(const struct sandbox_request *request, struct sandbox_pids *pids,
+		   struct error *error);
 
 /* Connects the network as the hooks left it, and lets the process run. -EALREADY if it has run. */
-int sandbox_start(const struct sandbox_ref *ref);
+int sandbox_start(const struct sandbox_ref *ref, struct error *error);
 
 struct sandbox_exec_request {
 	struct sandbox_ref ref;
@@ -71,35 +73,26 @@ struct sandbox_exec_request {
 	const struct settings *narrowing;
 	bool no_network;
 	bool read_only;
-	const struct cgroup *cgroup; /* the container's, or NULL */
+	const struct cgroup *cgroup; /* the container's; may be empty */
 	struct sandbox_io io;
 };
 
 /* Runs one more process in a created or running container. Fails as sandbox_create() does. */
-int sandbox_exec(const struct sandbox_exec_request *request, pid_t *stand_in);
+int sandbox_exec(const struct sandbox_exec_request *request, pid_t *stand_in, struct error *error);
 
 /* Forwards the caller's signals to STAND_IN until it ends, and reaps it. Returns the process's
  * status as a shell would, or 124 after a deadline. */
 int sandbox_wait(pid_t stand_in);
 
-enum sandbox_status {
-	SANDBOX_STOPPED,
-	SANDBOX_CREATED,
-	SANDBOX_RUNNING,
-	SANDBOX_PAUSED,
-};
-
-/* Cannot fail: a container that no warden answers for is stopped. */
-enum sandbox_status sandbox_status(const struct sandbox_ref *ref);
-
 /* Signals the first process, or ALL. -ESRCH once the container has stopped. */
-int sandbox_kill(const struct sandbox_ref *ref, int signo, bool all);
+int sandbox_kill(const struct sandbox_ref *ref, int signo, bool all, struct error *error);
 
-int sandbox_pause(const struct sandbox_ref *ref);
-int sandbox_resume(const struct sandbox_ref *ref);
+int sandbox_pause(const struct sandbox_ref *ref, struct error *error);
+int sandbox_resume(const struct sandbox_ref *ref, struct error *error);
 
 /* Tells the guests' /proc and /sys of limits that the caller changed in the cgroup. */
-int sandbox_update(const struct sandbox_ref *ref, const struct oci_config *config);
+int sandbox_update(const struct sandbox_ref *ref, const struct oci_config *config,
+		   struct error *error);
 
 enum {
 	SANDBOX_COMMAND_MAX = 256
@@ -114,17 +107,17 @@ struct sandbox_process {
 
 /* The caller frees PROCESSES. */
 int sandbox_processes(const struct sandbox_ref *ref, struct sandbox_process **processes,
-		      size_t *count);
+		      size_t *count, struct error *error);
 
 /* Has the sentry write the overlay's changes to the pipe FD, with the files' CONTENTS or without.
  * The stream is untrusted, and is picket-layer's input. Returns when all is written. */
-int sandbox_changes(const struct sandbox_ref *ref, int fd, bool contents);
+int sandbox_changes(const struct sandbox_ref *ref, int fd, bool contents, struct error *error);
 
 /* Writes a snapshot into IMAGE_DIR. The container then stops, unless LEAVE_RUNNING. */
-int sandbox_checkpoint(const struct sandbox_ref *ref, const char *image_dir, bool leave_running);
+int sandbox_checkpoint(const struct sandbox_ref *ref, const char *image_dir, bool leave_running,
+		       struct error *error);
 
 /* Kills whatever is left of the container, and of the whole sandbox if it was the first. Works in
- * any state, after any crash. The caller may then remove the cgroup and the state folder. */
-int sandbox_destroy(const struct sandbox_ref *ref);
-
-#endif
+ * any state, after any crash, and gives up on a warden that does not answer in a few seconds. The
+ * caller then kills the warden and the stand-in if they live; the sentry dies with the warden. */
+void sandbox_destroy(const struct sandbox_ref *ref);
