@@ -1,0 +1,207 @@
+/* Each fiber is one mapping: a guard, the stack, and `struct fiber` at the top. */
+#include "base/fiber.h"
+
+#include "base/list.h"
+#include "base/timer.h"
+
+#include <sys/mman.h>
+
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define ADDRESS_SANITIZER
+#endif
+#endif
+
+#if defined(ADDRESS_SANITIZER) || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#else
+#define __sanitizer_start_switch_fiber(save, bottom, size) \
+	((void)(save), (void)(bottom), (void)(size))
+#define __sanitizer_finish_switch_fiber(save, bottom, size) \
+	((void)(save), (void)(bottom), (void)(size))
+#define __asan_unpoison_memory_region(bottom, size) ((void)(bottom), (void)(size))
+#endif
+
+#define GUARD_SIZE (64 * KIB)
+#define MAPPING_SIZE (GUARD_SIZE + FIBER_STACK_SIZE)
+
+enum {
+	SPARE_FIBERS = 8,
+	SAVED_REGISTERS = 6
+};
+
+struct fiber {
+	_Alignas(64) void *stack_pointer;
+	struct list link; /* in `ready` or `spare` */
+	struct timer timeout;
+	void (*run)(void *argument);
+	void *argument;
+	bool finished;
+};
+
+static struct list ready = LIST_INIT(ready);
+static struct list spare = LIST_INIT(spare);
+static size_t spare_count;
+static struct fiber *current;
+static struct {
+	void *stack_pointer;
+	const void *bottom;
+	size_t size;
+} loop_stack;
+
+/* Saves the callee-saved registers on this stack and takes them from the other. */
+void fiber_switch(void **save, void *stack_pointer);
+__asm__(".text\n"
+	".globl fiber_switch\n"
+	".hidden fiber_switch\n"
+	".type fiber_switch, @function\n"
+	"fiber_switch:\n"
+	"	push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+	"	mov %rsp, (%rdi)\n"
+	"	mov %rsi, %rsp\n"
+	"	pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+	"	ret\n"
+	".size fiber_switch, . - fiber_switch\n");
+
+static char *stack_bottom(struct fiber *fiber)
+{
+	return (char *)(fiber + 1) - FIBER_STACK_SIZE;
+}
+
+void fiber_suspend(void)
+{
+	void *saved = NULL;
+
+	__sanitizer_start_switch_fiber(current->finished ? NULL : &saved, loop_stack.bottom,
+				       loop_stack.size);
+	fiber_switch(&current->stack_pointer, loop_stack.stack_pointer);
+	__sanitizer_finish_switch_fiber(saved, &loop_stack.bottom, &loop_stack.size);
+}
+
+static void fiber_main(void)
+{
+	__sanitizer_finish_switch_fiber(NULL, &loop_stack.bottom, &loop_stack.size);
+	current->run(current->argument);
+	current->finished = true;
+	fiber_suspend();
+}
+
+static struct fiber *fiber_new(void)
+{
+	struct fiber *fiber = list_first(&spare, struct fiber, link);
+
+	if (fiber) {
+		list_remove(&fiber->link);
+		spare_count--;
+		return fiber;
+	}
+
+	char *base = mmap(NULL, MAPPING_SIZE, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+	if (base == MAP_FAILED)
+		return NULL;
+	if (mprotect(base + GUARD_SIZE, FIBER_STACK_SIZE, PROT_READ | PROT_WRITE) < 0) {
+		munmap(base, MAPPING_SIZE);
+		return NULL;
+	}
+	return (struct fiber *)(base + MAPPING_SIZE) - 1;
+}
+
+static void fiber_free(struct fiber *fiber)
+{
+	__asan_unpoison_memory_region(stack_bottom(fiber), FIBER_STACK_SIZE);
+	list_remove(&fiber->link);
+	if (spare_count == SPARE_FIBERS) {
+		munmap(stack_bottom(fiber) - GUARD_SIZE, MAPPING_SIZE);
+		return;
+	}
+	list_prepend(&spare, &fiber->link);
+	spare_count++;
+}
+
+struct fiber *fiber_start(void (*run)(void *argument), void *argument)
+{
+	struct fiber *fiber = fiber_new();
+
+	if (!fiber)
+		return NULL;
+
+	/* As if fiber_main() had been called from address 0, and had called fiber_switch(). */
+	uintptr_t *stack = (uintptr_t *)fiber;
+	*--stack = 0;
+	*--stack = (uintptr_t)fiber_main;
+	for (int i = 0; i < SAVED_REGISTERS; i++)
+		*--stack = 0;
+
+	*fiber = (struct fiber){ .stack_pointer = stack, .run = run, .argument = argument };
+	fiber_wake(fiber);
+	return fiber;
+}
+
+struct fiber *fiber_current(void)
+{
+	return current;
+}
+
+void fiber_wake(struct fiber *fiber)
+{
+	if (!list_is_linked(&fiber->link))
+		list_append(&ready, &fiber->link);
+}
+
+static void wake_at_timeout(struct timer *timer)
+{
+	fiber_wake(container_of(timer, struct fiber, timeout));
+}
+
+bool fiber_suspend_until(int64_t deadline)
+{
+	timer_arm(&current->timeout, deadline, wake_at_timeout);
+	fiber_suspend();
+
+	bool in_time = deadline == NO_DEADLINE || current->timeout.armed;
+	timer_cancel(&current->timeout);
+	return in_time;
+}
+
+void fiber_yield(void)
+{
+	fiber_wake(current);
+	fiber_suspend();
+}
+
+static void fiber_resume(struct fiber *fiber)
+{
+	void *saved = NULL;
+
+	current = fiber;
+	__sanitizer_start_switch_fiber(&saved, stack_bottom(fiber), FIBER_STACK_SIZE);
+	fiber_switch(&loop_stack.stack_pointer, fiber->stack_pointer);
+	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
+	current = NULL;
+	if (fiber->finished)
+		fiber_free(fiber);
+}
+
+void fibers_run(void)
+{
+	struct list turn = LIST_INIT(turn);
+	struct fiber *fiber;
+
+	list_splice(&turn, &ready);
+	while ((fiber = list_first(&turn, struct fiber, link))) {
+		list_remove(&fiber->link);
+		fiber_resume(fiber);
+	}
+}
+
+bool fibers_are_ready(void)
+{
+	return !list_is_empty(&ready);
+}
+
+void fibers_reset(void)
+{
+	list_init(&ready);
+	current = NULL;
+}

@@ -1,0 +1,32 @@
+/* Fibers: stacks of their own on one thread, so that code which waits reads as a straight line.
+ *
+ * A fiber runs until it suspends, and the loop resumes it after fiber_wake(). A wake-up promises
+ * nothing: always check again what was waited for. */
+#pragma once
+
+#include "base/macro.h"
+
+#define FIBER_STACK_SIZE (256 * KIB)
+
+struct fiber;
+
+/* Returns a fiber that is ready to run, or NULL. It frees itself when `run` returns. */
+struct fiber *fiber_start(void (*run)(void *argument), void *argument);
+
+/* NULL in the loop itself, where callbacks run. */
+struct fiber *fiber_current(void);
+
+void fiber_suspend(void);
+/* Returns false if the deadline passed. */
+bool fiber_suspend_until(int64_t deadline);
+/* Lets the loop and every other ready fiber have a turn. */
+void fiber_yield(void);
+
+/* Never switches. Harmless on a fiber that is ready already. */
+void fiber_wake(struct fiber *fiber);
+
+/* For the loop: gives a turn to each fiber that is ready now. */
+void fibers_run(void);
+bool fibers_are_ready(void);
+/* For a forked child: forgets the parent's fibers. */
+void fibers_reset(void);

@@ -1,0 +1,50 @@
+#include "base/io.h"
+
+#include "base/auto.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+int io_write_all(int fd, const void *bytes, size_t size)
+{
+	for (const char *next = bytes; size;) {
+		ssize_t done = TEMP_FAILURE_RETRY(write(fd, next, size));
+
+		if (done < 0)
+			return -errno;
+		next += done;
+		size -= done;
+	}
+	return 0;
+}
+
+int io_read_all(int fd, struct buffer *out)
+{
+	char chunk[16 * KIB];
+
+	for (;;) {
+		ssize_t size = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)));
+
+		if (size < 0)
+			return -errno;
+		buffer_add(out, chunk, size);
+		if (out->failed)
+			return out->limit ? -EFBIG : -ENOMEM;
+		if (!size)
+			return 0;
+	}
+}
+
+int io_read_file(int directory, const char *path, struct buffer *out)
+{
+	AUTO(close) int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : io_read_all(fd, out);
+}
+
+int io_write_file(int directory, const char *path, const char *text)
+{
+	AUTO(close) int fd = openat(directory, path, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : io_write_all(fd, text, strlen(text));
+}

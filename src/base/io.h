@@ -1,0 +1,14 @@
+/* Whole reads and writes on blocking descriptors. All return 0 or a negative errno. */
+#pragma once
+
+#include "base/buffer.h"
+
+int io_write_all(int fd, const void *bytes, size_t size);
+
+/* Appends all that is left of `fd`. -EFBIG if that passes the buffer's limit. */
+int io_read_all(int fd, struct buffer *out);
+
+int io_read_file(int directory, const char *path, struct buffer *out);
+
+/* Writes to a file that exists, such as one in /proc or a cgroup. */
+int io_write_file(int directory, const char *path, const char *text);
