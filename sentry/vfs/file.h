@@ -14,6 +14,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/auto.h"
 #include "base/list.h"
 
 struct dentry;
@@ -24,7 +25,7 @@ struct inode;
 struct mount;
 struct task;
 struct uio;
-struct wait_queue;
+struct waitq;
 
 /* The most that one call transfers, as on Linux. */
 #define FILE_TRANSFER_MAX 0x7ffff000L
@@ -49,13 +50,13 @@ struct file_io {
 
 /* Collects the wait queues on which a file announces changes of its readiness. */
 struct poll_table {
-	void (*watch)(struct poll_table *table, struct wait_queue *queue);
+	void (*watch)(struct poll_table *table, struct waitq *queue);
 };
 
 /* The most queues that one `poll` operation may name. */
 #define POLL_QUEUES_MAX 2
 
-static inline void poll_watch(struct poll_table *table, struct wait_queue *queue)
+static inline void poll_watch(struct poll_table *table, struct waitq *queue)
 {
 	if (table)
 		table->watch(table, queue);
@@ -158,6 +159,7 @@ static inline struct file *file_get(struct file *file)
 
 /* Takes NULL. Never suspends. The last put calls `release`, then vfs_file_release(). */
 void file_put(struct file *file);
+DEFINE_AUTO(struct file *, file_put)
 
 /* Transfer at the file's offset, and advance it. May suspend. */
 long file_read(struct task *task, struct file *file, struct uio *dst);
