@@ -1,0 +1,19 @@
+/* hostfs: a granted host directory, or a single granted file, as the guest's. */
+#pragma once
+
+#include <stdbool.h>
+
+struct dentry;
+
+/* What the file systems need of the host. Call it once, before the first of them is made. The
+ * sentry's umask must be 0, and /proc/self/fd must be reachable under that name.
+ *
+ * `store_fd` is a directory of an empty host tmpfs that allows execution and that nobody else
+ * sees: tmpfs keeps there the files that are large or mapped. `descriptor_limit` is the sentry's
+ * RLIMIT_NOFILE. With `rootless`, files whose owner the sentry's user namespace does not map are
+ * shown as root's. */
+void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless);
+
+/* Stores the root of a tree, for mount_attach() or overlay_new(). Takes `fd`, which may be O_PATH,
+ * even on failure. */
+int hostfs_new(int fd, struct dentry **root);

@@ -1,0 +1,38 @@
+/* tmpfs, files in memory; and the overlay, which is a tmpfs that starts as a view of a host tree.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct dentry;
+struct file;
+struct task;
+
+/* Room that several file systems may share: --disk. Data and metadata both count. */
+struct tmpfs_quota {
+	uint64_t limit;
+	uint64_t used;
+};
+
+struct tmpfs_options {
+	uint64_t size; /* in bytes; never 0 unless there is a `quota` */
+	uint64_t inodes; /* 0: as many as `size` has pages */
+	struct tmpfs_quota *quota; /* used in place of `size` if set; must outlive every file */
+	mode_t mode; /* of the root; an overlay takes these three from the host's */
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Both store the root of a new file system, for mount_attach(). The overlay takes a reference of
+ * its own to `lower`, a directory or a file from hostfs_new(), and never writes to it. */
+int tmpfs_new(const struct tmpfs_options *options, struct dentry **root);
+int overlay_new(struct dentry *lower, const struct tmpfs_options *options, struct dentry **root);
+
+/* memfd_create(2); MFD_CLOEXEC is the caller's to honour. Also serves as the memory behind a shared
+ * anonymous mapping or a System V segment: size it with file_truncate(), map it with file_mmap().
+ */
+int memfd_new(struct task *task, const char *name, unsigned flags, struct file **made);
+
+/* F_ADD_SEALS and F_GET_SEALS, for any file. */
+long memfd_fcntl(struct file *file, int command, unsigned seals);

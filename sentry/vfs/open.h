@@ -1,0 +1,45 @@
+/* From a name to an open file. Each function stores a new reference. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "vfs/path.h"
+
+struct file;
+struct task;
+
+struct open_request {
+	unsigned flags; /* O_* */
+	mode_t mode; /* of a new file, before the umask */
+	unsigned lookup; /* LOOKUP_NO_XDEV and the other RESOLVE_* flags */
+};
+
+/* open(2). May suspend, for a FIFO or a device. */
+int path_open_at(struct task *task, int dirfd, const char *name, const struct open_request *request,
+		 struct file **opened);
+
+/* Opens what has been looked up, with the same checks. May suspend likewise. */
+int path_open(struct task *task, const struct path *path, unsigned flags, struct file **opened);
+
+/* Opens a program or its interpreter for reading: a regular file that the task may execute, on a
+ * mount that allows it, that no rule denies and nobody is writing. `lookup` takes LOOKUP_FOLLOW and
+ * LOOKUP_EMPTY. Opening it for writing gives ETXTBSY for as long as this file lives. Its mode and
+ * owner are in file->inode->attr; see file->mount->flags for MOUNT_NOSUID, xattr_get_raw() for its
+ * capabilities, and file_mmap() for a read-only host descriptor. Never suspends. */
+int path_open_exec(struct task *task, int dirfd, const char *name, unsigned lookup,
+		   struct file **opened);
+
+/* Opens with no check at all, for the sentry's own use. `task` may be NULL for a regular file. */
+int path_open_unchecked(struct task *task, const struct path *path, unsigned flags,
+			struct file **opened);
+
+/* Called by file_put() for every file: drops its locks, and its mount, dentry and inode. */
+void vfs_file_release(struct file *file);
+
+/* Opens a character device, usually by file_set_ops(); file->inode->attr.rdev says which. May
+ * suspend. Gives -ENXIO for a number that it does not serve. */
+typedef int special_open_fn(struct file *file, struct task *task);
+
+/* Until these are set, opening a device or a FIFO gives ENXIO. Host devices are never opened. */
+void open_set_device_opener(special_open_fn *open);
+void open_set_fifo_opener(special_open_fn *open);
