@@ -1,0 +1,23 @@
+/* Host names in the one form that the policy compares: lower case, without a trailing dot. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+	HOSTNAME_LABEL_MAX = 63,
+	HOSTNAME_MAX = 253,
+	HOSTNAME_SIZE = 256,
+};
+
+/* The name under which a guest reaches the host's own loopback. */
+#define HOSTNAME_OF_HOST "host.internal"
+
+/*
+ * Normalizes counted text. Labels hold letters, digits, "-" and "_". Returns false for anything
+ * else, with the offset of the first wrong byte in `*wrong` if that is not NULL.
+ */
+bool hostname_parse(const char *text, size_t length, char name[HOSTNAME_SIZE], size_t *wrong);
+
+/* Whether `name` has at least one more label in front of `domain`. */
+bool hostname_is_below(const char *name, const char *domain);

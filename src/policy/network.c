@@ -1,0 +1,67 @@
+#include "policy/network.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	SECRET_DEFAULT_PORT = 443
+};
+
+#define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789"
+
+int publish_parse(const char *text, struct publish *out, struct rule_problem *problem)
+{
+	struct publish parsed = { .host.address = IP_V4(127, 0, 0, 1) };
+	const char *colon = strrchr(text, ':');
+	size_t host = colon ? (size_t)(colon - text) : 0;
+
+	if (colon && ip_port_parse(colon + 1, strlen(colon + 1), &parsed.guest_port) &&
+	    (ip_port_parse(text, host, &parsed.host.port) ||
+	     (ip_endpoint_parse(text, host, 0, &parsed.host) && parsed.host.port))) {
+		*out = parsed;
+		return 0;
+	}
+	snprintf(
+		problem->text, RULE_PROBLEM_SIZE,
+		"\"%.200s\" is not [ADDRESS:]PORT:PORT, with ports from 1 to 65535 (for example, 8080:80)",
+		text);
+	return -EINVAL;
+}
+
+/* The text is not quoted: a user who mistook the form may have put the secret itself in it. */
+static int secret_refuse(struct rule_problem *problem, const char *cause)
+{
+	snprintf(problem->text, RULE_PROBLEM_SIZE,
+		 "%s in NAME=FILE@HOST[:PORT] (for example, TOKEN=token.txt@api.example.org)",
+		 cause);
+	return -EINVAL;
+}
+
+int secret_parse(const char *text, struct secret *out, struct rule_problem *problem)
+{
+	struct secret parsed = { .port = SECRET_DEFAULT_PORT };
+	size_t name = strspn(text, NAME_BYTES);
+	const char *at = strrchr(text, '@');
+
+	if (!name || name >= SECRET_NAME_SIZE || text[name] != '=' ||
+	    (*text >= '0' && *text <= '9'))
+		return secret_refuse(problem, "NAME must be an environment variable's name");
+	if (!at)
+		return secret_refuse(problem, "@HOST is missing");
+
+	const char *path = text + name + 1;
+	if (at == path || at - path >= PATH_MAX)
+		return secret_refuse(problem, "FILE must be a path");
+
+	const char *colon = strchrnul(at, ':');
+	if (!hostname_parse(at + 1, (size_t)(colon - at - 1), parsed.host, NULL))
+		return secret_refuse(problem, "HOST must be one host's name");
+	if (*colon && !ip_port_parse(colon + 1, strlen(colon + 1), &parsed.port))
+		return secret_refuse(problem, "PORT must be a number from 1 to 65535");
+
+	memcpy(parsed.name, text, name);
+	memcpy(parsed.path, path, (size_t)(at - path));
+	*out = parsed;
+	return 0;
+}

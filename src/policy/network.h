@@ -1,0 +1,33 @@
+/*
+ * The network settings that are not rules: --publish and --secret. (--dns is an endpoint: see
+ * ip_endpoint_parse() and DNS_PORT.) The parsers return 0, or -EINVAL and a problem.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "policy/rule.h"
+
+enum {
+	DNS_PORT = 53,
+	SECRET_NAME_SIZE = 128
+};
+
+struct publish {
+	struct ip_endpoint host;
+	uint16_t guest_port;
+};
+
+/* Where a secret is and where it may go. It never holds the secret itself. */
+struct secret {
+	char name[SECRET_NAME_SIZE];
+	char path[PATH_MAX];
+	char host[HOSTNAME_SIZE];
+	uint16_t port;
+};
+
+/* [ADDRESS:]PORT:PORT */
+int publish_parse(const char *text, struct publish *out, struct rule_problem *problem);
+
+/* NAME=FILE@HOST[:PORT] */
+int secret_parse(const char *text, struct secret *out, struct rule_problem *problem);

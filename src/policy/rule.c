@@ -1,0 +1,407 @@
+#include "policy/rule.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "policy/zone.h"
+
+enum {
+	PORT_HTTP = 80,
+	PORT_HTTPS = 443,
+	QUOTED_MAX = 200
+};
+
+#define BLANKS " \t\r\n"
+
+/* A piece of the text being parsed. */
+struct span {
+	const char *start;
+	const char *end;
+};
+
+struct parser {
+	const char *text;
+	struct rule rule;
+	struct rule_problem *problem;
+};
+
+static const struct scheme {
+	const char *prefix;
+	uint8_t protocol;
+} schemes[] = {
+	{ "tcp://", IPPROTO_TCP },
+	{ "udp://", IPPROTO_UDP },
+	{ "icmp://", IPPROTO_ICMP },
+	{ NULL, 0 },
+};
+
+static size_t span_length(struct span span)
+{
+	return (size_t)(span.end - span.start);
+}
+
+static const char *span_find(struct span span, char c)
+{
+	return memchr(span.start, c, span_length(span));
+}
+
+static int refuse(struct parser *parser, const char *at, const char *cause, const char *example)
+{
+	char *text = parser->problem->text;
+
+	snprintf(text, RULE_PROBLEM_SIZE, "\"%.*s\": column %td: %s (for example, %s)", QUOTED_MAX,
+		 parser->text, at - parser->text + 1, cause, example);
+	for (; *text; text++)
+		if ((unsigned char)*text < ' ')
+			*text = '?';
+	return -EINVAL;
+}
+
+static int parse_scheme(struct parser *parser, struct span *span)
+{
+	parser->rule.protocol = IPPROTO_TCP;
+	for (const struct scheme *scheme = schemes; scheme->prefix; scheme++) {
+		if (strncasecmp(span->start, scheme->prefix, strlen(scheme->prefix)) == 0) {
+			parser->rule.protocol = scheme->protocol;
+			span->start += strlen(scheme->prefix);
+			return 0;
+		}
+	}
+	if (strstr(span->start, "://"))
+		return refuse(parser, span->start,
+			      "a rule is not a URL, and its protocol is tcp, udp or icmp",
+			      "api.example.org:443");
+	return 0;
+}
+
+/* Takes ":PORT" off the end. A bare IPv6 address has several colons, and no port. */
+static int parse_port(struct parser *parser, struct span *span)
+{
+	const char *colon = memrchr(span->start, ':', span_length(*span));
+
+	if (!colon)
+		return 0;
+
+	struct span host = { span->start, colon };
+	if (span_find(host, ':') && !span_find(host, ']') && !span_find(host, '/'))
+		return 0;
+	if (parser->rule.protocol == IPPROTO_ICMP)
+		return refuse(parser, colon, "ICMP has no ports", "icmp://10.1.2.3");
+	if (!ip_port_parse(colon + 1, (size_t)(span->end - colon - 1), &parser->rule.port))
+		return refuse(parser, colon + 1, "the port must be a number from 1 to 65535",
+			      "api.example.org:8443");
+	*span = host;
+	return 0;
+}
+
+static bool prefix_parse(struct span digits, unsigned int skipped, struct ip_range *range)
+{
+	uint16_t bits = 0;
+	bool zero = span_length(digits) == 1 && *digits.start == '0';
+
+	if (!zero && !ip_port_parse(digits.start, span_length(digits), &bits))
+		return false;
+	if (skipped + bits > IP_ADDRESS_BITS)
+		return false;
+	range->prefix = (uint8_t)(skipped + bits);
+	return true;
+}
+
+static bool has_bits_past_prefix(const struct ip_range *range)
+{
+	for (unsigned int bit = range->prefix; bit < IP_ADDRESS_BITS; bit++)
+		if (range->base.bytes[bit / 8] >> (7 - bit % 8) & 1)
+			return true;
+	return false;
+}
+
+static int parse_range(struct parser *parser, struct span span)
+{
+	struct ip_range *range = &parser->rule.range;
+
+	/* Brackets may close after the address or after its prefix. */
+	if (span_find(span, '/') && *span.start == '[' && span.end[-1] == ']')
+		span = (struct span){ span.start + 1, span.end - 1 };
+
+	const char *slash = span_find(span, '/');
+	struct span address = { span.start, slash ? slash : span.end };
+	unsigned int skipped = span_find(address, ':') ? 0 : IP_V4_PREFIX;
+
+	range->prefix = IP_ADDRESS_BITS;
+	if (!ip_address_parse(address.start, span_length(address), &range->base))
+		return refuse(parser, span.start, "not an IP address",
+			      "192.0.2.0/24 or [2001:db8::1]:443");
+	if (slash && !prefix_parse((struct span){ slash + 1, span.end }, skipped, range))
+		return refuse(parser, slash + 1,
+			      "the prefix length is at most 32 for IPv4, and 128 for IPv6",
+			      "192.0.2.0/24");
+	if (has_bits_past_prefix(range))
+		return refuse(parser, span.start, "the address has bits set past the prefix length",
+			      "192.0.2.0/24");
+	if (zone_range_is_metadata(range))
+		return refuse(parser, span.start, "a cloud metadata address never opens",
+			      "name another host, such as 10.1.2.3:5432");
+	parser->rule.has_range = true;
+	return 0;
+}
+
+/* No name ends in a number, so "10.1.2" is a wrong address and not a right name. */
+static bool looks_like_range(struct span span)
+{
+	const char *slash = span_find(span, '/');
+	const char *end = slash ? slash : span.end;
+	const char *at = end;
+
+	while (at > span.start && at[-1] >= '0' && at[-1] <= '9')
+		at--;
+	if (at < end && (at == span.start || at[-1] == '.'))
+		return true;
+	return span_find(span, ':') || span_find(span, '[');
+}
+
+static int parse_name(struct parser *parser, struct span span)
+{
+	struct rule *rule = &parser->rule;
+	size_t wrong;
+
+	if (span_length(span) > 2 && strncmp(span.start, "*.", 2) == 0) {
+		rule->kind = RULE_WILDCARD;
+		span.start += 2;
+	}
+	if (!hostname_parse(span.start, span_length(span), rule->name, &wrong)) {
+		if (span.start[wrong] == '*')
+			return refuse(parser, span.start + wrong,
+				      "\"*\" stands only for the labels in front of a domain",
+				      "*.example.org, or public for any name");
+		return refuse(parser, span.start + wrong, "not a host name", "api.example.org");
+	}
+	if (zone_name_is_metadata(rule->name))
+		return refuse(parser, span.start, "a cloud metadata service never opens",
+			      "name another host, such as api.example.org");
+	if (rule->kind == RULE_NAME && strcmp(rule->name, "public") == 0)
+		rule->kind = RULE_PUBLIC;
+	if (rule->kind == RULE_NAME && strcmp(rule->name, HOSTNAME_OF_HOST) == 0)
+		rule->kind = RULE_HOST;
+	return 0;
+}
+
+static int parse_target(struct parser *parser, struct span span)
+{
+	if (span_length(span) > 1 && span.end[-1] == '.' && span.end[-2] != '.')
+		span.end--;
+	if (!looks_like_range(span))
+		return parse_name(parser, span);
+	parser->rule.kind = RULE_RANGE;
+	return parse_range(parser, span);
+}
+
+static int parse_rule(struct parser *parser, struct span span)
+{
+	const struct rule *rule = &parser->rule;
+	const char *at = span_find(span, '@');
+	struct span target = { span.start, at ? at : span.end };
+
+	int result = parse_scheme(parser, &target);
+	if (!result)
+		result = parse_port(parser, &target);
+	if (!result)
+		result = parse_target(parser, target);
+	if (result)
+		return result;
+
+	if (rule->kind == RULE_HOST && !rule->port)
+		return refuse(parser, target.end, HOSTNAME_OF_HOST " needs a TCP or UDP port",
+			      HOSTNAME_OF_HOST ":8080");
+	if (!at)
+		return 0;
+	if (rule->kind != RULE_NAME && rule->kind != RULE_WILDCARD)
+		return refuse(parser, at, "only a name takes \"@RANGE\"",
+			      "db.corp:5432@10.0.0.0/8");
+	return parse_range(parser, (struct span){ at + 1, span.end });
+}
+
+int rule_parse(const char *text, struct rule *out, struct rule_problem *problem)
+{
+	struct parser parser = { .text = text, .problem = problem };
+	struct span span = { text + strspn(text, BLANKS), text + strlen(text) };
+
+	while (span.end > span.start && strchr(BLANKS, span.end[-1]))
+		span.end--;
+	if (span.end > span.start + 1 && span.end[-1] == '.' && span.end[-2] != '.')
+		span.end--;
+	if (span.start == span.end)
+		return refuse(&parser, text, "the rule is empty", "api.example.org");
+
+	int result = parse_rule(&parser, span);
+	if (!result)
+		*out = parser.rule;
+	return result;
+}
+
+static int range_format(const struct ip_range *range, bool bracket, char *text, size_t size)
+{
+	bool v4 = ip_address_is_v4(&range->base);
+	char address[IP_TEXT_SIZE];
+	int length = snprintf(text, size, bracket && !v4 ? "[%s]" : "%s",
+			      ip_address_format(&range->base, address));
+
+	if (range->prefix < IP_ADDRESS_BITS)
+		length += snprintf(text + length, size - (size_t)length, "/%d",
+				   range->prefix - (v4 ? IP_V4_PREFIX : 0));
+	return length;
+}
+
+char *rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
+{
+	const char *end = text + RULE_TEXT_SIZE;
+	char *at = text;
+
+	for (const struct scheme *scheme = schemes; scheme->prefix; scheme++)
+		if (scheme->protocol == rule->protocol && rule->protocol != IPPROTO_TCP)
+			at = stpcpy(at, scheme->prefix);
+	if (rule->kind == RULE_WILDCARD)
+		at = stpcpy(at, "*.");
+	if (rule->kind == RULE_RANGE)
+		at += range_format(&rule->range, rule->port, at, (size_t)(end - at));
+	else
+		at = stpcpy(at, rule->name);
+	if (rule->port)
+		at += snprintf(at, (size_t)(end - at), ":%u", rule->port);
+	if (rule->kind != RULE_RANGE && rule->has_range) {
+		*at++ = '@';
+		range_format(&rule->range, false, at, (size_t)(end - at));
+	}
+	return text;
+}
+
+bool rule_matches_name(const struct rule *rule, const char *name)
+{
+	/* Only its own rule leads to the host's loopback. */
+	if (strcmp(name, HOSTNAME_OF_HOST) == 0)
+		return rule->kind == RULE_HOST;
+
+	switch (rule->kind) {
+	case RULE_NAME:
+		return strcmp(name, rule->name) == 0;
+	case RULE_WILDCARD:
+		return hostname_is_below(name, rule->name);
+	default:
+		return rule->kind == RULE_PUBLIC;
+	}
+}
+
+static bool rule_means_web_ports(const struct rule *rule)
+{
+	return !rule->port && rule->protocol != IPPROTO_ICMP &&
+	       (rule->kind == RULE_NAME || rule->kind == RULE_WILDCARD);
+}
+
+bool rule_matches_port(const struct rule *rule, uint16_t port)
+{
+	if (rule_means_web_ports(rule))
+		return port == PORT_HTTP || port == PORT_HTTPS;
+	return !rule->port || rule->port == port;
+}
+
+static bool range_covers(const struct ip_range *outer, const struct ip_range *inner)
+{
+	const struct zone_host no_host = { 0 };
+
+	if (!ip_range_covers(outer, inner))
+		return false;
+	/* 0.0.0.0/0 holds 10.0.0.0/8, and yet does not open it. */
+	return !zone_opened_by(&no_host, inner, &inner->base) ||
+	       zone_opened_by(&no_host, outer, &inner->base);
+}
+
+static bool target_covers(const struct rule *outer, const struct rule *inner)
+{
+	const struct zone_host no_host = { 0 };
+
+	if (outer->kind == RULE_PUBLIC)
+		return inner->kind != RULE_HOST &&
+		       !(inner->has_range &&
+			 zone_opened_by(&no_host, &inner->range, &inner->range.base));
+	if (inner->has_range && !(outer->has_range && range_covers(&outer->range, &inner->range)))
+		return false;
+
+	switch (inner->kind) {
+	case RULE_NAME:
+	case RULE_HOST:
+		return rule_matches_name(outer, inner->name);
+	case RULE_WILDCARD:
+		return outer->kind == RULE_WILDCARD &&
+		       (strcmp(inner->name, outer->name) == 0 ||
+			hostname_is_below(inner->name, outer->name));
+	default:
+		return outer->kind == inner->kind;
+	}
+}
+
+/* A `port` of 0 asks for every port. */
+static bool list_covers_port(const struct rule_list *list, const struct rule *rule, uint16_t port)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		const struct rule *outer = &list->rules[i];
+
+		if (outer->protocol == rule->protocol && rule_matches_port(outer, port) &&
+		    target_covers(outer, rule))
+			return true;
+	}
+	return false;
+}
+
+bool rule_list_covers(const struct rule_list *list, const struct rule *rule)
+{
+	if (rule_means_web_ports(rule))
+		return list_covers_port(list, rule, PORT_HTTP) &&
+		       list_covers_port(list, rule, PORT_HTTPS);
+	return list_covers_port(list, rule, rule->port);
+}
+
+static bool rule_equal(const struct rule *a, const struct rule *b)
+{
+	return a->kind == b->kind && a->protocol == b->protocol && a->port == b->port &&
+	       a->has_range == b->has_range && a->range.prefix == b->range.prefix &&
+	       ip_address_equal(&a->range.base, &b->range.base) && strcmp(a->name, b->name) == 0;
+}
+
+int rule_list_add(struct rule_list *list, const struct rule *rule)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (rule_equal(&list->rules[i], rule))
+			return 0;
+	if (list->count == RULE_LIST_MAX)
+		return -E2BIG;
+
+	struct rule *grown = reallocarray(list->rules, list->count + 1, sizeof(*grown));
+	if (!grown)
+		return -ENOMEM;
+	grown[list->count++] = *rule;
+	list->rules = grown;
+	return 0;
+}
+
+int rule_list_parse(struct rule_list *list, const char *text, struct rule_problem *problem)
+{
+	struct rule rule;
+	int result = rule_parse(text, &rule, problem);
+
+	if (result)
+		return result;
+	result = rule_list_add(list, &rule);
+	if (result == -E2BIG)
+		snprintf(problem->text, RULE_PROBLEM_SIZE, "more than %d rules", RULE_LIST_MAX);
+	else if (result)
+		snprintf(problem->text, RULE_PROBLEM_SIZE, "%s", strerror(-result));
+	return result;
+}
+
+void rule_list_fini(struct rule_list *list)
+{
+	free(list->rules);
+	*list = (struct rule_list){ 0 };
+}

@@ -1,0 +1,65 @@
+/*
+ * Egress rules: their text, and what one rule says.
+ *
+ *	rule   = [ "tcp://" | "udp://" | "icmp://" ] target [ ":" port ] [ "@" range ]
+ *	target = name | "*." name | range | "host.internal" | "public"
+ *
+ * A rule is a plain value without pointers, so it can be copied into a message as it stands.
+ * policy/egress.h turns a list of them into verdicts.
+ */
+#pragma once
+
+#include "policy/address.h"
+#include "policy/hostname.h"
+
+enum {
+	RULE_TEXT_SIZE = HOSTNAME_SIZE + IP_TEXT_SIZE + 32,
+	RULE_PROBLEM_SIZE = 512,
+	RULE_LIST_MAX = 4096,
+};
+
+enum rule_kind {
+	RULE_NAME, /* api.example.org */
+	RULE_WILDCARD, /* *.example.org; `name` holds example.org */
+	RULE_RANGE, /* 192.0.2.0/24 */
+	RULE_HOST, /* host.internal:8080 */
+	RULE_PUBLIC,
+};
+
+struct rule {
+	uint8_t kind;
+	uint8_t protocol; /* IPPROTO_TCP, IPPROTO_UDP or IPPROTO_ICMP (for ICMPv6 too) */
+	uint16_t port; /* 0 when the rule names none */
+	bool has_range;
+	struct ip_range range; /* the target of RULE_RANGE, or what follows "@" */
+	char name[HOSTNAME_SIZE];
+};
+
+/* Starts out zeroed. */
+struct rule_list {
+	struct rule *rules;
+	size_t count;
+};
+
+/* One line for the user: the text, the column, the cause and a right example. */
+struct rule_problem {
+	char text[RULE_PROBLEM_SIZE];
+};
+
+/* Ignores case, a trailing dot and surrounding spaces. Returns 0, or -EINVAL and a problem. */
+int rule_parse(const char *text, struct rule *out, struct rule_problem *problem);
+
+/* Writes the shortest text that parses to `rule`, and returns `text`. */
+char *rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
+
+/* Whether the rule speaks of this normalized name, or of this port. */
+bool rule_matches_name(const struct rule *rule, const char *name);
+bool rule_matches_port(const struct rule *rule, uint16_t port);
+
+/* Appends a copy, unless it is there already. Returns 0, -ENOMEM or -E2BIG. */
+int rule_list_add(struct rule_list *list, const struct rule *rule);
+/* rule_parse() and rule_list_add(). Every failure fills `problem`. */
+int rule_list_parse(struct rule_list *list, const char *text, struct rule_problem *problem);
+/* Whether `list` permits all that `rule` does: the test for `grantable`, and for narrowing. */
+bool rule_list_covers(const struct rule_list *list, const struct rule *rule);
+void rule_list_fini(struct rule_list *list);

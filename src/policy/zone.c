@@ -1,0 +1,153 @@
+#include "policy/zone.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define RANGE_V4(a, b, c, bits)                          \
+	{                                                \
+		IP_V4(a, b, c, 0), IP_V4_PREFIX + (bits) \
+	}
+
+const struct ip_address zone_host_alias = IP_V4(192, 0, 0, 254);
+
+static const struct ip_range internal_ranges[] = {
+	RANGE_V4(0, 0, 0, 8), /* "this network": Linux takes 0.0.0.0 for the loopback */
+	RANGE_V4(10, 0, 0, 8),
+	RANGE_V4(100, 64, 0, 10), /* carrier-grade NAT */
+	RANGE_V4(127, 0, 0, 8),
+	RANGE_V4(169, 254, 0, 16),
+	RANGE_V4(172, 16, 0, 12),
+	RANGE_V4(192, 0, 0, 24), /* protocol assignments */
+	RANGE_V4(192, 168, 0, 16),
+	RANGE_V4(224, 0, 0, 3), /* multicast, reserved and broadcast */
+	{ { { 0 } }, 96 }, /* ::, ::1 and the obsolete IPv4-compatible form */
+	{ { { 0x00, 0x64, 0xff, 0x9b, 0x00, 0x01 } }, 48 }, /* NAT64 for local use */
+	{ { { 0xfc } }, 7 }, /* unique local */
+	{ { { 0xfe, 0x80 } }, 9 }, /* link-local and site-local */
+	{ { { 0xff } }, 8 }, /* multicast */
+};
+
+static const struct ip_address metadata_addresses[] = {
+	IP_V4(169, 254, 169, 254), /* most clouds */
+	IP_V4(169, 254, 170, 2), /* AWS task credentials */
+	IP_V4(169, 254, 170, 23), /* AWS pod identity */
+	IP_V4(169, 254, 0, 23), /* Tencent */
+	IP_V4(169, 254, 42, 42), /* Scaleway */
+	IP_V4(100, 100, 100, 200), /* Alibaba */
+	IP_V4(168, 63, 129, 16), /* Azure wire server */
+	IP_V4(192, 0, 0, 192), /* Oracle */
+	{ { 0xfd, 0x00, 0x0e, 0xc2, [14] = 0x02, 0x54 } }, /* AWS */
+	{ { 0xfd, 0x00, 0x0e, 0xc2, [15] = 0x23 } }, /* AWS pod identity */
+	{ { 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54 } }, /* Google */
+	{ { 0xfd, 0x00, 0x00, 0x42, [15] = 0x42 } }, /* Scaleway */
+	{ { 0xfe, 0x80, [12] = 0xa9, 0xfe, 0xa9, 0xfe } }, /* OpenStack */
+};
+
+static const char *const metadata_names[] = { "metadata.google.internal", "metadata.goog" };
+
+/* An IPv6 prefix whose addresses carry an IPv4 address. */
+static const struct carrier {
+	struct ip_range range;
+	uint8_t offset;
+	uint8_t mask; /* Teredo inverts the bits */
+} carriers[] = {
+	{ { { { 0 } }, 96 }, IP_V4_OFFSET, 0 }, /* compatible */
+	{ { { { [8] = 0xff, 0xff } }, 96 }, IP_V4_OFFSET, 0 }, /* translated */
+	{ { { { 0x00, 0x64, 0xff, 0x9b } }, 47 }, IP_V4_OFFSET, 0 }, /* NAT64 */
+	{ { { { 0x20, 0x02 } }, 16 }, 2, 0 }, /* 6to4 */
+	{ { { { 0x20, 0x01 } }, 32 }, IP_V4_OFFSET, 0xff }, /* Teredo */
+};
+
+static const struct carrier *carrier_of(const struct ip_address *address)
+{
+	for (size_t i = 0; i < COUNT(carriers); i++)
+		if (ip_range_contains(&carriers[i].range, address))
+			return &carriers[i];
+	return NULL;
+}
+
+/* The IPv4 range that all of `range` leads to, or `range` itself if there is none. */
+static struct ip_range range_unwrap(const struct ip_range *range)
+{
+	const struct carrier *carrier = carrier_of(&range->base);
+	uint8_t v4[IP_V4_SIZE];
+
+	if (!carrier || range->prefix < carrier->offset * 8)
+		return *range;
+	for (size_t i = 0; i < IP_V4_SIZE; i++)
+		v4[i] = range->base.bytes[carrier->offset + i] ^ carrier->mask;
+
+	int prefix = IP_V4_PREFIX + range->prefix - carrier->offset * 8;
+	return (struct ip_range){ ip_address_from_v4(v4),
+				  (uint8_t)(prefix < IP_ADDRESS_BITS ? prefix : IP_ADDRESS_BITS) };
+}
+
+static bool is_one_of(const struct ip_range *range, const struct ip_address *addresses,
+		      size_t count)
+{
+	for (size_t i = 0; i < count && range->prefix == IP_ADDRESS_BITS; i++)
+		if (ip_address_equal(&range->base, &addresses[i]))
+			return true;
+	return false;
+}
+
+static bool range_is_internal(const struct zone_host *host, const struct ip_range *range)
+{
+	struct ip_range carried = range_unwrap(range);
+
+	for (size_t i = 0; i < COUNT(internal_ranges); i++)
+		if (ip_range_covers(&internal_ranges[i], range) ||
+		    ip_range_covers(&internal_ranges[i], &carried))
+			return true;
+	return is_one_of(range, host->addresses, host->count) ||
+	       is_one_of(&carried, host->addresses, host->count);
+}
+
+bool zone_range_is_metadata(const struct ip_range *range)
+{
+	struct ip_range carried = range_unwrap(range);
+
+	return is_one_of(&carried, metadata_addresses, COUNT(metadata_addresses));
+}
+
+bool zone_name_is_metadata(const char *name)
+{
+	for (size_t i = 0; i < COUNT(metadata_names); i++)
+		if (strcmp(name, metadata_names[i]) == 0)
+			return true;
+	return false;
+}
+
+enum zone zone_of(const struct zone_host *host, const struct ip_address *address)
+{
+	struct ip_range single = { *address, IP_ADDRESS_BITS };
+
+	if (zone_range_is_metadata(&single))
+		return ZONE_METADATA;
+	return range_is_internal(host, &single) ? ZONE_INTERNAL : ZONE_PUBLIC;
+}
+
+bool zone_opened_by(const struct zone_host *host, const struct ip_range *range,
+		    const struct ip_address *address)
+{
+	return ip_range_contains(range, address) && range_is_internal(host, range);
+}
+
+int zone_host_add(struct zone_host *host, const struct ip_address *address)
+{
+	struct ip_address *grown = reallocarray(host->addresses, host->count + 1, sizeof(*grown));
+
+	if (!grown)
+		return -ENOMEM;
+	grown[host->count++] = *address;
+	host->addresses = grown;
+	return 0;
+}
+
+void zone_host_fini(struct zone_host *host)
+{
+	free(host->addresses);
+	*host = (struct zone_host){ 0 };
+}
