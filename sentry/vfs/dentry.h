@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/auto.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "vfs/inode.h"
@@ -16,7 +17,7 @@
 #define DENTRY_SHORT_NAME 32
 
 struct dentry {
-	struct hash_node hash;
+	struct hash_link hash;
 	struct dentry *parent; /* NULL at the root of a file system */
 	struct inode *inode; /* NULL: the name does not exist */
 	struct superblock *sb;
@@ -46,6 +47,7 @@ static inline struct dentry *dentry_get(struct dentry *dentry)
 
 /* Takes NULL. */
 void dentry_put(struct dentry *dentry);
+DEFINE_AUTO(struct dentry *, dentry_put)
 
 /* Stores a new reference to the current dentry of a name, which may be negative. */
 int dentry_lookup(struct dentry *parent, const char *name, size_t length, struct task *task,

@@ -15,6 +15,7 @@
 #include <sys/types.h>
 #include <time.h>
 
+#include "base/auto.h"
 #include "base/list.h"
 
 struct buffer;
@@ -190,6 +191,7 @@ static inline struct inode *inode_get(struct inode *inode)
 
 /* Takes NULL. */
 void inode_put(struct inode *inode);
+DEFINE_AUTO(struct inode *, inode_put)
 
 static inline bool inode_is_dir(const struct inode *inode)
 {

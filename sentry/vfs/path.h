@@ -39,6 +39,11 @@ struct path path_get(const struct path *path);
 /* Drops the references and zeroes *path, which may be zeroed already. */
 void path_put(struct path *path);
 
+static inline void path_put_auto(struct path *path)
+{
+	path_put(path);
+}
+
 static inline struct inode *path_inode(const struct path *path)
 {
 	return path->dentry->inode;

@@ -15,5 +15,5 @@ struct dentry;
 void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless);
 
 /* Stores the root of a tree, for mount_attach() or overlay_new(). Takes `fd`, which may be O_PATH,
- * even on failure. */
-int hostfs_new(int fd, struct dentry **root);
+ * even on failure. With `public_only`, what the host keeps from other users is absent. */
+int hostfs_new(int fd, bool public_only, struct dentry **root);

@@ -24,8 +24,13 @@ struct tmpfs_options {
 	gid_t gid;
 };
 
+/* Applies mount data such as "size=64m,mode=755" to *options. Sizes in percent are of `memory`.
+ * Passes over what tmpfs has no use for; gives -EINVAL for a malformed value. */
+int tmpfs_parse_options(const char *data, uint64_t memory, struct tmpfs_options *options);
+
 /* Both store the root of a new file system, for mount_attach(). The overlay takes a reference of
- * its own to `lower`, a directory or a file from hostfs_new(), and never writes to it. */
+ * its own to `lower`, a directory or a file of any file system, and never writes to it. One over
+ * what mount_lookup() finds at a target is what "tmpcopyup" asks for. */
 int tmpfs_new(const struct tmpfs_options *options, struct dentry **root);
 int overlay_new(struct dentry *lower, const struct tmpfs_options *options, struct dentry **root);
 
