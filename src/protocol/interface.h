@@ -15,6 +15,10 @@
 /* The most interfaces that a sandbox has, not counting `lo`. */
 #define INTERFACES_MAX 4
 
+/* Where Linux picks ports for sockets that did not choose one. */
+#define EPHEMERAL_PORT_FIRST 32768
+#define EPHEMERAL_PORT_LAST 60999
+
 /* Under the packet link, the host's stack in the container's namespace keeps these ports for the
  * warden's own connections. The sentry leaves them alone. */
 #define INTERFACE_HOST_PORT_FIRST 61440

@@ -1,20 +1,22 @@
 /* The host's side of the packet link: reading a container's interfaces, and handing their traffic
  * to the sentry.
  *
- * Every function works on the calling thread's network namespace, which must be the container's.
- * Failure is a negative errno, with context added for the top level to print. */
+ * Every function works on the calling thread's network namespace, which must be the container's. */
 #pragma once
 
+#include "base/error.h"
 #include "protocol/interface.h"
 
 /* Describes the Ethernet interfaces that are up and have an address. Changes nothing, so it serves
  * the relay link too. A count of 0 means that the namespace has no way out. */
-int packet_survey(struct interface_set *set);
+int packet_survey(struct interface_set *set, struct error *error);
 
 /* Stores a packet socket for each interface in `fds`, and stops the host's stack from answering on
  * them. Addresses and routes stay in place, and the warden's own outgoing sockets in the namespace
- * keep working. Needs CAP_NET_ADMIN and CAP_NET_RAW over the namespace. */
-int packet_take_over(const struct interface_set *set, int fds[static INTERFACES_MAX]);
+ * keep working. Needs CAP_NET_ADMIN and CAP_NET_RAW over the namespace. Gives -EBUSY if another
+ * sandbox holds the interfaces: the relay link still works there. */
+int packet_take_over(const struct interface_set *set, int fds[static INTERFACES_MAX],
+		     struct error *error);
 
 /* Gives the interfaces back to the host's stack. If this never runs, a later take-over of the same
  * namespace still works. */
