@@ -1,0 +1,7 @@
+/* The text of /proc/cpuinfo. */
+#pragma once
+
+#include "base/buffer.h"
+#include "kernel/extras.h"
+
+void cpuinfo_print(const struct cpu_mask *cpus, struct buffer *out);

@@ -1,0 +1,59 @@
+/* The machine that a container believes it runs on: the host's CPUs and memory, cut down to the
+ * container's limits. Nothing here enforces a limit; the host's cgroups do.
+ *
+ * CPUs keep the host's numbers, since a guest can read its own from the vDSO. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "kernel/extras.h"
+
+/* Embedded in each container as `machine`. Zero means no limit. May change at any time. */
+struct machine_limits {
+	uint64_t memory;
+	int64_t cpu_quota, cpu_period; /* microseconds */
+	uint64_t cpu_shares;
+	uint64_t pids;
+	struct cpu_mask cpus; /* the cpuset */
+};
+
+/* Asks the host for its CPUs and memory. Call it once, before confinement. */
+void machine_init(void);
+
+/* Nanoseconds since the sandbox booted, and the CLOCK_BOOTTIME at which it did. */
+int64_t machine_uptime(void);
+int64_t machine_boot_time(void);
+
+/* Bytes. */
+uint64_t machine_memory(const struct machine_limits *limits);
+
+/* The CPUs on which the host may run the container. */
+struct cpu_mask machine_usable_cpus(const struct machine_limits *limits);
+
+/* The CPUs that the container sees: as many of the usable ones as its quota can keep busy. */
+struct cpu_mask machine_cpus(const struct machine_limits *limits);
+
+/* One more than the highest CPU number that a guest can ever meet. */
+unsigned machine_cpu_range(void);
+
+static inline bool cpu_mask_has(const struct cpu_mask *mask, unsigned cpu)
+{
+	return mask->words[cpu / 64] >> (cpu % 64) & 1;
+}
+
+static inline void cpu_mask_add(struct cpu_mask *mask, unsigned cpu)
+{
+	mask->words[cpu / 64] |= UINT64_C(1) << (cpu % 64);
+}
+
+unsigned cpu_mask_count(const struct cpu_mask *mask);
+struct cpu_mask cpu_mask_and(const struct cpu_mask *a, const struct cpu_mask *b);
+
+/* The list form, "0-3,8". Parsing returns 0 or -EINVAL. */
+int cpu_mask_parse(struct cpu_mask *mask, const char *text);
+void cpu_mask_print_list(const struct cpu_mask *mask, struct buffer *out);
+
+/* The bitmap form, "1,0000010f". */
+void cpu_mask_print_bits(const struct cpu_mask *mask, struct buffer *out);
