@@ -12,7 +12,7 @@ enum {
 
 int publish_parse(const char *text, struct publish *out, struct rule_problem *problem)
 {
-	struct publish parsed = { .host.address = IP_V4(127, 0, 0, 1) };
+	struct publish parsed = { .host.address = IPV4_ADDRESS(127, 0, 0, 1) };
 	const char *colon = strrchr(text, ':');
 	size_t host = colon ? (size_t)(colon - text) : 0;
 

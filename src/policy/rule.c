@@ -112,10 +112,9 @@ static bool prefix_parse(struct span digits, unsigned int skipped, struct ip_ran
 
 static bool has_bits_past_prefix(const struct ip_range *range)
 {
-	for (unsigned int bit = range->prefix; bit < IP_ADDRESS_BITS; bit++)
-		if (range->base.bytes[bit / 8] >> (7 - bit % 8) & 1)
-			return true;
-	return false;
+	struct ip_address masked = ip_mask(&range->base, range->prefix);
+
+	return !ip_equal(&masked, &range->base);
 }
 
 static int parse_range(struct parser *parser, struct span span)
@@ -128,7 +127,7 @@ static int parse_range(struct parser *parser, struct span span)
 
 	const char *slash = span_find(span, '/');
 	struct span address = { span.start, slash ? slash : span.end };
-	unsigned int skipped = span_find(address, ':') ? 0 : IP_V4_PREFIX;
+	unsigned int skipped = span_find(address, ':') ? 0 : IPV4_MAPPED_BITS;
 
 	range->prefix = IP_ADDRESS_BITS;
 	if (!ip_address_parse(address.start, span_length(address), &range->base))
@@ -243,14 +242,14 @@ int rule_parse(const char *text, struct rule *out, struct rule_problem *problem)
 
 static int range_format(const struct ip_range *range, bool bracket, char *text, size_t size)
 {
-	bool v4 = ip_address_is_v4(&range->base);
+	bool v4 = ip_is_v4(&range->base);
 	char address[IP_TEXT_SIZE];
 	int length = snprintf(text, size, bracket && !v4 ? "[%s]" : "%s",
-			      ip_address_format(&range->base, address));
+			      ip_format(&range->base, address));
 
 	if (range->prefix < IP_ADDRESS_BITS)
 		length += snprintf(text + length, size - (size_t)length, "/%d",
-				   range->prefix - (v4 ? IP_V4_PREFIX : 0));
+				   range->prefix - (v4 ? IPV4_MAPPED_BITS : 0));
 	return length;
 }
 
@@ -366,7 +365,7 @@ static bool rule_equal(const struct rule *a, const struct rule *b)
 {
 	return a->kind == b->kind && a->protocol == b->protocol && a->port == b->port &&
 	       a->has_range == b->has_range && a->range.prefix == b->range.prefix &&
-	       ip_address_equal(&a->range.base, &b->range.base) && strcmp(a->name, b->name) == 0;
+	       ip_equal(&a->range.base, &b->range.base) && strcmp(a->name, b->name) == 0;
 }
 
 int rule_list_add(struct rule_list *list, const struct rule *rule)

@@ -4,13 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define RANGE_V4(a, b, c, bits)                          \
-	{                                                \
-		IP_V4(a, b, c, 0), IP_V4_PREFIX + (bits) \
+#include "base/macro.h"
+
+#define RANGE_V4(a, b, c, bits)                                     \
+	{                                                           \
+		IPV4_ADDRESS(a, b, c, 0), IPV4_MAPPED_BITS + (bits) \
 	}
 
-const struct ip_address zone_host_alias = IP_V4(192, 0, 0, 254);
+const struct ip_address zone_host_alias = IPV4_ADDRESS(192, 0, 0, 254);
 
 static const struct ip_range internal_ranges[] = {
 	RANGE_V4(0, 0, 0, 8), /* "this network": Linux takes 0.0.0.0 for the loopback */
@@ -30,14 +31,14 @@ static const struct ip_range internal_ranges[] = {
 };
 
 static const struct ip_address metadata_addresses[] = {
-	IP_V4(169, 254, 169, 254), /* most clouds */
-	IP_V4(169, 254, 170, 2), /* AWS task credentials */
-	IP_V4(169, 254, 170, 23), /* AWS pod identity */
-	IP_V4(169, 254, 0, 23), /* Tencent */
-	IP_V4(169, 254, 42, 42), /* Scaleway */
-	IP_V4(100, 100, 100, 200), /* Alibaba */
-	IP_V4(168, 63, 129, 16), /* Azure wire server */
-	IP_V4(192, 0, 0, 192), /* Oracle */
+	IPV4_ADDRESS(169, 254, 169, 254), /* most clouds */
+	IPV4_ADDRESS(169, 254, 170, 2), /* AWS task credentials */
+	IPV4_ADDRESS(169, 254, 170, 23), /* AWS pod identity */
+	IPV4_ADDRESS(169, 254, 0, 23), /* Tencent */
+	IPV4_ADDRESS(169, 254, 42, 42), /* Scaleway */
+	IPV4_ADDRESS(100, 100, 100, 200), /* Alibaba */
+	IPV4_ADDRESS(168, 63, 129, 16), /* Azure wire server */
+	IPV4_ADDRESS(192, 0, 0, 192), /* Oracle */
 	{ { 0xfd, 0x00, 0x0e, 0xc2, [14] = 0x02, 0x54 } }, /* AWS */
 	{ { 0xfd, 0x00, 0x0e, 0xc2, [15] = 0x23 } }, /* AWS pod identity */
 	{ { 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54 } }, /* Google */
@@ -53,16 +54,16 @@ static const struct carrier {
 	uint8_t offset;
 	uint8_t mask; /* Teredo inverts the bits */
 } carriers[] = {
-	{ { { { 0 } }, 96 }, IP_V4_OFFSET, 0 }, /* compatible */
-	{ { { { [8] = 0xff, 0xff } }, 96 }, IP_V4_OFFSET, 0 }, /* translated */
-	{ { { { 0x00, 0x64, 0xff, 0x9b } }, 47 }, IP_V4_OFFSET, 0 }, /* NAT64 */
+	{ { { { 0 } }, 96 }, IPV4_MAPPED_OFFSET, 0 }, /* compatible */
+	{ { { { [8] = 0xff, 0xff } }, 96 }, IPV4_MAPPED_OFFSET, 0 }, /* translated */
+	{ { { { 0x00, 0x64, 0xff, 0x9b } }, 47 }, IPV4_MAPPED_OFFSET, 0 }, /* NAT64 */
 	{ { { { 0x20, 0x02 } }, 16 }, 2, 0 }, /* 6to4 */
-	{ { { { 0x20, 0x01 } }, 32 }, IP_V4_OFFSET, 0xff }, /* Teredo */
+	{ { { { 0x20, 0x01 } }, 32 }, IPV4_MAPPED_OFFSET, 0xff }, /* Teredo */
 };
 
 static const struct carrier *carrier_of(const struct ip_address *address)
 {
-	for (size_t i = 0; i < COUNT(carriers); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(carriers); i++)
 		if (ip_range_contains(&carriers[i].range, address))
 			return &carriers[i];
 	return NULL;
@@ -72,15 +73,15 @@ static const struct carrier *carrier_of(const struct ip_address *address)
 static struct ip_range range_unwrap(const struct ip_range *range)
 {
 	const struct carrier *carrier = carrier_of(&range->base);
-	uint8_t v4[IP_V4_SIZE];
+	uint8_t v4[IPV4_ADDRESS_SIZE];
 
 	if (!carrier || range->prefix < carrier->offset * 8)
 		return *range;
-	for (size_t i = 0; i < IP_V4_SIZE; i++)
+	for (size_t i = 0; i < IPV4_ADDRESS_SIZE; i++)
 		v4[i] = range->base.bytes[carrier->offset + i] ^ carrier->mask;
 
-	int prefix = IP_V4_PREFIX + range->prefix - carrier->offset * 8;
-	return (struct ip_range){ ip_address_from_v4(v4),
+	int prefix = IPV4_MAPPED_BITS + range->prefix - carrier->offset * 8;
+	return (struct ip_range){ ip_from_wire(AF_INET, v4),
 				  (uint8_t)(prefix < IP_ADDRESS_BITS ? prefix : IP_ADDRESS_BITS) };
 }
 
@@ -88,7 +89,7 @@ static bool is_one_of(const struct ip_range *range, const struct ip_address *add
 		      size_t count)
 {
 	for (size_t i = 0; i < count && range->prefix == IP_ADDRESS_BITS; i++)
-		if (ip_address_equal(&range->base, &addresses[i]))
+		if (ip_equal(&range->base, &addresses[i]))
 			return true;
 	return false;
 }
@@ -97,7 +98,7 @@ static bool range_is_internal(const struct zone_host *host, const struct ip_rang
 {
 	struct ip_range carried = range_unwrap(range);
 
-	for (size_t i = 0; i < COUNT(internal_ranges); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(internal_ranges); i++)
 		if (ip_range_covers(&internal_ranges[i], range) ||
 		    ip_range_covers(&internal_ranges[i], &carried))
 			return true;
@@ -109,12 +110,12 @@ bool zone_range_is_metadata(const struct ip_range *range)
 {
 	struct ip_range carried = range_unwrap(range);
 
-	return is_one_of(&carried, metadata_addresses, COUNT(metadata_addresses));
+	return is_one_of(&carried, metadata_addresses, ARRAY_SIZE(metadata_addresses));
 }
 
 bool zone_name_is_metadata(const char *name)
 {
-	for (size_t i = 0; i < COUNT(metadata_names); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(metadata_names); i++)
 		if (strcmp(name, metadata_names[i]) == 0)
 			return true;
 	return false;

@@ -1,0 +1,17 @@
+/*
+ * The sentry's end of the channel to the warden's relay, and with it the egress policy.
+ *
+ * Its only host calls are sendmsg, recvmsg, close and epoll_ctl.
+ */
+#pragma once
+
+struct task;
+
+/* Call once, after loop_init(). Keeps `channel`, and installs the gate. */
+int relay_attach(int channel);
+
+/* Call just before a container's first process runs, with that process, once its root is in place.
+ * Starts the netstack as the warden has described it, if that is not done yet. If there are
+ * secrets, also writes the certificates that guests must trust into the container's /dev.
+ * May suspend. */
+int relay_prepare(struct task *task);

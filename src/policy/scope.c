@@ -1,0 +1,45 @@
+#include "policy/scope.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int egress_scope_new(struct egress_scope *parent, const struct strv *allow,
+		     struct egress_scope **out)
+{
+	struct egress_scope *scope = calloc(1, sizeof(*scope));
+
+	if (!scope)
+		return -ENOMEM;
+	scope->references = 1;
+	scope->parent = egress_scope_get(parent);
+
+	for (size_t i = 0; i < allow->count; i++) {
+		struct rule_problem problem;
+		int result = rule_list_parse(&scope->rules, allow->items[i], &problem);
+
+		if (result < 0) {
+			egress_scope_put(scope);
+			return result;
+		}
+	}
+	*out = scope;
+	return 0;
+}
+
+struct egress_scope *egress_scope_get(struct egress_scope *scope)
+{
+	if (scope)
+		scope->references++;
+	return scope;
+}
+
+void egress_scope_put(struct egress_scope *scope)
+{
+	while (scope && --scope->references == 0) {
+		struct egress_scope *parent = scope->parent;
+
+		rule_list_fini(&scope->rules);
+		free(scope);
+		scope = parent;
+	}
+}

@@ -1,0 +1,25 @@
+/*
+ * The egress rules that bind one process: its container's, and those of each `exec` that narrowed
+ * it. Traffic must pass every level, so a scope can never be wider than its parent.
+ *
+ * Scopes never change, and are shared by reference count. A NULL scope permits nothing.
+ */
+#pragma once
+
+#include "base/strv.h"
+#include "policy/rule.h"
+
+struct egress_scope {
+	struct egress_scope *parent; /* NULL for a container's own */
+	struct rule_list rules;
+	unsigned references;
+};
+
+/* `allow` holds rules as text; with none, as for --no-network, nothing passes. Takes a reference
+ * of its own to `parent`. Returns 0, -EINVAL or -ENOMEM. */
+int egress_scope_new(struct egress_scope *parent, const struct strv *allow,
+		     struct egress_scope **out);
+
+/* Both accept NULL. */
+struct egress_scope *egress_scope_get(struct egress_scope *scope);
+void egress_scope_put(struct egress_scope *scope);

@@ -1,0 +1,46 @@
+/*
+ * The warden's part in the sandbox's network: it chooses the link, looks names up, and on the
+ * relay link makes the connections and moves the bytes.
+ *
+ * The sentry asks, over a channel that serves nothing else. The warden believes none of it: it
+ * keeps its own rules and its own record of lookups, and checks each request against them. No host
+ * network socket is ever given to the sentry.
+ *
+ * A warden has one relay. It runs on the event loop and never waits for the sentry.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/strv.h"
+
+struct oci_config;
+struct settings;
+
+/* Call once, after loop_init(), for the sandbox's first container. Binds published ports, and
+ * starts the credential broker if there are secrets. Returns the descriptor that the sentry must
+ * pass to relay_attach(), for the caller to close afterwards; or a negative errno. */
+int relay_open(const struct settings *settings, const struct oci_config *config,
+	       struct error *error);
+
+/* Takes in the rules of a container that joins the pod. */
+int relay_admit(const struct settings *settings, struct error *error);
+
+/* Adds what secrets need to the environment of a container's process, or an exec's. */
+int relay_add_environment(struct strv *environment);
+
+/* Call at `start`, after the hooks and before telling the sentry to run anything. Chooses the link
+ * and has the sentry start its netstack. `netns` is the container's network namespace, which the
+ * caller keeps, or -1 if it has none. Later calls do nothing. */
+int relay_connect(int netns, struct error *error);
+
+/* Whether what guests wrote is still on its way out. Once the sentry has gone, run the loop for a
+ * short while until this is false. */
+bool relay_lingering(void);
+
+/* Appends lines for the user: what was refused, and the flag that would allow each. Appends
+ * nothing if nothing was. */
+void relay_describe_refusals(struct buffer *text);
+
+/* Stops and reaps the broker, and gives the interfaces back. Safe in any state. */
+void relay_close(void);
