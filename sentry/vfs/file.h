@@ -112,6 +112,9 @@ struct file_ops {
 	 * host can do alone and for fstat() of host streams; or a negative errno. */
 	int (*host_fd)(struct file *file);
 
+	/* Opens a file that has no inode anew, through /proc/PID/fd/N. May suspend. NULL: ENXIO. */
+	int (*reopen)(struct file *file, struct task *task, unsigned flags, struct file **opened);
+
 	/* Adds this kind's lines to /proc/PID/fdinfo/N, as snprintf() would. */
 	int (*describe)(struct file *file, char *text, size_t size);
 
