@@ -1,0 +1,201 @@
+#include "policy/egress.h"
+
+#include <stdio.h>
+
+static bool is_host_alias(const struct ip_address *address)
+{
+	return ip_equal(address, &zone_host_alias);
+}
+
+static bool rule_is_by_name(const struct rule *rule)
+{
+	return rule->kind == RULE_NAME || rule->kind == RULE_WILDCARD;
+}
+
+static bool rule_permits_address(const struct rule *rule, const struct zone_host *host,
+				 const struct egress_target *target, enum zone zone)
+{
+	if (is_host_alias(target->address) || rule->kind == RULE_HOST)
+		return is_host_alias(target->address) && rule->kind == RULE_HOST &&
+		       (!target->name || rule_matches_name(rule, target->name));
+	if (rule_is_by_name(rule) && !(target->name && rule_matches_name(rule, target->name)))
+		return false;
+	if (zone == ZONE_INTERNAL)
+		return rule->has_range && zone_opened_by(host, &rule->range, target->address);
+	return rule->kind != RULE_RANGE || ip_range_contains(&rule->range, target->address);
+}
+
+static const struct rule *rule_for(const struct rule_list *list, const struct zone_host *host,
+				   const struct egress_target *target, enum zone zone)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		const struct rule *rule = &list->rules[i];
+
+		if (target->protocol &&
+		    (rule->protocol != target->protocol || !rule_matches_port(rule, target->port)))
+			continue;
+		if (target->address ? rule_permits_address(rule, host, target, zone)
+				    : target->name && rule_matches_name(rule, target->name))
+			return rule;
+	}
+	return NULL;
+}
+
+static struct verdict check_level(const struct rule_list *list, const struct egress_view *view,
+				  const struct egress_target *target, enum zone zone)
+{
+	struct verdict verdict = {
+		.rule = rule_for(list, &view->host, target, zone),
+		.name = target->name,
+	};
+	const struct lease *lease = NULL;
+	uint64_t newest = 0;
+
+	/* Of several names, prefer one that is permitted, and then the latest. */
+	while (!target->name && target->address &&
+	       (lease = lease_next(&view->leases, target->address, lease))) {
+		struct egress_target named = *target;
+		const struct rule *rule = NULL;
+
+		named.name = lease->name;
+		if (!verdict.rule || (verdict.by_name && lease->serial > newest))
+			rule = rule_for(list, &view->host, &named, zone);
+		if (rule || (!verdict.by_name && lease->serial > newest)) {
+			verdict.name = lease->name;
+			newest = lease->serial;
+		}
+		if (rule) {
+			verdict.rule = rule;
+			verdict.by_name = true;
+		}
+	}
+	if (!verdict.rule)
+		verdict.cause = zone == ZONE_INTERNAL && !is_host_alias(target->address)
+					? VERDICT_INTERNAL
+					: VERDICT_NO_RULE;
+	return verdict;
+}
+
+static enum zone target_zone(const struct zone_host *host, const struct egress_target *target)
+{
+	if (target->name && zone_name_is_metadata(target->name))
+		return ZONE_METADATA;
+	return target->address ? zone_of(host, target->address) : ZONE_PUBLIC;
+}
+
+/* Folds in the verdict of the next wider scope. */
+static void verdict_combine(struct verdict *verdict, struct verdict wider, bool first, bool last)
+{
+	if (!verdict_allows(&wider)) {
+		*verdict = wider;
+		verdict->narrowed = !last;
+	} else if (first) {
+		*verdict = wider;
+	} else {
+		verdict->by_name |= wider.by_name;
+	}
+}
+
+struct verdict egress_check(const struct egress_scope *scope, const struct egress_view *view,
+			    const struct egress_target *target)
+{
+	struct verdict verdict = { .cause = VERDICT_NO_RULE, .name = target->name };
+	enum zone zone = target_zone(&view->host, target);
+
+	if (zone == ZONE_METADATA) {
+		verdict.cause = VERDICT_METADATA;
+		return verdict;
+	}
+	for (const struct egress_scope *level = scope; level; level = level->parent)
+		verdict_combine(&verdict, check_level(&level->rules, view, target, zone),
+				level == scope, !level->parent);
+	return verdict;
+}
+
+struct verdict egress_check_sent_name(const struct egress_scope *scope,
+				      const struct egress_view *view,
+				      const struct ip_endpoint *peer, const char *name)
+{
+	struct egress_target connection = { IPPROTO_TCP, peer->port, NULL, &peer->address };
+	struct egress_target sent = { IPPROTO_TCP, peer->port, name, NULL };
+	struct verdict verdict = { .cause = VERDICT_NO_RULE, .name = name };
+	struct ip_address literal;
+
+	if (ip_parse(name, &literal) == 0) {
+		connection.address = &literal;
+		return egress_check(scope, view, &connection);
+	}
+	for (const struct egress_scope *level = scope; level; level = level->parent) {
+		const struct egress_scope alone = { .rules = level->rules };
+		struct verdict opened = egress_check(&alone, view, &connection);
+
+		/* A scope that opens the address itself does not care about names. */
+		if (!verdict_allows(&opened) || opened.by_name)
+			opened = egress_check(&alone, view, &sent);
+		verdict_combine(&verdict, opened, level == scope, !level->parent);
+	}
+	return verdict;
+}
+
+char *verdict_format(const struct verdict *verdict, char text[VERDICT_TEXT_SIZE])
+{
+	static const char *const causes[] = {
+		[VERDICT_NO_RULE] = "no allow rule",
+		[VERDICT_INTERNAL] = "internal address, and no allow rule names its range",
+		[VERDICT_METADATA] = "cloud metadata",
+	};
+	char rule[RULE_TEXT_SIZE];
+
+	if (verdict_allows(verdict))
+		snprintf(text, VERDICT_TEXT_SIZE, "allow %s", rule_format(verdict->rule, rule));
+	else
+		snprintf(text, VERDICT_TEXT_SIZE, "%s%s", causes[verdict->cause],
+			 verdict->narrowed ? " of this exec" : "");
+	return text;
+}
+
+bool egress_suggest(const struct zone_host *host, const struct egress_target *target,
+		    struct rule *out)
+{
+	struct rule rule = { .protocol = (uint8_t)(target->protocol ?: IPPROTO_TCP) };
+	enum zone zone = target_zone(host, target);
+	bool alias = target->address && is_host_alias(target->address);
+	const char *name = alias ? HOSTNAME_OF_HOST : target->name;
+	struct rule_problem problem;
+	char text[RULE_TEXT_SIZE];
+
+	if (zone == ZONE_METADATA || (!name && !target->address))
+		return false;
+	rule.kind = name ? RULE_NAME : RULE_RANGE;
+	snprintf(rule.name, sizeof(rule.name), "%s", name ?: "");
+	if (!name || (zone == ZONE_INTERNAL && !alias)) {
+		rule.has_range = true;
+		rule.range = (struct ip_range){ *target->address, IP_ADDRESS_BITS };
+	}
+	if (!name || strcmp(name, HOSTNAME_OF_HOST) == 0 || !rule_matches_port(&rule, target->port))
+		rule.port = target->port;
+	if (!rule.port && target->protocol && target->protocol != IPPROTO_ICMP &&
+	    (!name || !target->port))
+		return false;
+
+	/* A guest chose the name. One such as "public" must not come to mean something else. */
+	struct rule parsed;
+	if (rule_parse(rule_format(&rule, text), &parsed, &problem) < 0 ||
+	    (parsed.kind != rule.kind && parsed.kind != RULE_HOST))
+		return false;
+	*out = parsed;
+	return true;
+}
+
+const char *egress_protocol_name(int protocol)
+{
+	if (protocol == IPPROTO_TCP)
+		return "tcp";
+	return protocol == IPPROTO_UDP ? "udp" : "icmp";
+}
+
+void egress_view_fini(struct egress_view *view)
+{
+	zone_host_fini(&view->host);
+	lease_table_fini(&view->leases);
+}

@@ -1,0 +1,71 @@
+/*
+ * The one egress check. The sentry asks it about every lookup, connection and datagram on either
+ * link; the warden asks again before it acts; `picket policy check` asks it and acts on nothing.
+ * It does no I/O.
+ */
+#pragma once
+
+#include "policy/lease.h"
+#include "policy/scope.h"
+#include "policy/zone.h"
+
+enum {
+	VERDICT_TEXT_SIZE = RULE_TEXT_SIZE + 8
+};
+
+/* What a checker knows of the world. All zeroes is a good start. */
+struct egress_view {
+	struct zone_host host;
+	struct lease_table leases;
+};
+
+/* Where traffic would go. Whatever is left out is not asked about: a lookup has only a name. */
+struct egress_target {
+	int protocol; /* 0 leaves out the port too */
+	uint16_t port;
+	const char *name; /* normalized */
+	const struct ip_address *address;
+};
+
+enum verdict_cause {
+	VERDICT_ALLOWED,
+	VERDICT_NO_RULE,
+	VERDICT_INTERNAL, /* no rule names a range inside the internal one */
+	VERDICT_METADATA,
+};
+
+/* Its pointers last until the scope or the leases change. */
+struct verdict {
+	enum verdict_cause cause;
+	const struct rule *rule; /* the narrowest scope's, if allowed */
+	const char *name; /* the target's name, or one that was looked up for its address */
+	bool by_name; /* allowed only for its name, so the names that it sends must be checked */
+	bool narrowed; /* refused by an exec's rules alone */
+};
+
+static inline bool verdict_allows(const struct verdict *verdict)
+{
+	return verdict->cause == VERDICT_ALLOWED;
+}
+
+/* A target with an address and no name is tried under each name leased for that address. */
+struct verdict egress_check(const struct egress_scope *scope, const struct egress_view *view,
+			    const struct egress_target *target);
+
+/* Checks a TLS server name or HTTP host, normalized or an address, sent on a connection to `peer`.
+ */
+struct verdict egress_check_sent_name(const struct egress_scope *scope,
+				      const struct egress_view *view,
+				      const struct ip_endpoint *peer, const char *name);
+
+/* "allow RULE", or why nothing does. Returns `text`. */
+char *verdict_format(const struct verdict *verdict, char text[VERDICT_TEXT_SIZE]);
+
+/* Makes the narrowest rule that permits `target`. Returns false if no rule can. */
+bool egress_suggest(const struct zone_host *host, const struct egress_target *target,
+		    struct rule *out);
+
+/* "tcp", "udp" or "icmp". */
+const char *egress_protocol_name(int protocol);
+
+void egress_view_fini(struct egress_view *view);
