@@ -1,0 +1,159 @@
+/* Tasks and processes.
+ *
+ * A task is one guest thread. It has a fiber, which runs the guest, serves its call, delivers its
+ * signals and goes round again (syscall/dispatch.c); only that fiber ends the task. A process is
+ * a group of tasks, and outlives them as a zombie until it is reaped. Its leader's struct stays as
+ * long, for /proc. process/ has clone, exec, exit and wait.
+ *
+ * Any suspension may free another task or process. Across one, hold its `struct pid` instead. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/waitq.h"
+#include "kernel/audit.h"
+#include "kernel/cred.h"
+#include "kernel/extras.h"
+#include "kernel/pid.h"
+#include "kernel/signal_state.h"
+#include "kernel/uaddr.h"
+#include "platform/thread.h"
+
+enum {
+	TASK_COMM_SIZE = 16
+};
+
+enum task_state {
+	TASK_RUNNING,
+	TASK_SLEEPING,
+	TASK_STOPPED, /* by job control */
+	TASK_DEAD, /* `thread`, `mm`, `fds` and `fs` are NULL */
+};
+
+struct task {
+	struct process *process;
+	struct list sibling; /* in process->tasks, until it is dead */
+	struct pid *pid;
+	enum task_state state;
+	char comm[TASK_COMM_SIZE];
+	int64_t start_time; /* by clock_now() */
+
+	struct cred *cred;
+	struct mm *mm;
+	struct fdtable *fds;
+	struct fs_context *fs;
+
+	struct fiber *fiber;
+	struct thread *thread;
+	struct call call; /* the one in progress, or the last */
+	bool in_call;
+	int64_t restart_deadline; /* see task_deadline(); 0 for none */
+	struct buffer copies; /* see guest_copy_find() */
+	bool keep_copies;
+
+	struct task_signals signals;
+	bool killed; /* must unwind and exit: SIGKILL, or a sibling's exit_group or execve */
+	bool attention; /* waits end, and the task passes through signal delivery; see task_poke()
+			 */
+	int exit_status;
+	uaddr_t clear_tid;
+	struct task *vfork_parent; /* waits until this task execs or exits */
+	struct task *vfork_child;
+
+	struct audit_call audit;
+	struct task_extras extras;
+};
+
+/* A child's change that its parent has not yet waited for. */
+enum process_news {
+	NEWS_NONE,
+	NEWS_STOPPED,
+	NEWS_CONTINUED,
+	NEWS_EXITED,
+};
+
+struct process {
+	struct pid *pid;
+	struct container *container;
+	struct list container_link; /* in container->processes, until it is reaped */
+	struct scope *scope; /* never NULL */
+	struct task *leader; /* never NULL, but may be dead */
+	struct list tasks;
+	unsigned task_count;
+
+	struct process *parent; /* NULL if it was started from outside */
+	struct task *parent_task; /* the parent's task that made or adopted it */
+	struct list children;
+	struct list child_link;
+	struct list news; /* the children that have some */
+	struct list news_link;
+	enum process_news unreported;
+	struct waitq child_changed;
+
+	struct pid *group, *session; /* see process_set_group() */
+	struct list group_link, session_link;
+	bool has_terminal; /* the session's terminal controls this process too; inherited */
+	bool has_execed;
+
+	struct process_signals signals;
+	int exit_signal;
+	bool exiting; /* its tasks are on their way out */
+	bool zombie;
+	int exit_status; /* as wait() gives it */
+
+	struct rusage usage; /* its own, once it is a zombie */
+	struct rusage children_usage; /* of those that it has reaped */
+
+	/* Tells whoever started it from outside. Never suspends. */
+	void (*on_exit)(void *context, int status);
+	void *context;
+
+	struct process_extras extras;
+};
+
+/* The ids that getpid() and gettid() give. */
+static inline pid_t task_pid(const struct task *task)
+{
+	return task->process->pid->number;
+}
+
+static inline pid_t task_tid(const struct task *task)
+{
+	return task->pid->number;
+}
+
+static inline struct container *task_container(const struct task *task)
+{
+	return task->process->container;
+}
+
+static inline uint64_t task_rlimit(const struct task *task, int resource)
+{
+	return task->process->extras.limits[resource].rlim_cur;
+}
+
+/* Look a number up in the viewer's pid space. They give NULL for none, and may give a dead leader
+ * or a zombie. process_find() takes only a process's own id, not that of its other tasks. */
+struct task *task_find(const struct task *viewer, pid_t tid);
+struct process *process_find(const struct task *viewer, pid_t pid);
+
+/* A task of the process whose memory and descriptors can be looked at, or NULL. */
+struct task *process_any_task(const struct process *process);
+
+/* The task whose fiber is running, or NULL. For code far below a handler that must name its
+ * caller in an audit record; anything else takes the task as an argument. */
+struct task *task_current(void);
+void task_set_current(struct task *task);
+
+/* Brings a task to signal delivery soon: ends its wait, or interrupts its guest code. */
+void task_poke(struct task *task);
+
+/* Moves a process between groups or sessions. NULL takes it out. */
+void process_set_group(struct process *process, struct pid *group);
+void process_set_session(struct process *process, struct pid *session);
+
+/* Whether no member has a parent in another group of the same session. */
+bool group_is_orphaned(const struct pid *group);
+
+/* The layers above set this, to hear that a session's leader has exited. Never suspends. */
+extern void (*session_leader_exited)(struct process *leader);

@@ -1,0 +1,85 @@
+/* A guest's address space.
+ *
+ * The host keeps the mappings, and most changes to them go by the direct lane unseen, so its
+ * /proc/PID/maps is the only truth about them. The sentry adds what the host cannot know: which
+ * guest file a mapped host file stands for, and where exec put things. */
+#pragma once
+
+#include "kernel/task.h"
+
+struct dentry;
+struct file;
+struct inode;
+struct mount;
+
+enum {
+	MM_AUXV_WORDS = 48
+};
+
+/* Where exec put things. */
+struct mm_layout {
+	uint64_t start_code, end_code, start_data, end_data;
+	uint64_t start_brk, brk, start_stack;
+	uint64_t arg_start, arg_end, env_start, env_end;
+	uint64_t auxv[MM_AUXV_WORDS];
+};
+
+struct mm {
+	unsigned references;
+	struct mm_layout layout;
+	struct file *exe;
+	struct list files; /* of struct mm_file: all that are mapped, and some that were */
+	size_t file_count, prune_at;
+	bool has_shared; /* some mapping is or was MAP_SHARED */
+	bool watched; /* see mm_watch() */
+	bool locks_future; /* mlockall(MCL_FUTURE) */
+	bool has_locked;
+};
+
+/* A guest file that has been mapped. */
+struct mm_file {
+	struct list link;
+	uint64_t host_device, host_inode;
+	struct mount *mount; /* these three are NULL where the guest file has none */
+	struct dentry *dentry;
+	struct inode *inode;
+	unsigned flags; /* the access mode of the widest open file that was mapped */
+	bool seen;
+};
+
+struct mm *mm_new(void);
+struct mm *mm_copy(const struct mm *mm);
+struct mm *mm_get(struct mm *mm);
+void mm_put(struct mm *mm);
+
+/* From now on, every call of every task that shares the memory reaches the dispatcher, and so do
+ * those of their children. Private futexes are then the sentry's. It is for a filter, a scope or a
+ * tracer that must see the calls of the direct lane; it is slow, and cannot be undone. */
+void mm_watch(struct task *task);
+
+/* One line of the host's maps. */
+struct mm_region {
+	uint64_t start, end, offset;
+	int prot;
+	bool shared;
+	uint64_t host_device, host_inode; /* 0 for private anonymous memory */
+	const struct mm_file *file; /* or NULL */
+	const char *label; /* "[heap]", "[stack]", "[vdso]" and the like, or "" */
+};
+
+/* Visits the regions in order, until `visit` returns other than 0; returns that. */
+int mm_for_each_region(struct task *task, int (*visit)(const struct mm_region *, void *context),
+		       void *context);
+
+/* The region that holds `address`, or -EFAULT. */
+int mm_find_region(struct task *task, uint64_t address, struct mm_region *region);
+
+/* mmap(), with `file` NULL for MAP_ANONYMOUS. For the task's own fiber; suspends. */
+long mm_map(struct task *task, uint64_t address, size_t length, int prot, int flags,
+	    struct file *file, int64_t offset);
+
+/* The same for a host descriptor that stands for no guest file, as for shmat(). */
+long mm_map_host(struct task *task, uint64_t address, size_t length, int prot, int flags,
+		 int host_fd, int64_t offset);
+
+int mm_unmap(struct task *task, uint64_t address, size_t length);

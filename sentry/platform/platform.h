@@ -1,0 +1,34 @@
+/* The platform: host processes that run guest code, and the lanes by which their calls arrive. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+enum platform_kind {
+	PLATFORM_KIND_AUTO,
+	PLATFORM_KIND_NOTIFY,
+	PLATFORM_KIND_PTRACE,
+};
+
+struct platform_config {
+	enum platform_kind kind;
+	bool trace_direct; /* close the direct lane, so that every call is seen */
+	bool mailbox;
+	int empty_root; /* an empty, read-only directory: the guests' root. Borrowed. */
+	int procfs; /* a procfs of the sentry's pid namespace. The platform keeps it. */
+};
+
+/* Forks the zygote, from which all guests descend, and takes over the loop's waiting.
+ *
+ * Call it after loop_init() and Landlock, before any worker thread exists, and before dropping
+ * CAP_SYS_CHROOT and CAP_SETPCAP or loading the sentry's filter. The zygote inherits the sentry's
+ * namespaces and cgroup, closes every descriptor, and drops every capability. SIGCHLD is blocked
+ * from here on and belongs to the platform. */
+int platform_init(const struct platform_config *config, struct error *error);
+
+/* Opens /proc/PID/NAME of a guest's host process, or returns a negative errno. */
+int platform_open_proc(pid_t host_pid, const char *name, int flags);
+
+/* Whether the sentry may spin while it waits for a call: false under a small CPU quota. */
+void platform_allow_spinning(bool allowed);

@@ -1,0 +1,124 @@
+/* A host thread that runs guest code.
+ *
+ * One fiber owns each thread, and drives it as a coroutine: thread_run() lets the guest go and
+ * returns when it needs the sentry. Between runs the thread is held, in whichever lane brought it,
+ * and the rest of these functions work on it. Only the owner may call those that suspend.
+ *
+ * The host can kill a thread at any moment. Calls then fail with -ESRCH or have no effect, and
+ * the next thread_run() gives THREAD_DIED. */
+#pragma once
+
+#include "base/macro.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/user.h>
+
+enum {
+	CALL_ARGS = 6,
+	SYSCALL_INSTRUCTION_SIZE = 2,
+	HOST_CALLS_MAX = 48,
+	/* The descriptors through which host calls reach a lent file. */
+	HOST_SLOTS = 3,
+	HOST_SLOT_FIRST = 4,
+};
+
+struct thread;
+
+enum thread_event {
+	THREAD_CALLED, /* see thread_call() */
+	THREAD_SIGNALLED, /* by a fault, or from the host: see thread_signal() */
+	THREAD_INTERRUPTED,
+	THREAD_DIED,
+};
+
+struct call {
+	int64_t number;
+	uint64_t args[CALL_ARGS];
+	uint64_t ip; /* just after the syscall instruction */
+	uint32_t arch; /* AUDIT_ARCH_X86_64, or the entry is one that the sentry refuses */
+};
+
+/* Suspends. A pending call returns what thread_set_result() gave it. */
+enum thread_event thread_run(struct thread *thread);
+
+const struct call *thread_call(const struct thread *thread);
+const siginfo_t *thread_signal(const struct thread *thread);
+void thread_set_result(struct thread *thread, long result);
+
+/* Makes the present or next thread_run() return soon. Any fiber may call it. */
+void thread_interrupt(struct thread *thread);
+
+/* The guest's registers, to read and to change until the next run. During a call they are those
+ * after the syscall instruction, with the number in orig_rax. Suspends; costs a ptrace stop. */
+struct user_regs_struct *thread_regs(struct thread *thread);
+
+/* The floating-point and vector registers, in the XSAVE format of ptrace. Both suspend.
+ * thread_set_xstate() gives -EINVAL for an image that the processor would not take. */
+size_t thread_xstate_size(void);
+int thread_get_xstate(struct thread *thread, void *xstate);
+int thread_set_xstate(struct thread *thread, const void *xstate);
+
+/* Makes each run end after one instruction, with SIGTRAP. */
+void thread_set_stepping(struct thread *thread, bool stepping);
+
+/* Closes the direct and mailbox lanes to this thread, from its next run on. Children inherit it. */
+void thread_set_watched(struct thread *thread);
+
+/* Ids in the sentry's own pid namespace, for /proc, CPU clocks, affinity and limits. */
+pid_t thread_host_pid(const struct thread *thread);
+pid_t thread_host_tid(const struct thread *thread);
+
+/* A system call that the sentry makes inside a guest's host process. */
+struct host_call {
+	int64_t number;
+	uint64_t args[CALL_ARGS];
+	int64_t result; /* passes through guest memory, so it is not to be trusted */
+};
+
+/* A host descriptor to place at HOST_SLOT_FIRST + its index, where the guest can map it too. */
+struct host_loan {
+	int fd; /* negative for none */
+	/* If not 0, names the file and its access mode: the slot may then stay filled, and a later
+	 * loan of the same name costs nothing. */
+	uint64_t name;
+};
+
+/* Makes up to HOST_CALLS_MAX calls in order, and returns the first failure or the last result.
+ * `loans` is NULL or has HOST_SLOTS entries. Suspends. */
+long thread_host_calls(struct thread *thread, struct host_call *calls, size_t count,
+		       const struct host_loan *loans);
+
+enum thread_kinship {
+	THREAD_FORK, /* a process with a copy of the memory */
+	THREAD_VFORK, /* a process that shares the memory */
+	THREAD_SIBLING, /* a thread of the same process */
+};
+
+/* The child is held with the parent's registers, for its owner to change. Suspends. */
+int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thread **child);
+
+/* A new process, ready for thread_exec(). Suspends. */
+int thread_spawn(struct thread **thread);
+
+/* Gives the thread fresh memory and registers. Its siblings must have been freed. Only the
+ * stub, the vDSO and a stack remain: `layout` says where. Suspends. */
+struct fresh_layout {
+	uint64_t stack_top;
+	uint64_t vdso;
+};
+
+int thread_exec(struct thread *thread, struct fresh_layout *layout);
+
+/* Kills the whole host process at once. Any fiber may call it. */
+void thread_kill(struct thread *thread);
+
+/* Ends a thread whose siblings live on. Suspends. */
+void thread_free(struct thread *thread);
+
+/* Ends a process's last thread, and gives what the process used. Returns the signal by which
+ * the host had killed it before, or 0. Suspends. */
+int thread_free_last(struct thread *thread, struct rusage *usage);
+
+/* Whether the range holds the platform's own pages, which maps should not show. */
+bool thread_owns_range(uint64_t start, uint64_t end);
