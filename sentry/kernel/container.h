@@ -5,6 +5,8 @@
 #include "base/waitq.h"
 #include "kernel/pid.h"
 
+struct scope;
+
 enum {
 	UTS_NAME_SIZE = 65
 };

@@ -1,0 +1,60 @@
+include sources.am
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/src -I$(srcdir)/sentry -I$(builddir)/shim \
+	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
+	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(PROTOBUF_CFLAGS)
+warnings = -std=gnu11 -Wall -Wextra $(WERROR)
+if SANITIZERS
+protection = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else
+protection = -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
+endif
+AM_CFLAGS = $(warnings) $(protection) -fPIE -pthread -ffunction-sections -fdata-sections
+AM_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
+
+# Each program takes from the archives only what it calls, and so loads only those libraries.
+noinst_LIBRARIES = libhost.a libsentry.a libshim.a
+libhost_a_SOURCES = $(host_sources) sentry/syscall/table.c
+libsentry_a_SOURCES = $(sentry_sources)
+libshim_a_SOURCES = $(shim_sources)
+LDADD = libhost.a $(CORE_LIBS)
+
+bin_PROGRAMS = picket oci-run containerd-shim-picket-v1
+picket_SOURCES = src/picket/main.c
+oci_run_SOURCES = src/oci-run/main.c
+containerd_shim_picket_v1_SOURCES = shim/main.c
+containerd_shim_picket_v1_LDADD = libshim.a $(LDADD) $(PROTOBUF_LIBS)
+
+pkglibexec_PROGRAMS = picket-sentry picket-audit picket-broker picket-layer
+picket_sentry_SOURCES = sentry/control/main.c
+picket_sentry_LDADD = libsentry.a $(LDADD)
+picket_audit_SOURCES = src/audit/main.c
+picket_audit_LDADD = $(LDADD) $(CRYPTO_LIBS)
+picket_broker_SOURCES = src/broker/main.c
+picket_broker_LDADD = $(LDADD) $(CRYPTO_LIBS)
+picket_layer_SOURCES = src/layer/main.c
+picket_layer_LDADD = $(LDADD) $(ARCHIVE_LIBS)
+
+check_PROGRAMS = unit-tests guest-tests
+unit_tests_SOURCES = $(unit_sources)
+unit_tests_LDADD = libshim.a libsentry.a $(LDADD) $(CRYPTO_LIBS) $(ARCHIVE_LIBS) \
+	$(PROTOBUF_LIBS) $(CHECK_LIBS)
+# Guest tests make bad calls on purpose, and must not meet the sanitizers.
+guest_tests_SOURCES = $(guest_sources)
+guest_tests_CFLAGS = -std=gnu11 -Wall -pthread
+guest_tests_LDFLAGS =
+guest_tests_LDADD =
+TESTS = unit-tests
+AM_TESTS_ENVIRONMENT = export PICKET_SOURCE='$(abs_srcdir)';
+
+man_MANS = $(man_pages)
+EXTRA_DIST = README.md dev .clang-format .clang-tidy build-aux/list-sources $(other_files)
+BUILT_SOURCES =
+CLEANFILES =
+
+include build-aux/contrib.am
+include build-aux/generated.am
+include build-aux/walls.am
+
+check-programs: $(check_PROGRAMS)
+.PHONY: check-programs

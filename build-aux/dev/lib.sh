@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What the verbs of ./dev and the end-to-end tests share.
+set -euo pipefail
+
+top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+build=${PICKET_BUILD:-$top/build}
+# Large things that outlive a checkout: root file systems and the peers to measure against.
+cache=${PICKET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/picket}
+export PICKET_SOURCE=$top PATH=$build:$PATH:/usr/sbin:/sbin
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need PACKAGE...: installs those of these Debian packages that are missing.
+need() {
+	local package missing=()
+	for package; do
+		[ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	echo "installing ${missing[*]}" >&2
+	as_root apt-get -qq update >&2 || echo 'apt-get update failed; trying the lists at hand' >&2
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+		install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_tools() {
+	need gcc libc6-dev make autoconf automake pkg-config libseccomp-dev libyajl-dev libcap-dev \
+		libmount-dev check libssl-dev libc-ares-dev libarchive-dev libprotobuf-c-dev \
+		protobuf-c-compiler
+}
+
+# debian_root NAME PACKAGE...: prints the path of a Debian 12 root file system with these packages,
+# made on first use. Leave it unchanged: run it read-only or under an overlay.
+debian_root() {
+	local packages mirror root
+	packages=$(printf '%s\n' "${@:2}" | sort -u | paste -sd,)
+	root=$cache/$1-$(sha256sum <<<"$packages" | cut -c1-8)
+	mkdir -p "$cache"
+	(
+		flock 9
+		[ ! -d "$root" ] || exit 0
+		need debootstrap
+		# shellcheck disable=SC2016
+		mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+		echo "making $root" >&2
+		as_root rm -rf --one-file-system "$root.part"
+		as_root unshare --mount debootstrap --variant=minbase --include="$packages" bookworm \
+			"$root.part" ${mirror:+"$mirror"} >"$root.log" || die "debootstrap failed: see $root.log"
+		as_root mv "$root.part" "$root"
+	) 9>"$root.lock" || return
+	echo "$root"
+}
+
+# The root in which the jobs of tests/bench/job run.
+job_root() {
+	debian_root jobs python3 python3-numpy python3-venv python3-pip gcc g++ make libc6-dev git \
+		sqlite3 nodejs npm redis-server curl ca-certificates procps iproute2 iperf3 util-linux
+}
+
+# build_sanitized TARGET...: builds into ./build-sanitize, with ASan, UBSan and fuzzing coverage.
+build_sanitized() {
+	local compiler=clang
+	need clang libclang-rt-dev
+	! type ccache >/dev/null 2>&1 || compiler='ccache clang'
+	PICKET_BUILD=$top/build-sanitize PICKET_CONFIGURE="--enable-sanitizers --disable-werror \
+		CC='$compiler' CFLAGS='-O1 -gline-tables-only -w -fsanitize=fuzzer-no-link'" "$top/dev" build "$@"
+}
