@@ -7,7 +7,11 @@
 
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "protocol/audit.h"
+
+/* All that the writer says on its lifeline when the log is whole. */
+#define AUDIT_WRITER_DONE "done"
 
 struct audit_options {
 	const char *path; /* a file, or a folder that receives CONTAINER.jsonl */
@@ -30,13 +34,15 @@ struct audit_writer {
 
 /* Starts the writer, waits until it has the log and the key, writes the start
  * record and attaches the calling process (see protocol/audit.h). Call it
- * outside the sandbox's namespaces and cgroups. On failure, sets the error
- * context and leaves nothing behind. */
-int audit_writer_start(const struct audit_options *options, struct audit_writer *writer);
+ * outside the sandbox's namespaces and cgroups. A failure leaves no process
+ * behind. */
+int audit_writer_start(const struct audit_options *options, struct audit_writer *writer,
+		       struct error *error);
 
 /* Writes the end record, and waits until the log is sealed and the writer has
  * exited. Call it once the sentry is dead, and before reporting the exit to
  * anyone who may read the log. status is the sandbox's exit status, and reason
- * one word: "exit", "timeout", "killed"... Fails, with the writer's own words
- * as error context, if the log is not whole. */
-int audit_writer_finish(struct audit_writer *writer, int status, const char *reason);
+ * one word: "exit", "timeout", "killed"... Fails, with the writer's own words,
+ * if the log is not whole. */
+int audit_writer_finish(struct audit_writer *writer, int status, const char *reason,
+			struct error *error);

@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 enum audit_scope {
 	AUDIT_SCOPE_NONE, /* there is no log */
@@ -26,6 +27,10 @@ int audit_attach(int channel);
 
 /* Closes the channel. A forked child calls it to let go of its parent's. */
 void audit_detach(void);
+
+/* For the warden, which watches the writer and stops the sandbox itself: a lost
+ * writer then detaches the process instead of ending it. */
+void audit_supervise(pid_t writer);
 
 enum audit_scope audit_scope(void);
 

@@ -1,0 +1,43 @@
+/* What a run did, gathered from its log in one pass and in bounded memory: the matter of both the
+ * summary and the report. All its text is visible (visible.h). */
+#pragma once
+
+#include "audit/entry.h"
+#include "audit/lineage.h"
+#include "audit/tally.h"
+
+enum digest_topic {
+	DIGEST_REFUSALS,
+	DIGEST_LIMITS,
+	DIGEST_COMMANDS,
+	DIGEST_FILES,
+	DIGEST_HOSTS,
+	DIGEST_UNSUPPORTED,
+	DIGEST_TOPIC_COUNT,
+};
+
+struct digest {
+	struct buffer container;
+	struct buffer began; /* the time, as the log has it */
+	struct buffer outcome; /* empty for a log without an end */
+	int64_t first_time, last_time;
+	uint64_t records, calls;
+	struct lineage lineage;
+	struct tally topics[DIGEST_TOPIC_COUNT];
+	struct tally names; /* an address, and in its note the names that resolved to it */
+	struct buffer scratch;
+};
+
+void digest_init(struct digest *digest);
+void digest_fini(struct digest *digest);
+
+/* An entry_visitor, whose context is the digest. Never fails. */
+int digest_add(const struct entry *entry, void *context, struct error *error);
+
+/* Completes the hosts' counts and notes, once every entry has been added. */
+void digest_finish(struct digest *digest);
+
+const char *digest_title(enum digest_topic topic);
+
+/* Appends one sentence: when the run began, how long it took and how it ended. */
+void digest_headline(const struct digest *digest, struct buffer *out);

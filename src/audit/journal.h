@@ -1,0 +1,51 @@
+/* A log being written: numbering, seals and the file.
+ *
+ * A call that waits is announced by a blocked record, which the journal holds back. If the call
+ * returns within a second, its syscall record is all that is written. If not, the blocked record
+ * is written too, so that the log shows the wait. A call still waiting when the log closes becomes
+ * a syscall record marked unfinished. Either way each call has exactly one syscall record.
+ *
+ * Failures are sticky: `failure` holds the first, as a negative errno. */
+#pragma once
+
+#include "audit/chain.h"
+#include "base/buffer.h"
+#include "base/hash.h"
+#include "base/list.h"
+#include "protocol/audit_record.h"
+
+struct journal {
+	int fd;
+	int failure;
+	EVP_PKEY *key; /* borrowed; may be NULL */
+	struct chain chain;
+	struct buffer out; /* whole lines that are not yet in the file */
+	uint64_t seq;
+	int64_t seal_due; /* NO_DEADLINE while all is sealed */
+
+	struct hash waits; /* by ticket */
+	struct list quiet_waits; /* not yet written, oldest first */
+	struct list written_waits;
+	size_t held_bytes;
+	struct buffer ending; /* the end record, kept for last */
+};
+
+/* Opens the file for a log at `path`, or for `container` in the folder `path`, and locks it. An
+ * earlier log of that name is kept, under the first free name among NAME.1, NAME.2... */
+int journal_create_file(const char *path, const char *container, struct error *error);
+
+/* Borrows `fd` and `key`. */
+void journal_init(struct journal *journal, int fd, EVP_PKEY *key);
+void journal_fini(struct journal *journal);
+
+/* Takes a record that may be malformed, and then returns -EBADMSG without writing any of it.
+ * Only a trusted one may start or end the log. */
+int journal_add(struct journal *journal, const struct audit_record *record, size_t size,
+		bool trusted);
+
+/* Writes what is buffered, and the blocked records and the seal that are due at `now`. Returns
+ * when it must next be called, or NO_DEADLINE. */
+int64_t journal_flush(struct journal *journal, int64_t now);
+
+/* Writes the unfinished calls, the end record if one came, and the last seal. */
+void journal_close(struct journal *journal);
