@@ -1,0 +1,66 @@
+#include "kernel/audit.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/auto.h"
+#include "kernel/container.h"
+#include "kernel/task.h"
+
+static bool may_mark(const struct task *task)
+{
+	return task && audit_scope() != AUDIT_SCOPE_NONE &&
+	       task->audit.verdict == AUDIT_VERDICT_ALLOW;
+}
+
+/* Short of memory, the verdict stands without its rule. */
+static PRINTF(3, 0) void mark(struct task *task, enum audit_verdict verdict, const char *format,
+			      va_list arguments)
+{
+	if (!may_mark(task))
+		return;
+	task->audit.verdict = verdict;
+	free(task->audit.rule);
+	if (vasprintf(&task->audit.rule, format, arguments) < 0)
+		task->audit.rule = NULL;
+}
+
+void audit_deny(struct task *task, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	mark(task, AUDIT_VERDICT_DENY, format, arguments);
+	va_end(arguments);
+}
+
+void audit_allow(struct task *task, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	mark(task, AUDIT_VERDICT_ALLOW, format, arguments);
+	va_end(arguments);
+}
+
+void audit_unsupported(struct task *task)
+{
+	if (may_mark(task))
+		task->audit.verdict = AUDIT_VERDICT_UNSUPPORTED;
+}
+
+void audit_task_limit(struct task *task, const char *limit, uint64_t value)
+{
+	audit_limit(&(struct audit_limit){
+		.container = task ? task_container(task)->id : NULL,
+		.pid = task ? task_pid(task) : 0,
+		.limit = limit,
+		.value = value,
+	});
+}
+
+void audit_call_reset(struct audit_call *call)
+{
+	free(call->rule);
+	*call = (struct audit_call){ 0 };
+}
