@@ -18,18 +18,20 @@ struct cgroup {
 	/* CONTROLLER=FOLDER. The v2 hierarchy is "unified"; controllers may share a folder. */
 	struct strv folders;
 	char *unit; /* the systemd scope, under that driver */
+	pid_t keeper; /* holds a new scope open, until cgroup_settle */
 };
 
 struct cgroup_request {
 	const char *id;
 	const char *path; /* linux.cgroupsPath, or NULL */
 	const struct oci_resources *resources;
+	bool optional; /* with no path and no limit, do without */
 	bool systemd; /* path is SLICE:PREFIX:NAME */
 };
 
 /*
  * Chooses the folders, and touches nothing. Record them before cgroup_create, so that a
- * crash leaves nothing that `delete` cannot find. With no path and no limit, there is none.
+ * crash leaves nothing that `delete` cannot find.
  */
 int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
 
@@ -38,6 +40,9 @@ int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, str
  * if there is no limit to enforce, and otherwise an error with the fix.
  */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
+
+/* Call this once a process of the container is inside. */
+void cgroup_settle(struct cgroup *cgroup);
 
 int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resources,
 		  struct error *error);
@@ -51,6 +56,9 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *err
 /* Moves a process into every hierarchy; 0 is the caller, which must have one thread. */
 int cgroup_enter(const struct cgroup *cgroup, pid_t pid, struct error *error);
 
+/* Whether the host has the v2 hierarchy alone. */
+bool cgroup_host_is_v2(void);
+
 /* Returns the folder that serves `controller` ("memory", "pids"...), or NULL. */
 const char *cgroup_folder(const struct cgroup *cgroup, const char *controller, bool *is_v2);
 
@@ -61,7 +69,9 @@ uint64_t cgroup_forks_refused(const struct cgroup *cgroup);
 /* Returns a descriptor that polls readable after an OOM; drain it with read. Or -errno. */
 int cgroup_oom_watch(const struct cgroup *cgroup);
 
-int cgroup_freeze(const struct cgroup *cgroup, bool frozen, struct error *error);
+/* Reads a file of one controller: the number after `key`, or the first if that is NULL. */
+int cgroup_read_number(const struct cgroup *cgroup, const char *controller, const char *file,
+		       const char *key, uint64_t *value);
 
 /* Kills what is left inside, and removes the folders. Those already gone are no error. */
 int cgroup_destroy(const struct cgroup *cgroup, struct error *error);

@@ -115,7 +115,7 @@ struct oci_resources {
 	char *cpus, *mems;
 	struct oci_number pids_limit;
 	struct oci_number io_weight;
-	struct oci_cgroup_line *lines; /* throttles, huge pages and `unified` */
+	struct oci_cgroup_line *lines; /* throttles, network classes and `unified` */
 	size_t line_count;
 };
 
@@ -185,6 +185,9 @@ int oci_config_parse(struct oci_config *config, const char *bundle, const char *
  */
 int oci_config_default(struct oci_config *config, const char *root, struct error *error);
 
+/* Returns the text that `picket spec` writes, for the caller to free. */
+char *oci_config_template(bool rootless);
+
 /* Appends a mount, given as in config.json; `options` is comma-separated, or NULL. */
 int oci_config_add_mount(struct oci_config *config, const char *destination, const char *type,
 			 const char *source, const char *options, struct error *error);
@@ -199,8 +202,10 @@ int oci_process_load(struct oci_process *process, const char *path, struct error
 int oci_process_copy(struct oci_process *copy, const struct oci_process *process);
 void oci_process_fini(struct oci_process *process);
 
-/* Reads the resources file of `update`; "-" is standard input. */
+/* Reads the resources file of `update`. */
 int oci_resources_load(struct oci_resources *resources, const char *path, struct error *error);
+/* Whether any of them asks for a limit or a share. */
+bool oci_resources_any(const struct oci_resources *resources);
 void oci_resources_fini(struct oci_resources *resources);
 
 /* Returns the value for `key`, or NULL. */

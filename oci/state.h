@@ -33,13 +33,14 @@ struct oci_pid {
 struct oci_state {
 	char *id;
 	char *folder; /* ROOT/ID */
-	int folder_fd; /* close-on-exec; forks do not inherit the lock */
-	int lock_fd;
+	int lock_fd; /* forks do not inherit the lock */
+	bool locked;
 
 	enum oci_status status;
 	struct oci_pid stand_in;
 	struct oci_pid warden;
 	char *sandbox; /* the id whose folder has the warden's socket: `id`, except in a pod */
+	char *sandbox_folder;
 	char *bundle, *rootfs;
 	char *created; /* RFC 3339 */
 	struct cgroup cgroup;
@@ -48,21 +49,25 @@ struct oci_state {
 	struct oci_hooks hooks[OCI_HOOK_STAGE_COUNT];
 };
 
-#define OCI_STATE_INIT                         \
-	{                                      \
-		.folder_fd = -1, .lock_fd = -1 \
+#define OCI_STATE_INIT        \
+	{                     \
+		.lock_fd = -1 \
 	}
 
 /* The default for --root, to be freed: /run/picket, or a folder of the user's own. */
 char *oci_state_default_root(void);
 
-/* Claims `id` and locks it, and fills the state from `config`. Nothing is saved yet. */
-int oci_state_create(struct oci_state *state, const char *root, const char *id,
+/*
+ * Claims `id` and locks it, and fills the state from `config`. `pod` is the sandbox to join,
+ * or NULL. Nothing is saved yet.
+ */
+int oci_state_create(struct oci_state *state, const char *root, const char *id, const char *pod,
 		     const struct oci_config *config, struct error *error);
 
 /*
  * Loads a container, with its status as of now; -ENOENT if there is none. One whose creator
- * died half-way has stopped. With `lock`, first waits for other verbs to finish.
+ * died half-way has stopped. -EBADMSG means a damaged file; the state can still be removed. With
+ * `lock`, first waits for other verbs to finish.
  */
 int oci_state_open(struct oci_state *state, const char *root, const char *id, bool lock,
 		   struct error *error);
@@ -72,13 +77,25 @@ int oci_state_save(const struct oci_state *state, struct error *error);
 /* Lets other verbs in. Call it before any long wait. */
 void oci_state_unlock(struct oci_state *state);
 
+/* Takes the lock again. Returns false if the container has been deleted since. */
+bool oci_state_relock(struct oci_state *state);
+
 /* Removes the folder and all that it holds. */
 int oci_state_remove(struct oci_state *state, struct error *error);
 
 /* Returns the state as the runtime spec defines it, for the caller to free. */
 char *oci_state_to_json(const struct oci_state *state, bool indented);
 
+/* Writes the members of that object. */
+struct json_writer;
+void oci_state_write(const struct oci_state *state, struct json_writer *writer);
+
 void oci_state_fini(struct oci_state *state);
+
+static inline void oci_state_fini_auto(struct oci_state *state)
+{
+	oci_state_fini(state);
+}
 
 /* Adds the id of every container under `root`, in order. */
 int oci_state_list(const char *root, struct strv *ids, struct error *error);
@@ -89,3 +106,8 @@ struct oci_pid oci_pid_of(pid_t pid);
 
 /* Returns a pidfd, or -ESRCH if the process has exited. */
 int oci_pid_open(const struct oci_pid *process);
+bool oci_pid_lives(const struct oci_pid *process);
+int oci_pid_signal(const struct oci_pid *process, int signal);
+
+/* Returns whether the process exited in time. It is not reaped. */
+bool oci_pid_wait(const struct oci_pid *process, int timeout_ms);

@@ -75,6 +75,14 @@ extern const struct option_spec settings_options[];
  */
 int settings_resolve(struct settings *settings, enum overlay_kind overlay, struct error *error);
 
+/* Does what the flag --NAME does. */
+int settings_set(struct settings *settings, const char *name, const char *text,
+		 struct error *error);
+
+/* The part of settings_resolve that reads a parsed policy file. */
+struct json;
+int settings_read_policy(struct settings *settings, const struct json *root);
+
 /*
  * Applies one annotation of a container. Keys outside SETTINGS_ANNOTATION_PREFIX are
  * ignored. Fails with -EPERM, naming the setting that would permit it, if it asks for more.

@@ -1,0 +1,31 @@
+/* What the cgroup files share. */
+#pragma once
+
+#include <limits.h>
+
+#include "oci/cgroup.h"
+
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+#define CGROUP_UNIFIED "unified"
+#define CGROUP_FILE_MAX MIB
+#define CPU_PERIOD_DEFAULT 100000
+
+/* Reads FOLDER/FILE, for the caller to free; NULL if it cannot. */
+char *cgroup_file_read(const char *folder, const char *file);
+int cgroup_file_write(const char *folder, const char *file, const char *text);
+
+/* Converts cpu.shares to cpu.weight. */
+uint64_t cgroup_cpu_weight(uint64_t shares);
+
+/* Chooses the name of the scope. */
+int scope_plan(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
+
+/* Has systemd make the scope, around cgroup->keeper. Gives its path below the hierarchies. */
+int scope_start(struct cgroup *cgroup, const struct cgroup_request *request, char path[PATH_MAX],
+		struct error *error);
+
+/* Tells systemd of the limits, lest it write its own over them when it reloads. */
+int scope_update(const struct cgroup *cgroup, const struct oci_resources *resources,
+		 struct error *error);
+
+void scope_stop(const struct cgroup *cgroup);

@@ -1,0 +1,187 @@
+/* The `linux` object, but for its resources and its seccomp profile. */
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "oci/config_parts.h"
+#include "oci/names.h"
+
+const char *const oci_namespace_names[OCI_NS_COUNT] = {
+	[OCI_NS_PID] = "pid",	    [OCI_NS_NETWORK] = "network", [OCI_NS_MOUNT] = "mount",
+	[OCI_NS_IPC] = "ipc",	    [OCI_NS_UTS] = "uts",	  [OCI_NS_USER] = "user",
+	[OCI_NS_CGROUP] = "cgroup", [OCI_NS_TIME] = "time",
+};
+
+/* The character devices that the sentry serves. No device of the host is ever opened. */
+static const struct {
+	uint32_t major, minor;
+} served_devices[] = {
+	{ 1, 3 }, /* null */
+	{ 1, 5 }, /* zero */
+	{ 1, 7 }, /* full */
+	{ 1, 8 }, /* random */
+	{ 1, 9 }, /* urandom */
+	{ 5, 0 }, /* tty */
+	{ 5, 2 }, /* ptmx */
+};
+
+/* The sysctls that belong to a namespace, and so to a container. */
+static const char *const private_sysctls[] = {
+	"net.*",      "fs.mqueue.*", "kernel.msgmax",	"kernel.msgmnb",     "kernel.msgmni",
+	"kernel.sem", "kernel.shm*", "kernel.hostname", "kernel.domainname",
+};
+
+static void namespace_read(struct oci_config *config, const struct json *node)
+{
+	int kind = oci_name_read(json_require(node, "type"), oci_namespace_names, OCI_NS_COUNT);
+	const struct json *path = json_get(node, "path");
+
+	if (kind < 0)
+		return;
+	if (config->namespaces[kind].listed) {
+		json_fail(node, "the %s namespace appears twice", oci_namespace_names[kind]);
+		return;
+	}
+	config->namespaces[kind].listed = true;
+	if (json_string(path) && path->length > 0)
+		config->namespaces[kind].path = oci_path_read(path);
+}
+
+static void id_map_read(struct oci_id_map *map, const struct json *node,
+			const struct oci_config *config)
+{
+	map->ranges = json_room(node, JSON_ARRAY, sizeof(*map->ranges));
+	if (!map->ranges)
+		return;
+	if (!config->namespaces[OCI_NS_USER].listed)
+		json_fail(node, "needs a user namespace in linux.namespaces");
+	json_for_each(member, node, JSON_ARRAY)
+	{
+		struct oci_id_range *range = &map->ranges[map->count++];
+
+		range->container_id = json_unsigned(json_get(member, "containerID"), UINT32_MAX);
+		range->host_id = json_unsigned(json_get(member, "hostID"), UINT32_MAX);
+		range->size = json_signed(json_require(member, "size"), 1,
+					  UINT32_MAX - MAX(range->container_id, range->host_id));
+	}
+}
+
+static bool device_is_served(const struct oci_device *device)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(served_devices); i++) {
+		if (device->major == served_devices[i].major &&
+		    device->minor == served_devices[i].minor)
+			return S_ISCHR(device->mode);
+	}
+	return false;
+}
+
+static void device_read(struct oci_device *device, const struct json *node)
+{
+	static const char *const letters[] = { "c", "u", "b", "p" };
+	static const uint32_t formats[] = { S_IFCHR, S_IFCHR, S_IFBLK, S_IFIFO };
+	int type = oci_name_read(json_require(node, "type"), letters, ARRAY_SIZE(letters));
+	const struct json *mode = json_get(node, "fileMode");
+
+	device->path = oci_path_read(json_require(node, "path"));
+	device->major = json_unsigned(json_get(node, "major"), UINT32_MAX);
+	device->minor = json_unsigned(json_get(node, "minor"), UINT32_MAX);
+	device->uid = json_unsigned(json_get(node, "uid"), UINT32_MAX);
+	device->gid = json_unsigned(json_get(node, "gid"), UINT32_MAX);
+	if (type < 0 || !device->path)
+		return;
+	device->mode = mode ? json_unsigned(mode, UINT32_MAX) & ALLPERMS : DEFFILEMODE;
+	device->mode |= formats[type];
+	if (!S_ISFIFO(device->mode) && !device_is_served(device))
+		json_fail(node, "%s (%s %u:%u) is a host device, which a sandbox cannot be given",
+			  device->path, letters[type], device->major, device->minor);
+}
+
+static void devices_read(struct oci_config *config, const struct json *node)
+{
+	config->devices = json_room(node, JSON_ARRAY, sizeof(*config->devices));
+	if (!config->devices)
+		return;
+	json_for_each(member, node, JSON_ARRAY)
+		device_read(&config->devices[config->device_count++], member);
+}
+
+static bool sysctl_is_private(const char *key)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(private_sysctls); i++) {
+		if (fnmatch(private_sysctls[i], key, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void sysctls_read(struct oci_config *config, const struct json *node)
+{
+	oci_pairs_read(&config->sysctls, node);
+	for (size_t i = 0; i < config->sysctls.count; i++) {
+		char *key = config->sysctls.items[i].key;
+
+		/* The same key may be spelled as a path. */
+		if (key[strcspn(key, "./")] == '/') {
+			for (char *slash = strchr(key, '/'); slash; slash = strchr(slash, '/'))
+				*slash = '.';
+		}
+		if (!sysctl_is_private(key))
+			json_fail(node, "\"%s\" is not in a separate kernel namespace", key);
+	}
+}
+
+static void paths_read(struct strv *paths, const struct json *node)
+{
+	json_for_each(member, node, JSON_ARRAY)
+	{
+		AUTO(free) char *path = oci_path_read(member);
+
+		if (path)
+			json_allocated(member, strv_add(paths, path) == 0);
+	}
+}
+
+static void refusals_check(struct oci_config *config, const struct json *node)
+{
+	static const char *const domains[] = { "LINUX" };
+	static const char *const propagations[] = {
+		"",	  "private", "rprivate",   "slave",	  "rslave",
+		"shared", "rshared", "unbindable", "runbindable",
+	};
+	const struct json *rdt = json_get(node, "intelRdt");
+	const struct json *devices = json_get(node, "netDevices");
+	const struct json *label = json_get(node, "mountLabel");
+
+	oci_name_read(json_get(json_get(node, "personality"), "domain"), domains,
+		      ARRAY_SIZE(domains));
+	oci_name_read(json_get(node, "rootfsPropagation"), propagations, ARRAY_SIZE(propagations));
+	if (rdt)
+		json_fail(rdt, "not supported");
+	if (json_first(devices, JSON_OBJECT))
+		json_fail(devices, "not supported");
+	json_for_each(offset, json_get(node, "timeOffsets"), JSON_OBJECT)
+	{
+		if (json_signed(json_get(offset, "secs"), INT64_MIN, INT64_MAX) ||
+		    json_unsigned(json_get(offset, "nanosecs"), UINT32_MAX))
+			json_fail(offset, "not supported: guests read the host's clocks");
+	}
+	if (json_string(label) && label->length > 0)
+		oci_warn(&config->warnings, label, "the sandbox's own file systems have no labels");
+}
+
+void oci_linux_read(struct oci_config *config, const struct json *node)
+{
+	json_for_each(member, json_get(node, "namespaces"), JSON_ARRAY)
+		namespace_read(config, member);
+	id_map_read(&config->uid_map, json_get(node, "uidMappings"), config);
+	id_map_read(&config->gid_map, json_get(node, "gidMappings"), config);
+	devices_read(config, json_get(node, "devices"));
+	sysctls_read(config, json_get(node, "sysctl"));
+	paths_read(&config->masked_paths, json_get(node, "maskedPaths"));
+	paths_read(&config->readonly_paths, json_get(node, "readonlyPaths"));
+	config->cgroups_path = json_string_copy(json_get(node, "cgroupsPath"));
+	oci_resources_read(&config->resources, json_get(node, "resources"));
+	refusals_check(config, node);
+	oci_seccomp_read(config, json_get(node, "seccomp"));
+}

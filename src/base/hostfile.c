@@ -1,0 +1,73 @@
+#include "base/hostfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/auto.h"
+#include "base/io.h"
+
+int hostfile_read_fd(int fd, size_t limit, char **text, size_t *size)
+{
+	AUTO(buffer_fini) struct buffer contents = { .limit = limit };
+	int status = io_read_all(fd, &contents);
+
+	if (status < 0)
+		return status;
+	if (size)
+		*size = contents.size;
+	*text = contents.size ? TAKE(contents.data) : strdup("");
+	return *text ? 0 : -ENOMEM;
+}
+
+int hostfile_read(const char *path, size_t limit, char **text, size_t *size)
+{
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	return fd < 0 ? -errno : hostfile_read_fd(fd, limit, text, size);
+}
+
+int hostfile_replace(const char *path, const char *text, mode_t mode)
+{
+	AUTO(free) char *draft = NULL;
+
+	if (asprintf(&draft, "%s.XXXXXX", path) < 0)
+		return -ENOMEM;
+
+	AUTO(close) int fd = mkostemp(draft, O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+
+	int status = io_write_all(fd, text, strlen(text));
+
+	if (status == 0 && (fchmod(fd, mode) < 0 || rename(draft, path) < 0))
+		status = -errno;
+	if (status < 0)
+		unlink(draft);
+	return status;
+}
+
+int hostfile_make_folders(const char *path, mode_t mode)
+{
+	if (mkdir(path, mode) == 0 || errno == EEXIST)
+		return 0;
+	if (errno != ENOENT || !*path)
+		return -errno;
+
+	AUTO(free) char *partial = strdup(path);
+
+	if (!partial)
+		return -ENOMEM;
+	for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		if (mkdir(partial, mode) < 0 && errno != EEXIST)
+			return -errno;
+		*slash = '/';
+	}
+	return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : -errno;
+}

@@ -1,0 +1,18 @@
+/* Small host files, read and written whole. Each call returns 0 or a negative errno. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/*
+ * Reads to the end, into a terminated buffer for the caller to free. `size` may be NULL.
+ * Past `limit` bytes the answer is -EFBIG.
+ */
+int hostfile_read_fd(int fd, size_t limit, char **text, size_t *size);
+int hostfile_read(const char *path, size_t limit, char **text, size_t *size);
+
+/* Creates or replaces a file so that no reader sees a part of it. */
+int hostfile_replace(const char *path, const char *text, mode_t mode);
+
+/* Makes a folder and its missing parents. */
+int hostfile_make_folders(const char *path, mode_t mode);

@@ -1,0 +1,44 @@
+/*
+ * What every verb of `picket` is given, and the few steps that they share.
+ *
+ * A verb gets its own words, with argv[0] its name. It returns the exit status, or a
+ * negative errno with `error` set; main prints that.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/option.h"
+#include "oci/state.h"
+#include "policy/settings.h"
+
+/* The flags before the verb. */
+struct globals {
+	char *root;
+	bool systemd_cgroup;
+	struct settings settings; /* resolved, for the verbs that use them */
+};
+
+typedef int verb_function(struct globals *globals, int argc, char **argv, struct error *error);
+
+verb_function verb_create, verb_start, verb_run, verb_state, verb_kill, verb_delete, verb_exec,
+	verb_ps, verb_list, verb_pause, verb_resume, verb_update, verb_events, verb_spec,
+	verb_features, verb_doctor;
+
+#define OPERANDS_ANY (-1)
+
+struct verb_syntax {
+	const char *usage; /* "kill [OPTIONS] ID [SIGNAL]" */
+	const char *about; /* a paragraph for --help, with examples */
+	const struct option_spec *options; /* may be NULL */
+	int min_operands, max_operands; /* with OPERANDS_ANY, the first one ends the options */
+};
+
+/*
+ * Parses a verb's words into `target`. Returns the index of the first operand, a negative
+ * errno, or 0 after printing --help: a verb returns anything that is not positive.
+ */
+int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **argv,
+	       struct error *error);
+
+/* Prints `text` as a line and frees it. NULL is a text that could not be built. */
+int verb_print(char *text, struct error *error);

@@ -1,0 +1,462 @@
+#include "policy/settings.h"
+
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/auto.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/json_writer.h"
+#include "base/spelling.h"
+#include "policy/network.h"
+
+#define POLICY_VERSION 1
+
+/* What an annotation may do to a setting. */
+enum leeway {
+	FIXED, /* nothing: it would name a host path, or open a way in or out */
+	GRANT, /* add rules that `grantable` covers */
+	EXTEND, /* add to a list of refusals */
+	LOWER, /* lower a limit, or set one where there is none */
+	FIRST, /* pick the first choice */
+	LAST, /* pick the last choice */
+};
+
+typedef int setting_check(const char *text, struct error *error);
+
+static setting_check check_rule, check_dns, check_publish, check_secret, check_filled;
+
+/* clang-format off */
+#define SETTINGS(ROW) \
+	ROW("allow", allow, list, check_rule, GRANT, "RULE", \
+	    "permit egress: api.example.org, 10.1.2.3:5432") \
+	ROW("grantable", grantable, list, check_rule, FIXED, "RULE", \
+	    "egress that an annotation may ask for") \
+	ROW("dns", dns, string, check_dns, FIXED, "ADDRESS[:PORT]", \
+	    "the upstream resolver") \
+	ROW("link", link, choice, NULL, LAST, "auto|packet|relay", \
+	    "how traffic leaves the sandbox") \
+	ROW("publish", publish, list, check_publish, FIXED, "[ADDRESS:]PORT:PORT", \
+	    "expose a guest port on the host") \
+	ROW("secret", secret, list, check_secret, FIXED, "NAME=FILE@HOST[:PORT]", \
+	    "send FILE to HOST in place of the guest's $NAME") \
+	ROW("audit", audit, string, check_filled, FIXED, "PATH", \
+	    "the audit log, or a folder for ID.jsonl") \
+	ROW("audit-level", audit_level, choice, NULL, FIRST, "all|effects", \
+	    "record every call, or only those with effects") \
+	ROW("audit-key", audit_key, string, check_filled, FIXED, "FILE", \
+	    "the Ed25519 key that signs the log") \
+	ROW("timeout", timeout, duration, NULL, LOWER, "DURATION", \
+	    "the wall-clock limit, such as 30s") \
+	ROW("bandwidth", bandwidth, size, NULL, LOWER, "SIZE", \
+	    "bytes a second each way, such as 10M") \
+	ROW("disk", disk, size, NULL, LOWER, "SIZE", \
+	    "the most that the overlay may hold") \
+	ROW("overlay", overlay, choice, NULL, LAST, "none|memory", \
+	    "keep writes to the root file system in memory") \
+	ROW("deny-path", deny_path, list, check_filled, EXTEND, "GLOB", \
+	    "refuse access to these files") \
+	ROW("deny-exec", deny_exec, list, check_filled, EXTEND, "GLOB", \
+	    "refuse to run these programs") \
+	ROW("deny-syscall", deny_syscall, list, check_filled, EXTEND, "NAME", \
+	    "refuse this system call") \
+	ROW("platform", platform, choice, NULL, LAST, "auto|notify|ptrace", \
+	    "how calls are trapped") \
+	ROW("mailbox", mailbox, choice, NULL, LAST, "on|off", \
+	    "patch hot call sites to skip the trap")
+
+#define AS_INDEX(name, field, ...) SETTING_##field,
+#define AS_OPTION(name, field, type, check, leeway, argument, help) \
+	{ name, 0, &option_setting, offsetof(struct settings, field), argument, help },
+#define AS_DETAIL(name, field, type, check, leeway, ...) { &option_##type, check, leeway },
+/* clang-format on */
+
+enum setting_index {
+	SETTINGS(AS_INDEX) SETTING_COUNT
+};
+
+/* What a setting is, beyond its flag. */
+struct setting {
+	const struct option_type *type;
+	setting_check *check;
+	enum leeway leeway;
+};
+
+static const struct option_type option_setting;
+static const struct setting details[] = { SETTINGS(AS_DETAIL) };
+
+const struct option_spec settings_options[] = {
+	SETTINGS(AS_OPTION) /* and one flag that is no setting: */
+	{ "policy", 0, &option_string, offsetof(struct settings, policy), "FILE",
+	  "settings in JSON (" SETTINGS_DEFAULT_POLICY ")" },
+	{ 0 },
+};
+
+static int report_problem(int status, const struct rule_problem *problem, struct error *error)
+{
+	return status < 0 ? error_set(error, status, "%s", problem->text) : 0;
+}
+
+static int check_rule(const char *text, struct error *error)
+{
+	struct rule_problem problem;
+	struct rule rule;
+
+	return report_problem(rule_parse(text, &rule, &problem), &problem, error);
+}
+
+static int check_publish(const char *text, struct error *error)
+{
+	struct rule_problem problem;
+	struct publish publish;
+
+	return report_problem(publish_parse(text, &publish, &problem), &problem, error);
+}
+
+static int check_secret(const char *text, struct error *error)
+{
+	struct rule_problem problem;
+	struct secret secret;
+
+	return report_problem(secret_parse(text, &secret, &problem), &problem, error);
+}
+
+static int check_dns(const char *text, struct error *error)
+{
+	struct ip_endpoint endpoint;
+
+	if (ip_endpoint_parse(text, strlen(text), DNS_PORT, &endpoint))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "\"%s\" is not an address; write it like 10.0.0.2 or [fd00::2]:53", text);
+}
+
+static int check_filled(const char *text, struct error *error)
+{
+	return *text ? 0 : error_set(error, -EINVAL, "the value is empty");
+}
+
+static void *setting_field(const struct settings *settings, enum setting_index index)
+{
+	return (char *)settings + settings_options[index].offset;
+}
+
+static bool setting_given(const struct settings *settings, enum setting_index index)
+{
+	return settings->given & 1U << index;
+}
+
+static int setting_set(struct settings *settings, enum setting_index index, const char *text,
+		       struct error *error)
+{
+	const struct setting *setting = &details[index];
+	int status = setting->check ? setting->check(text, error) : 0;
+
+	if (status < 0)
+		return status;
+	settings->given |= 1U << index;
+	return setting->type->parse(&settings_options[index], text, setting_field(settings, index),
+				    error);
+}
+
+static int flag_parse(const struct option_spec *spec, const char *text, void *field,
+		      struct error *error)
+{
+	struct settings *settings = (struct settings *)((char *)field - spec->offset);
+
+	return setting_set(settings, spec - settings_options, text, error);
+}
+
+static const struct option_type option_setting = { flag_parse, NULL };
+
+static int setting_find(const char *name, struct error *error)
+{
+	struct spelling guess = { .typed = name };
+
+	for (int index = 0; index < SETTING_COUNT; index++) {
+		if (strcmp(settings_options[index].name, name) == 0)
+			return index;
+		spelling_consider(&guess, settings_options[index].name);
+	}
+	return error_set(error, -EINVAL, "no such setting%s", spelling_hint(&guess));
+}
+
+int settings_set(struct settings *settings, const char *name, const char *text, struct error *error)
+{
+	int index = setting_find(name, error);
+
+	return index < 0 ? index : setting_set(settings, index, text, error);
+}
+
+/* Numbers may be written bare. */
+static void policy_read_value(struct settings *settings, enum setting_index index,
+			      const struct json *value)
+{
+	const struct option_type *type = details[index].type;
+	bool is_amount = type == &option_size || type == &option_duration;
+	const char *text =
+		is_amount && value->type == JSON_NUMBER ? value->text : json_string(value);
+	struct error error = { 0 };
+
+	if (text && setting_set(settings, index, text, &error) < 0)
+		json_fail(value, "%s", error.text);
+}
+
+static void policy_read_key(struct settings *settings, uint32_t flags, const struct json *member)
+{
+	struct error error = { 0 };
+	int index = setting_find(member->key, &error);
+
+	if (index < 0) {
+		json_fail(member, "%s", error.text);
+	} else if (member->type == JSON_NULL) {
+		return;
+	} else if (json_get(member->parent, member->key) != member) {
+		json_fail(member, "the key appears twice");
+	} else if (details[index].type == &option_list && member->type == JSON_ARRAY) {
+		json_for_each(value, member, JSON_ARRAY) policy_read_value(settings, index, value);
+	} else if (details[index].type == &option_list || !(flags & 1U << index)) {
+		policy_read_value(settings, index, member);
+	} else {
+		/* A flag replaces it, but a fault should not lie in wait. */
+		struct settings replaced = { 0 };
+
+		policy_read_value(&replaced, index, member);
+		settings_fini(&replaced);
+	}
+}
+
+int settings_read_policy(struct settings *settings, const struct json *root)
+{
+	const struct json *version = json_get(root, "version");
+	uint32_t flags = settings->given;
+
+	if (version && json_unsigned(version, UINT32_MAX) != POLICY_VERSION)
+		json_fail(version, "this Picket reads version %d", POLICY_VERSION);
+	/* Nulls are visited too, so that a mistyped key never passes. */
+	for (const struct json *member = root->first; member && json_status(root) == 0;
+	     member = member->next) {
+		if (strcmp(member->key, "version") != 0)
+			policy_read_key(settings, flags, member);
+	}
+	return json_status(root);
+}
+
+/* Makes a relative path absolute, from the folder of the file `beside` or the working one. */
+static int path_anchor(char **path, const char *beside, struct error *error)
+{
+	if (!*path || **path == '/')
+		return 0;
+
+	AUTO(free) char *base = realpath(beside ? beside : ".", NULL);
+	char *whole;
+
+	if (!base || asprintf(&whole, "%s/%s", beside ? dirname(base) : base, *path) < 0)
+		return error_errno(error, "%s", *path);
+	free(*path);
+	*path = whole;
+	return 0;
+}
+
+static int paths_anchor(struct settings *settings, const char *beside, struct error *error)
+{
+	int status = path_anchor(&settings->audit, beside, error);
+
+	return status < 0 ? status : path_anchor(&settings->audit_key, beside, error);
+}
+
+static int policy_load(struct settings *settings, struct error *error)
+{
+	const char *path = settings->policy ? settings->policy : SETTINGS_DEFAULT_POLICY;
+
+	if (!settings->policy && access(path, F_OK) < 0 && errno == ENOENT)
+		return 0;
+
+	AUTO(json_free) struct json *root = json_load(path, error);
+	int status = root ? settings_read_policy(settings, root) : -EINVAL;
+
+	return status < 0 ? status : paths_anchor(settings, path, error);
+}
+
+int settings_resolve(struct settings *settings, enum overlay_kind overlay, struct error *error)
+{
+	int status = paths_anchor(settings, NULL, error);
+
+	if (status == 0)
+		status = policy_load(settings, error);
+	if (!setting_given(settings, SETTING_overlay))
+		settings->overlay = overlay;
+	return status;
+}
+
+static int grant_check(const struct settings *settings, const struct strv *wanted,
+		       struct error *error)
+{
+	struct rule_list ceiling = { 0 };
+	struct rule_problem problem;
+	int status = 0;
+
+	for (size_t i = 0; i < settings->grantable.count && status == 0; i++)
+		status = rule_list_parse(&ceiling, settings->grantable.items[i], &problem);
+	for (size_t i = 0; i < settings->allow.count && status == 0; i++)
+		status = rule_list_parse(&ceiling, settings->allow.items[i], &problem);
+	report_problem(status, &problem, error);
+
+	for (size_t i = 0; i < wanted->count && status == 0; i++) {
+		const char *text = wanted->items[i];
+		struct rule rule;
+
+		status = report_problem(rule_parse(text, &rule, &problem), &problem, error);
+		if (status == 0 && !rule_list_covers(&ceiling, &rule))
+			status = error_set(
+				error, -EPERM,
+				"\"%s\" is not grantable; --grantable '%s' would permit it", text,
+				text);
+	}
+	rule_list_fini(&ceiling);
+	return status;
+}
+
+static int annotate_list(struct settings *settings, enum setting_index index, const char *value,
+			 struct error *error)
+{
+	struct strv wanted = { 0 };
+	int status = strv_add_split(&wanted, value, ',');
+
+	if (status == 0 && details[index].leeway == GRANT)
+		status = grant_check(settings, &wanted, error);
+	for (size_t i = 0; i < wanted.count && status == 0; i++)
+		status = setting_set(settings, index, wanted.items[i], error);
+	strv_fini(&wanted);
+	return status;
+}
+
+static unsigned last_choice(const char *choices)
+{
+	unsigned last = 0;
+
+	for (; *choices; choices++)
+		last += *choices == '|';
+	return last;
+}
+
+static bool is_tighter(enum setting_index index, const void *wanted, const void *present)
+{
+	if (details[index].leeway == LOWER) {
+		uint64_t amount = *(const uint64_t *)wanted, limit = *(const uint64_t *)present;
+
+		return limit == 0 || (amount != 0 && amount <= limit);
+	}
+
+	unsigned choice = *(const unsigned *)wanted;
+	unsigned tightest =
+		details[index].leeway == LAST ? last_choice(settings_options[index].argument) : 0;
+
+	return choice == tightest || choice == *(const unsigned *)present;
+}
+
+static int annotate_value(struct settings *settings, enum setting_index index, const char *value,
+			  struct error *error)
+{
+	struct settings wanted = { 0 };
+	int status = setting_set(&wanted, index, value, error);
+
+	if (status < 0)
+		return status;
+	if (!is_tighter(index, setting_field(&wanted, index), setting_field(settings, index)))
+		return error_set(error, -EPERM,
+				 "\"%s\" is looser than the policy; --%s %s would permit it", value,
+				 settings_options[index].name, value);
+	return setting_set(settings, index, value, error);
+}
+
+static int annotate(struct settings *settings, const char *name, const char *value,
+		    struct error *error)
+{
+	int index = setting_find(name, error);
+
+	if (index < 0)
+		return index;
+	if (details[index].leeway == FIXED)
+		return error_set(error, -EPERM, "only --%s or the policy file may set this", name);
+	if (details[index].type == &option_list)
+		return annotate_list(settings, index, value, error);
+	return annotate_value(settings, index, value, error);
+}
+
+int settings_annotate(struct settings *settings, const char *key, const char *value,
+		      struct error *error)
+{
+	size_t prefix = strlen(SETTINGS_ANNOTATION_PREFIX);
+
+	if (strncmp(key, SETTINGS_ANNOTATION_PREFIX, prefix) != 0)
+		return 0;
+
+	int status = annotate(settings, key + prefix, value, error);
+
+	return status < 0 ? error_wrap(error, status, "annotation %s", key) : 0;
+}
+
+static void duration_write(struct json_writer *writer, const char *name, uint64_t nanoseconds)
+{
+	char text[sizeof("18446744073709551615ns")];
+
+	if (nanoseconds % NS_PER_SECOND == 0)
+		snprintf(text, sizeof(text), "%" PRIu64 "s", nanoseconds / (uint64_t)NS_PER_SECOND);
+	else
+		snprintf(text, sizeof(text), "%" PRIu64 "ns", nanoseconds);
+	json_put_string(writer, name, text);
+}
+
+static void choice_write(struct json_writer *writer, const struct option_spec *spec,
+			 unsigned choice)
+{
+	struct strv choices = { 0 };
+
+	if (strv_add_split(&choices, spec->argument, '|') == 0 && choice < choices.count)
+		json_put_string(writer, spec->name, choices.items[choice]);
+	else
+		writer->failed = true;
+	strv_fini(&choices);
+}
+
+static void setting_write(struct json_writer *writer, enum setting_index index, const void *field)
+{
+	const struct option_spec *spec = &settings_options[index];
+	const struct option_type *type = details[index].type;
+
+	if (type == &option_string)
+		json_put_string(writer, spec->name, *(char *const *)field);
+	else if (type == &option_choice)
+		choice_write(writer, spec, *(const unsigned *)field);
+	else if (type == &option_list && ((const struct strv *)field)->count)
+		json_put_strings(writer, spec->name, field);
+	else if (type == &option_size && *(const uint64_t *)field)
+		json_put_unsigned(writer, spec->name, *(const uint64_t *)field);
+	else if (type == &option_duration && *(const uint64_t *)field)
+		duration_write(writer, spec->name, *(const uint64_t *)field);
+}
+
+char *settings_to_json(const struct settings *settings)
+{
+	struct json_writer writer;
+
+	json_writer_init(&writer, false);
+	json_begin_object(&writer, NULL);
+	json_put_unsigned(&writer, "version", POLICY_VERSION);
+	for (int index = 0; index < SETTING_COUNT; index++)
+		setting_write(&writer, index, setting_field(settings, index));
+	json_end_object(&writer);
+	return json_writer_finish(&writer);
+}
+
+void settings_fini(struct settings *settings)
+{
+	for (int index = 0; index < SETTING_COUNT; index++) {
+		if (details[index].type->release)
+			details[index].type->release(setting_field(settings, index));
+	}
+	options_release(settings_options, settings);
+}
