@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/waitq.h"
+#include "kernel/extras.h"
 #include "kernel/pid.h"
 
 struct scope;
@@ -21,7 +22,9 @@ struct uts {
 struct container_limits {
 	uint64_t memory; /* bytes; 0 for no limit, as for all of these */
 	uint64_t cpu_quota, cpu_period; /* microseconds */
+	uint64_t cpu_shares;
 	uint64_t pids;
+	struct cpu_mask cpus; /* the cpuset */
 };
 
 struct container {

@@ -18,9 +18,10 @@ enum {
 	CALL_ARGS = 6,
 	SYSCALL_INSTRUCTION_SIZE = 2,
 	HOST_CALLS_MAX = 48,
+	XSTATE_MAX = 16384,
 	/* The descriptors through which host calls reach a lent file. */
 	HOST_SLOTS = 3,
-	HOST_SLOT_FIRST = 4,
+	HOST_SLOT_FIRST = 0,
 };
 
 struct thread;

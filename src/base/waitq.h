@@ -3,9 +3,14 @@
  * `events` is a mask whose meaning is the object's; files use the POLL* bits. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/fiber.h"
 #include "base/list.h"
 
+#include <sys/wait.h>
+
+/* Every event. It replaces the C library's name for waitpid()'s -1. */
+#undef WAIT_ANY
 #define WAIT_ANY UINT32_MAX
 
 struct waitq {

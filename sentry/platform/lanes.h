@@ -1,0 +1,177 @@
+/* What the platform's files share.
+ *
+ * A thread that needs the sentry is held in one of three ways: in a ptrace stop, waiting for the
+ * reply to a notification, or spinning on its mailbox. Only a stop gives the registers, so
+ * thread_regs() turns the other two into one.
+ *
+ * One rule makes interrupts exact: from PTRACE_INTERRUPT until the stop, no call is taken from
+ * that thread. So at a stop the sentry always knows whether the call under it has begun. */
+#pragma once
+
+#include "base/hash.h"
+#include "base/waitq.h"
+#include "platform/platform.h"
+#include "platform/stub.h"
+
+/* The host's restart codes, which a tracer sees in rax. */
+enum {
+	HOST_ERESTARTSYS = 512,
+	HOST_ERESTARTNOINTR,
+	HOST_ERESTARTNOHAND
+};
+enum {
+	HOST_ERESTART_RESTARTBLOCK = 516,
+	ERRNO_MAX = 4095
+};
+
+/* An address space. Its one script page serves one thread at a time. */
+struct host_space {
+	unsigned references;
+	bool scripting;
+	struct waitq script_done;
+	uint64_t mailboxes; /* a bit for each place that is taken */
+};
+
+struct host_process {
+	unsigned references; /* its threads */
+	pid_t pid;
+	struct host_space *space;
+	uint64_t loans[HOST_SLOTS]; /* the names of what the slots hold */
+	bool killed; /* by the sentry */
+	bool reaped; /* its pid may be another's now */
+	int status;
+	struct rusage usage;
+	struct waitq ended;
+};
+
+struct thread {
+	struct hash_link link; /* by tid, until it is dead */
+	struct list trace_link; /* among the recently resumed, or the unclaimed */
+	pid_t tid;
+	struct host_process *process; /* NULL until thread_clone() claims it */
+	struct fiber *owner; /* set while that fiber waits for news of it */
+	bool dead;
+	bool abandoned; /* nobody owns it: free it when it dies */
+
+	bool has_status; /* a stop that the owner has not looked at */
+	int status;
+	bool stopped; /* one that it has: `regs` is valid */
+	bool inside_host_call; /* stopped at an event, so that the host has yet to set rax */
+	struct user_regs_struct regs;
+	bool interrupt_wanted, interrupt_sent;
+	bool running; /* in guest code, as far as the sentry knows */
+	bool watched, stepping;
+	bool has_signal;
+	siginfo_t signal;
+
+	bool in_call; /* taken, and not answered */
+	bool in_stub; /* and carried by the stub, which can run a script without a stop */
+	struct call call;
+	long result;
+	bool has_notification;
+	uint64_t notification;
+	struct list held_link;
+
+	bool scripting;
+	const struct host_loan *loans; /* of the script that is running */
+
+	struct mailbox *mailbox; /* the sentry's view */
+	unsigned mailbox_place;
+	struct list listen_link;
+	unsigned carried_calls;
+};
+
+extern struct lanes {
+	bool notify, mailbox, trace_direct;
+	int listener; /* -1 on the ptrace platform */
+	int child_signals;
+	int program; /* the stub's file */
+	int loan_sender, loan_receiver; /* the ptrace platform's socket */
+	int procfs;
+	int cpus;
+	struct thread *zygote;
+} lanes;
+
+static inline void thread_wake_owner(struct thread *thread)
+{
+	if (thread->owner)
+		fiber_wake(thread->owner);
+}
+
+/* Suspends until there is news of the thread. */
+static inline void thread_await(struct thread *thread)
+{
+	thread->owner = fiber_current();
+	fiber_suspend();
+	thread->owner = NULL;
+}
+
+/* host_thread.c: the records. */
+struct host_space *host_space_new(void);
+void host_space_put(struct host_space *space);
+struct host_process *host_process_new(pid_t pid, struct host_space *space);
+void host_process_put(struct host_process *process);
+struct thread *thread_new(pid_t tid);
+struct thread *thread_find(pid_t tid);
+void thread_rename(struct thread *thread, pid_t tid);
+size_t thread_count(void);
+/* Marks it dead, and frees it if it is abandoned. */
+void thread_bury(struct thread *thread);
+void thread_abandon(struct thread *thread);
+
+/* trace.c: ptrace, and the collection of its stops. */
+enum stop_kind {
+	STOP_INTERRUPT,
+	STOP_SIGNAL,
+	STOP_SYSCALL,
+	STOP_EVENT
+};
+
+enum stop_kind trace_stop_kind(int status);
+int trace_event(int status);
+void trace_collect(void);
+/* Suspends until the thread stops, and returns the status or -ESRCH. */
+int trace_await_stop(struct thread *thread);
+void trace_send_interrupt(struct thread *thread);
+void trace_continue(struct thread *thread, int request);
+/* Loads the registers and continues. */
+void trace_resume(struct thread *thread, const struct user_regs_struct *regs, int request);
+/* Between these two, a stop of an unknown thread is taken for a new child's. */
+void trace_begin_clone(void);
+void trace_end_clone(void);
+
+/* unwind.c: after a stop, makes `regs` those of the guest's own code. */
+void unwind_stop(struct thread *thread);
+void unwind_trapped_call(struct thread *thread);
+
+/* notify.c */
+void notify_init(void);
+void notify_receive(void);
+void notify_reply(struct thread *thread, long result);
+void notify_forget(struct thread *thread);
+/* Whether a reply wakes the guest on the sentry's own CPU. */
+void notify_set_synchronous(bool synchronous);
+
+/* mailbox.c */
+void mailbox_consider(struct thread *thread);
+void mailbox_detach(struct thread *thread);
+uint64_t mailbox_address(const struct thread *thread);
+/* Takes the call if one is posted. */
+bool mailbox_take(struct thread *thread);
+void mailbox_answer(struct thread *thread, long result);
+
+/* spin.c: how the loop waits. */
+void spin_wait(int64_t deadline);
+void spin_note_call(struct thread *thread);
+void spin_note_ring(void);
+void spin_forget(struct thread *thread);
+
+/* thread.c */
+void thread_take_call(struct thread *thread, bool in_stub);
+void thread_answer(struct thread *thread, long result);
+
+/* inject.c. Makes one host call from a stop, and suspends until the next: returns its status.
+ * `regs` keeps the guest's. */
+int inject_call(struct thread *thread, const struct host_call *call);
+void inject_start(struct thread *thread, const struct host_call *call);
+int host_copy(struct thread *thread, bool write, void *local, uint64_t remote, size_t size);

@@ -1,0 +1,205 @@
+/* The birth, exec and end of host threads. */
+#include "platform/filter.h"
+#include "platform/lanes.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+/* Eight zero bytes of the stub's ELF header: an empty string, and an empty list. */
+#define STUB_NOTHING (STUB_BASE + offsetof(Elf64_Ehdr, e_shoff))
+
+enum {
+	FRESH_STACK_WORDS = 16
+};
+
+/* An injected call has ended with no event: it failed, or the guest has broken its stub. */
+static int failure_of(struct thread *thread, int status)
+{
+	struct user_regs_struct regs;
+
+	if (status == W_STOPCODE(SIGTRAP) &&
+	    ptrace(PTRACE_GETREGS, thread->tid, NULL, &regs) == 0 &&
+	    regs.rax >= (uint64_t)-ERRNO_MAX)
+		return (int)regs.rax;
+	thread_kill(thread);
+	return -ESRCH;
+}
+
+static struct host_process *process_for(struct thread *parent, enum thread_kinship kinship,
+					pid_t tid)
+{
+	struct host_process *old = parent->process;
+
+	if (kinship == THREAD_SIBLING) {
+		old->references++;
+		return old;
+	}
+
+	struct host_process *process =
+		host_process_new(tid, kinship == THREAD_VFORK ? old->space : NULL);
+	/* A sibling may have been changing the slots as they were copied. */
+	if (process && old->references == 1)
+		memcpy(process->loans, old->loans, sizeof(process->loans));
+	return process;
+}
+
+static int claim_child(struct thread *parent, enum thread_kinship kinship, struct thread **claimed)
+{
+	unsigned long tid;
+
+	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, NULL, &tid) < 0)
+		return -ESRCH;
+
+	struct thread *child = thread_find((pid_t)tid);
+	/* Signal 0 tells a child that has yet to stop from one that was killed and reaped. */
+	if (!child && kill((pid_t)tid, 0) == 0)
+		child = thread_new((pid_t)tid);
+	if (!child)
+		return -EAGAIN;
+
+	list_remove(&child->trace_link);
+	child->process = process_for(parent, kinship, (pid_t)tid);
+	if (!child->process) {
+		thread_kill(child);
+		thread_abandon(child);
+		return -ENOMEM;
+	}
+	*claimed = child;
+	return 0;
+}
+
+static int clone_on_host(struct thread *parent, enum thread_kinship kinship, struct thread **child)
+{
+	static const uint64_t flags[] = {
+		[THREAD_FORK] = HOST_CLONE_FORK,
+		[THREAD_VFORK] = HOST_CLONE_VFORK,
+		[THREAD_SIBLING] = HOST_CLONE_THREAD,
+	};
+	struct host_call call = { .number = SYS_clone, .args = { flags[kinship] } };
+	int event = kinship == THREAD_SIBLING ? PTRACE_EVENT_CLONE : PTRACE_EVENT_FORK;
+	int status;
+	int result;
+
+	trace_begin_clone();
+	status = inject_call(parent, &call);
+	if (status >= 0 && trace_event(status) == event) {
+		parent->inside_host_call = true;
+		result = claim_child(parent, kinship, child);
+	} else {
+		result = failure_of(parent, status);
+	}
+	trace_end_clone();
+	return result;
+}
+
+int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thread **cloned)
+{
+	struct thread *child;
+	int result = clone_on_host(parent, kinship, &child);
+
+	if (result < 0)
+		return result;
+	trace_await_stop(child);
+	child->stopped = true;
+	child->regs = parent->regs;
+	child->watched = parent->watched;
+	*cloned = child;
+	return 0;
+}
+
+int thread_spawn(struct thread **thread)
+{
+	struct host_space *space = lanes.zygote->process->space;
+
+	while (space->scripting)
+		waitq_wait(&space->script_done, WAIT_ANY, NO_DEADLINE);
+	space->scripting = true;
+
+	int result = thread_clone(lanes.zygote, THREAD_FORK, thread);
+	space->scripting = false;
+	waitq_wake(&space->script_done, WAIT_ANY);
+	return result;
+}
+
+/* The host's stack for the stub holds: argc, argv, envp, the auxiliary vector, and less than a
+ * page of strings at its very top. */
+static int read_layout(struct thread *thread, struct fresh_layout *layout)
+{
+	uint64_t words[FRESH_STACK_WORDS + 2 * AT_MINSIGSTKSZ] = { 0 };
+	struct iovec local = { words, sizeof(words) };
+	struct iovec remote = { (void *)thread->regs.rsp, sizeof(words) };
+
+	if (process_vm_readv(thread->tid, &local, 1, &remote, 1, 0) < 0)
+		return -ESRCH;
+
+	*layout = (struct fresh_layout){ 0 };
+	for (size_t i = MIN(words[0], 1) + 3; i + 1 < ARRAY_SIZE(words) && words[i]; i += 2) {
+		if (words[i] == AT_SYSINFO_EHDR)
+			layout->vdso = words[i + 1];
+		if (words[i] == AT_EXECFN)
+			layout->stack_top = align_up(words[i + 1], PAGE_SIZE);
+	}
+	return layout->stack_top ? 0 : -ESRCH;
+}
+
+int thread_exec(struct thread *thread, struct fresh_layout *layout)
+{
+	struct host_process *process = thread->process;
+	struct host_space *space = host_space_new();
+	struct host_call call = {
+		.number = SYS_execveat,
+		.args = { STUB_PROGRAM_FD, STUB_NOTHING, stub_address(stub_argv), STUB_NOTHING,
+			  AT_EMPTY_PATH },
+	};
+
+	if (!space)
+		return -ENOMEM;
+
+	int status = inject_call(thread, &call);
+	if (status < 0 || trace_event(status) != PTRACE_EVENT_EXEC ||
+	    ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs) < 0) {
+		host_space_put(space);
+		return failure_of(thread, status);
+	}
+
+	mailbox_detach(thread);
+	host_space_put(process->space);
+	process->space = space;
+	memset(process->loans, 0, sizeof(process->loans));
+	thread->inside_host_call = true;
+	thread->carried_calls = 0;
+	return read_layout(thread, layout);
+}
+
+/* The host would keep a leader that has exited as a zombie, with no maps for /proc to show.
+ * It stays stopped instead, until the process ends or execs. */
+void thread_free(struct thread *thread)
+{
+	thread_regs(thread);
+	if (thread->tid != thread->process->pid)
+		inject_start(thread, &(struct host_call){ .number = SYS_exit });
+	thread_abandon(thread);
+}
+
+int thread_free_last(struct thread *thread, struct rusage *usage)
+{
+	struct host_process *process = thread->process;
+	bool was_dead = thread->dead && !process->killed;
+
+	process->references++;
+	thread_kill(thread);
+	thread_abandon(thread);
+	while (!process->reaped)
+		waitq_wait(&process->ended, WAIT_ANY, NO_DEADLINE);
+
+	int signo = was_dead && WIFSIGNALED(process->status) ? WTERMSIG(process->status) : 0;
+	*usage = process->usage;
+	host_process_put(process);
+	return signo;
+}

@@ -1,0 +1,97 @@
+/* The mailbox lane: a page that one guest thread shares with the sentry.
+ *
+ * A thread gets one when it has made enough carried calls to repay the cost. Its GS base points
+ * at it; a guest that uses GS itself just stays on notify. A mailbox is never reused and never
+ * inherited, so whoever holds one can speak only for the thread that it was made for. */
+#include "base/auto.h"
+#include "platform/lanes.h"
+
+#include <linux/audit.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+enum {
+	CALLS_TO_EARN = 256
+};
+
+uint64_t mailbox_address(const struct thread *thread)
+{
+	return STUB_BASE + STUB_MAILBOXES_OFFSET +
+	       (uint64_t)thread->mailbox_place * STUB_MAILBOX_SIZE;
+}
+
+static int map_in_guest(struct thread *thread, int fd)
+{
+	uint64_t address = mailbox_address(thread);
+	struct host_loan loans[HOST_SLOTS] = { { .fd = fd }, { .fd = -1 }, { .fd = -1 } };
+	struct host_call calls[] = {
+		{ .number = SYS_mmap,
+		  .args = { address, STUB_MAILBOX_SIZE, PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_FIXED, HOST_SLOT_FIRST } },
+		{ .number = SYS_madvise, .args = { address, STUB_MAILBOX_SIZE, MADV_DONTFORK } },
+	};
+
+	thread_regs(thread); /* GS is set when the stop ends. */
+	return (int)thread_host_calls(thread, calls, ARRAY_SIZE(calls), loans);
+}
+
+static void mailbox_attach(struct thread *thread)
+{
+	struct host_space *space = thread->process->space;
+	AUTO(close) int fd = memfd_create("picket-mailbox", MFD_CLOEXEC);
+
+	if (fd < 0 || ftruncate(fd, STUB_MAILBOX_SIZE) < 0)
+		return;
+
+	void *page = mmap(NULL, STUB_MAILBOX_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED)
+		return;
+	thread->mailbox_place = __builtin_ctzll(~space->mailboxes);
+	space->mailboxes |= UINT64_C(1) << thread->mailbox_place;
+
+	int result = map_in_guest(thread, fd);
+	thread->mailbox = page;
+	if (result < 0 || thread->dead)
+		mailbox_detach(thread);
+}
+
+void mailbox_consider(struct thread *thread)
+{
+	if (thread->in_call && thread->in_stub && !thread->mailbox &&
+	    ++thread->carried_calls == CALLS_TO_EARN && lanes.cpus > 1 &&
+	    thread->process->space->mailboxes != UINT64_MAX)
+		mailbox_attach(thread);
+}
+
+void mailbox_detach(struct thread *thread)
+{
+	if (!thread->mailbox)
+		return;
+	spin_forget(thread);
+	munmap(TAKE(thread->mailbox), STUB_MAILBOX_SIZE);
+	thread->process->space->mailboxes &= ~(UINT64_C(1) << thread->mailbox_place);
+}
+
+bool mailbox_take(struct thread *thread)
+{
+	struct mailbox *mailbox = thread->mailbox;
+
+	if (atomic_load_explicit(&mailbox->state, memory_order_acquire) != MAILBOX_POSTED ||
+	    !thread->running || thread->interrupt_sent || thread->has_status)
+		return false;
+
+	thread->call.number = atomic_load_explicit(&mailbox->number, memory_order_relaxed);
+	for (int i = 0; i < CALL_ARGS; i++)
+		thread->call.args[i] =
+			atomic_load_explicit(&mailbox->args[i], memory_order_relaxed);
+	thread->call.ip = stub_address(stub_plain_called);
+	thread->call.arch = AUDIT_ARCH_X86_64;
+	thread_take_call(thread, true);
+	return true;
+}
+
+void mailbox_answer(struct thread *thread, long result)
+{
+	atomic_store_explicit(&thread->mailbox->result, result, memory_order_relaxed);
+	atomic_store_explicit(&thread->mailbox->state, MAILBOX_ANSWERED, memory_order_release);
+}

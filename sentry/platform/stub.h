@@ -1,0 +1,95 @@
+/* The stub: the only code of ours in a guest's process. stub.S has its story.
+ *
+ * The guest can replace or jump into any of it, so it is never trusted. The filter lets through
+ * from its page only what is harmless whoever asks. */
+#pragma once
+
+/* Below where Linux loads a program, and inside what the sanitizers allow an application. */
+#define STUB_BASE 0x550000000000
+#define STUB_CODE_SIZE 0x1000
+#define STUB_SCRIPT_OFFSET 0x1000 /* one private page: struct stub_script */
+#define STUB_MAILBOXES_OFFSET 0x10000
+#define STUB_MAILBOXES 64
+#define STUB_MAILBOX_SIZE 0x1000
+#define STUB_SIZE (STUB_MAILBOXES_OFFSET + STUB_MAILBOXES * STUB_MAILBOX_SIZE)
+
+/* The descriptors of a guest's host process, after the slots for loans. */
+#define STUB_PROGRAM_FD 3
+#define STUB_SOCKET_FD 4 /* on the ptrace platform, where loans arrive */
+
+/* Call numbers that no kernel has. The filter notifies them; on the host they give ENOSYS. */
+#define STUB_CARRIED 0x10000 /* plus the number of a guest's call */
+#define STUB_RING 0x18000 /* see the mailbox */
+#define STUB_BORROW 0x18001 /* fill the slot that the first argument names */
+#define STUB_REPORT 0x18002 /* the script has run */
+#define STUB_NUMBERS_END 0x18003
+
+/* An answer that no call has: run the script, report, and wait for the real answer. */
+#define STUB_RUN_SCRIPT (-600)
+
+/* Where a carried call keeps its return address: just under the red zone. */
+#define STUB_RETURN_SLOT (-136)
+
+/* struct mailbox */
+#define MAILBOX_STATE 0
+#define MAILBOX_NUMBER 4
+#define MAILBOX_RESULT 8
+#define MAILBOX_ARGS 16
+#define MAILBOX_SPINS 64
+
+#define MAILBOX_IDLE 0
+#define MAILBOX_POSTED 1
+#define MAILBOX_ANSWERED 2
+#define MAILBOX_DEFERRED 3 /* the answer will take long: ring, and sleep */
+
+/* struct stub_script */
+#define SCRIPT_SAVED 0
+#define SCRIPT_TRAPS 56
+#define SCRIPT_CALLS 192
+#define SCRIPT_CALL_SIZE 64
+#define SCRIPT_CALL_RESULT 56
+
+#ifndef __ASSEMBLER__
+
+#include "platform/thread.h"
+
+#include <stdatomic.h>
+#include <sys/socket.h>
+
+/* A page that one guest thread shares with the sentry. A call fits in one cache line. */
+struct mailbox {
+	_Atomic uint32_t state;
+	_Atomic uint32_t number;
+	_Atomic int64_t result;
+	_Atomic uint64_t args[CALL_ARGS];
+	_Atomic uint32_t spins; /* how long to wait for an answer; 0 while nobody listens */
+};
+
+struct stub_script {
+	uint64_t saved[7];
+	uint64_t traps; /* end with int3, not with STUB_REPORT */
+	struct msghdr message; /* for recvmsg() of loans */
+	char control[SCRIPT_CALLS - 64 - sizeof(struct msghdr)];
+	struct host_call calls[HOST_CALLS_MAX + HOST_SLOTS + 3]; /* until a negative number */
+};
+
+_Static_assert(offsetof(struct mailbox, args) == MAILBOX_ARGS, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, spins) == MAILBOX_SPINS, "stub.S depends on it");
+_Static_assert(offsetof(struct stub_script, traps) == SCRIPT_TRAPS, "stub.S depends on it");
+_Static_assert(offsetof(struct stub_script, calls) == SCRIPT_CALLS, "stub.S depends on it");
+_Static_assert(sizeof(struct host_call) == SCRIPT_CALL_SIZE, "stub.S depends on it");
+_Static_assert(sizeof(struct stub_script) <= PAGE_SIZE, "a script has one page");
+
+/* The stub's ELF file, and the labels within it. */
+extern const char stub_image[], stub_image_end[], stub_argv[];
+extern const char stub_single[], stub_fix_result[], stub_fix_jump[], stub_script[];
+extern const char stub_enter_mmap[], stub_enter[], stub_saved[], stub_posted[], stub_plain[];
+extern const char stub_plain_called[], stub_return[], stub_call_end[];
+
+/* Where a label is in a guest. */
+static inline uint64_t stub_address(const char *label)
+{
+	return STUB_BASE + ((uintptr_t)label - (uintptr_t)stub_image);
+}
+
+#endif

@@ -1,0 +1,234 @@
+/* The ptrace lane's plumbing: stopping threads, collecting their stops, letting them go.
+ *
+ * SIGCHLD says that something stopped, but several may merge into one, and wait4(-1) takes time in
+ * proportion to the number of tracees. So with many tracees, only the signal's sender and the
+ * threads resumed last are asked at once, and a full sweep follows a moment later. */
+#include "base/timer.h"
+#include "platform/lanes.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+	FEW_THREADS = 48,
+	LIKELY_THREADS = 4,
+	SYSCALL_STOP = SIGTRAP | 0x80
+};
+
+#define SWEEP_DELAY_PER_THREAD (2 * NS_PER_US)
+
+static struct list resumed = LIST_INIT(resumed); /* the latest first */
+static struct list unclaimed = LIST_INIT(unclaimed);
+static unsigned clones_in_flight;
+static struct timer sweep_timer;
+
+int trace_event(int status)
+{
+	return status >> 16;
+}
+
+enum stop_kind trace_stop_kind(int status)
+{
+	if (trace_event(status))
+		return trace_event(status) == PTRACE_EVENT_STOP ? STOP_INTERRUPT : STOP_EVENT;
+	return WSTOPSIG(status) == SYSCALL_STOP ? STOP_SYSCALL : STOP_SIGNAL;
+}
+
+static void kill_unclaimed(void)
+{
+	list_for_each_safe(struct thread, thread, &unclaimed, trace_link) {
+		list_remove(&thread->trace_link);
+		if (!thread->process) {
+			thread->abandoned = true;
+			thread_kill(thread);
+		}
+	}
+}
+
+void trace_begin_clone(void)
+{
+	clones_in_flight++;
+}
+
+void trace_end_clone(void)
+{
+	if (--clones_in_flight == 0)
+		kill_unclaimed();
+}
+
+/* A child can stop before its parent says that it was born. */
+static void note_stranger(pid_t tid, int status)
+{
+	struct thread *thread = clones_in_flight ? thread_new(tid) : NULL;
+
+	if (!thread) {
+		kill(tid, SIGKILL);
+		return;
+	}
+	thread->status = status;
+	thread->has_status = true;
+	list_append(&unclaimed, &thread->trace_link);
+}
+
+static void note_death(struct thread *thread, int status, const struct rusage *usage)
+{
+	struct host_process *process = thread->process;
+
+	if (!process) {
+		thread->abandoned = true;
+	} else if (thread->tid == process->pid) {
+		process->reaped = true;
+		process->status = status;
+		process->usage = *usage;
+		waitq_wake(&process->ended, WAIT_ANY);
+	}
+	thread_bury(thread);
+}
+
+/* A thread that execs takes over its leader's id, and the leader vanishes unreported. */
+static struct thread *note_exec(struct thread *leader)
+{
+	unsigned long former = 0;
+	pid_t tid = leader->tid;
+
+	ptrace(PTRACE_GETEVENTMSG, tid, NULL, &former);
+
+	struct thread *thread = thread_find((pid_t)former);
+	if (!thread || thread == leader)
+		return leader;
+	thread_bury(leader);
+	thread_rename(thread, tid);
+	return thread;
+}
+
+static void note_stop(struct thread *thread, int status)
+{
+	if (trace_event(status) == PTRACE_EVENT_EXEC)
+		thread = note_exec(thread);
+	list_remove(&thread->trace_link);
+	notify_forget(thread);
+	if (thread->abandoned && trace_stop_kind(status) == STOP_INTERRUPT) {
+		trace_continue(thread, PTRACE_CONT);
+	} else if (thread->abandoned) {
+		thread_kill(thread); /* It was told to exit, and did something else. */
+	} else {
+		thread->status = status;
+		thread->has_status = true;
+		thread_wake_owner(thread);
+	}
+}
+
+static bool collect_one(pid_t which)
+{
+	struct rusage usage;
+	int status;
+	pid_t tid = wait4(which, &status, WNOHANG | __WALL, &usage);
+
+	if (tid <= 0)
+		return false;
+
+	struct thread *thread = thread_find(tid);
+	if (!thread && WIFSTOPPED(status))
+		note_stranger(tid, status);
+	else if (WIFSTOPPED(status))
+		note_stop(thread, status);
+	else if (thread)
+		note_death(thread, status, &usage);
+	return true;
+}
+
+static void sweep(UNUSED struct timer *timer)
+{
+	while (collect_one(-1))
+		;
+}
+
+static void collect_likely(pid_t sender)
+{
+	pid_t likely[LIKELY_THREADS];
+	size_t count = 0;
+
+	collect_one(sender);
+	list_for_each(struct thread, thread, &resumed, trace_link) {
+		likely[count++] = thread->tid;
+		if (count == LIKELY_THREADS)
+			break;
+	}
+	while (count)
+		collect_one(likely[--count]);
+}
+
+void trace_collect(void)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(lanes.child_signals, &signal, sizeof(signal)) != sizeof(signal))
+		return;
+	if (thread_count() <= FEW_THREADS) {
+		sweep(NULL);
+		return;
+	}
+	collect_likely((pid_t)signal.ssi_pid);
+	if (!sweep_timer.armed)
+		timer_arm(&sweep_timer, clock_now() + thread_count() * SWEEP_DELAY_PER_THREAD,
+			  sweep);
+}
+
+int trace_await_stop(struct thread *thread)
+{
+	while (!thread->has_status && !thread->dead)
+		thread_await(thread);
+	if (thread->dead)
+		return -ESRCH;
+	thread->has_status = false;
+	thread->interrupt_sent = false;
+	return thread->status;
+}
+
+static void expect_stop(struct thread *thread)
+{
+	list_remove(&thread->trace_link);
+	list_prepend(&resumed, &thread->trace_link);
+}
+
+void trace_send_interrupt(struct thread *thread)
+{
+	if (thread->dead || thread->stopped || thread->has_status || thread->interrupt_sent)
+		return;
+	thread->interrupt_sent = true;
+	expect_stop(thread);
+	ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+	/* A notification that has been received waits for its reply through any signal. */
+	if (thread->has_notification)
+		notify_reply(thread, -HOST_ERESTARTSYS);
+}
+
+void trace_continue(struct thread *thread, int request)
+{
+	if (thread->dead)
+		return;
+	expect_stop(thread);
+	ptrace(request, thread->tid, NULL, NULL);
+}
+
+void trace_resume(struct thread *thread, const struct user_regs_struct *regs, int request)
+{
+	struct user_regs_struct loaded = *regs;
+
+	if (thread->dead)
+		return;
+	loaded.orig_rax = -1; /* The host is never to restart a call. */
+	if (thread->inside_host_call) {
+		loaded.r11 = regs->rax;
+		loaded.rcx = regs->rip;
+		loaded.rip = stub_address(stub_fix_result);
+	}
+	thread->inside_host_call = false;
+	/* The host refuses bad selectors and bases, having set only some of the registers. */
+	if (ptrace(PTRACE_SETREGS, thread->tid, NULL, &loaded) < 0 && errno != ESRCH)
+		thread_kill(thread);
+	trace_continue(thread, request);
+}
