@@ -40,5 +40,22 @@ struct verb_syntax {
 int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **argv,
 	       struct error *error);
 
+struct verb_call {
+	int argc;
+	char **argv;
+	const char *root;
+	bool lock; /* the verb changes the container */
+};
+
+/* verb_parse, and then opens the container that the first operand names. */
+int verb_open(const struct verb_syntax *syntax, void *target, struct verb_call call,
+	      struct oci_state *state, struct error *error);
+
+/* The values of --format. */
+enum output_format {
+	FORMAT_TABLE,
+	FORMAT_JSON
+};
+
 /* Prints `text` as a line and frees it. NULL is a text that could not be built. */
 int verb_print(char *text, struct error *error);

@@ -1,0 +1,263 @@
+#include <signal.h>
+#include <string.h>
+
+#include "base/auto.h"
+#include "oci/names.h"
+#include "picket/launch.h"
+#include "picket/report.h"
+
+/* runc's status for its own failure here, so that it is not taken for the command's. */
+#define EXEC_FAILED 255
+
+struct exec {
+	struct launch launch; /* only how the process is tied to us */
+	char *process_file, *cwd, *user;
+	struct strv env, groups, capabilities;
+	bool tty, no_new_privileges, ignore_paused;
+	bool no_network, read_only;
+	struct settings narrowing;
+};
+
+#define FIELD(name) offsetof(struct exec, name)
+
+static int narrowing_parse(const struct option_spec *spec, const char *text, void *field,
+			   struct error *error)
+{
+	return settings_set(field, spec->name, text, error);
+}
+
+static const struct option_type option_narrowing = { narrowing_parse, NULL };
+
+static const struct option_spec options[] = {
+	{ "process", 'p', &option_string, FIELD(process_file), "FILE",
+	  "take the whole process from a JSON file" },
+	{ "cwd", 0, &option_string, FIELD(cwd), "DIR", "the working folder" },
+	{ "env", 'e', &option_list, FIELD(env), "NAME=VALUE", "set a variable" },
+	{ "user", 'u', &option_string, FIELD(user), "UID[:GID]", "run as this user" },
+	{ "additional-gids", 'g', &option_list, FIELD(groups), "GID", "add a group" },
+	{ "cap", 'c', &option_list, FIELD(capabilities), "CAP_NAME", "add a capability" },
+	{ "no-new-privs", 0, &option_flag, FIELD(no_new_privileges), NULL,
+	  "let no program gain privileges" },
+	{ "tty", 't', &option_flag, FIELD(tty), NULL, "give it a terminal" },
+	{ "console-socket", 0, &option_string, FIELD(launch.console_socket), "PATH",
+	  "send the terminal's master to this socket" },
+	{ "detach", 'd', &option_flag, FIELD(launch.detach), NULL, "return once it has started" },
+	{ "pid-file", 0, &option_string, FIELD(launch.pid_file), "FILE", "write its pid here" },
+	{ "preserve-fds", 0, &option_count, FIELD(launch.preserve_fds), "N",
+	  "pass N more descriptors, from 3 on" },
+	{ "ignore-paused", 0, &option_flag, FIELD(ignore_paused), NULL,
+	  "allow it in a paused container" },
+	/* Labels apply to the sentry, which has had its own since it started. */
+	{ "apparmor", 0, &option_ignored, 0, "PROFILE", NULL },
+	{ "process-label", 0, &option_ignored, 0, "LABEL", NULL },
+
+	{ "allow", 0, &option_narrowing, FIELD(narrowing), "RULE",
+	  "keep only this much of the sandbox's egress" },
+	{ "no-network", 0, &option_flag, FIELD(no_network), NULL, "keep none of it" },
+	{ "read-only", 0, &option_flag, FIELD(read_only), NULL, "refuse every change to files" },
+	{ "timeout", 0, &option_narrowing, FIELD(narrowing), "DURATION",
+	  "then kill it and its descendants" },
+	{ "deny-path", 0, &option_narrowing, FIELD(narrowing), "GLOB", "refuse these files too" },
+	{ "deny-exec", 0, &option_narrowing, FIELD(narrowing), "GLOB",
+	  "refuse these programs too" },
+	{ "deny-syscall", 0, &option_narrowing, FIELD(narrowing), "NAME", "refuse this call too" },
+	{ 0 },
+};
+
+static const struct verb_syntax syntax = {
+	.usage = "exec [OPTIONS] ID [--] [COMMAND...]",
+	.about = "Runs one more process in a container, and exits with its status. The last seven\n"
+		 "options narrow what it and its descendants may do.\n\n"
+		 "  picket exec --timeout 60s --no-network agent make test\n"
+		 "  picket exec --read-only --deny-path '/work/.env' agent grep -r TODO /work",
+	.options = options,
+	.min_operands = 1,
+	.max_operands = OPERANDS_ANY,
+};
+
+static int id_parse(const char *text, uint32_t *id, struct error *error)
+{
+	uint64_t value;
+	int status = count_parse(text, &value, error);
+
+	if (status == 0 && value >= UINT32_MAX)
+		return error_set(error, -ERANGE, "%s is too large for an id", text);
+	if (status == 0)
+		*id = (uint32_t)value;
+	return status;
+}
+
+static int user_apply(struct oci_process *process, char *user, struct error *error)
+{
+	int status = user ? id_parse(strsep(&user, ":"), &process->uid, error) : 0;
+
+	if (status == 0 && user)
+		status = id_parse(user, &process->gid, error);
+	return status < 0 ? error_wrap(error, status, "--user") : 0;
+}
+
+static int groups_apply(struct oci_process *process, const struct strv *groups, struct error *error)
+{
+	uint32_t *all = reallocarray(process->groups, process->group_count + groups->count + 1,
+				     sizeof(*all));
+
+	if (!all)
+		return -ENOMEM;
+	process->groups = all;
+	for (size_t i = 0; i < groups->count; i++) {
+		if (id_parse(groups->items[i], &all[process->group_count++], error) < 0)
+			return error_wrap(error, -EINVAL, "--additional-gids");
+	}
+	return 0;
+}
+
+static int capabilities_apply(struct oci_capabilities *sets, const struct strv *names,
+			      struct error *error)
+{
+	for (size_t i = 0; i < names->count; i++) {
+		int number = oci_capability_number(names->items[i]);
+
+		if (number < 0)
+			return error_set(error, -EINVAL,
+					 "--cap: \"%s\" is not a name like CAP_CHOWN",
+					 names->items[i]);
+
+		uint64_t bit = UINT64_C(1) << number;
+
+		sets->bounding |= bit;
+		sets->effective |= bit;
+		sets->permitted |= bit;
+		sets->ambient |= bit & sets->inheritable;
+	}
+	return 0;
+}
+
+static int env_apply(struct strv *env, const struct strv *entries, struct error *error)
+{
+	for (size_t i = 0; i < entries->count; i++) {
+		char *value = entries->items[i];
+		const char *name = strsep(&value, "=");
+
+		if (!value || !*name)
+			return error_set(error, -EINVAL, "--env: expected NAME=VALUE");
+		if (strv_assign(env, name, value) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* Turns the container's own process into the one that the flags ask for. */
+static int process_from_flags(struct oci_process *process, struct exec *exec, char **command,
+			      struct error *error)
+{
+	int status = 0;
+
+	command += *command && strcmp(*command, "--") == 0;
+	if (!*command)
+		return error_set(error, -EINVAL, "no command; usage: picket %s", syntax.usage);
+	if (exec->cwd && exec->cwd[0] != '/')
+		return error_set(error, -EINVAL, "--cwd: \"%s\" is not an absolute path",
+				 exec->cwd);
+	if (exec->cwd) {
+		free(process->cwd);
+		process->cwd = TAKE(exec->cwd);
+	}
+	process->terminal = exec->tty;
+	process->no_new_privileges |= exec->no_new_privileges;
+	strv_fini(&process->args);
+	for (; *command && status == 0; command++)
+		status = strv_add(&process->args, *command);
+	if (status == 0)
+		status = user_apply(process, exec->user, error);
+	if (status == 0)
+		status = groups_apply(process, &exec->groups, error);
+	if (status == 0)
+		status = capabilities_apply(&process->capabilities, &exec->capabilities, error);
+	return status < 0 ? status : env_apply(&process->env, &exec->env, error);
+}
+
+/* What the file leaves out comes from the container's own process, as in runc. */
+static int process_from_file(struct oci_process *process, const char *path, struct error *error)
+{
+	struct oci_process loaded = { 0 };
+	int status = oci_process_load(&loaded, path, error);
+
+	if (!loaded.has_capabilities) {
+		loaded.has_capabilities = process->has_capabilities;
+		loaded.capabilities = process->capabilities;
+	}
+	for (size_t i = 0; i < RLIM_NLIMITS; i++) {
+		if (!loaded.rlimits[i].set)
+			loaded.rlimits[i] = process->rlimits[i];
+	}
+	if (!loaded.oom_score_adj.set)
+		loaded.oom_score_adj = process->oom_score_adj;
+	oci_process_fini(process);
+	*process = loaded;
+	return status;
+}
+
+static int process_run(struct oci_state *state, struct exec *exec, struct error *error)
+{
+	struct sandbox_exec_request request = {
+		.ref = lifecycle_ref(state),
+		.process = &state->process,
+		.narrowing = exec->narrowing.given ? &exec->narrowing : NULL,
+		.no_network = exec->no_network,
+		.read_only = exec->read_only,
+		.cgroup = &state->cgroup,
+	};
+	int status = launch_io(&exec->launch, &state->process, &request.io, error);
+	pid_t stand_in = 0;
+
+	if (status == 0)
+		status = sandbox_exec(&request, &stand_in, error);
+	if (status < 0)
+		return status;
+	status = lifecycle_write_pid(exec->launch.pid_file, stand_in, error);
+	if (status < 0)
+		kill(stand_in, SIGKILL);
+	if (status == 0 && exec->launch.detach)
+		return 0;
+
+	int exit_status = sandbox_wait(stand_in);
+
+	return status < 0 ? status : exit_status;
+}
+
+static int exec_run(struct exec *exec, struct verb_call call, struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	int first = verb_open(&syntax, exec, call, &state, error);
+
+	if (first <= 0)
+		return first;
+	if (state.status == OCI_STOPPED || state.status == OCI_CREATING)
+		return error_set(error, -ESRCH, "cannot exec in a %s container",
+				 oci_status_name(state.status));
+	if (state.status == OCI_PAUSED && !exec->ignore_paused)
+		return error_set(
+			error, -EBUSY,
+			"cannot exec in a paused container (use --ignore-paused to override)");
+
+	int status =
+		exec->process_file
+			? process_from_file(&state.process, exec->process_file, error)
+			: process_from_flags(&state.process, exec, call.argv + first + 1, error);
+
+	return status < 0 ? status : process_run(&state, exec, error);
+}
+
+int verb_exec(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	struct exec exec = { 0 };
+	int status = exec_run(&exec, (struct verb_call){ argc, argv, globals->root, false }, error);
+
+	options_release(options, &exec);
+	settings_fini(&exec.narrowing);
+	if (status >= 0)
+		return status;
+	error_wrap(error, status, "exec failed");
+	report(REPORT_ERROR, "%s", error->text);
+	return EXEC_FAILED;
+}

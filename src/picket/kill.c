@@ -1,0 +1,97 @@
+#include <signal.h>
+#include <string.h>
+
+#include "base/auto.h"
+#include "base/spelling.h"
+#include "picket/lifecycle.h"
+#include "picket/verb.h"
+
+static const struct option_spec options[] = {
+	{ "all", 'a', &option_flag, 0, NULL, "signal every process, not only the first" },
+	{ 0 },
+};
+
+static const struct verb_syntax syntax = {
+	.usage = "kill [OPTIONS] ID [SIGNAL]",
+	.about = "Sends a signal, SIGTERM by default, to the first process of a container.\n\n"
+		 "  picket kill job1 KILL",
+	.options = options,
+	.min_operands = 1,
+	.max_operands = 2,
+};
+
+static const struct {
+	const char *name;
+	int number;
+} aliases[] = { { "IO", SIGIO }, { "IOT", SIGABRT }, { "CLD", SIGCHLD } };
+
+/* Reads RTMIN, RTMIN+N, RTMAX or RTMAX-N; returns 0 for anything else. */
+static int realtime_parse(const char *name)
+{
+	bool from_min = strncasecmp(name, "RTMIN", strlen("RTMIN")) == 0;
+	uint64_t offset = 0;
+	struct error ignored;
+
+	if (!from_min && strncasecmp(name, "RTMAX", strlen("RTMAX")) != 0)
+		return 0;
+	name += strlen("RTMIN");
+	if (*name &&
+	    (*name != (from_min ? '+' : '-') || count_parse(name + 1, &offset, &ignored) < 0))
+		return 0;
+	if (offset > (uint64_t)(SIGRTMAX - SIGRTMIN))
+		return 0;
+	return from_min ? SIGRTMIN + (int)offset : SIGRTMAX - (int)offset;
+}
+
+static int signal_parse(const char *text, struct error *error)
+{
+	const char *name =
+		text + (strncasecmp(text, "SIG", strlen("SIG")) == 0 ? strlen("SIG") : 0);
+	struct spelling guess = { .typed = name };
+	uint64_t number;
+
+	if (count_parse(text, &number, error) == 0 && number < NSIG)
+		return (int)number;
+	for (int known = 1; known < NSIG; known++) {
+		if (sigabbrev_np(known) && strcasecmp(sigabbrev_np(known), name) == 0)
+			return known;
+		if (sigabbrev_np(known))
+			spelling_consider(&guess, sigabbrev_np(known));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++) {
+		if (strcasecmp(aliases[i].name, name) == 0)
+			return aliases[i].number;
+	}
+	if (realtime_parse(name))
+		return realtime_parse(name);
+	return error_set(error, -EINVAL, "unknown signal \"%s\"%s", text, spelling_hint(&guess));
+}
+
+int verb_kill(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	/* No lock: a container must stay within reach while one of its hooks hangs. */
+	struct verb_call call = { argc, argv, globals->root, .lock = false };
+	bool all = false;
+	int first = verb_open(&syntax, &all, call, &state, error);
+
+	if (first <= 0)
+		return first;
+
+	int number = first + 1 < argc ? signal_parse(argv[first + 1], error) : SIGTERM;
+	struct sandbox_ref ref = lifecycle_ref(&state);
+
+	if (number < 0)
+		return number;
+
+	int status = state.status == OCI_STOPPED ? -ESRCH : sandbox_kill(&ref, number, all, error);
+
+	/* A sandbox that does not answer can still be killed, through its stand-in. */
+	if (status < 0 && status != -ESRCH)
+		status = number == SIGKILL		  ? oci_pid_signal(&state.stand_in, SIGKILL)
+			 : oci_pid_lives(&state.stand_in) ? status
+							  : -ESRCH;
+	if (status == -ESRCH)
+		return all ? 0 : error_set(error, status, "container not running");
+	return status;
+}

@@ -1,0 +1,87 @@
+#include "picket/launch.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/auto.h"
+
+#define FIRST_EXTRA_FD 3
+
+int launch_io(const struct launch *launch, const struct oci_process *process, struct sandbox_io *io,
+	      struct error *error)
+{
+	const char *socket =
+		launch->console_socket && *launch->console_socket ? launch->console_socket : NULL;
+
+	if (launch->detach && process->terminal && !socket)
+		return error_set(
+			error, -EINVAL,
+			"cannot allocate tty if picket will detach without setting console socket");
+	if (socket && !(launch->detach && process->terminal))
+		return error_set(
+			error, -EINVAL,
+			"cannot use console socket if picket will not detach or allocate tty");
+	for (uint64_t i = 0; i < launch->preserve_fds; i++) {
+		/* Whatever we have opened ourselves is close-on-exec. */
+		if (fcntl((int)(FIRST_EXTRA_FD + i), F_GETFD) != 0)
+			return error_set(error, -EBADF,
+					 "--preserve-fds: descriptor %" PRIu64 " is not open",
+					 FIRST_EXTRA_FD + i);
+	}
+	*io = (struct sandbox_io){
+		.console_socket = socket,
+		.preserve_fds = (unsigned)launch->preserve_fds,
+		.foreground = !launch->detach,
+	};
+	return 0;
+}
+
+/* Sockets from systemd come first among the extra descriptors, and go to the container. */
+static int activation_pass(struct launch *launch)
+{
+	const char *owner = getenv("LISTEN_PID"), *text = getenv("LISTEN_FDS");
+	const char *names = getenv("LISTEN_FDNAMES");
+	struct strv *env = &launch->config.process.env;
+	struct error ignored;
+	uint64_t pid, count;
+
+	if (!owner || !text || count_parse(owner, &pid, &ignored) < 0 ||
+	    pid != (uint64_t)getpid() || count_parse(text, &count, &ignored) < 0 || count > INT_MAX)
+		return 0;
+	launch->preserve_fds += count;
+	if (names && strv_assign(env, "LISTEN_FDNAMES", names) < 0)
+		return -ENOMEM;
+	return strv_assign(env, "LISTEN_FDS", text) < 0 ? -ENOMEM
+							: strv_assign(env, "LISTEN_PID", "1");
+}
+
+int launch_prepare(struct launch *launch, struct globals *globals, const char *id,
+		   struct error *error)
+{
+	const char *bundle = launch->bundle && *launch->bundle ? launch->bundle : ".";
+	int status = oci_config_load(&launch->config, bundle, error);
+
+	launch->request = (struct lifecycle_request){
+		.root = globals->root,
+		.id = id,
+		.config = &launch->config,
+		.settings = &globals->settings,
+		.pid_file = launch->pid_file,
+		.systemd_cgroup = globals->systemd_cgroup,
+	};
+	if (status == 0)
+		status = activation_pass(launch);
+	return status < 0 ? status
+			  : launch_io(launch, &launch->config.process, &launch->request.io, error);
+}
+
+void launch_fini(struct launch *launch)
+{
+	free(launch->bundle);
+	free(launch->console_socket);
+	free(launch->pid_file);
+	oci_config_fini(&launch->config);
+}

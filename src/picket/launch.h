@@ -1,0 +1,48 @@
+/* The steps shared by the verbs that make a container from a bundle: create, run and restore. */
+#pragma once
+
+#include "picket/lifecycle.h"
+#include "picket/verb.h"
+
+struct launch {
+	char *bundle;
+	char *console_socket;
+	char *pid_file;
+	uint64_t preserve_fds;
+	bool detach;
+	bool keep;
+
+	struct oci_config config;
+	struct lifecycle_request request;
+};
+
+/* Rows for a verb's options, whose target is a struct launch or begins with one. */
+/* clang-format off */
+#define LAUNCH_OPTIONS \
+	{ "bundle", 'b', &option_string, offsetof(struct launch, bundle), "DIR", \
+	  "the bundle (the working folder)" }, \
+	{ "console-socket", 0, &option_string, offsetof(struct launch, console_socket), "PATH", \
+	  "send the terminal's master to this socket" }, \
+	{ "pid-file", 0, &option_string, offsetof(struct launch, pid_file), "FILE", \
+	  "write the container's pid here" }, \
+	{ "preserve-fds", 0, &option_count, offsetof(struct launch, preserve_fds), "N", \
+	  "pass N more descriptors, from 3 on" }, \
+	{ "no-pivot", 0, &option_ignored, 0, NULL, NULL }, \
+	{ "no-new-keyring", 0, &option_ignored, 0, NULL, NULL }, \
+	{ "no-subreaper", 0, &option_ignored, 0, NULL, NULL }
+/* clang-format on */
+
+/* Loads the bundle, and fills launch->request from the parsed options. */
+int launch_prepare(struct launch *launch, struct globals *globals, const char *id,
+		   struct error *error);
+
+void launch_fini(struct launch *launch);
+
+static inline void launch_fini_auto(struct launch *launch)
+{
+	launch_fini(launch);
+}
+
+/* Checks how a process is to be tied to its caller, by runc's rules, and fills `io`. */
+int launch_io(const struct launch *launch, const struct oci_process *process, struct sandbox_io *io,
+	      struct error *error);

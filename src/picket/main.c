@@ -1,0 +1,172 @@
+/* picket: runc's command line, and a few verbs of its own. Each verb has a file beside this one. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/auto.h"
+#include "base/spelling.h"
+#include "picket/report.h"
+#include "picket/verb.h"
+
+struct verb {
+	const char *name;
+	verb_function *run;
+	bool uses_settings; /* the others work even while the policy file is broken */
+	const char *summary;
+};
+
+static const struct verb verbs[] = {
+	{ "create", verb_create, true, "create a container from a bundle" },
+	{ "start", verb_start, false, "run the process of a created container" },
+	{ "run", verb_run, true, "create a container, start it and wait for it" },
+	{ "exec", verb_exec, false, "run one more process in a container" },
+	{ "kill", verb_kill, false, "send a signal to a container" },
+	{ "delete", verb_delete, false, "remove a container and all that it holds" },
+	{ "state", verb_state, false, "print the state of a container" },
+	{ "list", verb_list, false, "list the containers" },
+	{ "ps", verb_ps, false, "list the processes of a container" },
+	{ "pause", verb_pause, false, "stop every process of a container" },
+	{ "resume", verb_resume, false, "let a paused container go on" },
+	{ "update", verb_update, false, "change the limits of a container" },
+	{ "events", verb_events, false, "print statistics and OOM events" },
+	{ "spec", verb_spec, false, "write a config.json to start from" },
+	{ "features", verb_features, false, "print what this runtime supports" },
+	{ "doctor", verb_doctor, false, "check this host, and say how to fix it" },
+};
+
+struct arguments {
+	struct globals globals;
+	char *log;
+	enum report_format log_format;
+	bool debug;
+	bool version;
+	unsigned rootless;
+};
+
+#define FIELD(name) offsetof(struct arguments, name)
+
+static const struct option_spec global_options[] = {
+	{ "root", 0, &option_string, FIELD(globals.root), "DIR",
+	  "where state is kept (/run/picket)" },
+	{ "log", 0, &option_string, FIELD(log), "FILE", "append messages to FILE" },
+	{ "log-format", 0, &option_choice, FIELD(log_format), "text|json", "their format" },
+	{ "debug", 0, &option_flag, FIELD(debug), NULL, "say more" },
+	{ "systemd-cgroup", 0, &option_flag, FIELD(globals.systemd_cgroup), NULL,
+	  "read cgroupsPath as SLICE:PREFIX:NAME" },
+	{ "version", 'v', &option_flag, FIELD(version), NULL, "print the version" },
+	/* Picket finds out for itself what it may do, and needs no CRIU. */
+	{ "rootless", 0, &option_choice, FIELD(rootless), "auto|true|false", NULL },
+	{ "criu", 0, &option_ignored, 0, "PATH", NULL },
+	{ 0 },
+};
+
+static int help_print(void)
+{
+	printf("Usage: picket [GLOBAL OPTIONS] [SETTINGS] VERB [ARGUMENTS]\n\n"
+	       "An OCI runtime that runs each container on a kernel of its own, in user space.\n\n"
+	       "Verbs (each takes --help):\n");
+	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+		printf("  %-12s%s\n", verbs[i].name, verbs[i].summary);
+	printf("\nGlobal options:\n");
+	options_print(global_options, stdout);
+	printf("\nSettings, fixed when a container is created:\n");
+	options_print(settings_options, stdout);
+	printf("\nExamples:\n"
+	       "  picket spec && picket --allow pypi.org --audit job.jsonl run job\n"
+	       "  podman --runtime picket run --rm debian id\n");
+	return 0;
+}
+
+static const struct verb *verb_find(const char *name, struct error *error)
+{
+	struct spelling guess = { .typed = name };
+
+	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
+		if (strcmp(verbs[i].name, name) == 0)
+			return &verbs[i];
+		spelling_consider(&guess, verbs[i].name);
+	}
+	error_set(error, -EINVAL, "unknown verb \"%s\"%s", name,
+		  *spelling_hint(&guess) ? guess.hint : "; see picket --help");
+	return NULL;
+}
+
+static int verb_dispatch(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	static char help_flag[] = "--help";
+	char *asking[] = { argv[1], help_flag, NULL };
+
+	if (strcmp(argv[0], "help") == 0) {
+		if (argc == 1)
+			return help_print();
+		argv = asking;
+		argc = ARRAY_SIZE(asking) - 1;
+	}
+
+	const struct verb *verb = verb_find(argv[0], error);
+
+	if (!verb)
+		return -EINVAL;
+	if (!globals->root && !(globals->root = oci_state_default_root()))
+		return error_set(error, -ENOMEM, "out of memory");
+	if (verb->uses_settings && settings_resolve(&globals->settings, OVERLAY_NONE, error) < 0)
+		return -EINVAL;
+	report(REPORT_DEBUG, "%s, with state in %s", verb->name, globals->root);
+	return verb->run(globals, argc, argv, error);
+}
+
+static int picket_main(struct arguments *arguments, int argc, char **argv, struct error *error)
+{
+	const struct option_group groups[] = {
+		{ global_options, arguments },
+		{ settings_options, &arguments->globals.settings },
+		{ 0 },
+	};
+	int first = options_parse(groups, argc, argv, OPTIONS_FIRST, error);
+	struct error log_error = { 0 };
+
+	/* Even a mistaken flag goes to the log, since that is all that an engine reads. */
+	if (report_open(arguments->log, arguments->log_format, arguments->debug, &log_error) < 0)
+		return error_set(error, -EINVAL, "%s", log_error.text);
+	if (first < 0)
+		return first;
+	if (arguments->version) {
+		printf("picket version " PACKAGE_VERSION "\nspec: " OCI_VERSION "\n");
+		return 0;
+	}
+	if (first == OPTIONS_HELP || first == argc)
+		return help_print();
+	return verb_dispatch(&arguments->globals, argc - first, argv + first, error);
+}
+
+/* A closed standard descriptor would be taken by the next file that we open. */
+static void stdio_fill(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	fd_close(&fd);
+}
+
+int main(int argc, char **argv)
+{
+	struct arguments arguments = { 0 };
+	struct error error = { 0 };
+
+	stdio_fill();
+	/* If it were ignored, no child's status could be collected. */
+	signal(SIGCHLD, SIG_DFL);
+
+	int status = picket_main(&arguments, argc, argv, &error);
+
+	if (status >= 0 && fflush(stdout) != 0)
+		status = error_errno(&error, "standard output");
+	if (status < 0)
+		report(REPORT_ERROR, "%s", error.text[0] ? error.text : strerror(-status));
+	options_release(global_options, &arguments);
+	settings_fini(&arguments.globals.settings);
+	return status < 0 ? EXIT_FAILURE : status;
+}

@@ -1,0 +1,70 @@
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/auto.h"
+#include "base/json_writer.h"
+#include "picket/lifecycle.h"
+#include "picket/verb.h"
+
+static const struct option_spec options[] = {
+	{ "format", 'f', &option_choice, 0, "table|json", "a table, or a list of pids" },
+	{ 0 },
+};
+
+static const struct verb_syntax syntax = {
+	.usage = "ps [OPTIONS] ID",
+	.about = "Lists the processes of a container, with the pids that they have inside it.\n"
+		 "In JSON, the first has the pid that `picket state` shows.",
+	.options = options,
+	.min_operands = 1,
+	.max_operands =
+		OPERANDS_ANY, /* runc passes the rest to ps(1); the columns here are fixed */
+};
+
+static void table_print(const struct sandbox_process *processes, size_t count)
+{
+	printf("%-8s %7s %7s %s\n", "UID", "PID", "PPID", "CMD");
+	for (size_t i = 0; i < count; i++) {
+		printf("%-8u %7d %7d ", processes[i].uid, processes[i].pid, processes[i].parent);
+		for (const char *byte = processes[i].command; *byte; byte++)
+			printf(isprint((unsigned char)*byte) ? "%c" : "\\x%02x",
+			       (unsigned char)*byte);
+		putchar('\n');
+	}
+}
+
+static char *pids_to_json(const struct sandbox_process *processes, size_t count, pid_t stand_in)
+{
+	struct json_writer writer;
+
+	json_writer_init(&writer, false);
+	json_begin_array(&writer, NULL);
+	for (size_t i = 0; i < count; i++)
+		json_put_signed(&writer, NULL, i == 0 ? stand_in : processes[i].pid);
+	json_end_array(&writer);
+	return json_writer_finish(&writer);
+}
+
+int verb_ps(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	AUTO(free) struct sandbox_process *processes = NULL;
+	struct verb_call call = { argc, argv, globals->root, .lock = false };
+	enum output_format format = FORMAT_TABLE;
+	size_t count = 0;
+	int status = verb_open(&syntax, &format, call, &state, error);
+
+	if (status <= 0)
+		return status;
+
+	struct sandbox_ref ref = lifecycle_ref(&state);
+
+	if (state.status != OCI_STOPPED)
+		status = sandbox_processes(&ref, &processes, &count, error);
+	if (status < 0 && status != -ESRCH)
+		return status;
+	if (format == FORMAT_JSON)
+		return verb_print(pids_to_json(processes, count, state.stand_in.pid), error);
+	table_print(processes, count);
+	return 0;
+}

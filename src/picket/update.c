@@ -1,0 +1,98 @@
+#include <string.h>
+
+#include "base/auto.h"
+#include "picket/lifecycle.h"
+#include "picket/verb.h"
+
+struct update {
+	char *file;
+	struct oci_config config; /* only its resources */
+};
+
+#define FIELD(name) offsetof(struct update, config.resources.name)
+
+static int limit_store(const struct option_spec *spec, const char *text, void *field,
+		       struct error *error)
+{
+	struct oci_number *limit = field;
+	uint64_t value = UINT64_MAX;
+	int status = 0;
+
+	if (strcmp(text, "-1") != 0)
+		status = strcmp(spec->argument, "SIZE") == 0 ? size_parse(text, &value, error)
+							     : count_parse(text, &value, error);
+	limit->value = value > INT64_MAX ? -1 : (int64_t)value;
+	limit->set = value != 0 || spec->offset == FIELD(cpu_idle);
+	return status;
+}
+
+static const struct option_type option_limit = { limit_store, NULL };
+
+static const struct option_spec options[] = {
+	{ "resources", 'r', &option_string, offsetof(struct update, file), "FILE",
+	  "linux.resources as JSON; - is standard input" },
+	{ "memory", 0, &option_limit, FIELD(memory_limit), "SIZE", "the memory limit" },
+	{ "memory-reservation", 0, &option_limit, FIELD(memory_reservation), "SIZE",
+	  "the soft limit" },
+	{ "memory-swap", 0, &option_limit, FIELD(memory_swap), "SIZE", "memory and swap together" },
+	{ "cpu-quota", 0, &option_limit, FIELD(cpu_quota), "MICROSECONDS",
+	  "CPU time in each period" },
+	{ "cpu-period", 0, &option_limit, FIELD(cpu_period), "MICROSECONDS", "that period" },
+	{ "cpu-burst", 0, &option_limit, FIELD(cpu_burst), "MICROSECONDS",
+	  "time that may be saved up" },
+	{ "cpu-share", 0, &option_limit, FIELD(cpu_shares), "N", "its weight beside others" },
+	{ "cpu-idle", 0, &option_limit, FIELD(cpu_idle), "0|1", "run only when others do not" },
+	{ "cpu-rt-runtime", 0, &option_limit, FIELD(realtime_runtime), "MICROSECONDS", NULL },
+	{ "cpu-rt-period", 0, &option_limit, FIELD(realtime_period), "MICROSECONDS", NULL },
+	{ "cpuset-cpus", 0, &option_string, FIELD(cpus), "LIST", "the CPUs to use" },
+	{ "cpuset-mems", 0, &option_string, FIELD(mems), "LIST", "the memory nodes to use" },
+	{ "pids-limit", 0, &option_limit, FIELD(pids_limit), "N", "the most threads" },
+	{ "blkio-weight", 0, &option_limit, FIELD(io_weight), "N", "its weight on disks" },
+	/* Linux has dropped these limits, and runc ignores them too. */
+	{ "kernel-memory", 0, &option_ignored, 0, "SIZE", NULL },
+	{ "kernel-memory-tcp", 0, &option_ignored, 0, "SIZE", NULL },
+	{ 0 },
+};
+
+static const struct verb_syntax syntax = {
+	.usage = "update [OPTIONS] ID",
+	.about = "Changes the limits of a container. -1 lifts one; those not named stay.\n\n"
+		 "  picket update --memory 512M --pids-limit 200 job1",
+	.options = options,
+	.min_operands = 1,
+	.max_operands = 1,
+};
+
+static int update_run(struct update *update, struct verb_call call, struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	struct oci_resources *resources = &update->config.resources;
+	int status = verb_open(&syntax, update, call, &state, error);
+
+	if (status <= 0)
+		return status;
+	if (state.status == OCI_STOPPED)
+		return error_set(error, -ESRCH, "container not running");
+	if (update->file) {
+		oci_resources_fini(resources);
+		status = oci_resources_load(
+			resources, strcmp(update->file, "-") ? update->file : "/dev/stdin", error);
+	}
+	if (status >= 0)
+		status = cgroup_update(&state.cgroup, resources, error);
+
+	struct sandbox_ref ref = lifecycle_ref(&state);
+
+	return status < 0 ? status : sandbox_update(&ref, &update->config, error);
+}
+
+int verb_update(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	struct update update = { 0 };
+	int status =
+		update_run(&update, (struct verb_call){ argc, argv, globals->root, true }, error);
+
+	options_release(options, &update);
+	oci_config_fini(&update.config);
+	return status;
+}

@@ -1,0 +1,58 @@
+#include "picket/verb.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/auto.h"
+
+static void help_print(const struct verb_syntax *syntax)
+{
+	printf("Usage: picket [GLOBAL OPTIONS] %s\n\n%s\n", syntax->usage, syntax->about);
+	if (syntax->options) {
+		printf("\nOptions:\n");
+		options_print(syntax->options, stdout);
+	}
+}
+
+int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **argv,
+	       struct error *error)
+{
+	const struct option_group groups[] = { { syntax->options, target }, { 0 } };
+	bool open_ended = syntax->max_operands == OPERANDS_ANY;
+	int first = options_parse(groups, argc, argv, open_ended ? OPTIONS_FIRST : OPTIONS_ANYWHERE,
+				  error);
+
+	if (first == OPTIONS_HELP)
+		help_print(syntax);
+	if (first <= 0)
+		return first;
+	if (argc - first < syntax->min_operands)
+		return error_set(error, -EINVAL, "too few arguments; usage: picket %s",
+				 syntax->usage);
+	if (!open_ended && argc - first > syntax->max_operands)
+		return error_set(error, -EINVAL, "unexpected argument \"%s\"; usage: picket %s",
+				 argv[first + syntax->max_operands], syntax->usage);
+	return first;
+}
+
+int verb_open(const struct verb_syntax *syntax, void *target, struct verb_call call,
+	      struct oci_state *state, struct error *error)
+{
+	int first = verb_parse(syntax, target, call.argc, call.argv, error);
+	int status = first <= 0
+			     ? first
+			     : oci_state_open(state, call.root, call.argv[first], call.lock, error);
+
+	return status < 0 ? status : first;
+}
+
+int verb_print(char *text, struct error *error)
+{
+	AUTO(free) char *owned = text;
+
+	if (!owned)
+		return error_set(error, -ENOMEM, "out of memory");
+	if (puts(owned) < 0 || fflush(stdout) != 0)
+		return error_errno(error, "standard output");
+	return 0;
+}
