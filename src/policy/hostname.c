@@ -47,3 +47,11 @@ bool hostname_is_below(const char *name, const char *domain)
 	return length > suffix + 1 && name[length - suffix - 1] == '.' &&
 	       strcmp(name + length - suffix, domain) == 0;
 }
+
+bool hostname_extends(const char *name, const char *stem)
+{
+	size_t length = strlen(stem);
+
+	return strchr(stem, '.') && strncmp(name, stem, length) == 0 && name[length] == '.' &&
+	       strchr(name + length + 1, '.');
+}

@@ -21,3 +21,7 @@ bool hostname_parse(const char *text, size_t length, char name[HOSTNAME_SIZE], s
 
 /* Whether `name` has at least one more label in front of `domain`. */
 bool hostname_is_below(const char *name, const char *domain);
+
+/* Whether `name` looks like the dotted name `stem` with a search domain of two labels or more
+ * after it. One label could make another site's name, as in example.com.au. */
+bool hostname_extends(const char *name, const char *stem);

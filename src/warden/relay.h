@@ -16,6 +16,10 @@
 
 struct oci_config;
 struct settings;
+struct zone_host;
+
+/* For relay_connect(): the container is to have a loopback and nothing else. */
+#define RELAY_NO_NETWORK (-2)
 
 /* Call once, after loop_init(), for the sandbox's first container. Binds published ports, and
  * starts the credential broker if there are secrets. Returns the descriptor that the sentry must
@@ -44,3 +48,6 @@ void relay_describe_refusals(struct buffer *text);
 
 /* Stops and reaps the broker, and gives the interfaces back. Safe in any state. */
 void relay_close(void);
+
+/* Replaces `host` with the addresses of the caller's network namespace. Needs no open relay. */
+int relay_host_addresses(struct zone_host *host);

@@ -1,0 +1,178 @@
+/*
+ * picket-broker: ends TLS for the hosts of a sandbox's secrets. See protocol/broker.h.
+ *
+ * It reads what a guest and a server send, so it holds as little as it can: once it has the secrets
+ * and the trust store, it can make no socket and start no program. The warden connects for it.
+ */
+#include <fcntl.h>
+#include <openssl/err.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "base/auto.h"
+#include "base/channel.h"
+#include "broker/authority.h"
+#include "broker/exchange.h"
+
+/* The only protocol on offer to either side, as ALPN spells it. */
+static const unsigned char http_1_1[] = "\x08http/1.1";
+
+/* Files are opened only to read: a trust store that is a folder is searched when needed. */
+static const char *const allowed_calls[] = {
+	"read",	       "write",		  "recvmsg",	   "sendmsg", "close",	    "epoll_ctl",
+	"epoll_wait",  "ppoll",		  "brk",	   "mmap",    "munmap",	    "mremap",
+	"mprotect",    "madvise",	  "getrandom",	   "getpid",  "futex",	    "newfstatat",
+	"fstat",       "lseek",		  "clock_gettime", "time",    "exit_group", "rt_sigreturn",
+	"sigaltstack", "restart_syscall",
+};
+
+static struct broker broker;
+
+static int protocol_select(UNUSED SSL *ssl, const unsigned char **chosen, unsigned char *size,
+			   const unsigned char *offered, unsigned offered_size,
+			   UNUSED void *context)
+{
+	unsigned char *found;
+
+	if (SSL_select_next_proto(&found, size, http_1_1, sizeof(http_1_1) - 1, offered,
+				  offered_size) != OPENSSL_NPN_NEGOTIATED)
+		return SSL_TLSEXT_ERR_NOACK;
+	*chosen = found;
+	return SSL_TLSEXT_ERR_OK;
+}
+
+/* A guest whose server failed is told so by an alert. The connection's data is then the result of
+ * verifying that server. */
+static int hello_received(SSL *ssl, int *alert, UNUSED void *context)
+{
+	const long *verification = SSL_get_app_data(ssl);
+
+	if (!verification)
+		return SSL_CLIENT_HELLO_SUCCESS;
+	*alert = *verification == X509_V_OK ? SSL_AD_HANDSHAKE_FAILURE : SSL_AD_BAD_CERTIFICATE;
+	return SSL_CLIENT_HELLO_ERROR;
+}
+
+static SSL_CTX *context_new(const SSL_METHOD *method)
+{
+	SSL_CTX *context = SSL_CTX_new(method);
+
+	if (!context)
+		return NULL;
+	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+	/* HTTP's own framing shows a message that was cut short. */
+	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+	return context;
+}
+
+static int contexts_create(struct buffer *authority, struct error *error)
+{
+	broker.for_guests = context_new(TLS_server_method());
+	broker.for_servers = context_new(TLS_client_method());
+	if (!broker.for_guests || !broker.for_servers ||
+	    !authority_create(&broker.vault, broker.for_guests, authority) ||
+	    SSL_CTX_set_alpn_protos(broker.for_servers, http_1_1, sizeof(http_1_1) - 1) != 0)
+		return error_set(error, -EIO, "secret: OpenSSL: %s",
+				 ERR_reason_error_string(ERR_get_error()) ?: "failed");
+	SSL_CTX_set_alpn_select_cb(broker.for_guests, protocol_select, NULL);
+	SSL_CTX_set_client_hello_cb(broker.for_guests, hello_received, NULL);
+	SSL_CTX_set_verify(broker.for_servers, SSL_VERIFY_PEER, NULL);
+
+	const char *file = getenv(X509_get_default_cert_file_env());
+	if (file && *file && access(file, R_OK) < 0)
+		return error_errno(error, "secret: %s: %s", X509_get_default_cert_file_env(), file);
+	if (!SSL_CTX_set_default_verify_paths(broker.for_servers))
+		return error_set(error, -EIO, "secret: cannot read the host's trust store");
+	return 0;
+}
+
+static int calls_restrict(void)
+{
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+	int result = filter ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !result && i < ARRAY_SIZE(allowed_calls); i++)
+		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW,
+					  seccomp_syscall_resolve_name(allowed_calls[i]), 0);
+	if (!result)
+		result = seccomp_rule_add(
+			filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1,
+			SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY));
+	if (!result)
+		result = seccomp_load(filter);
+	seccomp_release(filter);
+	return result;
+}
+
+static int confine(struct error *error)
+{
+	cap_t none = cap_init();
+	int result = none && cap_set_proc(none) == 0 ? calls_restrict() : -errno;
+
+	cap_free(none);
+	return result < 0 ? error_wrap(error, result, "secret: confining the broker") : 0;
+}
+
+static void order_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
+{
+	AUTO(channel_fds_close) struct channel_fds passed = { .count = 0 };
+	struct broker_order order;
+	ssize_t size = channel_receive(STDIN_FILENO, &order, sizeof(order), &passed, MSG_DONTWAIT);
+
+	if (size == sizeof(order) && passed.count == BROKER_FD_COUNT)
+		exchange_start(&broker, &order, fd_take(&passed.fds[BROKER_FD_GUEST]),
+			       fd_take(&passed.fds[BROKER_FD_SERVER]));
+	else if (size != -EAGAIN && size != -EMSGSIZE)
+		loop_stop();
+}
+
+/* The broker must hold none of the caller's pipes open. */
+static void descriptors_drop(void)
+{
+	closefrom(STDOUT_FILENO);
+	if (open("/dev/null", O_WRONLY) == STDOUT_FILENO)
+		dup2(STDOUT_FILENO, STDERR_FILENO);
+}
+
+static int start(char **secrets, struct buffer *authority, struct error *error)
+{
+	static struct watch orders;
+	int result = 0;
+
+	for (; !result && *secrets; secrets++)
+		result = vault_load(&broker.vault, *secrets, error);
+	descriptors_drop(); /* not before, since a FILE may be /dev/fd/N */
+	if (!result)
+		result = contexts_create(authority, error);
+	if (result < 0)
+		return result;
+	result = loop_init() ?: watch_add(&orders, STDIN_FILENO, EPOLLIN, order_ready);
+	return result < 0 ? error_wrap(error, result, "secret") : confine(error);
+}
+
+int main(int argc, char **argv)
+{
+	AUTO(buffer_fini) struct buffer authority = { 0 };
+	AUTO(buffer_fini) struct buffer greeting = { 0 };
+	struct error error = { 0 };
+
+	if (argc < 2) {
+		fputs("picket-broker: this is a part of picket, which starts it for --secret\n",
+		      stderr);
+		return EXIT_FAILURE;
+	}
+	signal(SIGPIPE, SIG_IGN);
+	prctl(PR_SET_DUMPABLE, 0);
+
+	int result = start(argv + 1, &authority, &error);
+	buffer_pack_u32(&greeting, (uint32_t)-result);
+	buffer_pack_string(&greeting, result < 0 ? error.text : authority.data);
+	if (channel_send(STDIN_FILENO, greeting.data, greeting.size, NULL, 0, 0) < 0 || result < 0)
+		return EXIT_FAILURE;
+	loop_run();
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,198 @@
+#include "broker/vault.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <strings.h>
+
+#include "base/auto.h"
+#include "base/io.h"
+#include "protocol/broker.h"
+
+#define BASIC "Basic "
+
+enum {
+	SECRET_SIZE_MAX = 16 * KIB,
+	/* Anything shorter would match by chance, and spoil the response. */
+	ENCODED_FORM_MIN = 8,
+	BASE64_GROUP = 3,
+	BASE64_BITS = 6,
+};
+
+static void base64_encode(const char *bytes, size_t size, struct buffer *out)
+{
+	unsigned char *room = buffer_reserve(out, EVP_ENCODE_LENGTH(size));
+
+	if (room)
+		buffer_commit(out, (size_t)EVP_EncodeBlock(room, (const void *)bytes, (int)size));
+}
+
+static bool base64_decode(const char *text, size_t size, struct buffer *out)
+{
+	unsigned char *room = buffer_reserve(out, size);
+	int decoded = room ? EVP_DecodeBlock(room, (const void *)text, (int)size) : -1;
+
+	while (decoded > 0 && size && text[--size] == '=')
+		decoded--;
+	if (decoded > 0)
+		buffer_commit(out, (size_t)decoded);
+	return decoded > 0;
+}
+
+/* The characters of Base64 text that depend on the value alone, when `shift` bytes precede it. */
+static void form_encode(const struct buffer *value, size_t shift, struct buffer *form)
+{
+	AUTO(buffer_fini) struct buffer shifted = { 0 };
+	AUTO(buffer_fini) struct buffer text = { 0 };
+	size_t first = (shift * CHAR_BIT + BASE64_BITS - 1) / BASE64_BITS;
+	size_t end = (shift + value->size) * CHAR_BIT / BASE64_BITS;
+
+	buffer_add(&shifted, "\0\0", shift);
+	buffer_add(&shifted, value->data, value->size);
+	base64_encode(shifted.data, shifted.size, &text);
+	form->failed = shifted.failed || text.failed;
+	if (!form->failed && end >= first + ENCODED_FORM_MIN)
+		buffer_add(form, text.data + first, end - first);
+}
+
+int vault_add(struct vault *vault, const struct secret *secret, const char *value, size_t size)
+{
+	struct vault_entry *entry = reallocarray(vault->entries, vault->count + 1, sizeof(*entry));
+
+	if (!entry)
+		return -ENOMEM;
+	vault->entries = entry;
+	entry += vault->count++;
+	*entry = (struct vault_entry){ .secret = *secret };
+	buffer_printf(&entry->placeholder, BROKER_PLACEHOLDER_FORMAT, secret->name);
+	buffer_add(&entry->forms[0], value, size);
+
+	bool failed = entry->placeholder.failed || entry->forms[0].failed;
+	for (size_t shift = 0; shift < BASE64_GROUP && !failed; shift++) {
+		form_encode(&entry->forms[0], shift, &entry->forms[1 + shift]);
+		failed = entry->forms[1 + shift].failed;
+	}
+	return failed ? -ENOMEM : 0;
+}
+
+int vault_load(struct vault *vault, const char *text, struct error *error)
+{
+	AUTO(buffer_fini) struct buffer value = { .limit = SECRET_SIZE_MAX };
+	struct rule_problem problem;
+	struct secret secret;
+
+	if (secret_parse(text, &secret, &problem) < 0)
+		return error_set(error, -EINVAL, "secret: %s", problem.text);
+
+	int result = io_read_file(AT_FDCWD, secret.path, &value);
+	if (result < 0)
+		return error_wrap(error, result, "secret %s: %s", secret.name, secret.path);
+
+	size_t size = value.size;
+	while (size && (value.data[size - 1] == '\n' || value.data[size - 1] == '\r'))
+		size--;
+	if (!size || strcspn(value.data, "\r\n") < size)
+		return error_set(error, -EINVAL, "secret %s: %s: must hold one line of text",
+				 secret.name, secret.path);
+	result = vault_add(vault, &secret, value.data, size);
+	return result < 0 ? error_wrap(error, result, "secret %s", secret.name) : 0;
+}
+
+void vault_fini(struct vault *vault)
+{
+	for (size_t i = 0; i < vault->count; i++) {
+		buffer_fini(&vault->entries[i].placeholder);
+		for (size_t form = 0; form < VAULT_FORMS; form++)
+			buffer_fini(&vault->entries[i].forms[form]);
+	}
+	free(vault->entries);
+	*vault = (struct vault){ 0 };
+}
+
+static const struct vault_entry *placeholder_at(const struct vault *vault, const char *host,
+						uint16_t port, const char *text, size_t size)
+{
+	for (size_t i = 0; i < vault->count; i++) {
+		const struct vault_entry *entry = &vault->entries[i];
+
+		if (size >= entry->placeholder.size &&
+		    memcmp(text, entry->placeholder.data, entry->placeholder.size) == 0 &&
+		    entry->secret.port == port && strcmp(entry->secret.host, host) == 0)
+			return entry;
+	}
+	return NULL;
+}
+
+/* Returns whether it replaced anything. */
+static bool swap_plain(const struct vault *vault, const char *host, uint16_t port, const char *text,
+		       size_t size, struct buffer *out)
+{
+	size_t copied = 0;
+
+	for (size_t at = 0; at < size;) {
+		const struct vault_entry *entry =
+			placeholder_at(vault, host, port, text + at, size - at);
+
+		if (!entry) {
+			at++;
+			continue;
+		}
+		buffer_add(out, text + copied, at - copied);
+		buffer_add(out, entry->forms[0].data, entry->forms[0].size);
+		at += entry->placeholder.size;
+		copied = at;
+	}
+	buffer_add(out, text + copied, size - copied);
+	return copied;
+}
+
+void vault_swap(const struct vault *vault, const char *host, uint16_t port, const char *value,
+		size_t size, struct buffer *out)
+{
+	AUTO(buffer_fini) struct buffer credentials = { 0 };
+	AUTO(buffer_fini) struct buffer swapped = { .limit = out->limit };
+	const size_t scheme = strlen(BASIC);
+
+	if (size > scheme && strncasecmp(value, BASIC, scheme) == 0 &&
+	    base64_decode(value + scheme, size - scheme, &credentials) &&
+	    swap_plain(vault, host, port, credentials.data, credentials.size, &swapped)) {
+		buffer_add(out, value, scheme);
+		base64_encode(swapped.data, swapped.size, out);
+		out->failed |= swapped.failed;
+	} else {
+		swap_plain(vault, host, port, value, size, out);
+	}
+}
+
+static void form_mask(const struct buffer *form, char *bytes, size_t size)
+{
+	const char *end = bytes + size;
+
+	while ((bytes = memmem(bytes, (size_t)(end - bytes), form->data, form->size))) {
+		memset(bytes, '*', form->size);
+		bytes += form->size;
+	}
+}
+
+static size_t form_begun(const struct buffer *form, const char *bytes, size_t size)
+{
+	size_t tail = MIN(size, form->size - 1);
+
+	while (tail && memcmp(bytes + size - tail, form->data, tail) != 0)
+		tail--;
+	return tail;
+}
+
+size_t vault_mask(const struct vault *vault, char *bytes, size_t size)
+{
+	size_t tail = 0;
+
+	for (size_t i = 0; size && i < vault->count * VAULT_FORMS; i++) {
+		const struct buffer *form = &vault->entries[i / VAULT_FORMS].forms[i % VAULT_FORMS];
+
+		if (form->size) {
+			form_mask(form, bytes, size);
+			tail = MAX(tail, form_begun(form, bytes, size));
+		}
+	}
+	return tail;
+}

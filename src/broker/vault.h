@@ -1,0 +1,40 @@
+/* The secrets themselves. No other process ever holds them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "policy/network.h"
+
+enum {
+	/* A secret as it is, and inside Base64 at each of the three alignments. */
+	VAULT_FORMS = 4
+};
+
+struct vault_entry {
+	struct secret secret;
+	struct buffer placeholder;
+	struct buffer forms[VAULT_FORMS]; /* the first is the value; the others may be empty */
+};
+
+/* Starts out zeroed. */
+struct vault {
+	struct vault_entry *entries;
+	size_t count;
+};
+
+/* Takes NAME=FILE@HOST[:PORT], and reads FILE. Line ends at its end are not part of the secret. */
+int vault_load(struct vault *vault, const char *text, struct error *error);
+
+/* As vault_load(), with the value given. */
+int vault_add(struct vault *vault, const struct secret *secret, const char *value, size_t size);
+
+void vault_fini(struct vault *vault);
+
+/* Appends a request field's value, with the placeholders of the secrets that may go to `host` and
+ * `port` replaced. Looks inside Basic credentials too. */
+void vault_swap(const struct vault *vault, const char *host, uint16_t port, const char *value,
+		size_t size, struct buffer *out);
+
+/* Overwrites each secret in `bytes` with as many asterisks. Returns the size of the tail that could
+ * be the start of one: keep it back, and offer it again in front of what follows. */
+size_t vault_mask(const struct vault *vault, char *bytes, size_t size);

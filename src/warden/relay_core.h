@@ -1,0 +1,103 @@
+/* What the files of the warden's relay share. Everyone else includes relay.h. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "policy/egress.h"
+#include "policy/network.h"
+#include "protocol/relay.h"
+
+struct oci_config;
+struct settings;
+
+/* Paces one direction of all traffic together. */
+struct throttle {
+	uint64_t rate; /* bytes a second; 0 for no limit */
+	int64_t busy_until;
+};
+
+struct relay {
+	struct relay_channel channel;
+	enum relay_link link;
+	int netns; /* -1 unless sockets are to be made in one */
+	struct egress_scope scope; /* the rules of all the sandbox's containers */
+	struct egress_view view;
+	struct throttle outward, inward;
+	uint64_t malformed_responses; /* from resolvers */
+};
+
+extern struct relay relay;
+
+static inline int relay_tell(const struct relay_header *header, const void *body, size_t size,
+			     int fd)
+{
+	return relay_channel_send(&relay.channel, header, body, size, fd);
+}
+
+/* relay_host.c: the host's network, and the way onto it. */
+
+/* Calls `work` on a thread in the container's namespace, or here if there is none, and waits. */
+int relay_in_namespace(int (*work)(void *argument), void *argument);
+/* A non-blocking socket for talking to `address`, in the container's namespace unless `on_host`. */
+int relay_socket(const struct ip_address *address, int type, int protocol, bool on_host);
+/* Starts to connect `fd`. Returns 0 even if that is still under way. */
+int relay_socket_connect(int fd, const struct ip_endpoint *peer);
+/* The view, with the host's addresses up to date. NULL if they cannot be read. */
+const struct egress_view *relay_view(void);
+/* The only way to a socket for the guest's traffic: checks the rules, and starts to connect. */
+int relay_dial(int protocol, const struct ip_endpoint *peer, struct verdict *verdict);
+
+/* relay_throttle.c */
+
+/* The most that should be moved at once. */
+size_t throttle_quantum(const struct throttle *throttle);
+/* Books `size` bytes, and returns when they may go. */
+int64_t throttle_book(struct throttle *throttle, size_t size);
+/* For datagrams, which do not wait: books them, or returns false if they should be dropped. */
+bool throttle_admit(struct throttle *throttle, size_t size);
+
+/* relay_stream.c */
+
+relay_handler relay_on_connect, relay_on_end, relay_on_reset;
+/* Takes over an accepted socket, and offers it to the guest as `offer` describes. */
+void relay_stream_offer(int fd, struct relay_header offer);
+/* The sentry has gone: deliver what it left, and no more. */
+void relay_streams_close(void);
+
+/* relay_datagram.c */
+
+relay_handler relay_on_datagram;
+/* Passes on what has reached a bound socket, and lets the guest reply through it. */
+void relay_datagrams_receive(int fd, const struct ip_endpoint *local);
+void relay_datagrams_forget(int fd);
+
+/* relay_listen.c */
+
+relay_handler relay_on_listen, relay_on_unlisten;
+int relay_publish(const char *text, struct error *error);
+/* Begins to accept on the published ports. */
+int relay_listeners_start(struct error *error);
+void relay_listeners_close(void);
+
+/* relay_lookup.c */
+
+relay_handler relay_on_lookup;
+/* Notes where the upstream resolvers are named; and reads that, before any guest can change it. */
+int relay_resolvers_locate(const struct settings *settings, const struct oci_config *config,
+			   struct error *error);
+void relay_resolvers_load(void);
+
+/* relay_refusal.c */
+
+relay_handler relay_on_refused;
+
+/* relay_secret.c */
+
+int relay_secrets_open(const struct settings *settings, struct error *error);
+void relay_secrets_close(void);
+/* Fills in the secrets' ports, and returns the CA's certificate, which is empty without any. */
+const struct buffer *relay_secrets_describe(struct relay_setup *setup);
+/* Whether a secret goes to this port of `name`. NULL stands for any name, and 0 for any port. */
+bool relay_secret_applies(const char *name, uint16_t port);
+/* Gives the broker a copy of the connection `server`. Returns the socket that stands for it. */
+int relay_secret_intercept(int server, const char *name, uint16_t port);
