@@ -29,6 +29,7 @@ struct sandbox_io {
 	 * own terminal is used, and is raw until sandbox_wait() returns. */
 	const char *console_socket;
 	unsigned preserve_fds; /* this many descriptors from 3 on are passed too */
+	bool silent; /* give it /dev/null instead */
 	bool foreground; /* the caller will sandbox_wait(), and its death kills the process */
 };
 
@@ -36,9 +37,11 @@ struct sandbox_io {
 struct sandbox_extras {
 	bool host_root; /* ignore root.path: use the host's system folders */
 	bool mortal_init; /* signals act on the first process as on any other */
+	bool idle_init; /* the first process only waits: it reaps orphans, and SIGTERM ends it */
 	bool report_refusals; /* list refused egress on stderr at the end */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
 	const char *snapshot_dir; /* resume this snapshot instead of running process, or NULL */
+	const char *snapshot_hash; /* its name in the audit log */
 };
 
 struct sandbox_request {

@@ -1,0 +1,107 @@
+#include "oci-run/arguments.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define CPUS_MIN 0.01
+#define CPUS_MAX 65536
+
+/* Below these, Picket's own processes would leave no room for a command. */
+#define MEMORY_MIN (6 * MIB)
+
+static int parse_cpus(UNUSED const struct option_spec *spec, const char *text, void *field,
+		      struct error *error)
+{
+	char *end;
+	double cpus = strtod(text, &end);
+
+	if (*end || !(cpus >= CPUS_MIN && cpus <= CPUS_MAX))
+		return error_set(error, -EINVAL, "\"%s\" is not a number of CPUs, such as 2 or 0.5",
+				 text);
+	*(uint64_t *)field = (uint64_t)(cpus * CPU_PERIOD);
+	return 0;
+}
+
+static const struct option_type option_cpus = { parse_cpus, NULL };
+
+#define FIELD(name) offsetof(struct arguments, name)
+
+static const struct option_spec options[] = {
+	{ "rootfs", 0, &option_string, FIELD(rootfs), "DIR", "use this root file system" },
+	{ "bundle", 'b', &option_string, FIELD(bundle), "DIR", "run this OCI bundle" },
+	{ "from", 0, &option_string, FIELD(snapshot), "SNAPSHOT", "resume a snapshot" },
+	{ "mount", 0, &option_list, FIELD(mounts), "HOST:GUEST[:ro|rw|overlay]",
+	  "share a host path (ro)" },
+	{ "env", 'e', &option_list, FIELD(environment), "NAME[=VALUE]",
+	  "set a variable, or pass on yours" },
+	{ "workdir", 'w', &option_string, FIELD(workdir), "DIR", "start here (/)" },
+	{ "user", 'u', &option_string, FIELD(user), "USER[:GROUP]", "run as this user (root)" },
+	{ "memory", 'm', &option_size, FIELD(memory), "SIZE", "limit memory, as in 512M" },
+	{ "cpus", 0, &option_cpus, FIELD(cpu_quota), "N", "limit CPU time, as in 1.5" },
+	{ "pids", 0, &option_count, FIELD(pids), "N", "limit processes and threads" },
+	{ "name", 0, &option_string, FIELD(name), "NAME", "the id that `picket` knows it by" },
+	{ "detach", 'd', &option_flag, FIELD(detach), NULL,
+	  "leave it running, and print its name" },
+	{ "changes", 0, &option_string, FIELD(changes), "FILE.tar",
+	  "write what changed, as an OCI layer" },
+	{ "root", 0, &option_string, FIELD(state_root), "DIR",
+	  "keep state here, as picket --root" },
+	{ "version", 'v', &option_flag, FIELD(version), NULL, "print the version" },
+	{ 0 },
+};
+
+static void print_help(void)
+{
+	puts("Usage: oci-run [OPTIONS] [--bundle DIR | --rootfs DIR | --from SNAPSHOT] [--] [COMMAND...]\n\n"
+	     "Runs a command in a new sandbox. With no root given, it sees the host's system folders,\n"
+	     "its writes stay in memory, and it has no network.\n\nOptions:");
+	options_print(options, stdout);
+	puts("\nSettings:");
+	options_print(settings_options, stdout);
+	puts("\nExamples:\n"
+	     "  oci-run -- python3 -c 'print(6 * 7)'\n"
+	     "  oci-run --allow pypi.org --allow files.pythonhosted.org -- pip download requests\n"
+	     "  oci-run --mount .:/work:overlay --workdir /work --changes out.tar -- make test\n"
+	     "  oci-run --name agent --detach && picket exec agent uname -a\n\n"
+	     "Exit status: the command's; 128+N for signal N; 124 at the deadline; 125 if oci-run\n"
+	     "fails; 126 if the command cannot be run; 127 if it is not found.");
+}
+
+static int check(const struct arguments *arguments, struct error *error)
+{
+	if (!!arguments->bundle + !!arguments->rootfs + !!arguments->snapshot > 1)
+		return error_set(error, -EINVAL, "give only one of --bundle, --rootfs and --from");
+	if (arguments->workdir && arguments->workdir[0] != '/')
+		return error_set(error, -EINVAL, "--workdir: \"%s\" is not an absolute path",
+				 arguments->workdir);
+	if (arguments->memory && arguments->memory < MEMORY_MIN)
+		return error_set(error, -EINVAL, "--memory: the least is %zuM", MEMORY_MIN / MIB);
+	return 0;
+}
+
+int arguments_parse(struct arguments *arguments, int argc, char **argv, struct error *error)
+{
+	const struct option_group groups[] = { { options, arguments },
+					       { settings_options, &arguments->settings },
+					       { 0 } };
+	int first = options_parse(groups, argc, argv, OPTIONS_FIRST, error);
+
+	if (first < 0)
+		return first;
+	if (first == OPTIONS_HELP) {
+		print_help();
+		return 0;
+	}
+	if (arguments->version) {
+		puts("oci-run version " PACKAGE_VERSION);
+		return 0;
+	}
+	arguments->command = argv + first;
+	return check(arguments, error) ?: settings_resolve(&arguments->settings, OVERLAY_MEMORY, error) ?: 1;
+}
+
+void arguments_fini(struct arguments *arguments)
+{
+	options_release(options, arguments);
+	settings_fini(&arguments->settings);
+}

@@ -1,0 +1,68 @@
+/* oci-run: one command from nothing to a running sandbox. It writes the config that a bundle would
+ * hold, and from there on is `picket run`. */
+#include "base/auto.h"
+#include "oci-run/recipe.h"
+#include "picket/lifecycle.h"
+#include "picket/report.h"
+#include "protocol/status.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/random.h>
+
+/* How the sentry's words begin when the fault is the command's. */
+#define COMMAND_FAULT "exec"
+
+static int run(struct arguments *arguments, struct oci_config *config, struct error *error)
+{
+	char made_up[NAME_MAX];
+	uint32_t random = 0;
+	struct lifecycle_request request = {
+		.root = arguments->state_root,
+		.id = arguments->name ?: made_up,
+		.config = config,
+		.settings = &arguments->settings,
+		.io = { .silent = arguments->detach, .foreground = !arguments->detach },
+	};
+
+	if (getrandom(&random, sizeof(random), 0) < 0)
+		return error_errno(error, "cannot make up a name");
+	snprintf(made_up, sizeof(made_up), "run-%08x", random);
+
+	int status = recipe_make(arguments, config, &request.extras, error)
+			     ?: lifecycle_run(&request, false, error);
+
+	if (status == 0 && arguments->detach)
+		puts(request.id);
+	return status;
+}
+
+static int report_failure(int result, const struct error *error)
+{
+	report(REPORT_ERROR, "%s", error->text[0] ? error->text : strerror(-result));
+	if (strncmp(error->text, COMMAND_FAULT, strlen(COMMAND_FAULT)) != 0)
+		return STATUS_OWN_FAILURE;
+	return result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+}
+
+int main(int argc, char **argv)
+{
+	struct arguments arguments = { 0 };
+	struct oci_config config = { 0 };
+	struct error error = { 0 };
+
+	/* A closed standard descriptor would be taken by the next file that is opened. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return STATUS_OWN_FAILURE;
+
+	int status = arguments_parse(&arguments, argc, argv, &error);
+
+	if (status > 0)
+		status = run(&arguments, &config, &error);
+	if (status < 0)
+		status = report_failure(status, &error);
+	oci_config_fini(&config);
+	arguments_fini(&arguments);
+	return status;
+}

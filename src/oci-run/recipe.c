@@ -1,0 +1,203 @@
+#include "oci-run/recipe.h"
+
+#include "base/auto.h"
+#include "base/spelling.h"
+#include "oci-run/user.h"
+
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
+
+/* Docker's set, which package managers expect. They count only inside the sandbox. */
+#define ROOT_CAPABILITIES                                                                         \
+	(CAPABILITY(CHOWN) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(FOWNER) | CAPABILITY(FSETID) | \
+	 CAPABILITY(KILL) | CAPABILITY(SETGID) | CAPABILITY(SETUID) | CAPABILITY(SETPCAP) |       \
+	 CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(NET_RAW) | CAPABILITY(SYS_CHROOT) |            \
+	 CAPABILITY(MKNOD) | CAPABILITY(AUDIT_WRITE) | CAPABILITY(SETFCAP))
+
+#define DESCRIPTORS_SOFT 65536
+#define DESCRIPTORS_HARD 1048576
+#define MOUNT_EXAMPLE "as in ./src:/work:overlay"
+
+static int replace_text(char **field, const char *text)
+{
+	char *copy = strdup(text);
+
+	if (!copy)
+		return -ENOMEM;
+	free(*field);
+	*field = copy;
+	return 0;
+}
+
+static int set_command(struct oci_process *process, const char *const *words)
+{
+	int result = 0;
+
+	strv_fini(&process->args);
+	for (process->args = (struct strv){ 0 }; *words && result == 0; words++)
+		result = strv_add(&process->args, *words);
+	return result;
+}
+
+static int resolve_root(const char *path, char **resolved, struct error *error)
+{
+	struct stat status;
+
+	*resolved = realpath(path, NULL);
+	if (!*resolved || stat(*resolved, &status) < 0)
+		return error_errno(error, "--rootfs %s", path);
+	return S_ISDIR(status.st_mode) ? 0 : error_wrap(error, -ENOTDIR, "--rootfs %s", path);
+}
+
+static int start_afresh(const struct arguments *arguments, struct oci_config *config,
+			struct error *error)
+{
+	struct oci_process *process = &config->process;
+	AUTO(free) char *root = NULL;
+	int result = arguments->rootfs ? resolve_root(arguments->rootfs, &root, error) : 0;
+
+	result = result ?: oci_config_default(config, root, error);
+	if (result < 0)
+		return result;
+	config->root_readonly = false;
+	memset(config->namespaces, 0, sizeof(config->namespaces));
+	process->terminal = true;
+	process->no_new_privileges = false;
+	process->capabilities = (struct oci_capabilities){ .bounding = ROOT_CAPABILITIES,
+							   .effective = ROOT_CAPABILITIES,
+							   .permitted = ROOT_CAPABILITIES };
+	process->rlimits[RLIMIT_NOFILE] =
+		(struct oci_rlimit){ true, DESCRIPTORS_SOFT, DESCRIPTORS_HARD };
+	/* The one name that resolves in every root, with no network. */
+	return replace_text(&config->hostname, "localhost");
+}
+
+static int refuse_mode(const char *mode, struct error *error)
+{
+	struct spelling guess = { .typed = mode };
+
+	spelling_consider(&guess, "ro");
+	spelling_consider(&guess, "rw");
+	spelling_consider(&guess, "overlay");
+	return error_set(error, -EINVAL, "\"%s\" is not ro, rw or overlay%s", mode,
+			 spelling_hint(&guess));
+}
+
+static int add_mount(struct oci_config *config, const char *text, struct error *error)
+{
+	AUTO(free) char *copy = strdup(text);
+	char *mode = copy;
+	const char *host = strsep(&mode, ":");
+	const char *guest = strsep(&mode, ":");
+
+	if (!guest || !*host)
+		return error_set(error, -EINVAL,
+				 "expected HOST:GUEST[:ro|rw|overlay], " MOUNT_EXAMPLE);
+	if (guest[0] != '/' || !guest[strspn(guest, "/")])
+		return error_set(error, -EINVAL,
+				 "GUEST must be an absolute path below /, " MOUNT_EXAMPLE);
+
+	bool writable = mode && strcmp(mode, "rw") == 0;
+	bool overlay = mode && strcmp(mode, "overlay") == 0;
+
+	if (mode && !writable && !overlay && strcmp(mode, "ro") != 0)
+		return refuse_mode(mode, error);
+
+	AUTO(free) char *source = realpath(host, NULL);
+	if (!source)
+		return error_errno(error, "%s", host);
+
+	int result = oci_config_add_mount(config, guest, "bind", source,
+					  writable || overlay ? "rbind" : "rbind,ro", error);
+	if (result == 0)
+		config->mounts[config->mount_count - 1].overlay = overlay;
+	return result;
+}
+
+static int add_variable(struct strv *environment, const char *text, struct error *error)
+{
+	AUTO(free) char *name = strndup(text, strcspn(text, "="));
+	const char *equals = strchr(text, '=');
+
+	if (!name || !*name)
+		return error_set(error, -EINVAL, "--env: expected NAME=VALUE or NAME");
+
+	const char *value = equals ? equals + 1 : getenv(name);
+	return value ? strv_assign(environment, name, value) : 0;
+}
+
+static int set_process(const struct arguments *arguments, struct oci_config *config,
+		       struct error *error)
+{
+	struct oci_process *process = &config->process;
+	int result = 0;
+
+	process->terminal &= !arguments->detach && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+	if (process->terminal && !arguments->bundle)
+		result = add_variable(&process->env, "TERM", error);
+	for (size_t i = 0; result == 0 && i < arguments->environment.count; i++)
+		result = add_variable(&process->env, arguments->environment.items[i], error);
+	if (result == 0 && arguments->command[0])
+		result = set_command(process, (const char *const *)arguments->command);
+	if (result == 0 && arguments->workdir)
+		result = replace_text(&process->cwd, arguments->workdir);
+	if (result == 0 && arguments->user)
+		result = user_apply(arguments->user, config->root ?: "/", process, error);
+	return result;
+}
+
+static void set_number(struct oci_number *number, uint64_t value)
+{
+	if (value)
+		*number = (struct oci_number){ true, (int64_t)MIN(value, (uint64_t)INT64_MAX) };
+}
+
+static void set_limits(const struct arguments *arguments, struct oci_resources *resources)
+{
+	set_number(&resources->memory_limit, arguments->memory);
+	/* Memory and swap together, so that swap is no way round the limit. */
+	set_number(&resources->memory_swap, arguments->memory);
+	set_number(&resources->pids_limit, arguments->pids);
+	set_number(&resources->cpu_quota, arguments->cpu_quota);
+	set_number(&resources->cpu_period, arguments->cpu_quota ? CPU_PERIOD : 0);
+}
+
+static int warn_of_closed_network(const struct settings *settings, struct oci_config *config)
+{
+	const struct oci_namespace *network = &config->namespaces[OCI_NS_NETWORK];
+
+	if (!network->listed || network->path || !settings->allow.count ||
+	    config->hooks[OCI_HOOK_PRESTART].count || config->hooks[OCI_HOOK_CREATE_RUNTIME].count)
+		return 0;
+	return strv_add(&config->warnings, "linux.namespaces: a new network namespace has no way "
+					   "out; remove it for --allow to take effect");
+}
+
+int recipe_make(const struct arguments *arguments, struct oci_config *config,
+		struct sandbox_extras *extras, struct error *error)
+{
+	int result = arguments->bundle ? oci_config_load(config, arguments->bundle, error)
+				       : start_afresh(arguments, config, error);
+
+	*extras = (struct sandbox_extras){
+		.host_root = !config->root,
+		.mortal_init = !arguments->detach,
+		.idle_init = arguments->detach && !arguments->bundle && !arguments->command[0],
+		.report_refusals = true,
+		.changes_path = arguments->changes,
+	};
+	if (result == 0 && extras->idle_init)
+		result = set_command(&config->process,
+				     (const char *[]){ "sleep", "infinity", NULL });
+	for (size_t i = 0; result == 0 && i < arguments->mounts.count; i++) {
+		result = add_mount(config, arguments->mounts.items[i], error);
+		if (result < 0)
+			error_wrap(error, result, "--mount %s", arguments->mounts.items[i]);
+	}
+	set_limits(arguments, &config->resources);
+	result = result ?: set_process(arguments, config, error);
+	return result ?: warn_of_closed_network(&arguments->settings, config);
+}

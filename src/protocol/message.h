@@ -1,0 +1,94 @@
+/* The messages between the verbs, the warden and the sentry.
+ *
+ * Both hops use one format, over SOCK_SEQPACKET: a header, a body of packed fields, and perhaps
+ * descriptors. Every request gets one MESSAGE_REPLY with the same ticket. Its `value` is 0 or a
+ * negative errno, and the body of a failure is a sentence.
+ *
+ * A *run* is a process that a stand-in stands for: a container's first process, or an exec. The
+ * warden numbers them from 1, and the sentry knows a container by its first run.
+ *
+ * A verb's request starts with the container's id. The warden takes that off, with whatever else
+ * is meant for itself, and passes the rest on. The sentry never asks for anything: it answers, and
+ * reports exits. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/channel.h"
+#include "base/error.h"
+
+#define MESSAGE_BODY_MAX (16 * MIB)
+
+enum message_type {
+	MESSAGE_REPLY,
+
+	/* Requests that reach the sentry. */
+	MESSAGE_BOOT, /* struct boot_spec, then the AppArmor and SELinux labels */
+	MESSAGE_CREATE, /* more environment, struct process_spec, struct container_spec */
+	MESSAGE_EXEC, /* value: the container's first run; more environment, struct process_spec */
+	MESSAGE_START,
+	MESSAGE_SIGNAL, /* value: the signal, for the run's own process */
+	MESSAGE_SIGNAL_ALL, /* the same, for all that the run has started */
+	MESSAGE_RESIZE, /* struct winsize */
+	MESSAGE_PAUSE,
+	MESSAGE_RESUME,
+	MESSAGE_UPDATE, /* struct limits_spec */
+	MESSAGE_PROCESSES, /* the reply is an array of struct process_entry */
+	MESSAGE_CHANGES, /* value: whether to include contents; a pipe */
+	MESSAGE_CHECKPOINT, /* value: whether to leave it running; the image's files */
+	MESSAGE_SHUTDOWN, /* answered once nothing is left to flush */
+
+	/* Requests that the warden answers by itself. */
+	MESSAGE_RESERVE, /* the reply has a slot for a new container's grants; the sentry's pidfd */
+	MESSAGE_DESTROY,
+
+	/* Reports, which get no reply. */
+	MESSAGE_EXITED, /* value: the run's status, as a shell gives it */
+	MESSAGE_NOTICE, /* text for the run's standard error */
+
+	MESSAGE_TYPE_COUNT
+};
+
+struct message_header {
+	uint32_t type;
+	uint32_t ticket;
+	uint32_t run;
+	int32_t value;
+};
+
+/* All zeroes is an empty message. */
+struct message {
+	struct message_header header;
+	struct buffer body;
+	struct channel_fds passed; /* owned */
+};
+
+void message_fini(struct message *message);
+
+static inline void message_fini_auto(struct message *message)
+{
+	message_fini(message);
+}
+
+static inline struct reader message_reader(const struct message *message)
+{
+	return reader_of(message->body.data, message->body.size);
+}
+
+/* Hands `fd` to the message, or closes it and fails. Takes a negative errno too, and returns it. */
+int message_add_fd(struct message *message, int fd);
+
+/* `flags` are those of channel_send() and channel_receive(). */
+int message_send(int socket, const struct message *message, int flags);
+
+/* Fills an empty message. Returns 0, -ECONNRESET once the peer is gone, or another errno. */
+int message_receive(int socket, struct message *message, int flags);
+
+/* Sends a message that has neither body nor descriptors. */
+int message_send_header(int socket, struct message_header header, int flags);
+
+/* Makes `reply` the answer to `request`. A negative `result` replaces the body by the error. */
+void message_set_reply(struct message *reply, const struct message *request, int result,
+		       const struct error *error);
+
+/* Returns a reply's result. The words of a failure are made safe to print. */
+int message_result(const struct message *reply, struct error *error);

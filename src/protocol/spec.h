@@ -1,0 +1,162 @@
+/* What the sentry is told to build: the part of config.json and of the settings that concerns the
+ * guest. Nothing here names a host path.
+ *
+ * Each spec has one function that describes its fields, and that both packs and unpacks it, so the
+ * two directions cannot disagree. A spec to be packed borrows from its maker. An unpacked one
+ * borrows from the message and from the codec. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/strv.h"
+
+#include <sys/resource.h>
+
+/* The sentry's root. Grant N of the container in slot S is GRANTS/S/N. */
+#define SENTRY_GRANTS "grants"
+#define SENTRY_STORE "store"
+#define SENTRY_EMPTY "empty"
+#define SENTRY_PROC "proc"
+#define SENTRY_ROOT_GRANT 0
+#define SENTRY_MOUNT_GRANT(mount_index) ((mount_index) + 1)
+
+/* The sentry starts with its channel to the warden here. */
+#define SENTRY_CHANNEL_FD 3
+
+#define STDIO_COUNT 3
+
+/* Set `out` to pack, or `in` to unpack. */
+struct codec {
+	struct buffer *out;
+	struct reader *in;
+	struct codec_block *blocks; /* the arrays made while unpacking */
+};
+
+void codec_fini(struct codec *codec);
+
+static inline void codec_fini_auto(struct codec *codec)
+{
+	codec_fini(codec);
+}
+
+struct blob {
+	const void *bytes; /* aligned for any type */
+	size_t size;
+};
+
+/* Plain data. With it come the relay's channel and, if there is a log, the audit channel. */
+struct boot_spec {
+	uint32_t force_notify, force_ptrace;
+	uint32_t mailbox;
+	uint32_t has_oom_score;
+	int32_t oom_score;
+	uint32_t rootless; /* one host id is mapped, as 0 */
+};
+
+/* Plain data: the cgroup's limits, for guests to read. 0 is no limit. */
+struct limits_spec {
+	uint64_t memory, pids;
+	uint64_t cpu_quota, cpu_period;
+};
+
+#define LIMIT_NOT_GIVEN UINT64_MAX
+
+static inline void limit_update(uint64_t *limit, uint64_t given)
+{
+	if (given != LIMIT_NOT_GIVEN)
+		*limit = given;
+}
+
+/* What a process and its descendants may not do. */
+struct scope_spec {
+	struct strv allow; /* if not empty, egress must match one of these too */
+	struct strv deny_path, deny_exec, deny_syscall;
+	bool no_network, read_only;
+};
+
+struct rlimit_spec {
+	uint64_t set, soft, hard;
+};
+
+/* Its descriptors follow the message: the guest's first ones, and then the cgroup's. */
+struct process_spec {
+	struct strv args, env;
+	const char *cwd;
+	struct blob groups; /* gid_t */
+	struct scope_spec scope;
+	struct process_numbers {
+		uint32_t uid, gid, umask;
+		int32_t nice, oom_score_adj;
+		uint64_t bounding, effective, inheritable, permitted, ambient;
+		struct rlimit_spec rlimits[RLIM_NLIMITS];
+		uint32_t no_new_privileges;
+		uint32_t terminal; /* a bit for each of descriptors 0 to 2 that is the terminal */
+		uint32_t rows, columns;
+		uint32_t fd_count, cgroup_fd_count;
+		uint64_t timeout; /* for descendants that outlive an exec; the warden times the run
+				   */
+	} numbers;
+};
+
+struct mount_spec {
+	const char *destination, *type, *data;
+	uint64_t flags; /* MS_* */
+	bool copy_up, overlay;
+};
+
+struct device_spec {
+	const char *path;
+	struct device_numbers {
+		uint32_t mode, major, minor, uid, gid;
+	} numbers;
+};
+
+struct container_spec {
+	const char *id, *hostname, *domainname;
+	struct mount_spec *mounts;
+	size_t mount_count;
+	struct device_spec *devices;
+	size_t device_count;
+	struct strv masked_paths, readonly_paths;
+	struct strv sysctls; /* KEY=VALUE */
+	struct blob seccomp; /* struct sock_filter */
+	struct container_numbers {
+		uint32_t slot;
+		uint32_t root_read_only, root_overlay;
+		uint32_t public_only; /* hide what the host's other users cannot read */
+		uint32_t mortal_init, idle_init;
+		uint32_t share_pids, share_ipc, share_uts; /* with the first container */
+		uint32_t image_fd_count; /* a snapshot's files come last */
+		uint64_t disk;
+		struct limits_spec limits;
+	} numbers;
+};
+
+/* What the warden takes off the front of MESSAGE_CREATE and MESSAGE_EXEC, after the id. */
+struct run_order {
+	struct strv cgroup_folders;
+	struct strv allow;
+	struct order_numbers {
+		uint64_t timeout, memory_limit, pids_limit;
+		uint32_t slot;
+		uint32_t network; /* enum order_network */
+	} numbers;
+};
+
+enum order_network {
+	ORDER_NETWORK_HOST,
+	ORDER_NETWORK_NAMESPACE, /* it is the message's last descriptor */
+	ORDER_NETWORK_NONE,
+};
+
+/* One line of `picket ps`. */
+struct process_entry {
+	int32_t pid, parent;
+	uint32_t uid;
+	char command[256];
+};
+
+/* Afterwards, check `failed` in the codec's buffer or reader. */
+void process_spec_code(struct codec *codec, struct process_spec *spec);
+void container_spec_code(struct codec *codec, struct container_spec *spec);
+void run_order_code(struct codec *codec, struct run_order *order);
+void codec_strings(struct codec *codec, struct strv *list);

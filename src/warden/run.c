@@ -1,0 +1,238 @@
+#include "warden/run.h"
+
+#include "base/auto.h"
+#include "protocol/audit.h"
+#include "protocol/message.h"
+#include "protocol/status.h"
+#include "warden/sentry.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+/* How long the sentry has to kill a run. For the first, the whole sandbox is to end anyway. */
+#define FIRST_RUN_GRACE (700 * NS_PER_MS)
+#define OTHER_RUN_GRACE (10 * NS_PER_SECOND)
+
+/* cgroup v1 announces an OOM before it has counted the kill. */
+#define OOM_COUNT_DELAY (20 * NS_PER_MS)
+
+static struct list runs = LIST_INIT(runs);
+static struct waitq endings = { LIST_INIT(endings.waiters) };
+static uint32_t last_number;
+
+void run_notice(const struct run *run, const char *format, ...)
+{
+	AUTO(message_fini) struct message notice = { .header.type = MESSAGE_NOTICE };
+	AUTO(free) char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	va_end(arguments);
+	if (!text || !run)
+		return;
+	buffer_add_text(&notice.body, text);
+	message_send(run->connection, &notice, MSG_DONTWAIT);
+}
+
+/* Nobody can tell which exec met a container's limit, so each of its runs hears of it. */
+static void report_limit(const struct run *run, const char *limit, uint64_t value, const char *text)
+{
+	audit_limit(&(struct audit_limit){
+		.container = run->id, .limit = limit, .value = value, .message = text });
+	list_for_each(struct run, other, &runs, link)
+		if (other == run || (other->container == run->number && !other->ended &&
+				     strcmp(limit, "timeout") != 0))
+			run_notice(other, "picket: %s\n", text);
+}
+
+static void check_limits(struct run *run)
+{
+	char text[NAME_MAX];
+
+	if (!run->cgroup.folders.count)
+		return;
+
+	uint64_t kills = run->oom.active ? cgroup_oom_kills(&run->cgroup) : 0;
+	uint64_t refused = run->order.pids_limit ? cgroup_forks_refused(&run->cgroup) : 0;
+
+	if (kills > run->oom_kills) {
+		snprintf(text, sizeof(text),
+			 "memory limit of %" PRIu64 " MiB reached: a process was killed",
+			 run->order.memory_limit / MIB);
+		report_limit(run, "memory", run->order.memory_limit, text);
+		run->oom_kills = kills;
+	}
+	if (refused > run->forks_refused) {
+		snprintf(text, sizeof(text),
+			 "pids limit of %" PRIu64 " reached: %" PRIu64 " forks were refused",
+			 run->order.pids_limit, refused - run->forks_refused);
+		report_limit(run, "pids", run->order.pids_limit, text);
+		run->forks_refused = refused;
+	}
+}
+
+static void recount_oom(struct timer *timer)
+{
+	check_limits(container_of(timer, struct run, oom_recount));
+}
+
+static void oom_ready(struct watch *watch, UNUSED uint32_t events)
+{
+	struct run *run = container_of(watch, struct run, oom);
+	char drained[PAGE_SIZE];
+
+	if (read(watch->fd, drained, sizeof(drained)) > 0 && !run->oom_recount.armed)
+		timer_arm(&run->oom_recount, clock_now() + OOM_COUNT_DELAY, recount_oom);
+}
+
+static int watch_cgroup(struct run *run, const struct strv *folders)
+{
+	int result = strv_extend(&run->cgroup.folders, folders);
+
+	if (result < 0 || !run->order.memory_limit || !folders->count)
+		return result;
+
+	int fd = cgroup_oom_watch(&run->cgroup);
+	if (fd >= 0 && watch_add(&run->oom, fd, EPOLLIN, oom_ready) < 0)
+		close(fd);
+	return 0;
+}
+
+struct run *run_new(const char *id, const struct run *container, const struct run_order *order,
+		    int connection)
+{
+	struct run *run = calloc(1, sizeof(*run));
+
+	if (!run)
+		return NULL;
+	run->number = ++last_number;
+	run->container = container ? container->number : run->number;
+	run->connection = connection;
+	run->order = order->numbers;
+	run->id = strdup(id);
+	list_append(&runs, &run->link);
+	if (!run->id || (!container && watch_cgroup(run, &order->cgroup_folders) < 0)) {
+		run_free(run);
+		return NULL;
+	}
+	return run;
+}
+
+static void run_disarm(struct run *run)
+{
+	timer_cancel(&run->deadline);
+	timer_cancel(&run->ultimatum);
+	timer_cancel(&run->oom_recount);
+}
+
+void run_free(struct run *run)
+{
+	run_disarm(run);
+	if (run->oom.active) {
+		watch_remove(&run->oom);
+		close(run->oom.fd);
+	}
+	list_remove(&run->link);
+	cgroup_fini(&run->cgroup);
+	free(run->id);
+	free(run);
+	waitq_wake(&endings, WAIT_ANY);
+}
+
+struct run *run_find(uint32_t number)
+{
+	list_for_each(struct run, run, &runs, link)
+		if (run->number == number && !run->ended)
+			return run;
+	return NULL;
+}
+
+struct run *run_find_container(const char *id)
+{
+	list_for_each(struct run, run, &runs, link)
+		if (run_is_container(run) && !run->ended && strcmp(run->id, id) == 0)
+			return run;
+	return NULL;
+}
+
+struct run *run_first(void)
+{
+	struct run *run = list_first(&runs, struct run, link);
+
+	return run && run->number == RUN_FIRST ? run : NULL;
+}
+
+static void ultimatum_passed(UNUSED struct timer *timer)
+{
+	sentry_kill();
+}
+
+void run_kill(struct run *run)
+{
+	int64_t grace = run->number == RUN_FIRST ? FIRST_RUN_GRACE : OTHER_RUN_GRACE;
+
+	if (run->ended || run->ultimatum.armed)
+		return;
+	sentry_tell(MESSAGE_SIGNAL_ALL, run->number, SIGKILL);
+	timer_arm(&run->ultimatum, clock_now() + grace, ultimatum_passed);
+}
+
+static void deadline_passed(struct timer *timer)
+{
+	struct run *run = container_of(timer, struct run, deadline);
+	char text[NAME_MAX];
+
+	run->timed_out = true;
+	run_kill(run);
+	snprintf(text, sizeof(text), "timeout of %gs reached: the command was killed",
+		 (double)run->order.timeout / NS_PER_SECOND);
+	report_limit(run, "timeout", run->order.timeout, text);
+}
+
+void run_begin(struct run *run)
+{
+	int64_t timeout = (int64_t)MIN(run->order.timeout, (uint64_t)NO_DEADLINE);
+
+	run->started = true;
+	if (timeout)
+		timer_arm(&run->deadline, ns_add(clock_now(), timeout), deadline_passed);
+}
+
+void run_end(struct run *run, int status)
+{
+	struct run *container = run_find(run->container);
+
+	if (container)
+		check_limits(container);
+	run_disarm(run);
+	run->ended = true;
+	run->status = run->timed_out ? STATUS_DEADLINE : status;
+	waitq_wake(&endings, WAIT_ANY);
+}
+
+void run_await_end(uint32_t number)
+{
+	while (run_find(number))
+		waitq_wait(&endings, WAIT_ANY, NO_DEADLINE);
+}
+
+void run_release(const struct run *run, int status)
+{
+	struct message_header exited = { .type = MESSAGE_EXITED, .value = status };
+
+	message_send_header(run->connection, exited, MSG_DONTWAIT);
+}
+
+void runs_release_all(int status)
+{
+	list_for_each(struct run, run, &runs, link)
+		if (run->number != RUN_FIRST)
+			run_release(run, run->ended ? run->status : STATUS_KILLED);
+	if (run_first())
+		run_release(run_first(), status);
+}

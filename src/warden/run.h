@@ -1,0 +1,72 @@
+/* The warden's record of a run: a container's first process or an exec, tied to its stand-in.
+ *
+ * A run is born with the connection that asked for it, and belongs to the fiber that serves that
+ * connection. It ends when the sentry reports its exit. If the stand-in goes first, or the deadline
+ * passes, the sentry is told to kill it; a sentry that does not obey in time is killed itself. */
+#pragma once
+
+#include "base/list.h"
+#include "base/loop.h"
+#include "base/timer.h"
+#include "base/waitq.h"
+#include "oci/cgroup.h"
+#include "protocol/spec.h"
+
+struct run {
+	struct list link;
+	uint32_t number;
+	uint32_t container; /* the number of its container's first run */
+	char *id; /* the container's */
+	int connection; /* to the stand-in; borrowed */
+	struct order_numbers order;
+	struct timer deadline, ultimatum;
+	bool started, timed_out, ended;
+	int status;
+
+	/* Of a container's first run only. */
+	struct cgroup cgroup;
+	struct watch oom;
+	struct timer oom_recount;
+	uint64_t oom_kills, forks_refused;
+};
+
+/* The run with which the sandbox begins and ends. */
+#define RUN_FIRST 1
+
+/* With `container` NULL, the run is a new container's first. Returns NULL if memory is short. */
+struct run *run_new(const char *id, const struct run *container, const struct run_order *order,
+		    int connection);
+void run_free(struct run *run);
+
+static inline bool run_is_container(const struct run *run)
+{
+	return run->number == run->container;
+}
+
+/* Both find only runs that have not ended. Their result does not survive a suspension. */
+struct run *run_find(uint32_t number);
+struct run *run_find_container(const char *id);
+
+/* Starts its clock. */
+void run_begin(struct run *run);
+
+/* Kills it, with all that it has started. */
+void run_kill(struct run *run);
+
+/* Notes that it has ended, and reports the limits that it met. */
+void run_end(struct run *run, int status);
+
+/* Tells the stand-in, which then exits. */
+void run_release(const struct run *run, int status);
+
+/* Releases every run that is left, and last of all the first, with `status`. */
+void runs_release_all(int status);
+
+/* Suspends until that run has ended. */
+void run_await_end(uint32_t number);
+
+/* Prints on the run's standard error. */
+void run_notice(const struct run *run, const char *format, ...) PRINTF(2, 3);
+
+/* The first run, ended or not; NULL once it has been freed. */
+struct run *run_first(void);

@@ -1,0 +1,158 @@
+#include "warden/sentry.h"
+
+#include "base/auto.h"
+#include "base/fiber.h"
+#include "base/list.h"
+#include "base/loop.h"
+#include "protocol/status.h"
+#include "warden/child.h"
+
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#define SHUTDOWN_MAX (3 * NS_PER_SECOND)
+
+struct call {
+	struct list link;
+	uint32_t ticket;
+	struct fiber *fiber;
+	struct message *reply;
+	bool answered;
+};
+
+static struct {
+	pid_t pid; /* 0 once reaped */
+	int status;
+	struct watch channel; /* active while the sentry is heard */
+	struct list calls;
+	uint32_t last_ticket;
+	const struct sentry_events *events;
+} sentry;
+
+void sentry_kill(void)
+{
+	if (sentry.pid > 0)
+		kill(sentry.pid, SIGKILL);
+}
+
+int sentry_reap(void)
+{
+	sentry_kill();
+	if (sentry.pid > 0)
+		sentry.status = child_reap(sentry.pid);
+	sentry.pid = 0;
+	return sentry.status;
+}
+
+int sentry_open_pidfd(void)
+{
+	int pidfd = pidfd_open(sentry.pid, 0);
+
+	return pidfd < 0 ? -errno : pidfd;
+}
+
+static void sentry_lose(bool misbehaved)
+{
+	watch_remove(&sentry.channel);
+	sentry_kill();
+	list_for_each(struct call, call, &sentry.calls, link)
+		fiber_wake(call->fiber);
+	sentry.events->lost(misbehaved);
+}
+
+/* An answer that nobody waits for any more is dropped. */
+static bool take_reply(struct message *reply)
+{
+	list_for_each(struct call, call, &sentry.calls, link) {
+		if (call->ticket != reply->header.ticket || call->answered)
+			continue;
+		*call->reply = *reply;
+		*reply = (struct message){ 0 };
+		call->answered = true;
+		fiber_wake(call->fiber);
+		return true;
+	}
+	return reply->header.ticket <= sentry.last_ticket;
+}
+
+static bool take_message(struct message *message)
+{
+	const struct message_header *header = &message->header;
+
+	if (message->passed.count)
+		return false;
+	if (header->type == MESSAGE_REPLY)
+		return take_reply(message);
+	return header->type == MESSAGE_EXITED && header->value >= 0 &&
+	       header->value <= STATUS_MAX && sentry.events->exited(header->run, header->value);
+}
+
+static void channel_ready(struct watch *watch, UNUSED uint32_t events)
+{
+	AUTO(message_fini) struct message message = { 0 };
+	int result = message_receive(watch->fd, &message, MSG_DONTWAIT);
+
+	if (result == -ECONNRESET)
+		sentry_lose(false);
+	else if (result != -EAGAIN && (result < 0 || !take_message(&message)))
+		sentry_lose(true);
+}
+
+int sentry_adopt(pid_t pid, int channel, const struct sentry_events *events)
+{
+	sentry.pid = pid;
+	sentry.events = events;
+	list_init(&sentry.calls);
+	return watch_add(&sentry.channel, channel, EPOLLIN, channel_ready);
+}
+
+void sentry_tell(enum message_type type, uint32_t run, int value)
+{
+	struct message_header header = { type, ++sentry.last_ticket, run, value };
+
+	if (sentry.channel.active)
+		message_send_header(sentry.channel.fd, header, MSG_DONTWAIT);
+}
+
+static int await_answer(struct call *call, int64_t deadline)
+{
+	bool in_time = true;
+
+	list_append(&sentry.calls, &call->link);
+	while (!call->answered && sentry.channel.active && in_time)
+		in_time = fiber_suspend_until(deadline);
+	list_remove(&call->link);
+	if (call->answered)
+		return 0;
+	return in_time ? -ESRCH : -ETIMEDOUT;
+}
+
+int sentry_call(struct message *request, struct message *reply, int64_t deadline,
+		struct error *error)
+{
+	AUTO(message_fini) struct message unwanted = { 0 };
+	struct call call = { .ticket = ++sentry.last_ticket,
+			     .fiber = fiber_current(),
+			     .reply = reply ?: &unwanted };
+	int result = -ESRCH;
+
+	request->header.ticket = call.ticket;
+	if (sentry.channel.active)
+		result = message_send(sentry.channel.fd, request, MSG_DONTWAIT);
+	/* A pipe among them must reach its end when the sentry closes it. */
+	channel_fds_close(&request->passed);
+	result = result ?: await_answer(&call, deadline);
+	if (result == -ESRCH || result == -EPIPE)
+		return error_set(error, -ESRCH, "container not running");
+	if (result < 0)
+		return error_wrap(error, result, "the sentry does not answer");
+	return message_result(call.reply, error);
+}
+
+void sentry_shut_down(void)
+{
+	struct message request = { .header.type = MESSAGE_SHUTDOWN };
+
+	sentry_call(&request, NULL, clock_now() + SHUTDOWN_MAX, &(struct error){ 0 });
+	sentry_reap();
+}

@@ -1,0 +1,37 @@
+/* The warden's hold on its sentry: the channel, and the power to kill it.
+ *
+ * The sentry is not trusted. It may answer requests and report exits; anything else, or anything
+ * malformed, ends it. The warden never blocks on it. */
+#pragma once
+
+#include "protocol/message.h"
+
+struct sentry_events {
+	/* Returns false if no such run is alive. */
+	bool (*exited)(uint32_t run, int status);
+	/* The channel has closed, or the sentry has broken the protocol and has been killed. */
+	void (*lost)(bool misbehaved);
+};
+
+/* Takes the channel of a sentry that has booted. The events run in the loop. */
+int sentry_adopt(pid_t pid, int channel, const struct sentry_events *events);
+
+/* Suspends until the answer, which it leaves in the empty `reply`; that may be NULL. Returns the
+ * answer's result, -ESRCH if the sentry has gone, or -ETIMEDOUT. */
+int sentry_call(struct message *request, struct message *reply, int64_t deadline,
+		struct error *error);
+
+/* Sends a request whose answer is of no interest. */
+void sentry_tell(enum message_type type, uint32_t run, int value);
+
+/* Returns a new pidfd of the sentry, or a negative errno. */
+int sentry_open_pidfd(void);
+
+/* The guests die with it. */
+void sentry_kill(void);
+
+/* Kills it if need be, waits until it and every guest are gone, and returns its status. */
+int sentry_reap(void);
+
+/* Suspends briefly while the sentry flushes what it holds, and then reaps it. */
+void sentry_shut_down(void);

@@ -1,0 +1,307 @@
+#include "warden/serve.h"
+
+#include "base/auto.h"
+#include "policy/settings.h"
+#include "protocol/status.h"
+#include "warden/grant.h"
+#include "warden/relay.h"
+#include "warden/run.h"
+#include "warden/sentry.h"
+#include "warden/warden.h"
+
+#include <sys/socket.h>
+
+/* How long the listener rests when no descriptor is to be had. */
+#define ACCEPT_RETRY_DELAY (100 * NS_PER_MS)
+
+struct connection {
+	int socket;
+	bool is_first;
+	struct run *run; /* owned */
+	unsigned reserved_slot; /* grants that no container has taken over yet; or 0 */
+};
+
+/* One request being answered. */
+struct exchange {
+	struct connection *connection;
+	struct message request, reply;
+	struct reader body; /* what is left of the request's */
+	const char *id;
+	struct error error;
+};
+
+static struct watch listening;
+static struct timer listening_again;
+static unsigned last_slot;
+static int network_namespace = -1; /* as relay_connect() takes it */
+
+/* Passes the rest of the request on, behind whatever `message` holds already. */
+static int forward_as(struct exchange *exchange, struct message *message, uint32_t run)
+{
+	message->header.type = exchange->request.header.type;
+	message->header.run = run;
+	message->passed = exchange->request.passed;
+	exchange->request.passed.count = 0;
+	buffer_add(&message->body, exchange->body.next, exchange->body.left);
+	return sentry_call(message, &exchange->reply, NO_DEADLINE, &exchange->error);
+}
+
+static int forward(struct exchange *exchange, struct run *run)
+{
+	AUTO(message_fini) struct message message = { 0 };
+
+	message.header.value = exchange->request.header.value;
+	return forward_as(exchange, &message, run->number);
+}
+
+static int launch_run(struct exchange *exchange, struct run *container,
+		      const struct run_order *order)
+{
+	struct connection *connection = exchange->connection;
+	AUTO(message_fini) struct message message = { 0 };
+	struct strv environment = { 0 };
+	struct run *run = run_new(exchange->id, container, order, connection->socket);
+	int result = run ? relay_add_environment(&environment) : -ENOMEM;
+
+	codec_strings(&(struct codec){ .out = &message.body }, &environment);
+	strv_fini(&environment);
+	if (result == 0) {
+		message.header.value = (int32_t)run->container;
+		result = forward_as(exchange, &message, run->number);
+	}
+	if (result == 0)
+		connection->run = run;
+	else if (run)
+		run_free(run);
+	return result;
+}
+
+static int take_order(struct exchange *exchange, struct codec *codec, struct run_order *order)
+{
+	codec->in = &exchange->body;
+	run_order_code(codec, order);
+	return exchange->body.failed || exchange->connection->run ? -EBADMSG : 0;
+}
+
+static int take_network(struct message *request, enum order_network network)
+{
+	if (network == ORDER_NETWORK_NONE)
+		network_namespace = RELAY_NO_NETWORK;
+	if (network != ORDER_NETWORK_NAMESPACE)
+		return 0;
+	if (!request->passed.count)
+		return -EBADMSG;
+	network_namespace = request->passed.fds[--request->passed.count];
+	return 0;
+}
+
+static int handle_create(struct exchange *exchange, struct run *namesake)
+{
+	struct connection *connection = exchange->connection;
+	AUTO(codec_fini) struct codec codec = { 0 };
+	struct run_order order = { 0 };
+	int result = take_order(exchange, &codec, &order);
+
+	if (result < 0 || namesake)
+		return result ?: -EEXIST;
+	if (connection->is_first)
+		result = take_network(&exchange->request, order.numbers.network);
+	else if (connection->reserved_slot && order.numbers.slot == connection->reserved_slot)
+		result = relay_admit(&(struct settings){ .allow = order.allow }, &exchange->error);
+	else
+		result = -EBADMSG;
+	result = result ?: launch_run(exchange, NULL, &order);
+	if (result == 0)
+		connection->reserved_slot = 0;
+	return result;
+}
+
+/* An exec is made and then started as a container is, so that no exit overtakes the reply. */
+static int handle_exec(struct exchange *exchange, struct run *container)
+{
+	AUTO(codec_fini) struct codec codec = { 0 };
+	struct run_order order = { 0 };
+
+	return take_order(exchange, &codec, &order) ?: launch_run(exchange, container, &order);
+}
+
+static int handle_start(struct exchange *exchange, struct run *run)
+{
+	if (run->started)
+		return error_set(&exchange->error, -EALREADY,
+				 "cannot start an already running container");
+
+	int result = relay_connect(network_namespace, &exchange->error);
+	if (result < 0)
+		return result;
+	run_begin(run);
+	return forward(exchange, run);
+}
+
+/* SIGKILL must work even if the sentry does not. */
+static int handle_signal(struct exchange *exchange, struct run *run)
+{
+	if (exchange->request.header.value != SIGKILL)
+		return forward(exchange, run);
+	run_kill(run);
+	return 0;
+}
+
+static int handle_update(struct exchange *exchange, struct run *container)
+{
+	struct reader body = exchange->body;
+	struct limits_spec limits;
+
+	if (!reader_copy(&body, &limits, sizeof(limits)))
+		return -EBADMSG;
+	limit_update(&container->order.memory_limit, limits.memory);
+	limit_update(&container->order.pids_limit, limits.pids);
+	return forward(exchange, container);
+}
+
+static int handle_reserve(struct exchange *exchange, UNUSED struct run *none)
+{
+	if (exchange->connection->reserved_slot)
+		return -EBADMSG;
+	exchange->connection->reserved_slot = ++last_slot;
+	buffer_pack_u32(&exchange->reply.body, last_slot);
+	return message_add_fd(&exchange->reply, sentry_open_pidfd());
+}
+
+/* For the first container there is no answer: the connection closes when the warden exits. */
+static int handle_destroy(UNUSED struct exchange *exchange, struct run *container)
+{
+	uint32_t number = container->number;
+
+	run_kill(container);
+	run_await_end(number);
+	while (warden_is_finishing())
+		fiber_suspend();
+	return 0;
+}
+
+static const struct handler {
+	int (*handle)(struct exchange *exchange, struct run *run);
+	bool needs_no_container;
+} handlers[MESSAGE_TYPE_COUNT] = {
+	[MESSAGE_CREATE] = { handle_create, true },
+	[MESSAGE_RESERVE] = { handle_reserve, true },
+	[MESSAGE_EXEC] = { handle_exec },
+	[MESSAGE_START] = { handle_start },
+	[MESSAGE_SIGNAL] = { handle_signal },
+	[MESSAGE_SIGNAL_ALL] = { handle_signal },
+	[MESSAGE_RESIZE] = { forward },
+	[MESSAGE_PAUSE] = { forward },
+	[MESSAGE_RESUME] = { forward },
+	[MESSAGE_UPDATE] = { handle_update },
+	[MESSAGE_PROCESSES] = { forward },
+	[MESSAGE_CHANGES] = { forward },
+	[MESSAGE_CHECKPOINT] = { forward },
+	[MESSAGE_DESTROY] = { handle_destroy },
+};
+
+/* On a run's own connection, requests are for that run. */
+static int dispatch(struct exchange *exchange)
+{
+	const struct handler *handler = &handlers[exchange->request.header.type];
+	struct run *run = exchange->connection->run;
+
+	exchange->body = message_reader(&exchange->request);
+	exchange->id = reader_string(&exchange->body);
+	if (exchange->body.failed || !handler->handle)
+		return -EBADMSG;
+	run = run ? run_find(run->number) : run_find_container(exchange->id);
+	if (warden_is_finishing() || (!run && !handler->needs_no_container))
+		return error_set(&exchange->error, -ESRCH, "container not running");
+	return handler->handle(exchange, run);
+}
+
+/* Returns false when the connection has closed. */
+static bool serve_request(struct connection *connection)
+{
+	struct exchange exchange = { .connection = connection };
+	int result;
+
+	while ((result = message_receive(connection->socket, &exchange.request, MSG_DONTWAIT)) ==
+	       -EAGAIN)
+		if (loop_wait_fd(connection->socket, EPOLLIN, NO_DEADLINE) < 0)
+			break;
+	if (result == 0) {
+		message_set_reply(&exchange.reply, &exchange.request, dispatch(&exchange),
+				  &exchange.error);
+		message_send(connection->socket, &exchange.reply, MSG_DONTWAIT);
+	}
+	message_fini(&exchange.request);
+	message_fini(&exchange.reply);
+	return result == 0;
+}
+
+/* The death of a stand-in kills what it stood for. */
+static void connection_close(struct connection *connection)
+{
+	if (connection->run) {
+		run_kill(connection->run);
+		run_await_end(connection->run->number);
+		run_free(connection->run);
+	}
+	if (connection->reserved_slot) {
+		AUTO(close) int sentry = sentry_open_pidfd();
+
+		grants_remove(sentry, connection->reserved_slot, &(struct error){ 0 });
+	}
+	if (connection->is_first)
+		warden_finish(STATUS_OWN_FAILURE, "failed");
+	close(connection->socket);
+	free(connection);
+}
+
+static void serve_connection(void *argument)
+{
+	while (serve_request(argument))
+		continue;
+	connection_close(argument);
+}
+
+static int connection_open(int socket, bool is_first)
+{
+	struct connection *connection = malloc(sizeof(*connection));
+
+	if (connection) {
+		*connection = (struct connection){ .socket = socket, .is_first = is_first };
+		if (fiber_start(serve_connection, connection))
+			return 0;
+	}
+	free(connection);
+	close(socket);
+	return -ENOMEM;
+}
+
+static void listen_again(UNUSED struct timer *timer)
+{
+	watch_change(&listening, EPOLLIN);
+}
+
+static void listener_ready(struct watch *watch, UNUSED uint32_t events)
+{
+	int socket = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+
+	if (socket >= 0) {
+		connection_open(socket, false);
+	} else if (errno != EAGAIN) {
+		watch_change(watch, 0);
+		timer_arm(&listening_again, clock_now() + ACCEPT_RETRY_DELAY, listen_again);
+	}
+}
+
+int serve_start(int listener, int first_connection)
+{
+	return watch_add(&listening, listener, EPOLLIN, listener_ready)
+		       ?: connection_open(first_connection, true);
+}
+
+void serve_stop(void)
+{
+	timer_cancel(&listening_again);
+	watch_remove(&listening);
+	close(listening.fd);
+}

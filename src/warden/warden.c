@@ -1,0 +1,273 @@
+#include "warden/warden.h"
+
+#include "audit/writer.h"
+#include "base/auto.h"
+#include "policy/settings.h"
+#include "protocol/status.h"
+#include "warden/changes.h"
+#include "warden/child.h"
+#include "warden/describe.h"
+#include "warden/grant.h"
+#include "warden/launch.h"
+#include "warden/relay.h"
+#include "warden/run.h"
+#include "warden/sentry.h"
+#include "warden/serve.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+/* How long data that guests have written may take to leave, after their end. */
+#define LINGER_MAX (2 * NS_PER_SECOND)
+#define LINGER_STEP NS_PER_MS
+
+static struct {
+	const struct sandbox_request *request;
+	struct audit_writer audit; /* its pid is 0 if there is no log */
+	struct watch audit_lifeline;
+	int changes_file; /* or -1 */
+	const char *reason; /* set once the teardown has begun */
+	int status;
+} warden;
+
+bool warden_is_finishing(void)
+{
+	return warden.reason;
+}
+
+/* A part of the teardown that fails is never passed over in silence. */
+static void note_failure(int result, const struct error *error)
+{
+	if (result >= 0)
+		return;
+	run_notice(run_first(), "picket: %s\n", error->text);
+	warden.status = STATUS_OWN_FAILURE;
+}
+
+static void close_sentry(void)
+{
+	struct error error = { 0 };
+
+	if (warden.changes_file >= 0)
+		note_failure(changes_export(warden.changes_file, &error), &error);
+	sentry_shut_down();
+}
+
+static void close_network(void)
+{
+	AUTO(buffer_fini) struct buffer refusals = { 0 };
+
+	for (int64_t end = clock_now() + LINGER_MAX; relay_lingering() && clock_now() < end;)
+		fiber_suspend_until(clock_now() + LINGER_STEP);
+	if (warden.request->extras.report_refusals)
+		relay_describe_refusals(&refusals);
+	if (refusals.size)
+		run_notice(run_first(), "%s", refusals.data);
+	relay_close();
+}
+
+static void close_log(void)
+{
+	struct error error = { 0 };
+
+	watch_remove(&warden.audit_lifeline);
+	if (warden.audit.pid)
+		note_failure(
+			audit_writer_finish(&warden.audit, warden.status, warden.reason, &error),
+			&error);
+}
+
+/* The first stand-in is released last: whoever sees it exit finds no guest, and a sealed log. */
+static void tear_down(UNUSED void *argument)
+{
+	serve_stop();
+	close_sentry();
+	close_network();
+	close_log();
+	runs_release_all(warden.status);
+	_exit(EXIT_SUCCESS);
+}
+
+void warden_finish(int status, const char *reason)
+{
+	if (warden.reason)
+		return;
+	warden.reason = reason;
+	warden.status = status;
+	if (!fiber_start(tear_down, NULL))
+		_exit(EXIT_FAILURE);
+}
+
+static void finish_with(const struct run *first, const char *reason)
+{
+	warden_finish(first->status, first->timed_out ? "timeout" : reason);
+}
+
+static void release_grants(const struct run *run)
+{
+	AUTO(close) int sentry = sentry_open_pidfd();
+	struct error error = { 0 };
+
+	if (sentry >= 0 && grants_remove(sentry, run->order.slot, &error) < 0)
+		run_notice(run, "picket: %s\n", error.text);
+}
+
+static bool on_run_exited(uint32_t number, int status)
+{
+	struct run *run = run_find(number);
+
+	if (!run)
+		return false;
+	run_end(run, status);
+	if (number == RUN_FIRST) {
+		finish_with(run, "exit");
+		return true;
+	}
+	if (run_is_container(run))
+		release_grants(run);
+	run_release(run, run->status);
+	return true;
+}
+
+static void on_sentry_lost(bool misbehaved)
+{
+	struct run *first = run_find(RUN_FIRST);
+
+	if (warden_is_finishing())
+		return;
+
+	int status = sentry_reap();
+	bool killed = status == STATUS_KILLED && !misbehaved;
+
+	if (misbehaved)
+		run_notice(first, "picket: the sentry broke the protocol, and was stopped\n");
+	else if (status > STATUS_SIGNAL_BASE && !(first && first->ultimatum.armed))
+		run_notice(first, "picket: the sentry died: %s\n",
+			   strsignal(status - STATUS_SIGNAL_BASE));
+	else if (!killed)
+		run_notice(first, "picket: the sentry ended with status %d\n", status);
+	status = killed ? STATUS_KILLED : STATUS_OWN_FAILURE;
+	if (first) {
+		run_end(first, status);
+		finish_with(first, "killed");
+	}
+	warden_finish(status, "killed");
+}
+
+/* No call may go unrecorded, so the guests end at once. */
+static void on_log_lost(struct watch *watch, UNUSED uint32_t events)
+{
+	watch_remove(watch);
+	sentry_kill();
+	warden_finish(STATUS_OWN_FAILURE, "audit");
+}
+
+static int open_log(struct message *boot, struct error *error)
+{
+	const struct settings *settings = warden.request->settings;
+
+	if (!settings->audit)
+		return 0;
+
+	AUTO(free) char *policy = settings_to_json(settings);
+	struct audit_options options = {
+		.path = settings->audit,
+		.key_path = settings->audit_key,
+		.scope = settings->audit_level == AUDIT_DETAIL_ALL ? AUDIT_SCOPE_ALL
+								   : AUDIT_SCOPE_EFFECTS,
+		.container = warden.request->ref.id,
+		.policy = policy,
+		.snapshot = warden.request->extras.snapshot_hash,
+	};
+	int result = audit_writer_start(&options, &warden.audit, error);
+
+	if (result < 0) {
+		warden.audit.pid = 0;
+		return result;
+	}
+	return message_add_fd(boot, warden.audit.sentry_channel)
+		       ?: watch_add(&warden.audit_lifeline, warden.audit.lifeline, EPOLLIN,
+				    on_log_lost);
+}
+
+static int start_sentry(struct error *error)
+{
+	static const struct sentry_events events = { on_run_exited, on_sentry_lost };
+	const struct sandbox_request *request = warden.request;
+	AUTO(message_fini) struct message boot = { .header.type = MESSAGE_BOOT };
+	int channel = -1;
+	pid_t pid = 0;
+
+	describe_boot(&boot.body, request);
+
+	int result = message_add_fd(&boot, relay_open(request->settings, request->config, error));
+
+	result = result ?: open_log(&boot, error);
+	result = result ?: launch_sentry(request, &boot, &pid, &channel, error);
+	return result ?: sentry_adopt(pid, channel, &events);
+}
+
+/* Lets go of everything of the caller's. A caller that waits lends its standard error. */
+static int leave_caller(int listener, int connection)
+{
+	struct rlimit files;
+	sigset_t none;
+
+	setsid();
+	prctl(PR_SET_NAME, "picket-warden");
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	child_close_others((int[]){ listener, connection }, 2);
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+
+	int result = child_silence(STDIN_FILENO) ?: child_silence(STDOUT_FILENO);
+
+	return result ?: warden.request->io.foreground ? 0 : child_silence(STDERR_FILENO);
+}
+
+static int start(int listener, int connection, struct error *error)
+{
+	const char *changes = warden.request->extras.changes_path;
+	int result = leave_caller(listener, connection) ?: loop_init();
+
+	if (result == 0 && changes) {
+		warden.changes_file = changes_open(changes, error);
+		result = MIN(warden.changes_file, 0);
+	}
+	result = result ?: start_sentry(error);
+	if (result == 0 && chdir("/") < 0)
+		result = -errno;
+	return result ?: serve_start(listener, connection);
+}
+
+/* The request is read first, since closing on it would reset the connection and lose the answer. */
+static _Noreturn void refuse(int connection, int result, struct error *error)
+{
+	struct message request = { 0 };
+
+	sentry_reap();
+	relay_close();
+	warden.status = STATUS_OWN_FAILURE;
+	warden.reason = "failed";
+	close_log();
+	message_receive(connection, &request, 0);
+	child_report(connection, result, error);
+	_exit(EXIT_FAILURE);
+}
+
+void warden_main(const struct sandbox_request *request, int listener, int connection)
+{
+	struct error error = { 0 };
+
+	warden.request = request;
+	warden.changes_file = -1;
+
+	int result = start(listener, connection, &error);
+	if (result < 0)
+		refuse(connection, result, &error);
+	loop_run();
+	_exit(EXIT_FAILURE);
+}

@@ -1,0 +1,17 @@
+/* The warden: the trusted process of a sandbox, outside its walls.
+ *
+ * It starts the audit writer, the relay and the sentry, serves the control socket, and takes
+ * everything down again in one fixed order, whatever ended the sandbox. */
+#pragma once
+
+#include "base/error.h"
+#include "warden/client.h"
+
+/* Becomes the warden, in a fresh child of the verb. `connection` will bring the first container. */
+_Noreturn void warden_main(const struct sandbox_request *request, int listener, int connection);
+
+/* Begins the teardown, once. `reason` is a word for the audit log. */
+void warden_finish(int status, const char *reason);
+
+/* Whether the teardown has begun. */
+bool warden_is_finishing(void);
