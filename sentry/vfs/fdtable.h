@@ -39,6 +39,9 @@ struct file *fdtable_peek(const struct fdtable *table, int fd);
 int fd_install(struct task *task, struct file *file, bool cloexec);
 int fd_install_from(struct task *task, struct file *file, int lowest, bool cloexec);
 
+/* The lowest number that the task may not use. */
+int fd_limit(const struct task *task);
+
 /* Returns 0, or -EMFILE if fd_install() would: for calls that must fail before they act. */
 int fd_check_room(struct task *task);
 

@@ -43,6 +43,7 @@ enum file_mode {
 struct file_io {
 	struct task *task;
 	int64_t pos; /* where to transfer; a seekable file advances it by what it moved */
+	bool positioned; /* `pos` is the caller's own, as in pread(), and not the file's */
 	bool nonblock; /* give -EAGAIN where the call would wait */
 	bool append; /* write at the end, whatever `pos` says, and leave `pos` after the data */
 	bool sync; /* O_SYNC, O_DSYNC or their per-call forms */
@@ -143,9 +144,18 @@ struct file {
 	struct inode *inode;
 	struct file_anon anon;
 
-	struct list epoll_items; /* the epoll entries that watch this file */
+	struct list dependents; /* of struct file_dependent */
 	struct file_async *async; /* F_SETOWN and F_SETSIG, once used */
+	bool no_ctty; /* opened with O_NOCTTY */
 	bool pos_busy; /* a suspended transfer is using `pos` */
+	struct file *next_dying;
+};
+
+/* Something that refers to a file without keeping it open, as an epoll entry does. */
+struct file_dependent {
+	struct list link;
+	/* The file is about to be released, and `link` is off its list. */
+	void (*closed)(struct file_dependent *dependent);
 };
 
 /* Returns a file with one reference and a fresh `anon` (mode 0600, owned by root), or NULL when
@@ -153,6 +163,9 @@ struct file {
  * matter while opening are dropped. An opener may replace `ops` with file_set_ops(). */
 struct file *file_new(const struct file_ops *ops, unsigned flags, void *private);
 void file_set_ops(struct file *file, const struct file_ops *ops, void *private);
+
+/* As file_new(), with `size` zeroed bytes as `private`, which `release` gives to charged_free(). */
+struct file *file_new_with_state(const struct file_ops *ops, unsigned flags, size_t size);
 
 static inline struct file *file_get(struct file *file)
 {
@@ -164,6 +177,14 @@ static inline struct file *file_get(struct file *file)
 void file_put(struct file *file);
 DEFINE_AUTO(struct file *, file_put)
 
+/* What the file's status flags ask of a transfer, at the file's offset. */
+struct file_io file_io_of(struct task *task, const struct file *file);
+
+/* The general forms of the four below. Unless io->positioned, they use the file's offset and
+ * advance it. May suspend. */
+long file_read_with(struct file *file, struct uio *dst, struct file_io *io);
+long file_write_with(struct file *file, struct uio *src, struct file_io *io);
+
 /* Transfer at the file's offset, and advance it. May suspend. */
 long file_read(struct task *task, struct file *file, struct uio *dst);
 long file_write(struct task *task, struct file *file, struct uio *src);
@@ -172,6 +193,7 @@ long file_write(struct task *task, struct file *file, struct uio *src);
 long file_read_at(struct task *task, struct file *file, struct uio *dst, int64_t pos);
 long file_write_at(struct task *task, struct file *file, struct uio *src, int64_t pos);
 
+/* Waits while a transfer is using the offset. */
 int64_t file_seek(struct file *file, int64_t offset, int whence);
 
 /* The `seek` of a file of `size` bytes that has no holes. */
@@ -182,6 +204,12 @@ int64_t file_seek_nowhere(struct file *file, int64_t offset, int whence);
 
 /* Returns the POLL* bits that hold now. `table` may be NULL. */
 unsigned file_poll(struct file *file, struct poll_table *table);
+
+/* For an operation that cannot go on yet: -EAGAIN if io->nonblock, else as task_wait(). */
+int file_io_wait(const struct file_io *io, struct waitq *queue, uint32_t events);
+
+/* For `ioctl` operations: stores an int at the guest address `arg`. */
+int file_ioctl_answer(struct task *task, uint64_t arg, int value);
 
 /* Checks the access mode against `prot` and `shared`, sets `may_write`, and asks the file. */
 int file_mmap(struct file *file, struct file_mapping *mapping);

@@ -3,8 +3,11 @@
  * it. */
 #pragma once
 
+#include <sys/types.h>
+
 struct dentry;
 struct file;
+struct path;
 struct task;
 struct tty;
 
@@ -15,3 +18,13 @@ int devpts_new(const char *data, struct dentry **root);
 /* Openers for the device numbers of /dev/ptmx and of /dev/pts/N. */
 int devpts_open_master(struct file *file, struct task *task);
 int devpts_open_slave(struct file *file, struct task *task);
+
+/* Opens the terminal's slave with no check of permissions. `task` may be NULL. */
+int devpts_open_peer(struct tty *tty, struct task *task, unsigned flags, struct file **opened);
+
+/* Makes a terminal in the instance at `root`, with `master` as its master. -ENODEV if there is no
+ * instance there. The mount's options override the owner. */
+int devpts_add(const struct path *root, uid_t uid, gid_t gid, struct file *master);
+
+/* Frees the terminal's number and name. Harmless if that has been done. */
+void devpts_remove(struct tty *tty);

@@ -1,0 +1,163 @@
+/* Expirations are counted by arithmetic when someone looks. The loop's timer only makes the file
+ * readable, and is not armed again until it has been read, so a short interval that nobody reads
+ * costs nothing. */
+#include "fs/event/timerfd.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/timerfd.h>
+
+#include "base/timer.h"
+#include "kernel/charge.h"
+#include "kernel/uio.h"
+#include "vfs/readiness.h"
+
+struct timerfd {
+	clockid_t clock;
+	unsigned set_flags;
+	bool armed;
+	int64_t next; /* by clock_now() */
+	int64_t interval;
+	uint64_t ticks;
+	struct timer timer;
+	struct waitq changed;
+};
+
+static const struct file_ops timerfd_ops;
+
+/* Counts what has expired, and returns the time. */
+static int64_t catch_up(struct timerfd *timer)
+{
+	int64_t now = clock_now();
+
+	if (!timer->armed || now < timer->next)
+		return now;
+	if (timer->interval == 0) {
+		timer->ticks++;
+		timer->armed = false;
+		return now;
+	}
+
+	int64_t missed = (now - timer->next) / timer->interval;
+
+	timer->ticks += missed + 1;
+	timer->next = ns_add(timer->next + missed * timer->interval, timer->interval);
+	return now;
+}
+
+static void expire(struct timer *alarm)
+{
+	waitq_wake(&container_of(alarm, struct timerfd, timer)->changed, POLL_READABLE);
+}
+
+static void start_over(struct timerfd *timer)
+{
+	timer->ticks = 0;
+	timer_arm(&timer->timer, timer->armed ? timer->next : NO_DEADLINE, expire);
+}
+
+int timerfd_get(struct file *file, struct timerfd_setting *setting)
+{
+	if (file->ops != &timerfd_ops)
+		return -EINVAL;
+
+	struct timerfd *timer = file->private;
+	int64_t now = catch_up(timer);
+
+	*setting =
+		(struct timerfd_setting){ timer->armed ? timer->next - now : 0, timer->interval };
+	return 0;
+}
+
+int timerfd_set(struct file *file, unsigned flags, struct timerfd_setting setting)
+{
+	if (file->ops != &timerfd_ops)
+		return -EINVAL;
+
+	struct timerfd *timer = file->private;
+	int64_t delay = setting.value - (flags & TFD_TIMER_ABSTIME ? clock_read(timer->clock) : 0);
+
+	timer->set_flags = flags;
+	timer->armed = setting.value != 0;
+	timer->next = ns_add(clock_now(), delay);
+	timer->interval = setting.interval;
+	start_over(timer);
+	return 0;
+}
+
+static long timerfd_read(struct file *file, struct uio *dst, struct file_io *io)
+{
+	struct timerfd *timer = file->private;
+
+	if (dst->left < sizeof(timer->ticks))
+		return -EINVAL;
+	for (catch_up(timer); timer->ticks == 0; catch_up(timer)) {
+		int result = file_io_wait(io, &timer->changed, POLLIN);
+
+		if (result < 0)
+			return result;
+	}
+	if (uio_copy_out(dst, &timer->ticks, sizeof(timer->ticks)) != sizeof(timer->ticks))
+		return -EFAULT;
+	start_over(timer);
+	return sizeof(timer->ticks);
+}
+
+static unsigned timerfd_poll(struct file *file, struct poll_table *table)
+{
+	struct timerfd *timer = file->private;
+
+	poll_watch(table, &timer->changed);
+	catch_up(timer);
+	return timer->ticks ? POLLIN : 0;
+}
+
+static int timerfd_describe(struct file *file, char *text, size_t size)
+{
+	const struct timerfd *timer = file->private;
+	struct timerfd_setting setting = { 0 };
+
+	timerfd_get(file, &setting);
+
+	struct timespec value = ns_to_timespec(setting.value);
+	struct timespec interval = ns_to_timespec(setting.interval);
+
+	return snprintf(text, size,
+			"clockid: %d\nticks: %" PRIu64 "\nsettime flags: 0%o\n"
+			"it_value: (%ld, %ld)\nit_interval: (%ld, %ld)\n",
+			timer->clock, timer->ticks, timer->set_flags, value.tv_sec, value.tv_nsec,
+			interval.tv_sec, interval.tv_nsec);
+}
+
+static void timerfd_release(struct file *file)
+{
+	struct timerfd *timer = file->private;
+
+	timer_cancel(&timer->timer);
+	charged_free(timer);
+}
+
+struct file *timerfd_new(clockid_t clock, unsigned flags)
+{
+	struct file *file = file_new_with_state(&timerfd_ops, O_RDWR | (flags & TFD_NONBLOCK),
+						sizeof(struct timerfd));
+
+	if (!file)
+		return NULL;
+
+	struct timerfd *timer = file->private;
+
+	timer->clock = clock;
+	waitq_init(&timer->changed);
+	return file;
+}
+
+static const struct file_ops timerfd_ops = {
+	.name = "timerfd",
+	.read = timerfd_read,
+	.seek = file_seek_nowhere,
+	.poll = timerfd_poll,
+	.describe = timerfd_describe,
+	.release = timerfd_release,
+};

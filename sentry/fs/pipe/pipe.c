@@ -1,0 +1,410 @@
+/* The bytes are in one ring, so that a read or a write is one copy whatever its size. Linux keeps
+ * pages instead; two things that programs can see of that are kept here. A pipe is writable only
+ * while a whole page is free, and a packet (O_DIRECT) takes a page's room however short it is. */
+#include "fs/pipe/pipe.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/ioctl.h>
+
+#include "kernel/charge.h"
+#include "kernel/signal.h"
+#include "kernel/uio.h"
+#include "kernel/wait.h"
+#include "net/ring.h"
+#include "vfs/inode.h"
+#include "vfs/readiness.h"
+
+#define PIPE_SIZE_MAX (1u << 31)
+
+struct packet {
+	struct list link;
+	uint64_t start; /* in bytes since the pipe was made */
+	size_t size;
+};
+
+/* The readers or the writers. */
+struct pipe_side {
+	unsigned files;
+	uint64_t opens; /* ever */
+	struct waitq changed; /* on which this side waits */
+};
+
+struct pipe {
+	unsigned references;
+	struct ring ring;
+	size_t size;
+	uint64_t consumed;
+	struct list packets;
+	size_t padding; /* the unused room of the packets */
+	bool borrowed;
+	struct pipe_side readers, writers;
+	struct inode *fifo;
+};
+
+struct pipe_end {
+	struct pipe *pipe;
+	/* A FIFO that was opened before any writer has not hung up until one has come. */
+	uint64_t writer_opens_to_ignore;
+};
+
+static const struct file_ops pipe_ops;
+
+struct pipe *pipe_of(const struct file *file)
+{
+	return file->ops == &pipe_ops ? ((struct pipe_end *)file->private)->pipe : NULL;
+}
+
+static size_t used_room(const struct pipe *pipe)
+{
+	return pipe->ring.length + pipe->padding;
+}
+
+static size_t free_room(const struct pipe *pipe)
+{
+	return pipe->size - MIN(pipe->size, used_room(pipe));
+}
+
+static void packet_free(struct pipe *pipe, struct packet *packet)
+{
+	pipe->padding -= PIPE_BUF - packet->size;
+	list_remove(&packet->link);
+	charged_free(packet);
+}
+
+static void consume(struct pipe *pipe, size_t size)
+{
+	bool was_full = free_room(pipe) < PIPE_BUF;
+
+	ring_consume(&pipe->ring, size);
+	pipe->consumed += size;
+	list_for_each_safe(struct packet, packet, &pipe->packets, link) {
+		if (packet->start + packet->size > pipe->consumed)
+			break;
+		packet_free(pipe, packet);
+	}
+	if (was_full)
+		waitq_wake(&pipe->writers.changed, POLL_WRITABLE);
+}
+
+long pipe_wait_data(struct pipe *pipe, const struct file_io *io)
+{
+	while (pipe->borrowed || (pipe->ring.length == 0 && pipe->writers.files > 0)) {
+		int result = file_io_wait(io, &pipe->readers.changed, POLLIN);
+
+		if (result < 0)
+			return result;
+	}
+	return (long)pipe->ring.length;
+}
+
+long pipe_wait_room(struct pipe *pipe, const struct file_io *io, size_t wanted)
+{
+	while (pipe->readers.files > 0) {
+		if (free_room(pipe) >= wanted)
+			return (long)free_room(pipe);
+
+		int result = file_io_wait(io, &pipe->writers.changed, POLLOUT);
+
+		if (result < 0)
+			return result;
+	}
+	signal_raise(io->task, SIGPIPE);
+	return -EPIPE;
+}
+
+size_t pipe_borrow(struct pipe *pipe, void *bytes, size_t size)
+{
+	pipe->borrowed = true;
+	return ring_peek(&pipe->ring, 0, bytes, size);
+}
+
+void pipe_settle(struct pipe *pipe, size_t used)
+{
+	pipe->borrowed = false;
+	consume(pipe, used);
+	if (pipe->ring.length > 0 || pipe->writers.files == 0)
+		waitq_wake(&pipe->readers.changed, POLL_READABLE);
+}
+
+int pipe_append(struct pipe *pipe, const void *bytes, size_t size)
+{
+	int result = ring_append(&pipe->ring, bytes, size);
+
+	if (result == 0)
+		waitq_wake(&pipe->readers.changed, POLL_READABLE);
+	return result;
+}
+
+static long pipe_read(struct file *file, struct uio *dst, struct file_io *io)
+{
+	struct pipe *pipe = pipe_of(file);
+	long available = dst->left ? pipe_wait_data(pipe, io) : 0;
+
+	if (available <= 0)
+		return available;
+
+	/* A read ends with the first packet that it touches, and drops the rest of that. */
+	const struct packet *packet = list_first(&pipe->packets, struct packet, link);
+	size_t end = packet ? packet->start + packet->size - pipe->consumed : (size_t)available;
+	long count = ring_copy_out(&pipe->ring, 0, MIN(dst->left, end), dst);
+
+	if (count > 0)
+		consume(pipe,
+			packet && pipe->consumed + count > packet->start ? end : (size_t)count);
+	return count;
+}
+
+static long fill_packet(struct pipe *pipe, struct uio *src)
+{
+	AUTO(charged_free) struct packet *packet = charged_alloc(sizeof(*packet));
+
+	if (!packet)
+		return -ENOMEM;
+	packet->start = pipe->consumed + pipe->ring.length;
+
+	long count = ring_fill(&pipe->ring, src, MIN(src->left, PIPE_BUF));
+
+	if (count <= 0)
+		return count;
+	packet->size = count;
+	pipe->padding += PIPE_BUF - count;
+	list_append(&pipe->packets, &TAKE(packet)->link);
+	return count;
+}
+
+static long pipe_write(struct file *file, struct uio *src, struct file_io *io)
+{
+	struct pipe *pipe = pipe_of(file);
+	bool as_packets = file->flags & O_DIRECT;
+	long total = 0;
+
+	while (src->left > 0) {
+		size_t wanted = as_packets ? PIPE_BUF : MIN(src->left, PIPE_BUF);
+		long count = pipe_wait_room(pipe, io, wanted);
+
+		if (count > 0)
+			count = as_packets ? fill_packet(pipe, src)
+					   : ring_fill(&pipe->ring, src,
+						       MIN(src->left, (size_t)count));
+		if (count <= 0)
+			return total ? total : count;
+		total += count;
+		waitq_wake(&pipe->readers.changed, POLL_READABLE);
+	}
+	return total;
+}
+
+static unsigned pipe_poll(struct file *file, struct poll_table *table)
+{
+	const struct pipe_end *end = file->private;
+	struct pipe *pipe = end->pipe;
+	unsigned events = 0;
+
+	if (file->mode & FILE_READABLE) {
+		poll_watch(table, &pipe->readers.changed);
+		if (pipe->ring.length > 0 && !pipe->borrowed)
+			events |= POLL_READABLE;
+		if (pipe->writers.files == 0 && pipe->writers.opens != end->writer_opens_to_ignore)
+			events |= POLLHUP;
+	}
+	if (file->mode & FILE_WRITABLE) {
+		poll_watch(table, &pipe->writers.changed);
+		if (free_room(pipe) >= PIPE_BUF)
+			events |= POLL_WRITABLE;
+		if (pipe->readers.files == 0)
+			events |= POLLERR;
+	}
+	return events;
+}
+
+static long pipe_ioctl(struct file *file, struct task *task, unsigned request, uint64_t arg)
+{
+	if (request != FIONREAD)
+		return -ENOTTY;
+	return file_ioctl_answer(task, arg, (int)pipe_of(file)->ring.length);
+}
+
+long pipe_size(const struct pipe *pipe)
+{
+	return (long)pipe->size;
+}
+
+long pipe_resize(struct pipe *pipe, struct task *task, unsigned size)
+{
+	size_t rounded = PAGE_SIZE;
+
+	if (size > PIPE_SIZE_MAX)
+		return -EINVAL;
+	while (rounded < size)
+		rounded *= 2;
+	if (rounded > MAX(pipe->size, PIPE_UNPRIVILEGED_MAX) &&
+	    !cred_capable(task->cred, CAP_SYS_RESOURCE))
+		return -EPERM;
+	if (rounded < used_room(pipe))
+		return -EBUSY;
+	pipe->size = rounded;
+	waitq_wake(&pipe->writers.changed, POLL_WRITABLE);
+	return (long)rounded;
+}
+
+static struct pipe *pipe_alloc(void)
+{
+	struct pipe *pipe = charged_alloc(sizeof(*pipe));
+
+	if (!pipe)
+		return NULL;
+	pipe->references = 1;
+	pipe->size = PIPE_DEFAULT_SIZE;
+	list_init(&pipe->packets);
+	waitq_init(&pipe->readers.changed);
+	waitq_init(&pipe->writers.changed);
+	return pipe;
+}
+
+static void pipe_put(struct pipe *pipe)
+{
+	if (--pipe->references > 0)
+		return;
+	if (pipe->fifo)
+		pipe->fifo->endpoint = NULL;
+	inode_put(pipe->fifo);
+	list_for_each_safe(struct packet, packet, &pipe->packets, link)
+		packet_free(pipe, packet);
+	ring_fini(&pipe->ring);
+	charged_free(pipe);
+}
+DEFINE_AUTO(struct pipe *, pipe_put)
+
+/* Wakes only those who wait in open(): no poll bit is as high as this. */
+#define PARTNER_CAME (1u << 31)
+
+static void side_join(struct pipe_side *side, struct pipe_side *other)
+{
+	side->files++;
+	side->opens++;
+	waitq_wake(&other->changed, PARTNER_CAME);
+}
+
+static int attach(struct pipe *pipe, struct file *file)
+{
+	struct pipe_end *end = charged_alloc(sizeof(*end));
+
+	if (!end)
+		return -ENOMEM;
+	end->pipe = pipe;
+	pipe->references++;
+	file_set_ops(file, &pipe_ops, end);
+	if (file->mode & FILE_READABLE)
+		side_join(&pipe->readers, &pipe->writers);
+	if (file->mode & FILE_WRITABLE)
+		side_join(&pipe->writers, &pipe->readers);
+	return 0;
+}
+
+static void pipe_release(struct file *file)
+{
+	struct pipe *pipe = pipe_of(file);
+
+	if ((file->mode & FILE_READABLE) && --pipe->readers.files == 0)
+		waitq_wake(&pipe->writers.changed, POLL_WRITABLE | POLLERR);
+	if ((file->mode & FILE_WRITABLE) && --pipe->writers.files == 0)
+		waitq_wake(&pipe->readers.changed, POLL_READABLE | POLLHUP);
+	pipe_put(pipe);
+	charged_free(file->private);
+}
+
+static int open_end(struct pipe *pipe, unsigned flags, const struct file_anon *anon,
+		    struct file **opened)
+{
+	AUTO(file_put) struct file *file = file_new(NULL, flags, NULL);
+
+	if (!file || attach(pipe, file) < 0)
+		return -ENOMEM;
+	if (anon)
+		file->anon = *anon;
+	*opened = TAKE(file);
+	return 0;
+}
+
+static int pipe_reopen(struct file *file, UNUSED struct task *task, unsigned flags,
+		       struct file **opened)
+{
+	if ((flags & O_ACCMODE) == O_ACCMODE)
+		return -EINVAL;
+	return open_end(pipe_of(file), flags, &file->anon, opened);
+}
+
+int pipe_new(struct task *task, unsigned flags, struct file **reader, struct file **writer)
+{
+	AUTO(pipe_put) struct pipe *pipe = pipe_alloc();
+	AUTO(file_put) struct file *first = NULL;
+
+	if (!pipe || open_end(pipe, O_RDONLY | (flags & O_NONBLOCK), NULL, &first) < 0)
+		return -ENOMEM;
+	first->anon.mode |= S_IFIFO;
+	first->anon.uid = task->cred->fsuid;
+	first->anon.gid = task->cred->fsgid;
+	if (open_end(pipe, O_WRONLY | flags, &first->anon, writer) < 0)
+		return -ENOMEM;
+	*reader = TAKE(first);
+	return 0;
+}
+
+/* A partner that came and went again counts too. */
+static int wait_for_partner(struct task *task, struct pipe_side *own, const struct pipe_side *other)
+{
+	uint64_t opens = other->opens;
+	int result = 0;
+
+	while (other->files == 0 && other->opens == opens && result == 0)
+		result = task_wait(task, &own->changed, PARTNER_CAME, NO_DEADLINE);
+	return other->opens == opens ? result : 0;
+}
+
+static struct pipe *pipe_of_fifo(struct inode *inode)
+{
+	struct pipe *pipe = inode->endpoint;
+
+	if (pipe) {
+		pipe->references++;
+	} else if ((pipe = pipe_alloc())) {
+		pipe->fifo = inode_get(inode);
+		inode->endpoint = pipe;
+	}
+	return pipe;
+}
+
+int pipe_open_fifo(struct file *file, struct task *task)
+{
+	unsigned access = file->mode & (FILE_READABLE | FILE_WRITABLE);
+	bool nonblock = file->flags & O_NONBLOCK;
+	AUTO(pipe_put) struct pipe *pipe = pipe_of_fifo(file->inode);
+
+	if (!pipe)
+		return -ENOMEM;
+	if (!access)
+		return -EINVAL;
+	if (access == FILE_WRITABLE && nonblock && pipe->readers.files == 0)
+		return -ENXIO;
+	if (attach(pipe, file) < 0)
+		return -ENOMEM;
+
+	if (!(access & FILE_READABLE))
+		return wait_for_partner(task, &pipe->writers, &pipe->readers);
+	if (!nonblock)
+		return wait_for_partner(task, &pipe->readers, &pipe->writers);
+	if (pipe->writers.files == 0)
+		((struct pipe_end *)file->private)->writer_opens_to_ignore = pipe->writers.opens;
+	return 0;
+}
+
+static const struct file_ops pipe_ops = {
+	.name = "pipe",
+	.read = pipe_read,
+	.write = pipe_write,
+	.poll = pipe_poll,
+	.ioctl = pipe_ioctl,
+	.reopen = pipe_reopen,
+	.release = pipe_release,
+};

@@ -1,0 +1,302 @@
+/* A host stream is shared with whoever started the sandbox, so its O_NONBLOCK is not ours to set,
+ * and yet the loop must never block on it. Each transfer therefore asks for RWF_NOWAIT. Where the
+ * host lacks that, it polls first and moves no more than readiness promises. A regular file uses
+ * the host's own offset, so that `(a; sandbox; b) >log` comes out in order. */
+#include "fs/stream/stream.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/loop.h"
+#include "kernel/charge.h"
+#include "kernel/signal.h"
+#include "kernel/uio.h"
+#include "vfs/readiness.h"
+
+#define HOST_OFFSET (-1) /* for preadv2(): use and advance the descriptor's own */
+#define TERMINAL_WRITE_MAX 256 /* what a terminal that polls writable surely takes */
+#define NULL_DEVICE makedev(1, 3)
+
+enum stream_method {
+	STREAM_PLAIN, /* never blocks for long: a regular file, or one with O_NONBLOCK */
+	STREAM_NOWAIT,
+	STREAM_POLL_FIRST,
+};
+
+struct stream {
+	unsigned references;
+	int fd;
+	unsigned access; /* the host's O_ACCMODE */
+	mode_t host_type;
+	enum stream_method method;
+	struct watch watch;
+	struct waitq changed;
+};
+
+/* Nothing suspends between filling this and emptying it. */
+static char bounce[64 * KIB];
+
+static void host_changed(struct watch *watch, uint32_t events)
+{
+	struct stream *stream = container_of(watch, struct stream, watch);
+
+	waitq_wake(&stream->changed, events & POLL_ALWAYS ? events | POLLIN | POLLOUT : events);
+}
+
+/* Most streams are never waited for, so they join the loop only when they must. */
+static int start_watching(struct stream *stream)
+{
+	if (stream->watch.active)
+		return 0;
+	return watch_add(&stream->watch, stream->fd, EPOLLIN | EPOLLOUT | EPOLLET, host_changed);
+}
+
+static unsigned host_poll(const struct stream *stream, short events)
+{
+	struct pollfd request = { .fd = stream->fd, .events = events };
+	const struct timespec at_once = { 0 };
+
+	return ppoll(&request, 1, &at_once, NULL) > 0 ? (unsigned)request.revents : 0;
+}
+
+static long host_call(const struct stream *stream, bool write, size_t size, int64_t pos)
+{
+	const struct iovec part = { bounce, size };
+	int flags = stream->method == STREAM_NOWAIT ? RWF_NOWAIT : 0;
+	ssize_t count = (write ? pwritev2 : preadv2)(stream->fd, &part, 1, pos, flags);
+
+	return count < 0 ? -errno : count;
+}
+
+static long host_transfer(struct stream *stream, bool write, size_t size, const struct file_io *io)
+{
+	int64_t pos = io->positioned ? io->pos : HOST_OFFSET;
+
+	if (stream->method != STREAM_POLL_FIRST) {
+		long count = host_call(stream, write, size, pos);
+
+		if (count != -EOPNOTSUPP || stream->method != STREAM_NOWAIT)
+			return count;
+		stream->method = STREAM_POLL_FIRST;
+	}
+	if (!host_poll(stream, write ? POLLOUT : POLLIN))
+		return -EAGAIN;
+	if (write)
+		size = MIN(size, stream->host_type == S_IFCHR ? TERMINAL_WRITE_MAX : PIPE_BUF);
+	return host_call(stream, write, size, pos);
+}
+
+static int wait_for_host(struct stream *stream, const struct file_io *io, uint32_t events)
+{
+	int result = io->nonblock ? 0 : start_watching(stream);
+
+	return result < 0 ? result : file_io_wait(io, &stream->changed, events);
+}
+
+static long read_once(struct stream *stream, struct uio *dst, struct file_io *io)
+{
+	long count = host_transfer(stream, false, MIN(dst->left, sizeof(bounce)), io);
+
+	return count > 0 ? uio_copy_out(dst, bounce, count) : count;
+}
+
+static long write_once(struct stream *stream, struct uio *src, struct file_io *io)
+{
+	struct uio ahead = *src;
+	long count = uio_copy_in(&ahead, bounce, sizeof(bounce));
+
+	if (count > 0)
+		count = host_transfer(stream, true, count, io);
+	if (count > 0)
+		uio_advance(src, count);
+	if (count == -EPIPE && io->task)
+		signal_raise(io->task, SIGPIPE);
+	return count;
+}
+
+static long transfer(struct stream *stream, bool write, struct uio *uio, struct file_io *io)
+{
+	long total = 0;
+
+	while (uio->left > 0) {
+		long count = write ? write_once(stream, uio, io) : read_once(stream, uio, io);
+
+		if (count == -EAGAIN || count == -EINTR) {
+			count = count == -EINTR
+					? 0
+					: wait_for_host(stream, io, write ? POLLOUT : POLLIN);
+			if (count == 0)
+				continue;
+		}
+		if (count <= 0)
+			return total ? total : count;
+		total += count;
+		io->pos += count;
+		if (!write && stream->host_type != S_IFREG)
+			break;
+	}
+	return total;
+}
+
+static long stream_read(struct file *file, struct uio *dst, struct file_io *io)
+{
+	return transfer(file->private, false, dst, io);
+}
+
+static long stream_write(struct file *file, struct uio *src, struct file_io *io)
+{
+	return transfer(file->private, true, src, io);
+}
+
+static unsigned stream_poll(struct file *file, struct poll_table *table)
+{
+	struct stream *stream = file->private;
+	int events = (file->mode & FILE_READABLE ? POLL_READABLE : 0) |
+		     (file->mode & FILE_WRITABLE ? POLL_WRITABLE : 0);
+
+	/* What the host's epoll refuses with EPERM is always ready, and needs no watch. */
+	int result = table ? start_watching(stream) : 0;
+
+	poll_watch(table, &stream->changed);
+	return result < 0 && result != -EPERM ? POLLERR : host_poll(stream, (short)events);
+}
+
+static int64_t stream_seek(struct file *file, int64_t offset, int whence)
+{
+	const struct stream *stream = file->private;
+	off_t pos = lseek(stream->fd, offset, whence);
+
+	return pos < 0 ? -errno : (file->pos = pos);
+}
+
+static int stream_host_fd(struct file *file)
+{
+	return ((const struct stream *)file->private)->fd;
+}
+
+static int stream_mmap(struct file *file, struct file_mapping *mapping)
+{
+	const struct stream *stream = file->private;
+
+	/* A read-only reopening must not be lent a descriptor that mprotect() could write through.
+	 */
+	if (mapping->shared && !mapping->may_write && stream->access != O_RDONLY)
+		return -EACCES;
+	mapping->host_fd = stream->fd;
+	return 0;
+}
+
+static void stream_put(struct stream *stream)
+{
+	if (--stream->references > 0)
+		return;
+	watch_remove(&stream->watch);
+	fd_close(&stream->fd);
+	charged_free(stream);
+}
+DEFINE_AUTO(struct stream *, stream_put)
+
+static void stream_release(struct file *file)
+{
+	stream_put(file->private);
+}
+
+static struct file *file_of_stream(struct stream *stream, const struct file_ops *ops,
+				   unsigned flags)
+{
+	struct file *file = file_new(ops, flags, stream);
+
+	if (file)
+		stream->references++;
+	return file;
+}
+
+static int stream_reopen(struct file *file, UNUSED struct task *task, unsigned flags,
+			 struct file **opened)
+{
+	struct stream *stream = file->private;
+
+	if (stream->access != O_RDWR && stream->access != (flags & O_ACCMODE))
+		return -EACCES;
+
+	struct file *again = file_of_stream(stream, file->ops, flags);
+
+	if (!again)
+		return -ENOMEM;
+	again->anon = file->anon;
+	*opened = again;
+	return 0;
+}
+
+static const struct file_ops piped_ops = {
+	.name = "host-stream",
+	.read = stream_read,
+	.write = stream_write,
+	.poll = stream_poll,
+	.reopen = stream_reopen,
+	.release = stream_release,
+};
+
+static const struct file_ops regular_ops = {
+	.name = "host-stream-file",
+	.read = stream_read,
+	.write = stream_write,
+	.seek = stream_seek,
+	.mmap = stream_mmap,
+	.host_fd = stream_host_fd,
+	.reopen = stream_reopen,
+	.release = stream_release,
+};
+
+static const struct file_ops null_ops = {
+	.name = "host-stream-null",
+	.read = stream_read,
+	.write = stream_write,
+	.seek = stream_seek,
+	.reopen = stream_reopen,
+	.release = stream_release,
+};
+
+static const struct file_ops *ops_for(const struct stat *host)
+{
+	if (S_ISREG(host->st_mode))
+		return &regular_ops;
+	return S_ISCHR(host->st_mode) && host->st_rdev == NULL_DEVICE ? &null_ops : &piped_ops;
+}
+
+int stream_open(int fd, uid_t uid, gid_t gid, struct file **opened)
+{
+	AUTO(close) int owned = fd;
+	int flags = fcntl(fd, F_GETFL);
+	struct stat host;
+
+	if (flags < 0 || fstatat(fd, "", &host, AT_EMPTY_PATH) < 0)
+		return -errno;
+	if (S_ISDIR(host.st_mode) || (flags & O_PATH))
+		return -EBADF;
+
+	const struct file_ops *ops = ops_for(&host);
+	AUTO(stream_put) struct stream *stream = charged_alloc(sizeof(*stream));
+
+	if (!stream)
+		return -ENOMEM;
+	stream->references = 1;
+	stream->fd = fd_take(&owned);
+	stream->access = flags & O_ACCMODE;
+	stream->host_type = host.st_mode & S_IFMT;
+	stream->method = ops != &piped_ops || (flags & O_NONBLOCK) ? STREAM_PLAIN : STREAM_NOWAIT;
+	waitq_init(&stream->changed);
+
+	struct file *file = file_of_stream(stream, ops, flags & (O_ACCMODE | O_APPEND));
+
+	if (!file)
+		return -ENOMEM;
+	file->anon.mode |= ops == &piped_ops ? S_IFIFO : stream->host_type;
+	file->anon.uid = uid;
+	file->anon.gid = gid;
+	*opened = file;
+	return 0;
+}
