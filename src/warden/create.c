@@ -9,6 +9,7 @@
 #include "warden/child.h"
 #include "warden/console.h"
 #include "warden/control.h"
+#include "warden/facade.h"
 #include "warden/grant.h"
 #include "warden/idmap.h"
 #include "warden/standin.h"
@@ -86,15 +87,14 @@ static void draft_describe(struct draft *draft)
 	describe_process(&draft->message.body, draft->process, &draft->setting);
 }
 
-static int draft_close(struct draft *draft, int result, pid_t *stand_in)
+static int draft_close(struct draft *draft, int result, pid_t *stand_in, struct error *error)
 {
-	if (result < 0) {
+	result = result ?: stand_in_release(&draft->started, error);
+	if (result < 0)
 		stand_in_abandon(&draft->started);
-		return result;
-	}
-	stand_in_release(&draft->started);
-	*stand_in = draft->started.pid;
-	return 0;
+	else
+		*stand_in = draft->started.pid;
+	return result;
 }
 
 static int start_warden(const struct sandbox_request *request, int *connection, pid_t *warden,
@@ -149,7 +149,14 @@ static int request_container(const struct sandbox_request *request, struct draft
 	draft_describe(draft);
 	describe_container(&draft->message.body, request, draft->order.numbers.slot);
 	result = result ?: control_call(draft->stand_in.connection, &draft->message, NULL, error);
-	return draft_close(draft, result, stand_in);
+	result = draft_close(draft, result, stand_in, error);
+	if (result < 0 || !facade_is_whole(request) || !idmap_is_needed(request->config))
+		return result;
+	/* Only someone outside a user namespace can give it more than one id. */
+	result = idmap_write(*stand_in, request->config, error);
+	if (result < 0)
+		stand_in_abandon(&draft->started);
+	return result;
 }
 
 static int create(const struct sandbox_request *request, struct sandbox_pids *pids,
@@ -213,7 +220,7 @@ static int request_exec(const struct sandbox_exec_request *request, struct draft
 	result = add_cgroup(draft, error);
 	draft_describe(draft);
 	result = result ?: control_call(connection, &draft->message, NULL, error);
-	return draft_close(draft, result ?: start_exec(&request->ref, connection), stand_in);
+	return draft_close(draft, result ?: start_exec(&request->ref, connection), stand_in, error);
 }
 
 int sandbox_exec(const struct sandbox_exec_request *request, pid_t *stand_in, struct error *error)

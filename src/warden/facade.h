@@ -7,11 +7,16 @@
 
 #include "warden/client.h"
 
+/* Whether anyone will look beyond the network namespace. If not, the rest is not worth making. */
+bool facade_is_whole(const struct sandbox_request *request);
+
 /* Like fork(), into the container's cgroup and pid namespace. */
 pid_t facade_fork(const struct sandbox_request *request, struct error *error);
 
-/* In the child: makes or joins the other namespaces. */
+/* In the child: makes or joins the namespaces that the warden needs to see first. */
 int facade_enter(const struct sandbox_request *request, struct error *error);
 
-/* In the child: shows the container's files and command, as far as it can. Nothing relies on it. */
-void facade_dress(const struct sandbox_request *request);
+/* In the child of a whole facade, once the sentry has made the mount points: takes the container's
+ * host files as its root, and its command as its title. It must not be left on the host's root,
+ * which `podman cp` would take for the container's. The request is of no use afterwards. */
+int facade_finish(const struct sandbox_request *request, struct error *error);

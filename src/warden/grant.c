@@ -39,11 +39,24 @@ const char *grant_mount_type(const struct oci_mount *mount)
 	return mount->type;
 }
 
-/* `flags` may hold MS_REC and MS_RDONLY. The tree goes to `below`, within grant `index`. */
+int grant_clone(const char *path, unsigned long flags)
+{
+	struct mount_attr attributes = { .attr_set = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID };
+	unsigned how = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (flags & MS_REC ? AT_RECURSIVE : 0);
+	AUTO(close) int tree = open_tree(AT_FDCWD, path, how);
+
+	if (flags & MS_RDONLY)
+		attributes.attr_set |= MOUNT_ATTR_RDONLY;
+	if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
+				      sizeof(attributes)) < 0)
+		return -errno;
+	return fd_take(&tree);
+}
+
+/* The tree goes to `below`, within grant `index`. */
 static int grant_open(struct grants *grants, const char *source, size_t index, const char *below,
 		      unsigned long flags)
 {
-	struct mount_attr attributes = { .attr_set = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID };
 	struct grant *items = reallocarray(grants->items, grants->count + 1, sizeof(*items));
 
 	if (!items)
@@ -52,18 +65,13 @@ static int grant_open(struct grants *grants, const char *source, size_t index, c
 
 	struct grant *grant = &items[grants->count];
 
-	if (flags & MS_RDONLY)
-		attributes.attr_set |= MOUNT_ATTR_RDONLY;
 	grant->source = realpath(source, NULL);
 	if (!grant->source ||
 	    asprintf(&grant->target, SLOT_FORMAT "/%zu%s", grants->slot, index, below) < 0)
 		return -errno;
-	grant->tree = open_tree(AT_FDCWD, grant->source,
-				OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC |
-					(flags & MS_REC ? AT_RECURSIVE : 0));
-	if (grant->tree < 0 || mount_setattr(grant->tree, "", AT_EMPTY_PATH | AT_RECURSIVE,
-					     &attributes, sizeof(attributes)) < 0)
-		return -errno;
+	grant->tree = grant_clone(grant->source, flags);
+	if (grant->tree < 0)
+		return grant->tree;
 	grants->count++;
 	return 0;
 }

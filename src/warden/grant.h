@@ -28,6 +28,10 @@ struct grants {
  * host's /proc, /sys or /dev gets the sentry's own, which shows nothing of the host. */
 const char *grant_mount_type(const struct oci_mount *mount);
 
+/* Returns a detached copy of the mount at `path`, without devices or set-id programs, or a negative
+ * errno. Honours MS_REC and MS_RDONLY in `flags`. */
+int grant_clone(const char *path, unsigned long flags);
+
 int grants_open(struct grants *grants, const struct sandbox_request *request, unsigned slot,
 		struct error *error);
 

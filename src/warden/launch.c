@@ -26,17 +26,14 @@
 /* Through a read-only mount, so that the sentry cannot alter its program by way of /proc. */
 static int open_program(struct error *error)
 {
-	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 	char path[PATH_MAX];
 	int result = part_path(SENTRY_PROGRAM, path, error);
 
 	if (result < 0)
 		return result;
 
-	int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-	if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0)
-		return error_errno(error, "%s", path);
-	return tree;
+	int tree = grant_clone(path, MS_RDONLY);
+	return tree < 0 ? error_wrap(error, tree, "%s", path) : tree;
 }
 
 static int become_root(struct error *error)

@@ -73,14 +73,13 @@ static int open_blank(bool folder)
 	int made = folder ? mkdir(name, 0) : mknod(name, S_IFREG, 0);
 
 	if (made < 0 && errno != EEXIST)
-		return -1;
-	return open_tree(AT_FDCWD, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+		return -errno;
+	return grant_clone(name, MS_RDONLY);
 }
 
 static int mask_apply(const char *target, const char *below)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
-	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 	char path[PATH_MAX];
 	struct stat status;
 
@@ -95,10 +94,10 @@ static int mask_apply(const char *target, const char *below)
 
 	AUTO(close) int blank = open_blank(S_ISDIR(status.st_mode));
 
-	if (blank < 0 ||
-	    mount_setattr(blank, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0 ||
-	    move_mount(blank, "", covered, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
-		    0)
+	if (blank < 0)
+		return blank;
+	if (move_mount(blank, "", covered, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+	    0)
 		return -errno;
 	return 0;
 }

@@ -133,6 +133,11 @@ static int take_post(struct post *post, const struct stand_in_request *request, 
 	return request->container ? facade_enter(request->container, error) : 0;
 }
 
+static bool has_whole_facade(const struct stand_in_request *request)
+{
+	return request->container && facade_is_whole(request->container);
+}
+
 static _Noreturn void stand_in_main(const struct stand_in_request *request, int leash)
 {
 	struct error error = { 0 };
@@ -145,9 +150,12 @@ static _Noreturn void stand_in_main(const struct stand_in_request *request, int 
 	int result = take_post(&post, request, &error);
 
 	child_report(leash, result, &error);
-	if (result == 0 && request->container)
-		facade_dress(request->container);
-	if (result < 0 || child_await_report(leash, "the verb", &error) < 0)
+	result = result ?: child_await_report(leash, "the verb", &error);
+	if (result == 0 && has_whole_facade(request)) {
+		result = facade_finish(request->container, &error);
+		child_report(leash, result, &error);
+	}
+	if (result < 0)
 		_exit(STATUS_OWN_FAILURE);
 	close(leash);
 	report_size(&post);
@@ -183,17 +191,22 @@ int stand_in_start(struct stand_in *stand_in, const struct stand_in_request *req
 	if (pid == 0)
 		stand_in_main(request, theirs);
 	fd_close(&theirs);
-	*stand_in = (struct stand_in){ pid, fd_take(&ours) };
+	*stand_in = (struct stand_in){ pid, fd_take(&ours), has_whole_facade(request) };
 	result = child_await_report(stand_in->leash, "the stand-in", error);
 	if (result < 0)
 		stand_in_abandon(stand_in);
 	return result;
 }
 
-void stand_in_release(struct stand_in *stand_in)
+int stand_in_release(struct stand_in *stand_in, struct error *error)
 {
-	child_report(stand_in->leash, 0, NULL);
+	child_report(stand_in->leash, 0, error);
+
+	int result = stand_in->reports_again
+			     ? child_await_report(stand_in->leash, "the stand-in", error)
+			     : 0;
 	fd_close(&stand_in->leash);
+	return result;
 }
 
 void stand_in_abandon(struct stand_in *stand_in)

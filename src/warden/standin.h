@@ -19,12 +19,15 @@ struct stand_in_request {
 struct stand_in {
 	pid_t pid;
 	int leash; /* until it is let go, it reads nothing from the connection */
+	bool reports_again;
 };
 
 /* Returns when the stand-in is in its namespaces. */
 int stand_in_start(struct stand_in *stand_in, const struct stand_in_request *request,
 		   struct error *error);
 
-/* One of these two must follow. */
-void stand_in_release(struct stand_in *stand_in);
+/* Lets it take over the connection. */
+int stand_in_release(struct stand_in *stand_in, struct error *error);
+
+/* Kills and reaps one that was started, after any failure. */
 void stand_in_abandon(struct stand_in *stand_in);
