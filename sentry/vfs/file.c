@@ -42,7 +42,6 @@ struct file *file_new(const struct file_ops *ops, unsigned flags, void *private)
 	file->references = 1;
 	file->flags = flags & ~OPENING_FLAGS;
 	file->mode = access_mode(flags);
-	file->no_ctty = flags & O_NOCTTY;
 	file->anon = (struct file_anon){ .ino = ++last_ino, .mode = S_IRUSR | S_IWUSR };
 	list_init(&file->dependents);
 	file_set_ops(file, ops, private);

@@ -146,7 +146,6 @@ struct file {
 
 	struct list dependents; /* of struct file_dependent */
 	struct file_async *async; /* F_SETOWN and F_SETSIG, once used */
-	bool no_ctty; /* opened with O_NOCTTY */
 	bool pos_busy; /* a suspended transfer is using `pos` */
 	struct file *next_dying;
 };

@@ -276,7 +276,7 @@ int devpts_open_slave(struct file *file, struct task *task)
 	int result = tty ? tty_open_slave(tty, file, task) : -EIO;
 
 	/* A session leader with no terminal takes the first that it opens, if that is free. */
-	if (result == 0 && task && !file->no_ctty && (file->mode & FILE_READABLE))
+	if (result == 0 && task && !(file->flags & O_NOCTTY) && (file->mode & FILE_READABLE))
 		(void)tty_take_control(tty, task->process, false);
 	return result;
 }
