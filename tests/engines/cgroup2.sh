@@ -1,0 +1,75 @@
+#!/bin/bash
+# Limits on pure cgroup v2, with both drivers. `./dev cgroup2` runs this in a virtual machine.
+# shellcheck source=tests/e2e/engine-lib.sh
+# shellcheck disable=SC2016 # the guests' shells expand these
+. "$(dirname "$0")/../e2e/engine-lib.sh"
+# shellcheck source=tests/e2e/bundle-lib.sh
+. "$(dirname "$0")/../e2e/bundle-lib.sh"
+
+work=/vm
+[ -e /sys/fs/cgroup/cgroup.controllers ] && [ -d $work/rootfs ] || die 'run ./dev cgroup2'
+echo "Linux $(uname -r)"
+
+readonly limits='.linux.resources = {memory: {limit: 67108864, swap: 67108864}, pids: {limit: 20},
+	cpu: {quota: 80000, period: 100000, shares: 1024}}'
+
+cgroup_of() { echo "/sys/fs/cgroup$(cut -d: -f3 "/proc/$(oci state "$1" | jq .pid)/cgroup")"; }
+
+# limits_hold ID CGROUPS-PATH FOLDER
+limits_hold() {
+	bundle 'exec sleep 3600' "$limits | .linux.cgroupsPath = \"$2\""
+	up "$1"
+	eq "$(cgroup_of "$1")" "$3"
+	eq "$(cd "$3" && cat memory.max pids.max cpu.max cpu.weight | xargs)" '67108864 20 80000 100000 39'
+
+	eq "$(oci exec "$1" sh -c 'dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?')" 137
+	has "$(<"$3/memory.events")" 'oom_kill 1'
+	oci exec "$1" sh -c 'for i in $(seq 30); do sleep 3600 & done' >forks 2>&1 || true
+	has "$(<forks)" 'Resource temporarily unavailable'
+	is "$1" running
+
+	oci update --memory 128M --memory-swap 128M --cpu-quota 20000 --pids-limit 40 "$1"
+	eq "$(statistic "$1" memory.usage.limit) $(<"$3/cpu.max")" '134217728 20000 100000'
+	oci exec "$1" sh -c 'i=0; while [ $i -lt 5000 ]; do i=$((i + 1)); done'
+	(($(statistic "$1" cpu.throttling.throttledPeriods) > 0))
+}
+
+test_cgroupfs() {
+	limits_hold plain /jobs/plain /sys/fs/cgroup/jobs/plain
+	oci delete --force plain
+	nothing_is_left plain
+}
+
+test_systemd() {
+	local folder=/sys/fs/cgroup/machine.slice/job-scoped.scope
+	global_flags=(--systemd-cgroup)
+	limits_hold scoped machine.slice:job:scoped $folder
+	systemctl daemon-reload
+	eq "$(<$folder/memory.max) $(<$folder/pids.max)" '134217728 40'
+	oci delete --force scoped
+	nothing_is_left scoped
+	lacks "$(systemctl list-units --all)" job-scoped
+}
+
+as_user() { setpriv --reuid 1000 --regid 1000 --clear-groups "$@"; }
+
+test_a_user_needs_a_delegated_cgroup() {
+	local hog=(oci-run --rootfs "$work/rootfs" --memory 64M -- dd if=/dev/zero of=/dev/null bs=200M count=1)
+	refused 'cannot enforce memory.max' as_user "${hog[@]}"
+
+	mkdir -p /sys/fs/cgroup/delegated/shell
+	echo '+memory +pids' >/sys/fs/cgroup/cgroup.subtree_control
+	chown -R 1000:1000 /sys/fs/cgroup/delegated
+	echo 0 >/sys/fs/cgroup/delegated/shell/cgroup.procs
+	eq "$(status as_user "${hog[@]}")" 137
+}
+
+test_both_platforms_run() {
+	local platform
+	for platform in auto ptrace; do
+		eq "$(oci-run --platform $platform --rootfs $work/rootfs -- sh -c \
+			'trap "echo caught" USR1; kill -USR1 $$; seq 3 | sort -r >/tmp/f; cat /tmp/f' | xargs)" 'caught 3 2 1'
+	done
+}
+
+run_tests "$@"
