@@ -16,8 +16,14 @@ int file_stat(struct file *file, struct inode_attr *attr);
 
 int path_statfs(const struct path *path, struct statfs *result);
 
-/* chmod, chown, utimensat and truncate, with their checks. */
+/* chmod, chown, utimensat and truncate, with their checks. An id of -1 stays as it is. */
 int path_change(struct task *task, const struct path *path, const struct attr_change *change);
+
+/* Whether `cred` may do what only a file's owner may. */
+bool attr_is_owner(const struct inode_attr *attr, const struct cred *cred);
+
+/* Sets the size of a regular file that the task has been found to be allowed to write. */
+int dentry_resize(struct task *task, struct dentry *dentry, int64_t size);
 
 /* ftruncate and fallocate, likewise. */
 int file_truncate(struct task *task, struct file *file, int64_t size);

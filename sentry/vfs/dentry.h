@@ -53,6 +53,18 @@ DEFINE_AUTO(struct dentry *, dentry_put)
 int dentry_lookup(struct dentry *parent, const char *name, size_t length, struct task *task,
 		  struct dentry **found);
 
+/* Whether a cached dentry can be used without asking its file system again. */
+static inline bool dentry_is_current(struct dentry *dentry, struct task *task)
+{
+	return !dentry->sb->ops->is_current || dentry->sb->ops->is_current(dentry, task);
+}
+
+/* Brings the attributes of its inode up to date. */
+static inline int dentry_refresh(struct dentry *dentry)
+{
+	return dentry->sb->ops->refresh ? dentry->sb->ops->refresh(dentry) : 0;
+}
+
 /* Borrows the cached dentry of a name, current or not; or returns NULL. */
 struct dentry *dentry_peek(const struct dentry *parent, const char *name, size_t length);
 

@@ -5,7 +5,7 @@
  * and that names exist or do not, when it calls an operation: a file system only does the work.
  *
  * Operations take the dentry by which the file was reached, because a host file can only be
- * reached again by its name. None of them suspends, except `open`. */
+ * reached again by its name. None of them suspends, except `open` and `sync`. */
 #pragma once
 
 #include <stdbool.h>
@@ -23,7 +23,6 @@ struct cred;
 struct dentry;
 struct file;
 struct inode;
-struct inode_locks;
 struct path;
 struct statfs;
 struct superblock;
@@ -119,8 +118,14 @@ struct inode_ops {
 	 * a new reference, or 0 if this is an ordinary link. */
 	int (*jump)(struct dentry *dentry, struct task *task, struct path *to);
 
-	/* Gives a regular file or a directory its operations, with file_set_ops(). */
+	/* Gives a regular file its operations, with file_set_ops(). */
 	int (*open)(struct file *file, struct task *task);
+
+	/* Adds a directory's entries, "." and ".." apart, with listing_add(). */
+	int (*list)(struct dentry *dentry, struct task *task, struct buffer *listing);
+
+	/* fsync() of a directory. May suspend. NULL: there is nothing to do. */
+	int (*sync)(struct dentry *dentry);
 
 	/* As the calls of the same names; a NULL `value` removes the attribute. */
 	long (*get_xattr)(struct dentry *dentry, const char *name, void *value, size_t size);
@@ -150,6 +155,9 @@ struct superblock {
 	/* May be NULL. Fills in the counts, and may replace the type. */
 	int (*statfs)(struct dentry *dentry, struct statfs *result);
 
+	/* May be NULL, and may suspend. Flushes the file system that holds a mount's root. */
+	int (*sync)(struct dentry *root);
+
 	/* May be NULL. Called once before each path is resolved through this file system. */
 	void (*catch_up)(void);
 
@@ -161,13 +169,15 @@ struct inode {
 	unsigned references;
 	struct inode_attr attr; /* type, owner and mode are current after a lookup */
 	struct inode *origin; /* borrowed: the host file under an overlay's, or NULL */
+	struct inode *above; /* borrowed: the reverse, while that one is watched */
 
 	unsigned writers; /* files open for writing */
 	unsigned executors; /* files held by path_open_exec() */
 	unsigned deny_marks; /* how many scopes deny this inode */
+	bool unprivileged; /* known to have no file capabilities */
 	bool linkable; /* made by O_TMPFILE without O_EXCL */
+	bool locked; /* has advisory locks */
 
-	struct inode_locks *locks;
 	struct list watches;
 
 	/* Borrowed: the pipe behind a FIFO, or the socket bound here. Whoever sets it holds a

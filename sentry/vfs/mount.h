@@ -41,6 +41,9 @@ struct mount_table {
 /* Returns NULL when memory is short. */
 struct mount_table *mount_table_new(struct dentry *root, const char *source, unsigned flags);
 
+/* Borrows the top of the tree. */
+struct path mount_table_root(const struct mount_table *table);
+
 /* Takes NULL. Open files keep their mounts alive. */
 void mount_table_free(struct mount_table *table);
 
@@ -69,6 +72,9 @@ int mount_text(struct mount_table *table, const char *target, mode_t mode, const
 
 /* Stores the path of `target`, following links. */
 int mount_lookup(struct mount_table *table, const char *target, struct path *found);
+
+/* Mounts `root` over a path of the table, which may be negative. */
+int mount_over(const struct path *point, struct dentry *root, const char *source, unsigned flags);
 
 /* A mount in no table, for files that have no name in any tree. NULL when memory is short. */
 struct mount *mount_new(struct dentry *root, const char *source, unsigned flags);

@@ -21,5 +21,8 @@ void notify_inode(struct inode *inode, uint32_t mask, const char *name, uint32_t
 /* The file has lost its last name: ends its watches. */
 void notify_inode_gone(struct inode *inode);
 
+/* Events of the host have been lost. */
+void notify_overflow(void);
+
 /* Ties IN_MOVED_FROM to IN_MOVED_TO. */
 uint32_t notify_new_cookie(void);

@@ -8,6 +8,15 @@
 struct file;
 struct task;
 
+/* The flags that mean anything beside O_PATH. */
+#define O_PATH_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+/* Bits of file->mode, above enum file_mode, that only this part of the VFS sets. */
+enum open_mode {
+	FILE_OPENED = 1 << 16, /* by name, and not just O_PATH */
+	FILE_EXECUTING = 1 << 17, /* counts among the inode's executors */
+};
+
 struct open_request {
 	unsigned flags; /* O_* */
 	mode_t mode; /* of a new file, before the umask */

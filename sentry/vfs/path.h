@@ -74,3 +74,10 @@ int file_format_path(struct task *viewer, struct file *file, char *text, size_t 
 
 /* Whether `path` is `root` or lies below it. */
 bool path_is_under(const struct path *path, const struct path *root);
+
+/* path_format() without the " (deleted)", for a path that may be negative. */
+int path_format_name(const struct path *path, const struct path *root, char *text, size_t size);
+
+/* Moves a borrowed path to its parent, or from the root of a mount to what that covers. Returns
+ * false at the top. */
+bool path_step_up(struct path *path);

@@ -17,7 +17,7 @@ struct tmpfs_quota {
 
 struct tmpfs_options {
 	uint64_t size; /* in bytes; never 0 unless there is a `quota` */
-	uint64_t inodes; /* 0: as many as `size` has pages */
+	uint64_t inodes; /* 0 for the default */
 	struct tmpfs_quota *quota; /* used in place of `size` if set; must outlive every file */
 	mode_t mode; /* of the root; an overlay takes these three from the host's */
 	uid_t uid;
@@ -38,6 +38,9 @@ int overlay_new(struct dentry *lower, const struct tmpfs_options *options, struc
  * anonymous mapping or a System V segment: size it with file_truncate(), map it with file_mmap().
  */
 int memfd_new(struct task *task, const char *name, unsigned flags, struct file **made);
+
+/* Bounds what write() and fallocate() may put in all memfds together. At first nothing does. */
+void memfd_set_limit(uint64_t bytes);
 
 /* F_ADD_SEALS and F_GET_SEALS, for any file. */
 long memfd_fcntl(struct file *file, int command, unsigned seals);

@@ -1,0 +1,167 @@
+/* Regular host files. The data stays in the host's page cache, so reads, writes and mappings agree
+ * with each other and with the host. */
+#include <fcntl.h>
+#include <sys/inotify.h>
+
+#include "fs/hostfs/descriptor.h"
+#include "fs/hostfs/node.h"
+#include "fs/hostfs/transfer.h"
+#include "fs/hostfs/worker.h"
+#include "kernel/uio.h"
+#include "vfs/attr.h"
+#include "vfs/file.h"
+#include "vfs/notify.h"
+
+struct flush {
+	int fd;
+	bool data_only;
+};
+
+static bool is_writable(const struct file *file)
+{
+	return file->mode & FILE_WRITABLE;
+}
+
+static int host_file_fd(struct file *file)
+{
+	return host_node_of(file->dentry)->fds[is_writable(file) ? HOST_WRITE : HOST_READ];
+}
+
+static long run_flush(void *argument)
+{
+	const struct flush *flush = argument;
+
+	return (flush->data_only ? fdatasync(flush->fd) : fsync(flush->fd)) < 0 ? -errno : 0;
+}
+
+static int host_file_sync(struct file *file, UNUSED struct task *task, bool data_only)
+{
+	if (host_is_in_memory(file->dentry))
+		return 0;
+	return (int)worker_run(run_flush, &(struct flush){ host_file_fd(file), data_only });
+}
+
+static long run_flush_all(void *argument)
+{
+	return syncfs(((const struct flush *)argument)->fd) < 0 ? -errno : 0;
+}
+
+/* An O_PATH descriptor cannot be flushed. */
+static int flush_reopened(struct dentry *dentry, long (*run)(void *argument))
+{
+	int path_fd = host_node_any_fd(dentry);
+	if (path_fd < 0 || host_is_in_memory(dentry))
+		return MIN(path_fd, 0);
+
+	AUTO(host_close) int fd = host_reopen(path_fd, O_RDONLY);
+	return fd < 0 ? fd : (int)worker_run(run, &(struct flush){ fd, false });
+}
+
+int host_sync_directory(struct dentry *dentry)
+{
+	return flush_reopened(dentry, run_flush);
+}
+
+int host_sync_all(struct dentry *root)
+{
+	if (inode_is_dir(root->inode))
+		return flush_reopened(root, run_flush_all);
+	return S_ISREG(root->inode->attr.mode) ? flush_reopened(root, run_flush) : 0;
+}
+
+static long host_file_read(struct file *file, struct uio *dst, struct file_io *io)
+{
+	struct transfer transfer = {
+		.fd = host_file_fd(file),
+		.pos = io->pos,
+		.likely_size = file->inode->attr.size,
+		.may_wait = io->task ? &host_inode_of(file->inode)->tells_if_cold : NULL,
+	};
+
+	long moved = transfer_read(&transfer, dst);
+	if (moved > 0) {
+		io->pos += moved;
+		notify_file(file, IN_ACCESS);
+	}
+	return moved;
+}
+
+static int64_t host_seek(struct file *file, int64_t offset, int whence)
+{
+	int64_t pos = lseek(host_file_fd(file), offset, whence);
+
+	return pos < 0 ? -errno : pos;
+}
+
+static long host_file_write(struct file *file, struct uio *src, struct file_io *io)
+{
+	int64_t pos = io->append ? host_seek(file, 0, SEEK_END) : io->pos;
+	long length = pos < 0 ? pos : file_prepare_write(io->task, file, pos, src->left);
+
+	if (length <= 0)
+		return length;
+	src->left = length;
+
+	struct transfer transfer = { .fd = host_file_fd(file),
+				     .pos = io->append ? TRANSFER_APPEND : pos };
+	long moved = transfer_write(&transfer, src);
+	if (moved <= 0)
+		return moved;
+	io->pos = pos + moved;
+	host_changed(file->dentry, NULL);
+	notify_file(file, IN_MODIFY);
+
+	int result = io->sync ? host_file_sync(file, io->task, false) : 0;
+	return result < 0 ? result : moved;
+}
+
+static int64_t host_file_seek(struct file *file, int64_t offset, int whence)
+{
+	if (whence == SEEK_SET || whence == SEEK_CUR)
+		return file_seek_within(file, offset, whence, 0);
+
+	int64_t pos = host_seek(file, offset, whence);
+	if (pos >= 0)
+		file->pos = pos;
+	return pos;
+}
+
+static int host_file_mmap(struct file *file, struct file_mapping *mapping)
+{
+	mapping->host_fd = host_node_fd(file->dentry, mapping->may_write ? HOST_WRITE : HOST_READ);
+	return MIN(mapping->host_fd, 0);
+}
+
+int host_allocate(struct file *file, int mode, int64_t offset, int64_t length)
+{
+	if (fallocate(host_file_fd(file), mode, offset, length) < 0)
+		return -errno;
+	host_changed(file->dentry, NULL);
+	return 0;
+}
+
+static void host_file_release(struct file *file)
+{
+	host_node_closed(file->dentry, is_writable(file));
+}
+
+static const struct file_ops host_file_ops = {
+	.name = "hostfs",
+	.read = host_file_read,
+	.write = host_file_write,
+	.seek = host_file_seek,
+	.mmap = host_file_mmap,
+	.sync = host_file_sync,
+	.host_fd = host_file_fd,
+	.release = host_file_release,
+};
+
+int host_file_open(struct file *file, UNUSED struct task *task)
+{
+	int fd = host_node_fd(file->dentry, is_writable(file) ? HOST_WRITE : HOST_READ);
+	if (fd < 0)
+		return fd;
+	host_node_opened(file->dentry, is_writable(file));
+	file_set_ops(file, &host_file_ops, NULL);
+	return 0;
+}

@@ -1,0 +1,431 @@
+/* hostfs inodes: looking names up, and reading and changing attributes. */
+#include "fs/hostfs/hostfs.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+
+#include "fs/hostfs/descriptor.h"
+#include "fs/hostfs/node.h"
+#include "kernel/charge.h"
+
+/* How the host shows an id that the sentry's user namespace does not map. */
+#define OVERFLOW_ID 65534
+#define ZFS_SUPER_MAGIC 0x2fc12fc1
+#define KNOWN_DEVICES 16
+
+static bool hostfs_rootless;
+
+static struct superblock hostfs;
+static struct hash inodes;
+
+int host_stat(int fd, const char *name, struct statx *found)
+{
+	int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH;
+
+	return statx(fd, name, flags, STATX_BASIC_STATS | STATX_BTIME, found) < 0 ? -errno : 0;
+}
+
+static struct timespec time_of(struct statx_timestamp stamp)
+{
+	return (struct timespec){ stamp.tv_sec, stamp.tv_nsec };
+}
+
+static bool time_equal(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static struct timespec birth_of(const struct statx *found)
+{
+	return found->stx_mask & STATX_BTIME ? time_of(found->stx_btime) : (struct timespec){ 0 };
+}
+
+static dev_t device_of(const struct statx *found)
+{
+	return makedev(found->stx_dev_major, found->stx_dev_minor);
+}
+
+static uint32_t guest_id(uint32_t id)
+{
+	return hostfs_rootless && id == OVERFLOW_ID ? 0 : id;
+}
+
+static void absorb(struct host_inode *host, const struct statx *found)
+{
+	struct inode_attr *attr = &host->inode.attr;
+
+	if (!time_equal(attr->ctime, time_of(found->stx_ctime))) {
+		free(TAKE(host->target));
+		host->no_xattrs = false;
+	}
+	if (!host->owner_is_ours) {
+		attr->uid = guest_id(found->stx_uid);
+		attr->gid = guest_id(found->stx_gid);
+	}
+	attr->ino = found->stx_ino;
+	attr->dev = device_of(found);
+	attr->rdev = makedev(found->stx_rdev_major, found->stx_rdev_minor);
+	attr->mode = found->stx_mode;
+	attr->nlink = found->stx_nlink;
+	attr->size = (int64_t)found->stx_size;
+	attr->sectors = found->stx_blocks;
+	attr->atime = time_of(found->stx_atime);
+	attr->mtime = time_of(found->stx_mtime);
+	attr->ctime = time_of(found->stx_ctime);
+	attr->btime = birth_of(found);
+	host->attr_turn = host_turn;
+	host->attr_second = time(NULL);
+}
+
+bool host_inode_is(const struct inode *inode, const struct statx *found)
+{
+	return inode->attr.ino == found->stx_ino && inode->attr.dev == device_of(found) &&
+	       (inode->attr.mode & S_IFMT) == (found->stx_mode & S_IFMT);
+}
+
+/* Whether a file that bears the inode's number is a later one, to which the host gave it again. On
+ * the host's overlayfs the time of birth proves nothing: a copy-up changes it. */
+static bool is_successor(const struct inode *inode, const struct statx *found)
+{
+	bool is_held =
+		inode->writers > 0 || inode->locked || inode->endpoint || inode_is_dir(inode);
+
+	return inode->attr.nlink == 0 ||
+	       (!is_held && !time_equal(inode->attr.btime, birth_of(found)));
+}
+
+int host_inode_find(const struct statx *found, struct inode **inode)
+{
+	uint64_t hash = hash_number(found->stx_ino);
+
+	hash_for_each_match(struct host_inode, known, &inodes, link, hash) {
+		if (host_inode_is(&known->inode, found) && !is_successor(&known->inode, found)) {
+			absorb(known, found);
+			*inode = inode_get(&known->inode);
+			return 0;
+		}
+	}
+
+	struct host_inode *host = calloc(1, sizeof(*host));
+	if (!host)
+		return -ENOMEM;
+	inode_init(&host->inode, &hostfs);
+	/* The host drops a file's capabilities by itself when it is written. */
+	host->inode.unprivileged = true;
+	host->tells_if_cold = true;
+	absorb(host, found);
+	hash_add(&inodes, &host->link, hash);
+	*inode = &host->inode;
+	return 0;
+}
+
+static void host_destroy(struct inode *inode)
+{
+	struct host_inode *host = host_inode_of(inode);
+
+	hash_remove(&inodes, &host->link);
+	host_news_forget(host);
+	host_listing_forget(host);
+	free(host->target);
+	free(host);
+}
+
+static bool is_public(mode_t mode)
+{
+	return (mode & S_IROTH) && (!S_ISDIR(mode) || (mode & S_IXOTH));
+}
+
+static int host_lookup(struct dentry *child, UNUSED struct task *task, struct inode **inode)
+{
+	struct host_node *node = host_node_attach(child);
+	struct statx found;
+
+	if (!node)
+		return -ENOMEM;
+
+	int directory = host_node_fd(child->parent, HOST_PATH);
+	if (directory < 0)
+		return directory == -ESTALE ? -ENOENT : directory;
+
+	host_news_asked(child->parent);
+	int result = host_stat(directory, child->name, &found);
+	if (result == 0 && node->public_only && !is_public(found.stx_mode))
+		result = -ENOENT;
+	if (result == 0)
+		result = host_inode_find(&found, inode);
+	if (result == 0 || result == -ENOENT)
+		node->lookup_turn = host_turn;
+	return result;
+}
+
+static bool host_is_current(struct dentry *child, UNUSED struct task *task)
+{
+	uint64_t turn = host_node_of(child)->lookup_turn;
+
+	return turn == host_turn || host_quiet_since(host_inode_of(child->parent->inode), turn);
+}
+
+/* A directory's watch does not tell of writes through a mapping or through a name elsewhere, nor of
+ * reads; so what it vouches for is still asked again each second. */
+static bool attr_is_current(const struct dentry *dentry)
+{
+	const struct inode *inode = dentry->inode;
+	const struct host_inode *host = host_inode_of(dentry->inode);
+
+	if (host->attr_turn == host_turn)
+		return true;
+	if (host->attr_second != time(NULL))
+		return false;
+	if (inode_is_dir(inode))
+		return host_quiet_since(host, host->attr_turn);
+	return dentry->cached && inode->attr.nlink == 1 && inode->writers == 0 &&
+	       host_quiet_since(host_inode_of(dentry->parent->inode),
+				MIN(host->attr_turn, host_node_of(dentry)->lookup_turn));
+}
+
+static int host_refresh(struct dentry *dentry)
+{
+	int fd = host_node_held_fd(dentry);
+	struct statx found;
+
+	if (attr_is_current(dentry))
+		return 0;
+
+	int result = fd >= 0 ? host_stat(fd, "", &found)
+			     : host_stat(host_node_of(dentry->parent)->fds[HOST_PATH], dentry->name,
+					 &found);
+	if (result < 0)
+		return result;
+	if (!host_inode_is(dentry->inode, &found))
+		return -ENOENT;
+	absorb(host_inode_of(dentry->inode), &found);
+	if (inode_is_dir(dentry->inode))
+		host_news_asked(dentry);
+	return 0;
+}
+
+static int host_read_link(struct dentry *dentry, UNUSED struct task *task, char *target,
+			  size_t size)
+{
+	struct host_inode *host = host_inode_of(dentry->inode);
+
+	if (!host->target) {
+		char text[PATH_MAX];
+		int fd = host_node_any_fd(dentry);
+		if (fd < 0)
+			return fd;
+
+		ssize_t length = readlinkat(fd, "", text, sizeof(text));
+		if (length < 0)
+			return -errno;
+		host->target = strndup(text, length);
+		if (!host->target)
+			return -ENOMEM;
+	}
+	size = MIN(size, strlen(host->target));
+	memcpy(target, host->target, size);
+	return (int)size;
+}
+
+static void leave_owner_to_host(struct host_inode *host)
+{
+	if (!host->owner_is_ours)
+		return;
+	host->owner_is_ours = false;
+	charge_release(sizeof(*host));
+	inode_put(&host->inode);
+}
+
+/* Without root, the host can store few owners. The sentry remembers the others while it runs. */
+static int remember_owner(struct host_inode *host, uid_t uid, gid_t gid)
+{
+	if (!host->owner_is_ours) {
+		if (!charge_take(sizeof(*host)))
+			return -ENOMEM;
+		host->owner_is_ours = true;
+		inode_get(&host->inode);
+	}
+	host->inode.attr.uid = uid;
+	host->inode.attr.gid = gid;
+	return 0;
+}
+
+void host_inode_unlinked(struct inode *inode)
+{
+	struct host_inode *host = host_inode_of(inode);
+
+	inode->attr.nlink = 0;
+	hash_remove(&inodes, &host->link);
+	leave_owner_to_host(host);
+}
+
+static int change_owner(struct host_inode *host, int fd, const struct attr_change *change)
+{
+	const struct inode_attr *attr = &host->inode.attr;
+	uid_t uid = change->fields & ATTR_UID ? change->uid : attr->uid;
+	gid_t gid = change->fields & ATTR_GID ? change->gid : attr->gid;
+
+	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0)
+		return errno == EINVAL && hostfs_rootless ? remember_owner(host, uid, gid) : -errno;
+	leave_owner_to_host(host);
+	return 0;
+}
+
+static int change_times(int fd, const struct attr_change *change)
+{
+	const struct timespec omit = { .tv_nsec = UTIME_OMIT };
+	struct timespec times[] = { change->fields & ATTR_ATIME ? change->atime : omit,
+				    change->fields & ATTR_MTIME ? change->mtime : omit };
+
+	return utimensat(fd, "", times, AT_EMPTY_PATH) < 0 ? -errno : 0;
+}
+
+static int change_size(struct dentry *dentry, int64_t size)
+{
+	host_node_opened(dentry, true);
+
+	int result = host_node_fd(dentry, HOST_WRITE);
+	if (result >= 0)
+		result = ftruncate(result, size) < 0 ? -errno : 0;
+	host_node_closed(dentry, true);
+	return result;
+}
+
+static int change_metadata(struct dentry *dentry, const struct attr_change *change)
+{
+	char name[HOST_FD_NAME_SIZE];
+	int fd = host_node_any_fd(dentry);
+	int result = MIN(fd, 0);
+
+	if (result == 0 && (change->fields & (ATTR_UID | ATTR_GID)))
+		result = change_owner(host_inode_of(dentry->inode), fd, change);
+	if (result == 0 && (change->fields & ATTR_MODE) &&
+	    fchmodat(AT_FDCWD, host_fd_name(fd, name), change->mode & ALLPERMS, 0) < 0)
+		result = -errno;
+	if (result == 0 && (change->fields & (ATTR_ATIME | ATTR_MTIME)))
+		result = change_times(fd, change);
+	return result;
+}
+
+int host_change(struct dentry *dentry, const struct attr_change *change)
+{
+	int result = change->fields & ATTR_SIZE ? change_size(dentry, change->size)
+						: change_metadata(dentry, change);
+
+	/* Permission checks use the mode and owner without asking again. */
+	if (result == 0)
+		inode_attr_apply(&dentry->inode->attr, change);
+	host_changed(dentry, NULL);
+	return result;
+}
+
+static int host_statfs(struct dentry *dentry, struct statfs *result)
+{
+	long flags = result->f_flags;
+	int fd = host_node_any_fd(dentry);
+
+	if (fd < 0)
+		return fd;
+	if (fstatfs(fd, result) < 0)
+		return -errno;
+	result->f_flags = flags;
+	return 0;
+}
+
+/* Returns 0 if the host does not say. */
+static long magic_of(struct dentry *dentry)
+{
+	static struct {
+		dev_t dev;
+		long magic;
+	} known[KNOWN_DEVICES];
+	dev_t dev = dentry->inode->attr.dev;
+	size_t slot = hash_number(dev) % KNOWN_DEVICES;
+	struct statfs facts = { 0 };
+
+	if (known[slot].dev != dev && host_statfs(dentry, &facts) == 0) {
+		known[slot].dev = dev;
+		known[slot].magic = facts.f_type;
+	}
+	return known[slot].dev == dev ? known[slot].magic : 0;
+}
+
+bool host_is_local(struct dentry *dentry)
+{
+	static const long local[] = {
+		EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+		F2FS_SUPER_MAGIC,      ZFS_SUPER_MAGIC, TMPFS_MAGIC,
+		OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,	EROFS_SUPER_MAGIC_V1
+	};
+	long magic = magic_of(dentry);
+
+	for (size_t i = 0; i < ARRAY_SIZE(local); i++) {
+		if (magic == local[i])
+			return true;
+	}
+	return false;
+}
+
+bool host_is_in_memory(struct dentry *dentry)
+{
+	return magic_of(dentry) == TMPFS_MAGIC;
+}
+
+static const struct inode_ops hostfs_ops = {
+	.lookup = host_lookup,
+	.is_current = host_is_current,
+	.refresh = host_refresh,
+	.create = host_create,
+	.link = host_link,
+	.remove = host_remove,
+	.rename = host_rename,
+	.change = host_change,
+	.allocate = host_allocate,
+	.read_link = host_read_link,
+	.open = host_file_open,
+	.list = host_list,
+	.sync = host_sync_directory,
+	.get_xattr = host_get_xattr,
+	.list_xattr = host_list_xattr,
+	.set_xattr = host_set_xattr,
+	.watch = host_watch,
+	.forget = host_node_forget,
+	.destroy = host_destroy,
+};
+
+void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless)
+{
+	superblock_init(&hostfs, "hostfs", 0, &hostfs_ops);
+	hostfs.statfs = host_statfs;
+	hostfs.sync = host_sync_all;
+	hostfs.catch_up = host_catch_up;
+	hostfs_rootless = rootless;
+	host_store_fd = store_fd;
+	host_descriptors_init(descriptor_limit);
+}
+
+int hostfs_new(int fd, bool public_only, struct dentry **root)
+{
+	AUTO(host_close) int held = host_adopt(fd);
+	AUTO(inode_put) struct inode *inode = NULL;
+	struct statx found;
+
+	int result = host_stat(held, "", &found);
+	if (result == 0)
+		result = host_inode_find(&found, &inode);
+	if (result < 0)
+		return result;
+
+	AUTO(dentry_put) struct dentry *dentry = dentry_new(NULL, "", 0, inode);
+	struct host_node *node = dentry ? host_node_attach(dentry) : NULL;
+	if (!node)
+		return -ENOMEM;
+	node->public_only = public_only;
+	host_node_adopt(dentry, HOST_PATH, fd_take(&held));
+	*root = TAKE(dentry);
+	return 0;
+}

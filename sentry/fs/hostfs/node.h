@@ -1,0 +1,143 @@
+/* The inside of hostfs.
+ *
+ * An inode stands for one host file, whichever grant it was reached through, so locks, FIFOs and
+ * sockets work across mounts and containers. Host descriptors belong to the dentry's node instead:
+ * one opened through a read-only grant must never serve a writable one, nor the reverse.
+ *
+ * Time is counted in turns. A turn begins with each path resolution, when the host's news is read,
+ * and what was learned from the host is stamped with the turn in which it was asked. */
+#pragma once
+
+#include "base/buffer.h"
+#include "vfs/dentry.h"
+
+struct host_inode {
+	struct inode inode;
+	struct hash_link link; /* by device and number */
+	uint64_t attr_turn; /* 0: the attributes are known to be stale */
+	time_t attr_second;
+
+	int watch; /* the host's inotify watch, or 0 */
+	struct hash_link watch_link;
+	uint64_t disturbed_turn; /* the last in which it, or an entry of it, may have changed */
+	unsigned questions; /* put to the host about its entries while it was not watched */
+	unsigned guest_watchers;
+	bool is_remote; /* its watch does not hear of every change */
+
+	/* These go when the host's ctime changes. */
+	char *target;
+	bool no_xattrs;
+
+	struct buffer listing;
+	uint64_t listing_turn;
+
+	bool tells_if_cold; /* its file system knows RWF_NOWAIT, as far as has been seen */
+	bool owner_is_ours; /* the host could not store it, so the inode holds itself in memory */
+};
+
+enum host_access {
+	HOST_PATH, /* O_PATH; a directory keeps it for as long as its dentry lives */
+	HOST_READ,
+	HOST_WRITE, /* and read */
+	HOST_ACCESS_COUNT,
+};
+
+struct host_node {
+	int fds[HOST_ACCESS_COUNT];
+	uint64_t lookup_turn;
+	unsigned opens, writers;
+	bool public_only;
+	struct list idle; /* among the files that have descriptors and are not open */
+};
+
+static inline struct host_inode *host_inode_of(struct inode *inode)
+{
+	return container_of(inode, struct host_inode, inode);
+}
+
+static inline struct host_node *host_node_of(const struct dentry *dentry)
+{
+	return dentry->private;
+}
+
+/* node.c: descriptors. */
+
+/* Gives the dentry a node if it has none. Returns NULL when memory is short. */
+struct host_node *host_node_attach(struct dentry *dentry);
+void host_node_forget(struct dentry *dentry);
+
+/* Borrows a descriptor until the next call of these, or for longer if the file is open or a
+ * directory. Gives -ESTALE if the name now stands for another file. */
+int host_node_fd(struct dentry *dentry, enum host_access access);
+
+/* Whichever it holds, or -1; and the same, opening one if need be. */
+int host_node_held_fd(const struct dentry *dentry);
+int host_node_any_fd(struct dentry *dentry);
+
+/* Hands the node a descriptor from host_open(). */
+void host_node_adopt(struct dentry *dentry, enum host_access access, int fd);
+
+/* The name is about to go: holds on to the file for those who still have the dentry. */
+void host_node_keep(struct dentry *dentry);
+
+void host_node_opened(struct dentry *dentry, bool writes);
+void host_node_closed(struct dentry *dentry, bool writes);
+
+/* inode.c */
+
+/* statx() of a name, or of `fd` itself for "", never following a link. */
+int host_stat(int fd, const char *name, struct statx *found);
+
+/* Stores a new reference to the inode of this file, with these attributes. */
+int host_inode_find(const struct statx *found, struct inode **inode);
+bool host_inode_is(const struct inode *inode, const struct statx *found);
+
+/* The host's owner or mode of a file is to change. */
+int host_change(struct dentry *dentry, const struct attr_change *change);
+
+/* The file has lost its last name. */
+void host_inode_unlinked(struct inode *inode);
+
+/* Whether only the host's own kernel can change the file system, and whether it is in memory. */
+bool host_is_local(struct dentry *dentry);
+bool host_is_in_memory(struct dentry *dentry);
+
+/* names.c */
+int host_create(struct dentry *child, const struct inode_spec *spec, bool unnamed,
+		struct inode **made);
+int host_link(struct dentry *existing, struct dentry *child);
+int host_remove(struct dentry *child);
+int host_rename(struct dentry *from, struct dentry *to, unsigned flags);
+int host_list(struct dentry *dentry, struct task *task, struct buffer *listing);
+void host_listing_forget(struct host_inode *directory);
+
+/* file.c */
+int host_file_open(struct file *file, struct task *task);
+int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
+int host_sync_directory(struct dentry *dentry);
+int host_sync_all(struct dentry *root);
+
+/* xattr.c */
+long host_get_xattr(struct dentry *dentry, const char *name, void *value, size_t size);
+long host_list_xattr(struct dentry *dentry, char *names, size_t size);
+int host_set_xattr(struct dentry *dentry, const char *name, const void *value, size_t size,
+		   int flags);
+
+/* news.c: hearing of the host's changes. */
+
+extern uint64_t host_turn;
+
+/* Begins a turn. */
+void host_catch_up(void);
+
+/* Whether the host would have told of any change to this directory or its entries since `turn`. */
+bool host_quiet_since(const struct host_inode *directory, uint64_t turn);
+
+/* The host had to be asked about an entry of this directory: it may be worth watching. */
+void host_news_asked(struct dentry *directory);
+
+/* The sentry itself has changed this file or these names; `other` may be NULL. */
+void host_changed(struct dentry *dentry, struct dentry *other);
+
+int host_watch(struct dentry *dentry, bool begin);
+void host_news_forget(struct host_inode *inode);

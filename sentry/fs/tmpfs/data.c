@@ -1,0 +1,410 @@
+/* The bytes of a tmpfs file.
+ *
+ * Most files are small and never mapped. They live on the sentry's heap, where making, writing and
+ * reading one needs no host call. A file that grows, gets a hole or is mapped moves for good to a
+ * file of its own on a private host tmpfs, since only a host file can be mapped into a guest. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/hostfs/descriptor.h"
+#include "fs/hostfs/transfer.h"
+#include "fs/tmpfs/inode.h"
+#include "kernel/uio.h"
+#include "vfs/file.h"
+#include "vfs/open.h"
+
+#define HEAP_FILE_MAX (256 * KIB)
+#define COPY_CHUNK_SIZE (64 * KIB)
+#define STORE_NAME_SIZE 24
+
+static bool is_on_host(const struct tmp_data *data)
+{
+	return data->place == DATA_STORE || data->place == DATA_MEMFD;
+}
+
+static uint64_t in_pages(int64_t size)
+{
+	return align_up(size, PAGE_SIZE);
+}
+
+static void set_usage(struct tmp_inode *inode, uint64_t usage)
+{
+	tmp_superblock_of(inode)->quota->used += usage - inode->usage;
+	inode->usage = usage;
+	inode->inode.attr.sectors = usage / VFS_SECTOR_SIZE;
+}
+
+static int check_room(const struct tmp_inode *inode, uint64_t usage)
+{
+	const struct tmp_superblock *fs = tmp_superblock_of(inode);
+
+	return usage > inode->usage && usage - inode->usage > tmp_room(fs) ? tmp_full(fs) : 0;
+}
+
+static const char *store_name(uint64_t id, char name[STORE_NAME_SIZE])
+{
+	snprintf(name, STORE_NAME_SIZE, "%" PRIu64, id);
+	return name;
+}
+
+int tmp_data_fd(struct tmp_inode *inode, bool writable)
+{
+	struct tmp_data *data = &inode->data;
+	int *slot = writable ? &data->fd : &data->read_only_fd;
+	char name[STORE_NAME_SIZE];
+
+	if (*slot >= 0)
+		return *slot;
+
+	int fd = data->place == DATA_MEMFD
+			 ? host_reopen(data->fd, O_RDONLY)
+			 : host_open(host_store_fd, store_name(data->store_id, name),
+				     writable ? O_RDWR : O_RDONLY, 0);
+	if (fd >= 0)
+		*slot = fd;
+	return fd;
+}
+
+void tmp_data_recount(struct tmp_inode *inode)
+{
+	const struct tmp_data *data = &inode->data;
+	char name[STORE_NAME_SIZE] = "";
+	struct statx host;
+
+	if (!is_on_host(data) || !data->sparse)
+		return;
+	if (statx(data->fd >= 0 ? data->fd : host_store_fd,
+		  data->fd >= 0 ? name : store_name(data->store_id, name), AT_EMPTY_PATH,
+		  STATX_SIZE | STATX_BLOCKS, &host) < 0)
+		return;
+	inode->inode.attr.size = (int64_t)host.stx_size;
+	set_usage(inode, host.stx_blocks * VFS_SECTOR_SIZE);
+}
+
+int tmp_data_open(struct tmp_inode *inode)
+{
+	struct tmp_data *data = &inode->data;
+
+	if (data->place == DATA_LOWER && !data->lower_file) {
+		struct path lower = { tmp_superblock_of(inode)->lower_mount, inode->lower };
+
+		int result = path_open_unchecked(NULL, &lower, O_RDONLY, &data->lower_file);
+		if (result < 0)
+			return result;
+	}
+	data->opens++;
+	return 0;
+}
+
+void tmp_data_close(struct tmp_inode *inode)
+{
+	struct tmp_data *data = &inode->data;
+
+	if (--data->opens > 0)
+		return;
+	tmp_data_recount(inode);
+	file_put(TAKE(data->lower_file));
+	host_close(&data->read_only_fd);
+	if (data->place != DATA_MEMFD)
+		host_close(&data->fd);
+}
+
+static void store_remove(struct tmp_data *data)
+{
+	char name[STORE_NAME_SIZE];
+
+	host_close(&data->fd);
+	if (data->store_id)
+		unlinkat(host_store_fd, store_name(data->store_id, name), 0);
+	data->store_id = 0;
+}
+
+static void heap_free(struct tmp_data *data)
+{
+	free(TAKE(data->bytes));
+	data->capacity = 0;
+}
+
+void tmp_data_free(struct tmp_inode *inode)
+{
+	heap_free(&inode->data);
+	store_remove(&inode->data);
+	set_usage(inode, 0);
+}
+
+static int heap_reserve(struct tmp_data *data, size_t size)
+{
+	if (size <= data->capacity)
+		return 0;
+
+	/* Never more than the pages that the quota counts, but for the sake of a growing file. */
+	size_t capacity = MAX(size, MIN(data->capacity + data->capacity / 2, HEAP_FILE_MAX));
+	char *bytes = realloc(data->bytes, capacity);
+	if (!bytes)
+		return -ENOSPC;
+	data->bytes = bytes;
+	data->capacity = capacity;
+	return 0;
+}
+
+long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos, struct task *task)
+{
+	struct tmp_data *data = &inode->data;
+	int64_t size = inode->inode.attr.size;
+
+	if (data->place == DATA_LOWER)
+		return data->lower_file->ops->read(data->lower_file, dst,
+						   &(struct file_io){ .task = task, .pos = pos });
+	if (pos >= size)
+		return 0;
+	if (data->place == DATA_HEAP)
+		return uio_copy_out(dst, data->bytes + pos, size - pos);
+
+	int fd = tmp_data_fd(inode, true);
+	return fd < 0 ? fd : transfer_read(&(struct transfer){ fd, pos, size, NULL }, dst);
+}
+
+static bool is_all_zero(const char *bytes, size_t size)
+{
+	return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+/* Copies the first `size` bytes to `fd`, leaving holes where there are only zeroes. */
+static int copy_to_store(struct tmp_inode *inode, int fd, int64_t size)
+{
+	static char chunk[COPY_CHUNK_SIZE];
+	uint64_t usage = 0;
+
+	for (int64_t pos = 0; pos < size;) {
+		struct uio room = uio_local(chunk, MIN(size - pos, (int64_t)sizeof(chunk)));
+
+		long length = tmp_data_read(inode, &room, pos, NULL);
+		if (length <= 0)
+			return (int)length;
+		if (!is_all_zero(chunk, length)) {
+			struct uio bytes = uio_local(chunk, length);
+
+			usage += in_pages(length);
+			if (check_room(inode, usage) < 0 ||
+			    transfer_write(&(struct transfer){ .fd = fd, .pos = pos }, &bytes) !=
+				    length)
+				return -ENOSPC;
+		}
+		pos += length;
+	}
+	return 0;
+}
+
+/* Moves the first `size` bytes, which become the whole file. */
+static int move_to_store(struct tmp_inode *inode, int64_t size)
+{
+	static uint64_t last_id;
+	struct tmp_data *data = &inode->data;
+	char name[STORE_NAME_SIZE];
+
+	int fd = host_open(host_store_fd, store_name(++last_id, name), O_RDWR | O_CREAT | O_EXCL,
+			   S_IRWXU);
+	if (fd < 0)
+		return fd;
+	data->fd = fd;
+	data->store_id = last_id;
+
+	int result = copy_to_store(inode, fd, size);
+	if (result == 0 && ftruncate(fd, size) < 0)
+		result = -errno;
+	if (result < 0) {
+		store_remove(data);
+		return result;
+	}
+	heap_free(data);
+	data->place = DATA_STORE;
+	data->sparse = true;
+	tmp_data_recount(inode);
+	data->sparse = inode->usage != in_pages(size);
+	return 0;
+}
+
+static int copy_up_to_heap(struct tmp_inode *inode, size_t size)
+{
+	struct tmp_data *data = &inode->data;
+
+	int result = check_room(inode, in_pages((int64_t)size));
+	if (result == 0)
+		result = heap_reserve(data, size);
+	if (result < 0)
+		return result;
+
+	struct uio room = uio_local(data->bytes, size);
+	long length = size > 0 ? tmp_data_read(inode, &room, 0, NULL) : 0;
+	if (length < 0)
+		return (int)length;
+	data->place = DATA_HEAP;
+	inode->inode.attr.size = length;
+	set_usage(inode, in_pages(length));
+	return 0;
+}
+
+/* Takes the lower file's data, or its first `limit` bytes, as the inode's own. */
+static int copy_up(struct tmp_inode *inode, int64_t limit)
+{
+	if (inode->data.place != DATA_LOWER)
+		return 0;
+
+	struct dentry *lower = inode->data.lower_file->dentry;
+	int result = dentry_refresh(lower);
+	if (result < 0)
+		return result;
+
+	int64_t size = MIN(limit, lower->inode->attr.size);
+	return size <= (int64_t)HEAP_FILE_MAX ? copy_up_to_heap(inode, size)
+					      : move_to_store(inode, size);
+}
+
+int tmp_data_to_host(struct tmp_inode *inode)
+{
+	int result = copy_up(inode, INT64_MAX);
+	if (result < 0 || is_on_host(&inode->data))
+		return result;
+	return move_to_store(inode, inode->inode.attr.size);
+}
+
+/* Whether a file can stay on the heap with zeroes up to `start` and data up to `end`. */
+static bool fits_heap(const struct tmp_inode *inode, int64_t start, int64_t end)
+{
+	return inode->data.place == DATA_HEAP && end <= (int64_t)HEAP_FILE_MAX &&
+	       (uint64_t)start < in_pages(inode->inode.attr.size) + PAGE_SIZE;
+}
+
+static int heap_extend(struct tmp_inode *inode, int64_t zeroes_end, int64_t end)
+{
+	int64_t size = inode->inode.attr.size;
+
+	int result = heap_reserve(&inode->data, end);
+	if (result == 0 && zeroes_end > size)
+		memset(inode->data.bytes + size, 0, zeroes_end - size);
+	return result;
+}
+
+/* How many of `length` bytes at `pos` are sure to fit in the quota. */
+static uint64_t writable_length(struct tmp_inode *inode, int64_t pos, uint64_t length)
+{
+	uint64_t room = align_down(tmp_room(tmp_superblock_of(inode)), PAGE_SIZE);
+	uint64_t backed = align_down(pos, PAGE_SIZE); /* up to here, no page is needed */
+
+	if (room >= length + 2 * PAGE_SIZE)
+		return length;
+	if (!inode->data.sparse) {
+		backed = MAX(backed, in_pages(inode->inode.attr.size));
+	} else if (lseek(tmp_data_fd(inode, true), pos, SEEK_DATA) == pos) {
+		backed = in_pages(MAX(lseek(inode->data.fd, pos, SEEK_HOLE), pos));
+	}
+	return backed + room > (uint64_t)pos ? MIN(length, backed + room - pos) : 0;
+}
+
+static long write_in_place(struct tmp_inode *inode, struct uio *src, int64_t pos)
+{
+	int64_t end = pos + (int64_t)src->left;
+
+	if (fits_heap(inode, pos, end)) {
+		int result = heap_extend(inode, pos, end);
+		return result < 0 ? result : uio_copy_in(src, inode->data.bytes + pos, src->left);
+	}
+
+	int fd = tmp_data_to_host(inode);
+	if (fd == 0)
+		fd = tmp_data_fd(inode, true);
+	if (fd < 0)
+		return fd;
+	if ((uint64_t)pos >= in_pages(inode->inode.attr.size) + PAGE_SIZE)
+		inode->data.sparse = true;
+	return transfer_write(&(struct transfer){ .fd = fd, .pos = pos }, src);
+}
+
+long tmp_data_write(struct tmp_inode *inode, struct uio *src, int64_t pos)
+{
+	struct inode_attr *attr = &inode->inode.attr;
+
+	int result = copy_up(inode, INT64_MAX);
+	if (result < 0)
+		return result;
+	src->left = writable_length(inode, pos, src->left);
+	if (src->left == 0)
+		return tmp_full(tmp_superblock_of(inode));
+
+	long moved = write_in_place(inode, src, pos);
+	if (moved <= 0)
+		return moved;
+	attr->size = MAX(attr->size, pos + moved);
+	if (inode->data.sparse)
+		tmp_data_recount(inode);
+	else
+		set_usage(inode, in_pages(attr->size));
+	return moved;
+}
+
+static int heap_resize(struct tmp_inode *inode, int64_t size)
+{
+	struct tmp_data *data = &inode->data;
+
+	int result = check_room(inode, in_pages(size));
+	if (result == 0)
+		result = heap_extend(inode, size, size);
+	if (result < 0)
+		return result;
+
+	char *smaller =
+		size > 0 && (size_t)size < data->capacity ? realloc(data->bytes, size) : NULL;
+	if (smaller) {
+		data->bytes = smaller;
+		data->capacity = size;
+	} else if (size == 0) {
+		heap_free(data);
+	}
+	inode->inode.attr.size = size;
+	set_usage(inode, in_pages(size));
+	return 0;
+}
+
+/* Returns a descriptor through which the host may make holes or fill them. */
+static int begin_host_change(struct tmp_inode *inode)
+{
+	int result = tmp_data_to_host(inode);
+	if (result < 0)
+		return result;
+	inode->data.sparse = true;
+	return tmp_data_fd(inode, true);
+}
+
+int tmp_data_resize(struct tmp_inode *inode, int64_t size)
+{
+	int result = copy_up(inode, size);
+	if (result < 0)
+		return result;
+	if (fits_heap(inode, size, size))
+		return heap_resize(inode, size);
+
+	int fd = begin_host_change(inode);
+	if (fd < 0)
+		return fd;
+	if (ftruncate(fd, size) < 0)
+		return -errno;
+	tmp_data_recount(inode);
+	inode->data.sparse = size > 0;
+	return 0;
+}
+
+int tmp_data_allocate(struct tmp_inode *inode, int mode, int64_t offset, int64_t length)
+{
+	int fd = begin_host_change(inode);
+	if (fd < 0)
+		return fd;
+	if (!(mode & FALLOC_FL_PUNCH_HOLE) &&
+	    writable_length(inode, offset, length) < (uint64_t)length)
+		return tmp_full(tmp_superblock_of(inode));
+
+	int result = fallocate(fd, mode, offset, length) < 0 ? -errno : 0;
+	tmp_data_recount(inode);
+	return result;
+}

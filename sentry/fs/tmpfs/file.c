@@ -1,0 +1,160 @@
+/* Open regular files of tmpfs and the overlay. They keep nothing but their inode, so all see a
+ * copy-up at once. */
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
+
+#include "fs/tmpfs/inode.h"
+#include "kernel/uio.h"
+#include "vfs/attr.h"
+#include "vfs/file.h"
+#include "vfs/mount.h"
+#include "vfs/notify.h"
+
+/* Linux's relatime, but for its daily update. */
+static void note_access(struct file *file)
+{
+	struct inode_attr *attr = &file->inode->attr;
+
+	if (tmp_inode_of(file->inode)->raised && !(file->flags & O_NOATIME) &&
+	    !(file->mount->flags & (MOUNT_NOATIME | MOUNT_READ_ONLY)) &&
+	    ns_from_timespec(attr->atime) <=
+		    MAX(ns_from_timespec(attr->mtime), ns_from_timespec(attr->ctime)))
+		attr->atime = inode_now();
+}
+
+static long tmp_file_read(struct file *file, struct uio *dst, struct file_io *io)
+{
+	long moved = tmp_data_read(tmp_inode_of(file->inode), dst, io->pos, io->task);
+	if (moved > 0) {
+		io->pos += moved;
+		note_access(file);
+		notify_file(file, IN_ACCESS);
+	}
+	return moved;
+}
+
+/* Returns the size, which is the host's to say while the data is the lower file's. */
+static int64_t current_size(struct file *file)
+{
+	struct inode_attr attr = file->inode->attr;
+
+	if (tmp_inode_of(file->inode)->data.place == DATA_LOWER)
+		file_stat(file, &attr);
+	return attr.size;
+}
+
+static long tmp_file_write(struct file *file, struct uio *src, struct file_io *io)
+{
+	struct tmp_inode *inode = tmp_inode_of(file->inode);
+	int64_t pos = io->append ? current_size(file) : io->pos;
+
+	long result = file_prepare_write(io->task, file, pos, src->left);
+	if (result <= 0)
+		return result;
+	src->left = result;
+
+	result = overlay_raise(file->dentry);
+	if (result == 0)
+		result = tmp_data_write(inode, src, pos);
+	if (result > 0) {
+		io->pos = pos + result;
+		tmp_touch(inode);
+		notify_file(file, IN_MODIFY);
+	}
+	return result;
+}
+
+static int64_t find_data_or_hole(struct tmp_inode *inode, int64_t offset, int whence)
+{
+	struct file *lower = inode->data.lower_file;
+
+	if (inode->data.place == DATA_LOWER)
+		return file_seek(lower, offset, whence);
+
+	int fd = tmp_data_fd(inode, true);
+	if (fd < 0)
+		return fd;
+	int64_t pos = lseek(fd, offset, whence);
+	return pos < 0 ? -errno : pos;
+}
+
+static int64_t tmp_file_seek(struct file *file, int64_t offset, int whence)
+{
+	struct tmp_inode *inode = tmp_inode_of(file->inode);
+
+	if (whence == SEEK_SET || whence == SEEK_CUR)
+		return file_seek_within(file, offset, whence, 0);
+	if (whence == SEEK_END || inode->data.place == DATA_HEAP)
+		return file_seek_within(file, offset, whence, current_size(file));
+
+	int64_t pos = find_data_or_hole(inode, offset, whence);
+	if (pos >= 0)
+		file->pos = pos;
+	return pos;
+}
+
+static int tmp_file_mmap(struct file *file, struct file_mapping *mapping)
+{
+	struct tmp_inode *inode = tmp_inode_of(file->inode);
+	struct file *lower = inode->data.lower_file;
+
+	/* A mapping of the lower file would not see later writes, so it is not used where some are
+	 * to be expected. */
+	if (inode->data.place == DATA_LOWER && !(mapping->shared && file->inode->writers > 0))
+		return lower->ops->mmap ? lower->ops->mmap(lower, mapping) : -ENODEV;
+
+	int result = overlay_raise(file->dentry);
+	if (result == 0)
+		result = tmp_data_to_host(inode);
+	if (result < 0)
+		return result;
+	if (mapping->may_write && (mapping->prot & PROT_WRITE))
+		tmp_touch(inode);
+	mapping->host_fd = tmp_data_fd(inode, mapping->may_write);
+	return MIN(mapping->host_fd, 0);
+}
+
+int tmp_allocate(struct file *file, int mode, int64_t offset, int64_t length)
+{
+	struct tmp_inode *inode = tmp_inode_of(file->inode);
+
+	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
+		return -EOPNOTSUPP;
+
+	int result = overlay_raise(file->dentry);
+	if (result == 0)
+		result = tmp_data_allocate(inode, mode, offset, length);
+	if (result == 0)
+		tmp_touch(inode);
+	return result;
+}
+
+/* Memory is as lasting as these files get. */
+static int tmp_file_sync(UNUSED struct file *file, UNUSED struct task *task, UNUSED bool data_only)
+{
+	return 0;
+}
+
+static void tmp_file_release(struct file *file)
+{
+	tmp_data_close(tmp_inode_of(file->inode));
+}
+
+static const struct file_ops tmp_file_ops = {
+	.name = "tmpfs",
+	.read = tmp_file_read,
+	.write = tmp_file_write,
+	.seek = tmp_file_seek,
+	.mmap = tmp_file_mmap,
+	.sync = tmp_file_sync,
+	.release = tmp_file_release,
+};
+
+int tmp_file_open(struct file *file, UNUSED struct task *task)
+{
+	int result = tmp_data_open(tmp_inode_of(file->inode));
+	if (result == 0)
+		file_set_ops(file, &tmp_file_ops, NULL);
+	return result;
+}

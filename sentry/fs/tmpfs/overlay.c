@@ -1,0 +1,236 @@
+/* Where a lower tree shows through; inode.h has the design.
+ *
+ * A dentry whose name was answered by the lower directory keeps the lower dentry as its private
+ * data, and is current for as long as that one is. */
+#include <string.h>
+
+#include "fs/tmpfs/inode.h"
+#include "vfs/directory.h"
+#include "vfs/mount.h"
+
+/* Where the number of a file on another host device is set apart from those on the first. */
+#define DEVICE_SHIFT 48
+
+/* A file's names share one inode. A directory gets one for each, so that the tree stays a tree
+ * even if the host moves a directory about. */
+static const void *mirror_key(const struct dentry *lower)
+{
+	return inode_is_dir(lower->inode) ? (const void *)lower : lower->inode;
+}
+
+static uint64_t mirror_ino(const struct tmp_superblock *fs, dev_t dev, uint64_t ino)
+{
+	dev_t first = fs->lower_mount->root->inode->attr.dev;
+
+	return dev == first ? ino : ino ^ (hash_number(dev) << DEVICE_SHIFT);
+}
+
+static void reflect(struct tmp_inode *inode)
+{
+	const struct inode_attr *lower = &inode->lower->inode->attr;
+	struct inode_attr *attr = &inode->inode.attr;
+
+	if (!inode->raised) {
+		*attr = *lower;
+		attr->dev = inode->inode.sb->dev;
+		attr->ino = mirror_ino(tmp_superblock_of(inode), lower->dev, lower->ino);
+	} else if (inode->data.place == DATA_LOWER) {
+		attr->size = lower->size;
+		attr->sectors = lower->sectors;
+	}
+}
+
+static struct tmp_inode *find_mirror(const struct tmp_superblock *fs, const struct dentry *lower)
+{
+	const void *key = mirror_key(lower);
+
+	hash_for_each_match(struct tmp_inode, inode, &fs->mirrors, mirror,
+			    hash_number((uintptr_t)key)) {
+		if (mirror_key(inode->lower) == key)
+			return inode;
+	}
+	return NULL;
+}
+
+static struct tmp_inode *mirror_new(struct tmp_superblock *fs, struct dentry *lower)
+{
+	struct tmp_inode *inode = tmp_inode_new(fs, &(struct inode_spec){ 0 });
+	if (!inode)
+		return NULL;
+
+	inode->lower = dentry_get(lower);
+	inode->inode.origin = lower->inode->origin ? lower->inode->origin : lower->inode;
+	inode->raised = inode->own_xattrs = false;
+	if (S_ISREG(lower->inode->attr.mode))
+		inode->data.place = DATA_LOWER;
+	hash_add(&fs->mirrors, &inode->mirror, hash_number((uintptr_t)mirror_key(lower)));
+	return inode;
+}
+
+int overlay_mirror(struct tmp_superblock *fs, struct dentry *lower, struct tmp_inode **found)
+{
+	struct tmp_inode *inode = find_mirror(fs, lower);
+
+	if (inode)
+		inode_get(&inode->inode);
+	else if (!(inode = mirror_new(fs, lower)))
+		return -ENOMEM;
+
+	/* The name by which it was first found may be gone. */
+	if (inode->lower != lower && list_is_empty(&inode->inode.watches)) {
+		dentry_put(inode->lower);
+		inode->lower = dentry_get(lower);
+	}
+	reflect(inode);
+	*found = inode;
+	return 0;
+}
+
+void overlay_unmirror(struct tmp_inode *inode)
+{
+	if (!inode->lower)
+		return;
+	hash_remove(&tmp_superblock_of(inode)->mirrors, &inode->mirror);
+	dentry_put(inode->lower);
+}
+
+static int lookup_lower(const struct tmp_inode *directory, const char *name, struct dentry **found)
+{
+	return dentry_lookup(directory->lower, name, strlen(name), NULL, found);
+}
+
+int overlay_lookup(struct dentry *child, struct inode **found)
+{
+	struct tmp_inode *directory = tmp_inode_of(child->parent->inode);
+	AUTO(dentry_put) struct dentry *lower = NULL;
+	struct tmp_inode *inode;
+
+	int result = lookup_lower(directory, child->name, &lower);
+	if (result == 0)
+		result = lower->inode ? overlay_mirror(tmp_superblock_of(directory), lower, &inode)
+				      : -ENOENT;
+	if (result == 0)
+		*found = &inode->inode;
+	if (result == 0 || result == -ENOENT)
+		child->private = TAKE(lower);
+	else if (child->cached)
+		dentry_drop(child);
+	return result;
+}
+
+void overlay_detach(struct dentry *dentry)
+{
+	dentry_put(TAKE(dentry->private));
+}
+
+bool overlay_is_current(struct dentry *child, struct task *task)
+{
+	struct dentry *lower = child->private;
+
+	if (!lower)
+		return true;
+	if (!lower->cached || !lower->inode != !child->inode || !dentry_is_current(lower, task))
+		return false;
+	if (child->inode && child->inode->attr.ctime.tv_nsec != lower->inode->attr.ctime.tv_nsec)
+		reflect(tmp_inode_of(child->inode));
+	return true;
+}
+
+int overlay_refresh(struct dentry *dentry)
+{
+	struct tmp_inode *inode = tmp_inode_of(dentry->inode);
+
+	if (inode->raised && inode->data.place != DATA_LOWER)
+		return 0;
+
+	int result = dentry_refresh(inode->lower);
+	if (result == 0)
+		reflect(inode);
+	return inode->raised ? 0 : result;
+}
+
+bool overlay_hides(const struct tmp_inode *directory, const char *name)
+{
+	AUTO(dentry_put) struct dentry *lower = NULL;
+
+	return directory->lower && (lookup_lower(directory, name, &lower) < 0 || lower->inode);
+}
+
+int overlay_list(struct tmp_inode *directory, struct buffer *listing)
+{
+	AUTO(buffer_fini) struct buffer lower = { 0 };
+	struct listing_entry entry;
+
+	if (!directory->lower)
+		return 0;
+
+	int result = directory_list(directory->lower, NULL, &lower);
+	if (result < 0)
+		return result == -ENOENT ? 0 : result;
+	for (size_t at = 0; listing_next(&lower, &at, &entry);) {
+		entry.ino = mirror_ino(tmp_superblock_of(directory),
+				       directory->lower->inode->attr.dev, entry.ino);
+		if (!tmp_entry_find(directory, entry.name))
+			listing_add(listing, &entry);
+	}
+	return 0;
+}
+
+static void take_attributes(struct dentry *dentry)
+{
+	struct tmp_inode *inode = tmp_inode_of(dentry->inode);
+
+	if (inode->raised)
+		return;
+	overlay_refresh(dentry);
+	inode->raised = true;
+	if (!inode_is_dir(dentry->inode) && dentry->inode->attr.nlink > 1) {
+		inode->pinned = true;
+		inode_get(dentry->inode);
+	}
+}
+
+/* The entries take no notice of the limits: there can be no more of them than there are lower
+ * names, and deleting a file must work on a full disk. */
+int overlay_raise(struct dentry *dentry)
+{
+	while (dentry->private && dentry->cached) {
+		/* From the top down, so that a failure leaves no entry in a mere mirror. */
+		struct dentry *top = dentry;
+
+		while (top->parent->private && top->parent->cached)
+			top = top->parent;
+		take_attributes(top->parent);
+
+		struct tmp_entry *entry =
+			tmp_entry_add(tmp_inode_of(top->parent->inode), top->name, true);
+		if (!entry)
+			return -ENOSPC;
+		entry->inode = tmp_inode_of(inode_get(top->inode));
+		take_attributes(top);
+		overlay_detach(top);
+	}
+	take_attributes(dentry);
+	return 0;
+}
+
+void overlay_unpin(struct tmp_inode *inode)
+{
+	if (!inode->pinned)
+		return;
+	inode->pinned = false;
+	inode_put(&inode->inode);
+}
+
+int overlay_watch(struct dentry *dentry, bool begin)
+{
+	struct dentry *lower = tmp_inode_of(dentry->inode)->lower;
+
+	if (!lower || !lower->sb->ops->watch)
+		return 0;
+
+	int result = lower->sb->ops->watch(lower, begin);
+	if (result == 0 && (begin || lower->inode->above == dentry->inode))
+		lower->inode->above = begin ? dentry->inode : NULL;
+	return result;
+}

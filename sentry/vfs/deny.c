@@ -1,0 +1,410 @@
+/* A rule denies a file in two ways: its real path matches the rule's pattern, or it or a directory
+ * above it bears the rule's mark. The pattern catches files that come later. Marks make the denial
+ * follow a file to other names, and are laid at three moments:
+ *
+ *  - when the rule takes effect, on what the pattern names outright, through symbolic links;
+ *  - before any task renames or links something that matches or holds a match;
+ *  - when a file with several links is first used, on every such file that matches. Only this
+ *    search can be long, which is why it waits until it matters.
+ *
+ * Where a search cannot finish, the operation that needed it is refused. */
+#include "vfs/deny.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "kernel/audit.h"
+#include "kernel/scope.h"
+#include "kernel/task.h"
+#include "vfs/context.h"
+#include "vfs/directory.h"
+#include "vfs/glob.h"
+#include "vfs/mount.h"
+#include "vfs/walk.h"
+
+#define RULE_MARKS_MAX 100000
+#define SEARCH_STEPS_MAX 2000000
+
+struct mark {
+	struct hash_link link;
+	struct inode *inode;
+};
+
+struct rule {
+	struct list link;
+	char *text; /* as the operator wrote it */
+	struct glob glob;
+	bool exec;
+	bool links_marked;
+	struct hash marks;
+};
+
+/* One scope's rules, applied to one container's tree. */
+struct ruleset {
+	struct ruleset *next; /* of the same scope */
+	struct path root;
+	struct list rules;
+	struct list link;
+};
+
+static struct list rulesets = LIST_INIT(rulesets);
+
+static bool is_marked(const struct rule *rule, const struct inode *inode)
+{
+	if (!inode || inode->deny_marks == 0)
+		return false;
+	hash_for_each_match(struct mark, mark, &rule->marks, link, hash_number((uintptr_t)inode)) {
+		if (mark->inode == inode)
+			return true;
+	}
+	return false;
+}
+
+static int mark_one(struct rule *rule, struct inode *inode)
+{
+	if (!inode || is_marked(rule, inode))
+		return 0;
+
+	struct mark *mark = rule->marks.count < RULE_MARKS_MAX ? calloc(1, sizeof(*mark)) : NULL;
+	if (!mark)
+		return -ENOMEM;
+	mark->inode = inode_get(inode);
+	inode->deny_marks++;
+	hash_add(&rule->marks, &mark->link, hash_number((uintptr_t)inode));
+	return 0;
+}
+
+static int mark_file(struct rule *rule, struct inode *inode)
+{
+	int result = mark_one(rule, inode);
+	return result < 0 ? result : mark_one(rule, inode->origin);
+}
+
+static bool has_other_names(const struct inode *inode)
+{
+	return inode && !inode_is_dir(inode) && inode->attr.nlink > 1;
+}
+
+enum reach {
+	SEARCH_SHALLOW, /* stops where "**" begins */
+	SEARCH_DEEP,
+	SEARCH_LINKS, /* goes into denied directories too, for files with other names */
+};
+
+/* A search of the tree for what a rule matches. */
+struct search {
+	struct rule *rule;
+	const struct path *root;
+	enum reach reach;
+	struct buffer pending; /* a stack of struct visit */
+	size_t steps;
+};
+
+struct visit {
+	struct path path;
+	glob_state state;
+};
+
+static int search_consider(struct search *search, const struct path *path, glob_state state)
+{
+	const struct glob *glob = &search->rule->glob;
+	struct inode *inode = path_inode(path);
+
+	if (search->reach == SEARCH_LINKS && is_marked(search->rule, inode))
+		state = ~(glob_state)0;
+	if (glob_matched(glob, state) && (search->reach != SEARCH_LINKS || has_other_names(inode)))
+		return mark_file(search->rule, inode);
+	if (!state || !inode_is_dir(inode) || inode->sb->synthetic ||
+	    (search->reach == SEARCH_SHALLOW && glob_is_deep(glob, state)))
+		return 0;
+
+	struct visit *visit = buffer_reserve(&search->pending, sizeof(*visit));
+	if (!visit)
+		return -ENOMEM;
+	*visit = (struct visit){ path_get(path), state };
+	buffer_commit(&search->pending, sizeof(*visit));
+	return 0;
+}
+
+static int search_name(struct search *search, const struct visit *visit, const char *name)
+{
+	const struct glob *glob = &search->rule->glob;
+	glob_state state = glob_step(glob, visit->state, name);
+	AUTO(walk_end) struct walk walk = { 0 };
+	AUTO(path_put) struct path child = { 0 };
+
+	if (++search->steps > SEARCH_STEPS_MAX)
+		return -ELOOP;
+	if (!state)
+		return 0;
+
+	/* Links are followed only where the pattern itself bounds the depth. */
+	bool follow = !glob_matched(glob, visit->state) && !glob_is_deep(glob, visit->state);
+	walk_begin_at(&walk, search->root, &visit->path, name, follow ? LOOKUP_FOLLOW : 0);
+	int result = walk_finish(&walk, &child);
+	if (result < 0)
+		return result == -ENOMEM || result == -ENFILE ? result : 0;
+	return search_consider(search, &child, state);
+}
+
+static int search_directory(struct search *search, const struct visit *visit)
+{
+	const char *only = glob_only_name(&search->rule->glob, visit->state);
+	AUTO(buffer_fini) struct buffer listing = { 0 };
+	struct listing_entry entry;
+
+	if (only)
+		return search_name(search, visit, only);
+
+	int result = directory_list(visit->path.dentry, NULL, &listing);
+	if (result == -EACCES || result == -ENOENT)
+		return 0;
+	for (size_t at = 0; result == 0 && listing_next(&listing, &at, &entry);)
+		result = search_name(search, visit, entry.name);
+	return result;
+}
+
+static int search_from(const struct ruleset *set, struct rule *rule, enum reach reach,
+		       const struct path *start, glob_state state)
+{
+	struct search search = { .rule = rule, .root = &set->root, .reach = reach };
+	int result = search_consider(&search, start, state);
+
+	while (search.pending.size > 0) {
+		struct visit visit;
+
+		search.pending.size -= sizeof(visit);
+		memcpy(&visit, search.pending.data + search.pending.size, sizeof(visit));
+		if (result == 0)
+			result = search_directory(&search, &visit);
+		path_put(&visit.path);
+	}
+	buffer_fini(&search.pending);
+	return result;
+}
+
+static void rule_free(struct rule *rule)
+{
+	hash_for_each(struct mark, mark, &rule->marks, link) {
+		mark->inode->deny_marks--;
+		inode_put(mark->inode);
+		free(mark);
+	}
+	hash_fini(&rule->marks);
+	glob_fini(&rule->glob);
+	free(rule->text);
+	free(rule);
+}
+
+static int rule_add(struct ruleset *set, const char *text, const char *pattern, bool exec)
+{
+	struct rule *rule = calloc(1, sizeof(*rule));
+	if (!rule)
+		return -ENOMEM;
+	list_append(&set->rules, &rule->link);
+	rule->exec = exec;
+	rule->text = strdup(text);
+
+	int result = rule->text ? glob_init(&rule->glob, pattern) : -ENOMEM;
+	if (result < 0)
+		return result;
+	return search_from(set, rule, SEARCH_SHALLOW, &set->root, glob_start(&rule->glob));
+}
+
+/* Files are matched by their real paths, so a pattern that leads through a symbolic link, as
+ * /lib/x does on most systems, gets a twin that is spelled without it. */
+static int rule_add_twin(struct ruleset *set, const char *text, bool exec)
+{
+	char prefix[PATH_MAX];
+	char real[PATH_MAX];
+
+	if (text[0] != '/' || strlen(text) >= sizeof(prefix))
+		return 0;
+	*stpncpy(prefix, text, strcspn(text, "*?[\\")) = '\0';
+
+	for (char *slash; (slash = strrchr(prefix, '/')) > prefix;) {
+		AUTO(path_put) struct path found = { 0 };
+		AUTO(free) char *twin = NULL;
+
+		*slash = '\0';
+		if (mount_lookup(set->root.mount->table, prefix, &found) < 0)
+			continue;
+		if (path_format_name(&found, &set->root, real, sizeof(real)) < 0 ||
+		    strcmp(real, prefix) == 0)
+			return 0;
+		if (asprintf(&twin, "%s%s", real, text + strlen(prefix)) < 0)
+			return -ENOMEM;
+		return rule_add(set, text, twin, exec);
+	}
+	return 0;
+}
+
+static int rules_add(struct ruleset *set, char *const *texts, bool exec)
+{
+	int result = 0;
+
+	for (; result == 0 && texts && *texts; texts++) {
+		result = rule_add(set, *texts, *texts, exec);
+		if (result == 0)
+			result = rule_add_twin(set, *texts, exec);
+	}
+	return result;
+}
+
+static void rulesets_free(void *first)
+{
+	for (struct ruleset *set = first, *next; set; set = next) {
+		next = set->next;
+		list_for_each_safe(struct rule, rule, &set->rules, link)
+			rule_free(rule);
+		list_remove(&set->link);
+		path_put(&set->root);
+		free(set);
+	}
+}
+
+static int ruleset_new(const struct scope *scope, const struct path *root, struct ruleset **made)
+{
+	struct ruleset *set = calloc(1, sizeof(*set));
+	if (!set)
+		return -ENOMEM;
+	set->root = path_get(root);
+	list_init(&set->rules);
+	list_append(&rulesets, &set->link);
+
+	int result = rules_add(set, scope->deny_paths, false);
+	if (result == 0)
+		result = rules_add(set, scope->deny_execs, true);
+	if (result < 0)
+		rulesets_free(set);
+	else
+		*made = set;
+	return result;
+}
+
+static int ruleset_find(struct scope *scope, const struct task *task, struct ruleset **found)
+{
+	struct path root = mount_table_root(task->fs->mounts);
+
+	for (*found = scope->paths.data; *found; *found = (*found)->next) {
+		if (path_equal(&(*found)->root, &root))
+			return 0;
+	}
+
+	int result = ruleset_new(scope, &root, found);
+	if (result < 0)
+		return result;
+	(*found)->next = scope->paths.data;
+	scope->paths.data = *found;
+	scope->paths.release = rulesets_free;
+	return 0;
+}
+
+static bool is_under_mark(const struct rule *rule, const struct path *path)
+{
+	struct path up = *path;
+
+	do {
+		const struct inode *inode = path_inode(&up);
+
+		if (inode && (is_marked(rule, inode) || is_marked(rule, inode->origin)))
+			return true;
+	} while (path_step_up(&up));
+	return false;
+}
+
+static bool rule_denies(struct ruleset *set, struct rule *rule, const struct path *path)
+{
+	char name[PATH_MAX];
+
+	if (!rule->exec && !rule->links_marked && has_other_names(path_inode(path))) {
+		if (search_from(set, rule, SEARCH_LINKS, &set->root, glob_start(&rule->glob)) < 0)
+			return true;
+		rule->links_marked = true;
+	}
+	if (is_under_mark(rule, path))
+		return true;
+	if (!path->mount->table)
+		return false;
+	return path_format_name(path, &set->root, name, sizeof(name)) < 0 ||
+	       glob_matched(&rule->glob, glob_run(&rule->glob, name));
+}
+
+/* With `program`, the name by which it was asked for, applies the rules for exec. */
+static int apply_rules(struct task *task, const struct path *path, const char *program)
+{
+	for (struct scope *scope = task->process->scope; scope; scope = scope->parent) {
+		struct ruleset *set;
+
+		if (!scope->deny_paths && !scope->deny_execs)
+			continue;
+
+		int result = ruleset_find(scope, task, &set);
+		if (result < 0)
+			return result;
+		list_for_each(struct rule, rule, &set->rules, link) {
+			if (rule->exec != (program != NULL))
+				continue;
+			if ((program &&
+			     glob_matched(&rule->glob, glob_run(&rule->glob, program))) ||
+			    rule_denies(set, rule, path)) {
+				audit_deny(task, "deny-%s %s", program ? "exec" : "path",
+					   rule->text);
+				return -EACCES;
+			}
+		}
+	}
+	return 0;
+}
+
+int deny_check(struct task *task, const struct path *path, bool changes)
+{
+	/* Neither /proc nor a memfd keeps anything after its processes have gone. */
+	bool lasting = changes && path->mount->table && !path->dentry->sb->synthetic;
+
+	int result = apply_rules(task, path, NULL);
+	if (result < 0 || !lasting || !task->process->scope->read_only)
+		return result;
+	audit_deny(task, "read-only");
+	return -EROFS;
+}
+
+int deny_check_exec(struct task *task, const struct path *path, const char *name)
+{
+	return apply_rules(task, path, name);
+}
+
+static int rule_before_move(struct ruleset *set, struct rule *rule, const struct path *path)
+{
+	const struct glob *glob = &rule->glob;
+	char name[PATH_MAX];
+
+	if (is_under_mark(rule, path))
+		return mark_file(rule, path_inode(path));
+	if (path->mount->table != set->root.mount->table)
+		return 0;
+
+	int result = path_format_name(path, &set->root, name, sizeof(name));
+	if (result < 0)
+		return result;
+
+	/* What matches wherever it lies needs no mark. */
+	glob_state state = glob_run(glob, name);
+	if (state == glob_start(glob) && glob_is_deep(glob, state))
+		return 0;
+	return search_from(set, rule, SEARCH_DEEP, path, state);
+}
+
+int deny_before_move(const struct path *path)
+{
+	list_for_each(struct ruleset, set, &rulesets, link) {
+		list_for_each(struct rule, rule, &set->rules, link) {
+			int result = rule_before_move(set, rule, path);
+			if (result < 0)
+				return result;
+		}
+	}
+	return 0;
+}

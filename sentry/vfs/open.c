@@ -1,0 +1,287 @@
+#include "vfs/open.h"
+
+#include <fcntl.h>
+#include <sys/inotify.h>
+
+#include "kernel/cred.h"
+#include "kernel/task.h"
+#include "vfs/attr.h"
+#include "vfs/deny.h"
+#include "vfs/directory.h"
+#include "vfs/file.h"
+#include "vfs/lock.h"
+#include "vfs/mount.h"
+#include "vfs/name.h"
+#include "vfs/notify.h"
+#include "vfs/standin.h"
+#include "vfs/walk.h"
+
+#define O_TMPFILE_BIT (O_TMPFILE & ~O_DIRECTORY)
+
+/* How often to start again when the host makes or replaces the file at the same moment. */
+#define OPEN_RACES_MAX 16
+
+static const struct file_ops path_only_ops = { .name = "path" };
+
+static special_open_fn *device_opener;
+static special_open_fn *fifo_opener;
+
+void open_set_device_opener(special_open_fn *open)
+{
+	device_opener = open;
+}
+
+void open_set_fifo_opener(special_open_fn *open)
+{
+	fifo_opener = open;
+}
+
+static int give_operations(struct file *file, struct task *task)
+{
+	const struct inode *inode = file->inode;
+
+	switch (inode->attr.mode & S_IFMT) {
+	case S_IFREG:
+		return inode->sb->ops->open(file, task);
+	case S_IFDIR:
+		return directory_open(file);
+	case S_IFCHR:
+		return device_opener ? device_opener(file, task) : -ENXIO;
+	case S_IFIFO:
+		return fifo_opener ? fifo_opener(file, task) : -ENXIO;
+	default:
+		return -ENXIO;
+	}
+}
+
+static bool writes_data(const struct file *file)
+{
+	return (file->mode & FILE_WRITABLE) && S_ISREG(file->inode->attr.mode);
+}
+
+int path_open_unchecked(struct task *task, const struct path *path, unsigned flags,
+			struct file **opened)
+{
+	AUTO(file_put) struct file *file = file_new(&path_only_ops, flags, NULL);
+	if (!file)
+		return -ENOMEM;
+
+	file->mount = mount_get(path->mount);
+	file->dentry = dentry_get(path->dentry);
+	file->inode = inode_get(path_inode(path));
+	if (!(flags & O_PATH)) {
+		/* A terminal's opener looks for O_NOCTTY, which an open file does not keep. */
+		file->flags |= (flags & O_NOCTTY) | FILE_O_LARGEFILE;
+		int result = give_operations(file, task);
+		if (result < 0)
+			return result;
+		file->flags &= ~O_NOCTTY;
+		file->mode |= FILE_OPENED;
+		if (writes_data(file))
+			file->inode->writers++;
+		notify_file(file, IN_OPEN);
+	}
+	*opened = TAKE(file);
+	return 0;
+}
+
+void vfs_file_release(struct file *file)
+{
+	lock_file_released(file);
+	if (!file->inode)
+		return;
+	if (file->mode & FILE_OPENED) {
+		notify_file(file, file->mode & FILE_WRITABLE ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);
+		if (writes_data(file))
+			file->inode->writers--;
+	}
+	if (file->mode & FILE_EXECUTING)
+		file->inode->executors--;
+	dentry_put(file->dentry);
+	inode_put(file->inode);
+	mount_put(file->mount);
+}
+
+static unsigned access_wanted(unsigned flags)
+{
+	unsigned mask = flags & O_TRUNC ? PERMIT_WRITE : 0;
+
+	if ((flags & O_ACCMODE) != O_WRONLY)
+		mask |= PERMIT_READ;
+	if ((flags & O_ACCMODE) != O_RDONLY)
+		mask |= PERMIT_WRITE;
+	return mask;
+}
+
+static int may_open(struct task *task, const struct path *path, unsigned flags)
+{
+	const struct inode *inode = path_inode(path);
+	unsigned mask = access_wanted(flags);
+	mode_t mode = inode->attr.mode;
+
+	if (S_ISLNK(mode))
+		return -ELOOP;
+	if (S_ISDIR(mode) && ((mask & PERMIT_WRITE) || (flags & O_CREAT)))
+		return -EISDIR;
+	if ((S_ISCHR(mode) || S_ISBLK(mode)) && (path->mount->flags & MOUNT_NODEV))
+		return -EACCES;
+
+	int result = path_permits(task, path, mask);
+	if (result < 0)
+		return result;
+	if ((flags & O_NOATIME) && !attr_is_owner(&inode->attr, task->cred))
+		return -EPERM;
+	return (mask & PERMIT_WRITE) && inode->executors > 0 ? -ETXTBSY : 0;
+}
+
+int path_open(struct task *task, const struct path *path, unsigned flags, struct file **opened)
+{
+	struct file *anonymous = standin_file(path_inode(path));
+	AUTO(file_put) struct file *file = NULL;
+
+	if (flags & O_PATH)
+		return path_open_unchecked(task, path, flags, opened);
+	if (anonymous)
+		return anonymous->ops->reopen
+			       ? anonymous->ops->reopen(anonymous, task, flags, opened)
+			       : -ENXIO;
+
+	int result = may_open(task, path, flags);
+	if (result == 0)
+		result = path_open_unchecked(task, path, flags, &file);
+	if (result == 0 && (flags & O_TRUNC) && S_ISREG(file->inode->attr.mode))
+		result = dentry_resize(task, file->dentry, 0);
+	if (result == 0)
+		*opened = TAKE(file);
+	return result;
+}
+
+/* Whoever makes a file may open it as they asked, whatever mode they gave it. */
+static int create_and_open(struct walk *walk, struct dentry *child,
+			   const struct open_request *request, struct file **opened)
+{
+	struct inode_spec spec = { .mode = S_IFREG | (request->mode & ALLPERMS) };
+	struct path path = { walk->at.mount, child };
+
+	int result = name_make(walk->task, &path, &spec, request->flags & O_TMPFILE_BIT);
+	return result < 0 ? result : path_open_unchecked(walk->task, &path, request->flags, opened);
+}
+
+/* Returns 1 if the last component was a link, and the walk must go on. */
+static int open_last_creating(struct walk *walk, const struct open_request *request,
+			      struct file **opened)
+{
+	AUTO(dentry_put) struct dentry *child = NULL;
+
+	int result = walk_to_parent(walk);
+	if (result < 0)
+		return result;
+	if (walk->kind != WALK_NAME)
+		return request->flags & O_EXCL ? -EEXIST : -EISDIR;
+	if (walk->slash)
+		return -EISDIR;
+
+	result = walk_child(walk, &child);
+	if (result < 0)
+		return result;
+	if (!child->inode && child->mounts == 0)
+		return create_and_open(walk, child, request, opened);
+	if (request->flags & O_EXCL)
+		return -EEXIST;
+	result = walk_last(walk, child);
+	return result != 0 ? result : path_open(walk->task, &walk->at, request->flags, opened);
+}
+
+static int open_unnamed(struct walk *walk, const struct open_request *request, struct file **opened)
+{
+	static const char name[] = "#unnamed";
+
+	AUTO(dentry_put)
+	struct dentry *child = dentry_new(walk->at.dentry, name, sizeof(name) - 1, NULL);
+	if (!child)
+		return -ENOMEM;
+
+	int result = create_and_open(walk, child, request, opened);
+	if (result == 0)
+		child->inode->linkable = !(request->flags & O_EXCL);
+	return result;
+}
+
+static int open_once(struct task *task, int dirfd, const char *name,
+		     const struct open_request *request, struct file **opened)
+{
+	unsigned flags = request->flags;
+	bool follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+	AUTO(walk_end) struct walk walk = { 0 };
+	AUTO(path_put) struct path path = { 0 };
+
+	int result = walk_begin(&walk, task, dirfd, name,
+				request->lookup | (follow ? LOOKUP_FOLLOW : 0) |
+					(flags & O_DIRECTORY ? LOOKUP_DIRECTORY : 0));
+	if (result < 0)
+		return result;
+	if (flags & O_CREAT) {
+		while ((result = open_last_creating(&walk, request, opened)) > 0)
+			continue;
+		return result;
+	}
+
+	result = walk_finish(&walk, &path);
+	if (result < 0)
+		return result;
+	if (flags & O_TMPFILE_BIT)
+		return open_unnamed(&walk, request, opened);
+	return path_open(task, &path, flags, opened);
+}
+
+int path_open_at(struct task *task, int dirfd, const char *name, const struct open_request *request,
+		 struct file **opened)
+{
+	struct open_request checked = *request;
+
+	if (checked.flags & O_PATH)
+		checked.flags &= O_PATH_FLAGS;
+
+	unsigned flags = checked.flags;
+	if ((flags & O_CREAT) && (flags & O_DIRECTORY))
+		return -EINVAL;
+	if ((flags & O_TMPFILE_BIT) && (!(flags & O_DIRECTORY) || (flags & O_ACCMODE) == O_RDONLY))
+		return -EINVAL;
+
+	for (unsigned races = 0;; races++) {
+		int result = open_once(task, dirfd, name, &checked, opened);
+		bool raced = result == -ESTALE || (result == -EEXIST && !(flags & O_EXCL));
+
+		if (!raced || races == OPEN_RACES_MAX)
+			return result;
+	}
+}
+
+int path_open_exec(struct task *task, int dirfd, const char *name, unsigned lookup,
+		   struct file **opened)
+{
+	AUTO(path_put) struct path path = { 0 };
+
+	int result = path_lookup(task, dirfd, name, lookup, &path);
+	if (result < 0)
+		return result;
+
+	struct inode *inode = path_inode(&path);
+	if (!S_ISREG(inode->attr.mode))
+		return S_ISLNK(inode->attr.mode) ? -ELOOP : -EACCES;
+	result = path_permits(task, &path, PERMIT_EXEC);
+	if (result == 0)
+		result = deny_check_exec(task, &path, name);
+	if (result < 0)
+		return result;
+	/* A memfd is run through the very descriptor that filled it. */
+	if (inode->writers > 0 && path.mount->table)
+		return -ETXTBSY;
+
+	result = path_open_unchecked(task, &path, O_RDONLY, opened);
+	if (result < 0)
+		return result;
+	(*opened)->mode |= FILE_EXECUTING;
+	inode->executors++;
+	return 0;
+}
