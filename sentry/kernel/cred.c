@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel/charge.h"
+
 /* Its first reference is never dropped. */
 static struct group_list no_groups = { .refs = 1 };
 
 static void group_list_put(struct group_list *groups)
 {
 	if (--groups->refs == 0 && groups != &no_groups)
-		free(groups);
+		charged_free(groups);
 }
 
 struct cred *cred_new(uid_t uid, gid_t gid)
@@ -67,7 +69,7 @@ int cred_set_groups(struct cred *cred, const gid_t *ids, size_t count)
 		if (ids[i] == CRED_ID_NONE)
 			return -EINVAL;
 
-	struct group_list *groups = malloc(sizeof(*groups) + count * sizeof(*ids));
+	struct group_list *groups = charged_alloc(sizeof(*groups) + count * sizeof(*ids));
 	if (!groups)
 		return -ENOMEM;
 
@@ -105,6 +107,12 @@ struct cred *cred_for_access(const struct cred *cred)
 	real->fsgid = cred->gid;
 	real->cap_effective = caps;
 	return real;
+}
+
+bool cred_is_wholly(const struct cred *cred, uid_t uid, gid_t gid)
+{
+	return cred->uid == uid && cred->euid == uid && cred->suid == uid && cred->gid == gid &&
+	       cred->egid == gid && cred->sgid == gid;
 }
 
 bool cred_may_signal(const struct cred *sender, const struct cred *target)

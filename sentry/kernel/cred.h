@@ -66,6 +66,9 @@ bool cred_in_group(const struct cred *cred, gid_t gid);
  * reference, usually to the same cred, or NULL when out of memory. */
 struct cred *cred_for_access(const struct cred *cred);
 
+/* Whether the real, effective and saved ids are all these. */
+bool cred_is_wholly(const struct cred *cred, uid_t uid, gid_t gid);
+
 /* The rule of kill(2) and of SIGIO, without the exception for SIGCONT. */
 bool cred_may_signal(const struct cred *sender, const struct cred *target);
 

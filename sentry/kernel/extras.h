@@ -15,32 +15,39 @@ struct cpu_mask {
 	uint64_t words[SCHED_CPU_WORDS];
 };
 
+/* Nanoseconds. */
+struct cpu_time {
+	int64_t user, system;
+};
+
 struct sched_settings {
 	int policy;
 	int priority;
 	int nice;
 	int io_priority;
 	bool reset_on_fork;
-	bool has_affinity; /* otherwise the task may use all of its container's CPUs */
-	struct cpu_mask affinity;
+	struct cpu_mask affinity; /* empty: all of its container's CPUs */
 	uint64_t timer_slack, default_timer_slack;
 };
 
 struct task_extras {
 	struct sched_settings sched;
+	struct cpu_time cpu_reported; /* the last answer, below which no later one may fall */
+	int64_t cpu_before_restore;
 	uint32_t personality;
 	int parent_death_signal;
 	uint64_t robust_list; /* guest address of the list's head, or 0 */
-	unsigned pi_futexes; /* contended PI futexes that the task owns */
 	struct seccomp_filter *seccomp; /* the newest filter, or NULL */
 	struct tracee *tracee; /* set while a guest traces this task */
-	unsigned tracee_count; /* how many tasks this one traces */
+	struct tracer *tracer; /* set once this task has traced another */
 	struct sem_undo_list *sem_undo;
 };
 
 struct process_extras {
 	struct rlimit limits[RLIM_NLIMITS];
 	struct process_timers *timers; /* made on first use */
+	struct cpu_time cpu_reported;
+	int64_t cpu_before_restore;
 	bool undumpable;
 	bool child_subreaper;
 	bool thp_disabled;

@@ -4,9 +4,11 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/sysinfo.h>
 
 #include "base/clock.h"
+#include "kernel/container.h"
 
 #define GROUP_BITS 32
 
@@ -46,27 +48,27 @@ int64_t machine_uptime(void)
 	return clock_read(CLOCK_BOOTTIME) - host.boot_time;
 }
 
-uint64_t machine_memory(const struct machine_limits *limits)
+uint64_t machine_memory(const struct container_limits *limits)
 {
 	return limits->memory ? MIN(limits->memory, host.memory) : host.memory;
 }
 
-struct cpu_mask machine_usable_cpus(const struct machine_limits *limits)
+struct cpu_mask machine_usable_cpus(const struct container_limits *limits)
 {
 	struct cpu_mask usable = cpu_mask_and(&host.cpus, &limits->cpus);
 
 	return cpu_mask_count(&usable) > 0 ? usable : host.cpus;
 }
 
-struct cpu_mask machine_cpus(const struct machine_limits *limits)
+struct cpu_mask machine_cpus(const struct container_limits *limits)
 {
 	struct cpu_mask usable = machine_usable_cpus(limits);
 	struct cpu_mask seen = { 0 };
 
-	if (limits->cpu_quota <= 0 || limits->cpu_period <= 0)
+	if (limits->cpu_quota == 0 || limits->cpu_period == 0)
 		return usable;
 
-	int64_t wanted = (limits->cpu_quota - 1) / limits->cpu_period + 1;
+	uint64_t wanted = (limits->cpu_quota - 1) / limits->cpu_period + 1;
 	for (unsigned cpu = 0; cpu < host.cpu_range && wanted > 0; cpu++) {
 		if (cpu_mask_has(&usable, cpu)) {
 			cpu_mask_add(&seen, cpu);
@@ -145,4 +147,25 @@ void cpu_mask_print_bits(const struct cpu_mask *mask, struct buffer *out)
 	buffer_printf(out, "%x", groups[last]);
 	while (last-- > 0)
 		buffer_printf(out, ",%08x", groups[last]);
+}
+
+const char *machine_file_system(size_t index)
+{
+	static const char *const names[] = {
+		"sysfs", "tmpfs", "proc", "cgroup2", "devpts", "mqueue", "overlay", "hostfs",
+	};
+
+	return index < ARRAY_SIZE(names) ? names[index] : NULL;
+}
+
+int machine_random(void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = getrandom((char *)bytes + done, size - done, 0);
+
+		if (count < 0 && errno != EINTR)
+			return -errno;
+		done += MAX(count, 0);
+	}
+	return 0;
 }

@@ -10,14 +10,7 @@
 #include "base/buffer.h"
 #include "kernel/extras.h"
 
-/* Embedded in each container as `machine`. Zero means no limit. May change at any time. */
-struct machine_limits {
-	uint64_t memory;
-	int64_t cpu_quota, cpu_period; /* microseconds */
-	uint64_t cpu_shares;
-	uint64_t pids;
-	struct cpu_mask cpus; /* the cpuset */
-};
+struct container_limits;
 
 /* Asks the host for its CPUs and memory. Call it once, before confinement. */
 void machine_init(void);
@@ -27,13 +20,13 @@ int64_t machine_uptime(void);
 int64_t machine_boot_time(void);
 
 /* Bytes. */
-uint64_t machine_memory(const struct machine_limits *limits);
+uint64_t machine_memory(const struct container_limits *limits);
 
 /* The CPUs on which the host may run the container. */
-struct cpu_mask machine_usable_cpus(const struct machine_limits *limits);
+struct cpu_mask machine_usable_cpus(const struct container_limits *limits);
 
 /* The CPUs that the container sees: as many of the usable ones as its quota can keep busy. */
-struct cpu_mask machine_cpus(const struct machine_limits *limits);
+struct cpu_mask machine_cpus(const struct container_limits *limits);
 
 /* One more than the highest CPU number that a guest can ever meet. */
 unsigned machine_cpu_range(void);
@@ -57,3 +50,14 @@ void cpu_mask_print_list(const struct cpu_mask *mask, struct buffer *out);
 
 /* The bitmap form, "1,0000010f". */
 void cpu_mask_print_bits(const struct cpu_mask *mask, struct buffer *out);
+
+/* What the sentry calls itself. Programs choose their system calls by the release. */
+#define MACHINE_SYSTEM "Linux"
+#define MACHINE_RELEASE "6.12.0-picket"
+#define MACHINE_VERSION "#1 SMP Picket"
+
+/* The file systems that the sentry has, in the order of /proc/filesystems; NULL past the last. */
+const char *machine_file_system(size_t index);
+
+/* Fills `bytes` from the host's random source. Returns 0 or a negative errno. */
+int machine_random(void *bytes, size_t size);

@@ -9,6 +9,10 @@ struct task;
 /* Defaults for a task that has no guest parent, and for its process. */
 void extras_init(struct task *task);
 
+/* Hands the limits and scheduling that were set from outside to the host. Call it before the
+ * first exec. */
+void extras_apply_limits(struct task *task);
+
 /* Call once child->process is set. Fills in the process too, unless flags has CLONE_THREAD.
  * Returns 0 or -ENOMEM; either way the exit functions may follow. */
 int extras_clone(struct task *child, struct task *parent, uint64_t flags);

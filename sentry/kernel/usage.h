@@ -1,0 +1,70 @@
+/* What tasks have used. The host schedules them and holds their memory, so the host is asked,
+ * through CPU clocks and the procfs of the guests' pid namespace. What cannot be learnt, because
+ * the task has just died for instance, reads as zero. Nothing here suspends. */
+#pragma once
+
+#include "kernel/task.h"
+
+/* The unit of times() and of /proc: USER_HZ is 100. */
+#define NS_PER_TICK (10 * NS_PER_MS)
+
+/* User and system time together, which is cheaper to learn and more exact. */
+int64_t process_cpu_total(const struct process *process);
+int64_t task_cpu_total(const struct task *task);
+
+struct cpu_time process_cpu_time(struct process *process);
+struct cpu_time task_cpu_time(struct task *task);
+struct cpu_time rusage_cpu_time(const struct rusage *usage);
+
+/* Of every process that the container has had. Never goes back. */
+struct cpu_time container_cpu_time(struct container *container);
+
+/* The fields of the host's /proc/PID/stat that a guest may learn. */
+struct host_stat {
+	char state;
+	uint64_t minor_faults, major_faults;
+	struct cpu_time time;
+	uint64_t virtual_size; /* bytes */
+	uint64_t resident_pages;
+	unsigned cpu;
+};
+
+enum usage_extent {
+	USAGE_OF_TASK,
+	USAGE_OF_PROCESS,
+};
+
+struct host_stat task_host_stat(const struct task *task, enum usage_extent extent);
+
+/* getrusage(). */
+struct rusage task_usage(struct task *task, enum usage_extent extent);
+
+/* Appends a file of the task's host thread. Returns 0 or a negative errno. */
+int task_read_host_file(const struct task *task, const char *name, struct buffer *out);
+
+/* The number after `key`, such as "VmRSS:", at the start of a line of `text`; or 0. */
+uint64_t host_text_field(const struct buffer *text, const char *key);
+
+/* Bytes of memory that the container's processes hold. May be a moment old. */
+struct memory_usage {
+	uint64_t anonymous, shared, mapped;
+};
+
+struct memory_usage container_memory(struct container *container);
+
+static inline uint64_t memory_usage_total(struct memory_usage usage)
+{
+	return usage.anonymous + usage.shared + usage.mapped;
+}
+
+/* How many of the container's tasks are not waiting for anything, and their running averages over
+ * 1, 5 and 15 minutes. */
+#define LOAD_AVERAGES 3
+unsigned container_running(const struct container *container);
+void container_load(struct container *container, double averages[LOAD_AVERAGES]);
+
+/* Adds a process that has ended to its container's totals. */
+void usage_record_exit(const struct process *process);
+
+/* Frees container->view. */
+void usage_forget(struct container *container);

@@ -1,0 +1,246 @@
+/* Calls by which one process names another, or reaches into it. */
+#include "syscall/handlers.h"
+
+#include <linux/kcmp.h>
+
+#include "fs/proc/proc.h"
+#include "ipc/inspect.h"
+#include "ipc/pidfd.h"
+#include "kernel/signal.h"
+#include "kernel/uaccess.h"
+#include "kernel/uio.h"
+#include "process/ptrace.h"
+#include "vfs/fdtable.h"
+#include "vfs/file.h"
+
+#define COPY_CHUNK (64 * KIB)
+
+enum {
+	SIGNAL_TO_THREAD = 1 << 0,
+	SIGNAL_TO_PROCESS = 1 << 1,
+	SIGNAL_TO_GROUP = 1 << 2,
+};
+
+long sys_ptrace(struct task *task, int64_t request, int pid, uint64_t addr, uint64_t data)
+{
+	return ptrace_request(task, request, pid, addr, data);
+}
+
+static long copy_between(struct uio *to, struct uio *from)
+{
+	static char chunk[COPY_CHUNK];
+	long total = 0;
+
+	while (to->left > 0 && from->left > 0) {
+		long taken = uio_copy_in(from, chunk, MIN(to->left, sizeof(chunk)));
+		long given = taken <= 0 ? taken : uio_copy_out(to, chunk, taken);
+
+		if (given <= 0)
+			return total ?: given;
+		total += given;
+		if (given < taken)
+			break;
+	}
+	return total;
+}
+
+struct vector {
+	uaddr_t array;
+	uint64_t count;
+};
+
+static long transfer(struct task *task, pid_t pid, struct vector local, struct vector remote,
+		     bool write)
+{
+	struct iovec local_parts[UIO_MAX_PARTS], remote_parts[UIO_MAX_PARTS];
+	struct uio own, other;
+
+	int result = uio_import(&own, task, local.array, local.count, local_parts);
+	if (result < 0 || own.left == 0)
+		return result;
+	result = uio_import(&other, task, remote.array, remote.count, remote_parts);
+	if (result < 0 || other.left == 0)
+		return result;
+
+	other.task = task_find(task, pid);
+	if (!other.task || !other.task->mm)
+		return -ESRCH;
+	if (!task_may_inspect(task, other.task, INSPECT_REAL_IDS))
+		return -EPERM;
+	return write ? copy_between(&other, &own) : copy_between(&own, &other);
+}
+
+long sys_process_vm_readv(struct task *task, int pid, uaddr_t local, uint64_t local_count,
+			  uaddr_t remote, uint64_t remote_count, uint64_t flags)
+{
+	return flags ? -EINVAL
+		     : transfer(task, pid, (struct vector){ local, local_count },
+				(struct vector){ remote, remote_count }, false);
+}
+
+long sys_process_vm_writev(struct task *task, int pid, uaddr_t local, uint64_t local_count,
+			   uaddr_t remote, uint64_t remote_count, uint64_t flags)
+{
+	return flags ? -EINVAL
+		     : transfer(task, pid, (struct vector){ local, local_count },
+				(struct vector){ remote, remote_count }, true);
+}
+
+static int object_of(const struct task *task, int type, uint64_t index, const void **object)
+{
+	switch (type) {
+	case KCMP_FILE:
+		*object = task->fds ? fdtable_peek(task->fds, (int)index) : NULL;
+		return *object ? 0 : -EBADF;
+	case KCMP_VM:
+		*object = task->mm;
+		return 0;
+	case KCMP_FILES:
+		*object = task->fds;
+		return 0;
+	case KCMP_FS:
+		*object = task->fs;
+		return 0;
+	case KCMP_SIGHAND:
+		*object = task->process->signals.actions;
+		return 0;
+	case KCMP_IO:
+		*object = NULL; /* no task has an I/O context */
+		return 0;
+	case KCMP_SYSVSEM:
+		*object = task->extras.sem_undo;
+		return 0;
+	default:
+		return type == KCMP_EPOLL_TFD ? -EOPNOTSUPP : -EINVAL;
+	}
+}
+
+long sys_kcmp(struct task *task, int pid1, int pid2, int type, uint64_t index1, uint64_t index2)
+{
+	const struct task *first = task_find(task, pid1), *second = task_find(task, pid2);
+	const void *a, *b;
+
+	if (!first || !second)
+		return -ESRCH;
+	if (!task_may_inspect(task, first, INSPECT_REAL_IDS) ||
+	    !task_may_inspect(task, second, INSPECT_REAL_IDS))
+		return -EPERM;
+
+	int result = object_of(first, type, index1, &a) ?: object_of(second, type, index2, &b);
+	if (result < 0 || a == b)
+		return result;
+
+	/* The keyed hash gives a stable order that says nothing about the sentry's heap. */
+	return hash_number((uintptr_t)a) < hash_number((uintptr_t)b) ? 1 : 2;
+}
+
+long sys_pidfd_open(struct task *task, int pid, unsigned flags)
+{
+	if ((flags & ~(PIDFD_FLAG_NONBLOCK | PIDFD_FLAG_THREAD)) || pid <= 0)
+		return -EINVAL;
+
+	const struct task *target = task_find(task, pid);
+	if (!target)
+		return -ESRCH;
+	if (!target->pid->process && !(flags & PIDFD_FLAG_THREAD))
+		return -EINVAL;
+
+	AUTO(file_put) struct file *file = pidfd_new(target->pid, flags);
+	return file ? fd_install(task, file, true) : -ENOMEM;
+}
+
+long sys_pidfd_getfd(struct task *task, int pidfd, int target_fd, unsigned flags)
+{
+	if (flags != 0)
+		return -EINVAL;
+
+	AUTO(file_put) struct file *handle = fdtable_get(task->fds, pidfd);
+	const struct pid *pid = handle ? pidfd_pid(handle) : NULL;
+	if (!pid)
+		return -EBADF;
+	if (!pid->task || !pid->task->fds)
+		return -ESRCH;
+	if (pid_number(pid, task) == 0 || !task_may_inspect(task, pid->task, INSPECT_REAL_IDS))
+		return -EPERM;
+
+	AUTO(file_put) struct file *file = fdtable_get_any(pid->task->fds, target_fd);
+	return file ? fd_install(task, file, true) : -EBADF;
+}
+
+static int send_one(const struct task *sender, struct task *target, const siginfo_t *info,
+		    bool to_thread)
+{
+	bool continues_own_session =
+		info->si_signo == SIGCONT && target->process->session == sender->process->session;
+
+	if (!continues_own_session && !cred_may_signal(sender->cred, target->cred))
+		return -EPERM;
+	if (info->si_signo == 0 || target->process->zombie)
+		return 0;
+	return to_thread ? signal_send_task(target, info)
+			 : signal_send_process(target->process, info);
+}
+
+static int send_to_group(const struct task *sender, struct pid *group, const siginfo_t *info)
+{
+	int result = -ESRCH;
+
+	list_for_each(struct process, process, &group->group, group_link) {
+		int sent = send_one(sender, process->leader, info, false);
+
+		result = result == 0 ? 0 : sent;
+	}
+	return result;
+}
+
+static int read_signal(struct task *task, const struct pid *pid, uaddr_t from, siginfo_t *info)
+{
+	int signo = info->si_signo;
+
+	if (copy_from_guest(task, info, from, sizeof(*info)) < 0)
+		return -EFAULT;
+	if (info->si_signo != signo)
+		return -EINVAL;
+
+	/* Nobody may pose as the kernel, or as kill(), to another. */
+	return pid != task->pid && (info->si_code >= 0 || info->si_code == SI_TKILL) ? -EPERM : 0;
+}
+
+long sys_pidfd_send_signal(struct task *task, int pidfd, int sig, uaddr_t info, unsigned flags)
+{
+	if (flags > SIGNAL_TO_GROUP || (flags & (flags - 1)))
+		return -EINVAL;
+
+	AUTO(file_put) struct file *file = fdtable_get(task->fds, pidfd);
+	if (!file)
+		return -EBADF;
+
+	struct pid *pid = pidfd_pid(file);
+	bool to_thread = flags ? flags == SIGNAL_TO_THREAD : pid && pidfd_is_thread(file);
+	int result = pid ? 0 : proc_directory_pid(file, &pid);
+	if (result < 0)
+		return result;
+	if (pid_number(pid, task) == 0 || sig < 0 || sig > SIGNAL_COUNT)
+		return -EINVAL;
+
+	siginfo_t signal = signal_from_task(task, sig, to_thread ? SI_TKILL : SI_USER);
+	result = info.value ? read_signal(task, pid, info, &signal) : 0;
+	if (result < 0)
+		return result;
+	if (flags == SIGNAL_TO_GROUP)
+		return send_to_group(task, pid, &signal);
+	return pid->task ? send_one(task, pid->task, &signal, to_thread) : -ESRCH;
+}
+
+long sys_setns(struct task *task, int fd, unsigned type)
+{
+	AUTO(file_put) struct file *file = fdtable_get(task->fds, fd);
+	if (!file)
+		return -EBADF;
+
+	unsigned named = proc_namespace_type(file);
+	if (pidfd_pid(file) ? type == 0 : named == 0 || (type != 0 && type != named))
+		return -EINVAL;
+	audit_unsupported(task);
+	return -EPERM;
+}
