@@ -19,7 +19,7 @@
 struct flow;
 struct link;
 struct tcp_info;
-struct tcp_socket;
+struct stream_socket;
 
 struct flow_ops {
 	/* There is more to send, or the end of it: see flow_sendable() and flow_send_done(). */
@@ -41,9 +41,7 @@ struct flow_ops {
 
 /* The socket options that a link may care about. Times are in seconds unless they say so. */
 struct flow_options {
-	bool no_delay;
-	bool cork;
-	bool keepalive;
+	int no_delay, cork, keepalive;
 	int keepalive_idle, keepalive_interval, keepalive_count;
 	int syn_retries;
 	int user_timeout_ms;
@@ -70,12 +68,15 @@ struct flow {
 	size_t cleared;
 
 	/* The rest belongs to the socket layer. */
-	struct tcp_socket *socket;
+	struct stream_socket *socket;
+	struct flow *twin; /* the other end on loopback, into whose `receive` we write directly */
 	struct list member;
-	size_t receive_limit;
+	size_t send_limit, receive_limit;
 	unsigned holds;
+	bool gated; /* the gate knows of it */
 	bool established;
 	bool send_shut;
+	bool send_blocked; /* a writer wants to hear of room */
 	bool receive_ended;
 };
 

@@ -51,6 +51,9 @@ struct gate_request {
 	/* The destination is one of the sandbox's own addresses, and no guest socket is bound
 	 * there. Name a link to serve it all the same (DNS), or return -ECONNREFUSED. */
 	bool local;
+
+	/* This is the connect() of a datagram socket, which sends nothing. */
+	bool connecting;
 };
 
 /* Every member but `route` may be NULL. */
@@ -89,6 +92,9 @@ extern const struct link packet_link;
 int link_accept(const struct link *link, const struct ip_endpoint *local,
 		const struct ip_endpoint *remote, const struct flow_ops *ops, void *state,
 		struct flow **flow);
+
+/* What link_accept() would answer now. */
+int link_listening(const struct ip_endpoint *local, const struct ip_endpoint *remote);
 
 /* Queues a copy on the guest's socket at the destination. Returns 0, even if a full socket dropped
  * it, or -ECONNREFUSED if there is no such socket. */

@@ -4,6 +4,7 @@
  * Nothing here suspends. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/uio.h>
@@ -48,3 +49,6 @@ long ring_fill(struct ring *ring, struct uio *src, size_t size);
 
 /* Copies `size` queued bytes from `offset` to `dst`, leaving them queued. Returns as above. */
 long ring_copy_out(const struct ring *ring, size_t offset, size_t size, struct uio *dst);
+
+/* Whether all rings together hold so much that each should be kept short. */
+bool rings_are_crowded(void);

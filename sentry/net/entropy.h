@@ -1,0 +1,6 @@
+/* Unpredictable numbers, for sequence numbers and ports. */
+#pragma once
+
+#include <stdint.h>
+
+uint32_t entropy_u32(void);

@@ -1,0 +1,204 @@
+#include "net/flow.h"
+
+#include "kernel/charge.h"
+#include "net/netstack.h"
+#include "net/stream.h"
+
+/* What a buffer may hold once all of them together hold too much. */
+#define CROWDED_LIMIT (64 * KIB)
+
+/* The two buffers of a loopback connection are one ring, which stays within the cache. */
+#define LOOPBACK_CAPACITY_MAX (2 * MIB)
+
+/* The gate may hold bytes back until it has seen more, however small the buffer. */
+#define INSPECTION_ROOM (256 * KIB)
+
+/* A socket is writable while this share of its buffer is free. */
+#define WRITABLE_SHARE 3
+
+/* Flows whose sockets have gone, by `member`. */
+static struct list orphans = LIST_INIT(orphans);
+
+struct flow *flow_new(struct stream_socket *socket)
+{
+	struct flow *flow = charged_alloc(sizeof(*flow));
+
+	if (!flow)
+		return NULL;
+	flow->local = socket->inet.local;
+	flow->remote = socket->inet.remote;
+	flow->socket = socket;
+	flow->holds = 1;
+	socket->flow = flow;
+	stream_configure(stream_base(socket));
+	return flow;
+}
+
+void flow_release(struct flow *flow)
+{
+	if (--flow->holds > 0)
+		return;
+	if (flow->gated && installed_gate->flow_ended)
+		installed_gate->flow_ended(flow);
+	list_remove(&flow->member);
+	ring_fini(&flow->send);
+	ring_fini(&flow->receive);
+	charged_free(flow);
+}
+
+void flow_close(struct flow *flow, bool reset)
+{
+	flow->socket->flow = NULL;
+	flow->socket = NULL;
+	flow->send_shut = true;
+	list_remove(&flow->member);
+	list_append(&orphans, &flow->member);
+	if (flow->ops)
+		flow->ops->close(flow, reset);
+	flow_release(flow);
+}
+
+bool netstack_lingering(void)
+{
+	list_for_each(struct flow, flow, &orphans, member)
+		if (flow_sendable(flow) > 0)
+			return true;
+	return false;
+}
+
+static void wake(struct flow *flow, unsigned events)
+{
+	if (flow->socket)
+		socket_wake(stream_base(flow->socket), events);
+}
+
+void flow_established(struct flow *flow)
+{
+	flow->established = true;
+	wake(flow, SOCKET_WRITABLE);
+}
+
+static size_t within_means(size_t limit)
+{
+	return rings_are_crowded() ? MIN(limit, CROWDED_LIMIT) : limit;
+}
+
+size_t flow_backlog(const struct flow *flow)
+{
+	return flow->twin ? flow->twin->receive.length : flow->send.length;
+}
+
+size_t flow_send_capacity(const struct flow *flow)
+{
+	if (flow->twin)
+		return within_means(
+			MIN(flow->send_limit + flow->twin->receive_limit, LOOPBACK_CAPACITY_MAX));
+	return within_means(flow->send_limit) + (flow->inspected ? INSPECTION_ROOM : 0);
+}
+
+bool flow_is_writable(const struct flow *flow)
+{
+	size_t capacity = flow_send_capacity(flow);
+
+	return flow_backlog(flow) <= capacity - capacity / WRITABLE_SHARE;
+}
+
+void flow_offer_room(struct flow *flow)
+{
+	if (flow->send_blocked && flow_is_writable(flow)) {
+		flow->send_blocked = false;
+		wake(flow, SOCKET_WRITABLE);
+	}
+}
+
+void flow_sent(struct flow *flow, size_t size)
+{
+	ring_consume(&flow->send, size);
+	flow->cleared -= MIN(flow->cleared, size);
+	flow->bytes_sent += size;
+	flow_offer_room(flow);
+}
+
+long flow_write(struct flow *flow, struct task *task, struct uio *data, size_t size)
+{
+	long moved = ring_fill(flow->twin ? &flow->twin->receive : &flow->send, data, size);
+
+	if (moved <= 0)
+		return moved;
+	if (flow->twin) {
+		wake(flow->twin, SOCKET_READABLE);
+		return moved;
+	}
+
+	int status = flow->inspected ? installed_gate->inspect(flow, task) : 0;
+	if (status < 0) {
+		flow_abort(flow, -ECONNRESET);
+		return status;
+	}
+	if (flow->ops)
+		flow->ops->transmit(flow);
+	return moved;
+}
+
+size_t flow_receive_room(const struct flow *flow)
+{
+	size_t limit = within_means(flow->receive_limit);
+
+	return limit - MIN(limit, flow->receive.length);
+}
+
+bool flow_received(struct flow *flow, size_t size)
+{
+	ring_commit(&flow->receive, size);
+	flow->bytes_received += size;
+	wake(flow, SOCKET_READABLE);
+	return flow->socket;
+}
+
+void flow_consume(struct flow *flow, size_t size)
+{
+	ring_consume(&flow->receive, size);
+	if (flow->ops && flow->ops->drained)
+		flow->ops->drained(flow);
+}
+
+void flow_receive_end(struct flow *flow)
+{
+	flow->receive_ended = true;
+	if (flow->socket)
+		stream_base(flow->socket)->shut |= SOCKET_SHUT_RECEIVE;
+	wake(flow, SOCKET_READABLE | POLLRDHUP | POLLHUP);
+}
+
+void flow_detach(struct flow *flow, int error)
+{
+	flow->ops = NULL;
+	flow->link_state = NULL;
+	flow->cleared = 0;
+	ring_fini(&flow->send);
+	if (flow->socket) {
+		struct socket *socket = stream_base(flow->socket);
+
+		/* The peer had said that it was finished, so only a writer has cause to complain.
+		 */
+		if (error == -ECONNRESET && flow->receive_ended && !flow->send_shut)
+			error = -EPIPE;
+		socket->error = socket->error ?: error;
+		socket->shut = SOCKET_SHUT_BOTH;
+		socket_wake(socket, WAIT_ANY);
+	}
+	flow_release(flow);
+}
+
+void flow_abort(struct flow *flow, int error)
+{
+	flow_hold(flow);
+	if (flow->socket) {
+		stream_base(flow->socket)->error = error;
+		stream_base(flow->socket)->shut = SOCKET_SHUT_BOTH;
+	}
+	wake(flow, WAIT_ANY);
+	if (flow->ops)
+		flow->ops->close(flow, true);
+	flow_release(flow);
+}

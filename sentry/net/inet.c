@@ -1,0 +1,284 @@
+#include "net/inet.h"
+
+#include "net/interface.h"
+#include "net/option.h"
+#include "net/packet.h"
+#include "net/tunable.h"
+
+/* RFC 2133's sockaddr_in6 had no scope, and is still accepted. */
+#define SOCKADDR_IN6_MIN offsetof(struct sockaddr_in6, sin6_scope_id)
+#define PROTOCOL_LIMIT 263
+
+static const struct gate no_gate;
+const struct gate *installed_gate = &no_gate;
+
+void gate_install(const struct gate *gate)
+{
+	installed_gate = gate;
+}
+
+int gate_route(struct gate_request *request, const struct link **link)
+{
+	request->local = interface_owning(&request->destination.address);
+	if (installed_gate->route)
+		return installed_gate->route(request, link);
+	return request->local ? -ECONNREFUSED : -EACCES;
+}
+
+static const struct ip_address *wildcard(const struct inet_socket *self)
+{
+	return self->socket.family == AF_INET ? &ipv4_any : &ipv6_any;
+}
+
+void inet_init(struct inet_socket *self, int protocol)
+{
+	self->protocol = protocol;
+	self->local.address = self->remote.address = self->chosen.address = *wildcard(self);
+	self->options = (struct inet_options){
+		.v6_only = (int)tunables.v6_only,
+		.ttl = DEFAULT_HOP_LIMIT,
+		.hop_limit = DEFAULT_HOP_LIMIT,
+		.mtu_discover = IP_PMTUDISC_WANT,
+		.mtu_discover_v6 = IPV6_PMTUDISC_WANT,
+		.multicast_ttl = 1,
+		.multicast_hops = 1,
+		.multicast_loop = 1,
+		.multicast_loop_v6 = 1,
+	};
+}
+
+static bool may_ping(const struct cred *cred)
+{
+	const unsigned *range = tunables.ping_groups;
+
+	for (uint32_t i = 0; i < cred->groups->count; i++)
+		if (cred->groups->ids[i] >= range[0] && cred->groups->ids[i] <= range[1])
+			return true;
+	return cred->egid >= range[0] && cred->egid <= range[1];
+}
+
+static int check_kind(struct task *task, int family, int type, int protocol)
+{
+	int icmp = family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6;
+
+	if (protocol < 0 || protocol >= PROTOCOL_LIMIT)
+		return -EINVAL;
+	switch (type) {
+	case SOCK_STREAM:
+		return protocol == 0 || protocol == IPPROTO_TCP ? 0 : -EPROTONOSUPPORT;
+	case SOCK_DGRAM:
+		if (protocol == icmp)
+			return may_ping(task->cred) ? 0 : -EACCES;
+		return protocol == 0 || protocol == IPPROTO_UDP ? 0 : -EPROTONOSUPPORT;
+	case SOCK_RAW:
+		if (protocol != 0 && !cred_capable(task->cred, CAP_NET_RAW))
+			return -EPERM;
+		return protocol == icmp ? 0 : -EPROTONOSUPPORT;
+	default:
+		return -ESOCKTNOSUPPORT;
+	}
+}
+
+int inet_create(struct task *task, int family, int type, int protocol, struct socket **socket)
+{
+	int status = check_kind(task, family, type, protocol);
+
+	if (status < 0)
+		return status;
+
+	struct inet_socket *self =
+		type == SOCK_STREAM ? stream_socket_new(family)
+				    : datagram_socket_new(family, type, protocol ?: IPPROTO_UDP);
+	if (!self)
+		return -ENOBUFS;
+	self->owner = task->cred->euid;
+	*socket = &self->socket;
+	return 0;
+}
+
+static int parse_endpoint(int family, const struct socket_address *address,
+			  struct ip_endpoint *endpoint)
+{
+	if (address->size < (family == AF_INET ? sizeof(struct sockaddr_in) : SOCKADDR_IN6_MIN))
+		return -EINVAL;
+	if (address->family != family)
+		return -EAFNOSUPPORT;
+	*endpoint = ip_endpoint_from_sockaddr(&address->ip);
+	return 0;
+}
+
+static bool may_bind_to(const struct inet_socket *self, const struct ip_address *address)
+{
+	return ip_is_unspecified(address) || interface_owning(address) || self->options.free_bind ||
+	       ip_is_multicast(address) || interface_is_broadcast(address);
+}
+
+int inet_bind(struct socket *socket, struct task *task, const struct socket_address *given)
+{
+	struct inet_socket *self = inet_of(socket);
+	struct socket_address address = *given;
+	struct ip_endpoint local;
+
+	/* Old programs leave the family out when they bind to every address. */
+	if (socket->family == AF_INET && address.family == AF_UNSPEC &&
+	    address.ip.v4.sin_addr.s_addr == INADDR_ANY)
+		address.family = AF_INET;
+
+	int status = parse_endpoint(socket->family, &address, &local);
+	if (status < 0)
+		return status;
+	if (!may_bind_to(self, &local.address))
+		return -EADDRNOTAVAIL;
+	if (local.port && local.port < tunables.unprivileged_port &&
+	    self->protocol != IPPROTO_ICMP && !cred_capable(task->cred, CAP_NET_BIND_SERVICE))
+		return -EACCES;
+	if (self->local.port ||
+	    (socket->family == AF_INET6 && self->options.v6_only && ip_is_v4(&local.address)))
+		return -EINVAL;
+
+	self->local.address = local.address;
+	if (local.port || !(self->options.bind_no_port || socket->type == SOCK_RAW))
+		status = port_take(self, local.port);
+	if (status == 0)
+		self->chosen = local;
+	self->local.address = self->chosen.address;
+	return status;
+}
+
+void inet_spell(const struct inet_socket *self, const struct ip_endpoint *endpoint,
+		struct socket_address *address)
+{
+	address->size = ip_endpoint_to_sockaddr(endpoint, self->socket.family, &address->ip);
+}
+
+int inet_name(struct socket *socket, bool peer, struct socket_address *address)
+{
+	const struct inet_socket *self = inet_of(socket);
+
+	if (peer && !self->connected)
+		return -ENOTCONN;
+	inet_spell(self, peer ? &self->remote : &self->local, address);
+	return 0;
+}
+
+int inet_source_for(const struct inet_socket *self, const struct ip_address *destination,
+		    struct ip_address *source)
+{
+	const struct ip_address *bound = &self->chosen.address;
+	uint32_t device = self->socket.options.device;
+	struct route route;
+
+	if (route_find(destination, &route) < 0)
+		return -ENETUNREACH;
+
+	bool local = interface_is_loopback(route.interface);
+	if (!ip_equal(bound, &ipv6_any) && ip_is_v4(bound) != ip_is_v4(destination))
+		return ip_is_v4(bound) ? -EAFNOSUPPORT : -ENETUNREACH;
+	if (device && !local && device != route.interface->config.index)
+		return -ENETUNREACH;
+	if (ip_is_loopback(bound) && !local)
+		return -EINVAL;
+	*source = interface_owning(bound) ? *bound : route.source;
+	return 0;
+}
+
+int inet_aim(const struct inet_socket *self, const struct socket_address *address,
+	     struct ip_endpoint *destination, struct ip_address *source)
+{
+	int family = self->socket.family;
+
+	if (self->protocol == IPPROTO_UDP && address->family == AF_INET)
+		family = AF_INET;
+
+	int status = parse_endpoint(family, address, destination);
+	if (status < 0)
+		return status;
+	if (ip_is_unspecified(&destination->address))
+		destination->address =
+			ip_is_v4(&destination->address) ? ipv4_loopback : ipv6_loopback;
+	if (self->socket.family == AF_INET6 && self->options.v6_only &&
+	    ip_is_v4(&destination->address))
+		return -ENETUNREACH;
+	return inet_source_for(self, &destination->address, source);
+}
+
+void inet_disconnect(struct inet_socket *self)
+{
+	self->connected = false;
+	self->remote = (struct ip_endpoint){ .address = *wildcard(self) };
+	self->local.address = self->chosen.address;
+	if (!self->chosen.port) {
+		port_release(self);
+		self->local.port = 0;
+	}
+}
+
+#define ROW(level, name, member) level, name, .offset = offsetof(struct inet_options, member)
+#define BYTE_OR(value) .least = -1, .most = UINT8_MAX, .usual = (value)
+
+static const struct option_row rows[] = {
+	{ ROW(SOL_IP, IP_BIND_ADDRESS_NO_PORT, bind_no_port) },
+	{ ROW(SOL_IP, IP_FREEBIND, free_bind) },
+	{ ROW(SOL_IP, IP_MTU_DISCOVER, mtu_discover), .most = IP_PMTUDISC_OMIT },
+	{ ROW(SOL_IP, IP_MULTICAST_LOOP, multicast_loop) },
+	{ ROW(SOL_IP, IP_MULTICAST_TTL, multicast_ttl), BYTE_OR(1) },
+	{ ROW(SOL_IP, IP_PKTINFO, want_packet_info) },
+	{ ROW(SOL_IP, IP_RECVERR, want_errors) },
+	{ ROW(SOL_IP, IP_RECVTOS, want_tos) },
+	{ ROW(SOL_IP, IP_RECVTTL, want_ttl) },
+	{ ROW(SOL_IP, IP_RETOPTS, want_options) },
+	{ ROW(SOL_IP, IP_TOS, tos), BYTE_OR(UINT8_MAX) },
+	{ ROW(SOL_IP, IP_TTL, ttl), BYTE_OR(DEFAULT_HOP_LIMIT) },
+	{ ROW(SOL_IPV6, IPV6_DONTFRAG, dont_fragment) },
+	{ ROW(SOL_IPV6, IPV6_FREEBIND, free_bind) },
+	{ ROW(SOL_IPV6, IPV6_MTU_DISCOVER, mtu_discover_v6), .most = IPV6_PMTUDISC_OMIT },
+	{ ROW(SOL_IPV6, IPV6_MULTICAST_HOPS, multicast_hops), BYTE_OR(1) },
+	{ ROW(SOL_IPV6, IPV6_MULTICAST_IF, multicast_if_v6), .most = 1 + INTERFACES_MAX },
+	{ ROW(SOL_IPV6, IPV6_MULTICAST_LOOP, multicast_loop_v6), .most = 1 },
+	{ ROW(SOL_IPV6, IPV6_RECVERR, want_errors_v6) },
+	{ ROW(SOL_IPV6, IPV6_RECVHOPLIMIT, want_hop_limit) },
+	{ ROW(SOL_IPV6, IPV6_RECVPKTINFO, want_packet_info_v6) },
+	{ ROW(SOL_IPV6, IPV6_RECVTCLASS, want_traffic_class) },
+	{ ROW(SOL_IPV6, IPV6_TCLASS, traffic_class), BYTE_OR(0) },
+	{ ROW(SOL_IPV6, IPV6_UNICAST_HOPS, hop_limit), BYTE_OR(DEFAULT_HOP_LIMIT) },
+	{ ROW(SOL_IPV6, IPV6_V6ONLY, v6_only) },
+};
+static const struct option_table table = { rows, ARRAY_SIZE(rows) };
+
+static bool has_level(const struct socket *socket, int level)
+{
+	return level == SOL_IP || (level == SOL_IPV6 && socket->family == AF_INET6);
+}
+
+int inet_set_option(struct socket *socket, struct task *task UNUSED, int level, int name,
+		    struct reader value)
+{
+	struct inet_socket *self = inet_of(socket);
+
+	if (!has_level(socket, level))
+		return -ENOPROTOOPT;
+	if (level == SOL_IPV6 && name == IPV6_V6ONLY && self->local.port)
+		return -EINVAL;
+
+	/* We send no IP options, so the only list that can be set is the empty one. */
+	if (level == SOL_IP && name == IP_OPTIONS)
+		return value.left == 0 ? 0 : -EINVAL;
+	return option_table_set(table, &self->options, level, name, value);
+}
+
+int inet_get_option(struct socket *socket, struct task *task UNUSED, int level, int name,
+		    struct buffer *value)
+{
+	const struct inet_socket *self = inet_of(socket);
+
+	if (!has_level(socket, level))
+		return level == SOL_SOCKET || socket->family == AF_INET6 ? -ENOPROTOOPT
+									 : -EOPNOTSUPP;
+	if (level == SOL_IP && name == IP_OPTIONS)
+		return 0;
+	if (name == (level == SOL_IP ? IP_MTU : IPV6_MTU))
+		return self->connected
+			       ? option_answer_int(value, (int)path_mtu(&self->remote.address))
+			       : -ENOTCONN;
+	return option_table_get(table, &self->options, level, name, value);
+}

@@ -1,0 +1,74 @@
+/* The interfaces and routes that guests see. They are fixed when the netstack starts. */
+#pragma once
+
+#include "base/list.h"
+#include "base/loop.h"
+#include "protocol/interface.h"
+
+#define LOOPBACK_INDEX 1
+#define DEFAULT_HOP_LIMIT 64
+#define INTERFACE_QUEUE_LENGTH 1000
+
+struct interface_traffic {
+	uint64_t packets, bytes, errors, dropped;
+};
+
+struct interface {
+	struct list member;
+	struct interface_config config; /* with the guest's index in place of the host's */
+	struct interface_traffic received, sent;
+	struct watch port; /* the packet socket, if the packet link runs here */
+};
+
+struct route {
+	struct interface *interface;
+	struct ip_address source, next_hop;
+};
+
+/* By `member`, in the order of their indexes. */
+extern struct list all_interfaces;
+
+/* Checks the description, and returns the new interface or NULL. */
+struct interface *interface_add(const struct interface_config *config);
+
+struct interface *interface_by_index(uint32_t index);
+struct interface *interface_by_name(const char *name);
+
+static inline bool interface_is_loopback(const struct interface *interface)
+{
+	return interface->config.index == LOOPBACK_INDEX;
+}
+
+/* The IFF_* bits. */
+unsigned interface_flags(const struct interface *interface);
+
+/* The interface that has this address, or NULL. All of 127.0.0.0/8 is on `lo`. */
+struct interface *interface_owning(const struct ip_address *address);
+
+/* Whether this is 255.255.255.255, or the broadcast address of one of our subnets. */
+bool interface_is_broadcast(const struct ip_address *address);
+
+/* The first address of a family, or NULL. */
+const struct interface_address *interface_address(const struct interface *interface, int family);
+
+/* The mask and the last address of the subnet that a prefix names. */
+struct ip_address prefix_netmask(const struct ip_address *address, unsigned length);
+struct ip_address prefix_broadcast(const struct interface_address *prefix);
+
+/* RT_SCOPE_HOST, RT_SCOPE_LINK or RT_SCOPE_UNIVERSE. */
+uint8_t address_scope(const struct ip_address *address);
+
+/* Returns 0 or -ENETUNREACH. The sandbox's own addresses go by `lo`. */
+int route_find(const struct ip_address *destination, struct route *route);
+
+static inline void interface_count(struct interface_traffic *traffic, size_t size)
+{
+	traffic->packets++;
+	traffic->bytes += size;
+}
+
+/* Whether the host's stack answers for this port. */
+static inline bool port_is_hosts(uint16_t port)
+{
+	return port >= INTERFACE_HOST_PORT_FIRST && port <= INTERFACE_HOST_PORT_LAST;
+}

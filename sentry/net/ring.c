@@ -1,0 +1,135 @@
+#include "net/ring.h"
+
+#include <string.h>
+
+#include "kernel/charge.h"
+#include "kernel/uio.h"
+
+#define CAPACITY_MIN (2 * KIB)
+#define CROWDED_AT (32 * MIB)
+
+static size_t total_capacity;
+
+bool rings_are_crowded(void)
+{
+	return total_capacity > CROWDED_AT;
+}
+
+void ring_fini(struct ring *ring)
+{
+	total_capacity -= ring->capacity;
+	charged_free(ring->bytes);
+	*ring = (struct ring){ 0 };
+}
+
+int ring_spans(const struct ring *ring, size_t offset, size_t size,
+	       struct iovec spans[static RING_SPANS])
+{
+	if (size == 0)
+		return 0;
+
+	size_t start = (ring->head + offset) & (ring->capacity - 1);
+	size_t first = MIN(size, ring->capacity - start);
+
+	spans[0] = (struct iovec){ ring->bytes + start, first };
+	spans[1] = (struct iovec){ ring->bytes, size - first };
+	return first == size ? 1 : 2;
+}
+
+static void gather(const struct ring *ring, size_t offset, void *data, size_t size)
+{
+	struct iovec spans[RING_SPANS];
+	int count = ring_spans(ring, offset, size, spans);
+
+	for (int i = 0; i < count; i++)
+		data = mempcpy(data, spans[i].iov_base, spans[i].iov_len);
+}
+
+size_t ring_peek(const struct ring *ring, size_t offset, void *data, size_t size)
+{
+	size = offset < ring->length ? MIN(size, ring->length - offset) : 0;
+	gather(ring, offset, data, size);
+	return size;
+}
+
+void ring_consume(struct ring *ring, size_t size)
+{
+	ring->length -= size;
+	ring->extent -= size;
+
+	/* An empty ring starts again from its first bytes, which are still in the cache. */
+	ring->head = ring->extent == 0 ? 0 : (ring->head + size) & (ring->capacity - 1);
+	if (ring->extent == 0 && rings_are_crowded())
+		ring_fini(ring);
+}
+
+int ring_reserve(struct ring *ring, size_t size)
+{
+	size_t capacity = MAX(ring->capacity, CAPACITY_MIN);
+
+	if (ring->length + size <= ring->capacity)
+		return 0;
+	while (capacity < ring->length + size)
+		capacity *= 2;
+
+	uint8_t *bytes = charged_realloc(NULL, capacity);
+	if (!bytes)
+		return -ENOMEM;
+	gather(ring, 0, bytes, ring->extent);
+	charged_free(ring->bytes);
+	total_capacity += capacity - ring->capacity;
+	ring->bytes = bytes;
+	ring->capacity = capacity;
+	ring->head = 0;
+	return 0;
+}
+
+void ring_commit(struct ring *ring, size_t size)
+{
+	ring->length += size;
+	ring->extent = MAX(ring->extent, ring->length);
+}
+
+int ring_place(struct ring *ring, size_t gap, const void *data, size_t size)
+{
+	struct iovec spans[RING_SPANS];
+	const uint8_t *next = data;
+
+	if (ring_reserve(ring, gap + size) < 0)
+		return -ENOMEM;
+
+	int count = ring_spans(ring, ring->length + gap, size, spans);
+	for (int i = 0; i < count; next += spans[i++].iov_len)
+		memcpy(spans[i].iov_base, next, spans[i].iov_len);
+	ring->extent = MAX(ring->extent, ring->length + gap + size);
+	return 0;
+}
+
+int ring_append(struct ring *ring, const void *data, size_t size)
+{
+	int status = ring_place(ring, 0, data, size);
+
+	if (status == 0)
+		ring_commit(ring, size);
+	return status;
+}
+
+long ring_fill(struct ring *ring, struct uio *src, size_t size)
+{
+	struct iovec spans[RING_SPANS];
+
+	if (ring_reserve(ring, size) < 0)
+		return -ENOMEM;
+
+	long moved = uio_copy_in_parts(src, spans, ring_spans(ring, ring->length, size, spans));
+	if (moved > 0)
+		ring_commit(ring, moved);
+	return moved;
+}
+
+long ring_copy_out(const struct ring *ring, size_t offset, size_t size, struct uio *dst)
+{
+	struct iovec spans[RING_SPANS];
+
+	return uio_copy_out_parts(dst, spans, ring_spans(ring, offset, size, spans));
+}
