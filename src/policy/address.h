@@ -11,9 +11,11 @@ struct ip_range {
 	uint8_t prefix; /* out of 128, for IPv4 too */
 };
 
+/* An IPv6 range holds no IPv4 address, even where it spans their mapped form. */
 static inline bool ip_range_contains(const struct ip_range *range, const struct ip_address *address)
 {
-	return ip_in_prefix(address, &range->base, range->prefix);
+	return ip_is_v4(address) == ip_is_v4(&range->base) &&
+	       ip_in_prefix(address, &range->base, range->prefix);
 }
 
 static inline bool ip_range_covers(const struct ip_range *outer, const struct ip_range *inner)

@@ -1,0 +1,40 @@
+/* A rule that parses must be written in a form that parses to the same rule, and cover itself. */
+#include "policy/rule.h"
+
+#include <stdlib.h>
+
+#include "policy/network.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void round_trip(struct rule *rule)
+{
+	char first[RULE_TEXT_SIZE], second[RULE_TEXT_SIZE];
+	struct rule_problem problem;
+	struct rule again;
+
+	if (rule_parse(rule_format(rule, first), &again, &problem) < 0 ||
+	    again.kind != rule->kind || strcmp(first, rule_format(&again, second)) != 0 ||
+	    !rule_list_covers(&(struct rule_list){ rule, 1 }, &again))
+		abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = strndup((const char *)data, size);
+	struct rule_problem problem;
+	struct ip_endpoint endpoint;
+	struct publish publish;
+	struct secret secret;
+	struct rule rule;
+
+	if (!text)
+		return 0;
+	if (rule_parse(text, &rule, &problem) == 0)
+		round_trip(&rule);
+	publish_parse(text, &publish, &problem);
+	secret_parse(text, &secret, &problem);
+	ip_endpoint_parse((const char *)data, size, DNS_PORT, &endpoint);
+	free(text);
+	return 0;
+}
