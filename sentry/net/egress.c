@@ -170,7 +170,7 @@ static bool is_source_probe(const struct gate_request *request, const struct egr
 {
 	struct egress_target target = { .address = &request->destination.address };
 
-	if (request->protocol != IPPROTO_UDP || true)
+	if (!request->connecting || request->protocol != IPPROTO_UDP)
 		return false;
 
 	struct verdict any = egress_check(scope, &egress.view, &target);

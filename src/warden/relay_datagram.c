@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 
 #include "base/auto.h"
-
+#include "base/checksum.h"
 #include "base/hash.h"
 #include "warden/relay_core.h"
 
@@ -182,7 +182,7 @@ static ssize_t echo_send(const struct pair *pair, struct reader body)
 		.un.echo = { htons(pair->key.guest.port), echo.un.echo.sequence },
 	};
 	memcpy(payload, &echo, sizeof(echo));
-	echo.checksum = 0;
+	echo.checksum = checksum_finish(checksum_add(0, payload, size));
 	memcpy(payload, &echo, sizeof(echo));
 	return send(pair->fd, payload, size, 0);
 }
