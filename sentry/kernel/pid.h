@@ -21,6 +21,8 @@ struct pid_space {
 	pid_t last;
 	struct process *init; /* adopts orphans; when it exits, the rest are killed */
 	bool dying;
+	unsigned living; /* processes that are not yet zombies */
+	struct waitq thinned; /* one of those has exited */
 };
 
 struct pid {

@@ -66,6 +66,15 @@ void signal_queue_discard(struct process *process, struct signal_queue *queue, u
 /* Has another task take over the process's pending signals in `set`. */
 void signal_retarget(struct task *from, uint64_t set);
 
+/* Whether the process is a pid 1 that signals without a handler leave alone. */
+bool process_is_immortal(const struct process *process);
+
+/* Ends the mask of signal_set_call_mask(), if there is one. */
+void signal_restore_mask(struct task *task);
+
+/* Has every task of the process stop. */
+void process_begin_stop(struct process *process, int signo);
+
 /* Makes every task of the process exit, with this wait status, unless it is exiting already. */
 void process_terminate(struct process *process, int status);
 

@@ -53,6 +53,7 @@ struct process_signals {
 	struct signal_actions *actions;
 	unsigned queued; /* entries of the process and its tasks, against RLIMIT_SIGPENDING */
 	int stop_signal; /* not 0 while the process is stopping or stopped */
+	unsigned stopped_tasks;
 	bool stopped; /* every task has stopped */
 	struct waitq arrived; /* POLLIN for each signal sent to it or its tasks */
 };

@@ -1,7 +1,7 @@
 /* Tasks and processes.
  *
  * A task is one guest thread. It has a fiber, which runs the guest, serves its call, delivers its
- * signals and goes round again (syscall/dispatch.c); only that fiber ends the task. A process is
+ * signals and goes round again (process/run.c); only that fiber ends the task. A process is
  * a group of tasks, and outlives them as a zombie until it is reaped. Its leader's struct stays as
  * long, for /proc. process/ has clone, exec, exit and wait.
  *
@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/timer.h"
 #include "base/waitq.h"
 #include "kernel/audit.h"
 #include "kernel/cred.h"
@@ -47,6 +48,7 @@ struct task {
 	struct thread *thread;
 	struct call call; /* the one in progress, or the last */
 	bool in_call;
+	bool may_restart; /* the registers may hold a restart code */
 	int64_t restart_deadline; /* see task_deadline(); 0 for none */
 	struct buffer copies; /* see guest_copy_find() */
 	bool keep_copies;
@@ -55,6 +57,8 @@ struct task {
 	bool killed; /* must unwind and exit: SIGKILL, or a sibling's exit_group or execve */
 	bool attention; /* waits end, and the task passes through signal delivery; see task_poke()
 			 */
+	bool frozen; /* see container_hold() */
+	bool has_children; /* some process may name it as `parent_task` */
 	int exit_status;
 	uaddr_t clear_tid;
 	struct task *vfork_parent; /* waits until this task execs or exits */
@@ -98,6 +102,7 @@ struct process {
 	struct process_signals signals;
 	int exit_signal;
 	bool exiting; /* its tasks are on their way out */
+	struct timer exit_deadline; /* by when they must have gone */
 	bool zombie;
 	int exit_status; /* as wait() gives it */
 
@@ -142,8 +147,10 @@ struct task *process_any_task(const struct process *process);
 
 /* The task whose fiber is running, or NULL. For code far below a handler that must name its
  * caller in an audit record; anything else takes the task as an argument. */
-struct task *task_current(void);
-void task_set_current(struct task *task);
+static inline struct task *task_current(void)
+{
+	return fiber_local();
+}
 
 /* Brings a task to signal delivery soon: ends its wait, or interrupts its guest code. */
 void task_poke(struct task *task);

@@ -28,22 +28,23 @@ struct mm {
 	unsigned references;
 	struct mm_layout layout;
 	struct file *exe;
-	struct list files; /* of struct mm_file: all that are mapped, and some that were */
-	size_t file_count, prune_at;
+	struct hash files; /* of struct mm_file: all that are mapped, and some that were */
+	size_t prune_at;
 	bool has_shared; /* some mapping is or was MAP_SHARED */
 	bool watched; /* see mm_watch() */
-	bool locks_future; /* mlockall(MCL_FUTURE) */
 	bool has_locked;
 };
 
 /* A guest file that has been mapped. */
 struct mm_file {
-	struct list link;
+	struct hash_link link;
 	uint64_t host_device, host_inode;
 	struct mount *mount; /* these three are NULL where the guest file has none */
 	struct dentry *dentry;
 	struct inode *inode;
 	unsigned flags; /* the access mode of the widest open file that was mapped */
+	bool patched; /* the host file is a patched copy of its text */
+	bool device_varies; /* the host file is on a disk, not a memfd */
 	bool seen;
 };
 
@@ -56,6 +57,9 @@ void mm_put(struct mm *mm);
  * those of their children. Private futexes are then the sentry's. It is for a filter, a scope or a
  * tracer that must see the calls of the direct lane; it is slow, and cannot be undone. */
 void mm_watch(struct task *task);
+
+/* Lets go of the files that are no longer mapped. */
+void mm_prune(struct task *task);
 
 /* One line of the host's maps. */
 struct mm_region {
@@ -81,5 +85,11 @@ long mm_map(struct task *task, uint64_t address, size_t length, int prot, int fl
 /* The same for a host descriptor that stands for no guest file, as for shmat(). */
 long mm_map_host(struct task *task, uint64_t address, size_t length, int prot, int flags,
 		 int host_fd, int64_t offset);
+
+/* Makes one memory call in the task's host process. Suspends. */
+long mm_host_call(struct task *task, struct host_call call);
+
+/* brk(). Suspends. */
+uint64_t mm_set_break(struct task *task, uint64_t wanted);
 
 int mm_unmap(struct task *task, uint64_t address, size_t length);

@@ -36,6 +36,7 @@ struct fiber {
 	struct timer timeout;
 	void (*run)(void *argument);
 	void *argument;
+	void *local;
 	bool finished;
 };
 
@@ -141,6 +142,16 @@ struct fiber *fiber_start(void (*run)(void *argument), void *argument)
 struct fiber *fiber_current(void)
 {
 	return current;
+}
+
+void *fiber_local(void)
+{
+	return current ? current->local : NULL;
+}
+
+void fiber_set_local(void *value)
+{
+	current->local = value;
 }
 
 void fiber_wake(struct fiber *fiber)

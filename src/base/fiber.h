@@ -16,6 +16,10 @@ struct fiber *fiber_start(void (*run)(void *argument), void *argument);
 /* NULL in the loop itself, where callbacks run. */
 struct fiber *fiber_current(void);
 
+/* A pointer that belongs to the running fiber. It starts as NULL, and is NULL in the loop. */
+void *fiber_local(void);
+void fiber_set_local(void *value);
+
 void fiber_suspend(void);
 /* Returns false if the deadline passed. */
 bool fiber_suspend_until(int64_t deadline);

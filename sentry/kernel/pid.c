@@ -1,0 +1,93 @@
+#include "kernel/pid.h"
+
+#include "kernel/charge.h"
+#include "kernel/task.h"
+
+/* Where numbering goes on after it wraps, as on Linux. */
+enum {
+	PID_WRAP = 300
+};
+
+struct pid_space *pid_space_new(void)
+{
+	struct pid_space *space = calloc(1, sizeof(*space));
+
+	if (space) {
+		space->references = 1;
+		waitq_init(&space->thinned);
+	}
+	return space;
+}
+
+struct pid_space *pid_space_get(struct pid_space *space)
+{
+	space->references++;
+	return space;
+}
+
+void pid_space_put(struct pid_space *space)
+{
+	if (!space || --space->references)
+		return;
+	hash_fini(&space->pids);
+	free(space);
+}
+
+struct pid *pid_find(const struct pid_space *space, pid_t number)
+{
+	hash_for_each_match(struct pid, pid, &space->pids, link, hash_number(number))
+		if (pid->number == number)
+			return pid;
+	return NULL;
+}
+
+static pid_t next_free(struct pid_space *space)
+{
+	if (space->pids.count >= PID_LIMIT - PID_WRAP)
+		return 0;
+	do
+		space->last = space->last + 1 < PID_LIMIT ? space->last + 1 : PID_WRAP;
+	while (pid_find(space, space->last));
+	return space->last;
+}
+
+struct pid *pid_new(struct pid_space *space, pid_t number)
+{
+	if (!number)
+		number = next_free(space);
+	if (number <= 0 || number >= PID_LIMIT || pid_find(space, number))
+		return NULL;
+
+	struct pid *pid = charged_alloc(sizeof(*pid));
+	if (!pid)
+		return NULL;
+	pid->references = 1;
+	pid->number = number;
+	pid->space = pid_space_get(space);
+	list_init(&pid->group);
+	list_init(&pid->session);
+	waitq_init(&pid->changed);
+	hash_add(&space->pids, &pid->link, hash_number(number));
+	return pid;
+}
+
+struct pid *pid_get(struct pid *pid)
+{
+	if (pid)
+		pid->references++;
+	return pid;
+}
+
+void pid_put(struct pid *pid)
+{
+	if (!pid || --pid->references)
+		return;
+	hash_remove(&pid->space->pids, &pid->link);
+	pid_space_put(pid->space);
+	charged_free(pid);
+}
+
+pid_t pid_number(const struct pid *pid, const struct task *viewer)
+{
+	return pid && pid->space == viewer->pid->space ? pid->number : 0;
+}

@@ -1,0 +1,106 @@
+/* Pending signals: queueing them, and taking them again. */
+#include "kernel/signal_queue.h"
+
+#include "kernel/charge.h"
+
+/* Faults are taken first, so that their handlers see the registers that caused them. */
+#define SYNCHRONOUS                                                                            \
+	(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | \
+	 SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGSYS))
+
+void (*signal_timer_taken)(struct process *process, siginfo_t *info);
+
+void signal_queue_init(struct signal_queue *queue)
+{
+	queue->pending = 0;
+	list_init(&queue->entries);
+}
+
+int signal_queue_add(struct process *process, struct signal_queue *queue, const siginfo_t *info)
+{
+	bool realtime = info->si_signo >= SIGNAL_FIRST_REALTIME;
+	bool exempt = (!realtime && info->si_code >= 0) || info->si_code == SI_TIMER;
+	struct signal_entry *entry = NULL;
+
+	if (!realtime && info->si_code != SI_TIMER && (queue->pending & SIGNAL_BIT(info->si_signo)))
+		return 0;
+	if (exempt || process->signals.queued < process->extras.limits[RLIMIT_SIGPENDING].rlim_cur)
+		entry = charged_alloc(sizeof(*entry));
+	if (!entry && realtime && info->si_code != SI_USER)
+		return -EAGAIN;
+	if (entry) {
+		entry->info = *info;
+		list_append(&queue->entries, &entry->link);
+		process->signals.queued++;
+	}
+	queue->pending |= SIGNAL_BIT(info->si_signo);
+	return 0;
+}
+
+static void entry_free(struct process *process, struct signal_entry *entry)
+{
+	list_remove(&entry->link);
+	process->signals.queued--;
+	charged_free(entry);
+}
+
+void signal_queue_discard(struct process *process, struct signal_queue *queue, uint64_t set)
+{
+	if (!(queue->pending & set))
+		return;
+	queue->pending &= ~set;
+	list_for_each_safe(struct signal_entry, entry, &queue->entries, link)
+		if (set & SIGNAL_BIT(entry->info.si_signo))
+			entry_free(process, entry);
+}
+
+static int queue_take(struct process *process, struct signal_queue *queue, uint64_t set,
+		      siginfo_t *info)
+{
+	uint64_t ready = queue->pending & set;
+	bool found = false;
+
+	if (!ready)
+		return 0;
+
+	int signo = __builtin_ctzll(ready & SYNCHRONOUS ? ready & SYNCHRONOUS : ready) + 1;
+	*info = (siginfo_t){ .si_signo = signo, .si_code = SI_USER };
+	list_for_each_safe(struct signal_entry, entry, &queue->entries, link) {
+		if (entry->info.si_signo != signo)
+			continue;
+		if (found)
+			return signo;
+		*info = entry->info;
+		entry_free(process, entry);
+		found = true;
+	}
+	queue->pending &= ~SIGNAL_BIT(signo);
+	return signo;
+}
+
+int signal_dequeue(struct task *task, uint64_t set, siginfo_t *info)
+{
+	struct process *process = task->process;
+	int signo = queue_take(process, &task->signals.queue, set, info);
+
+	if (!signo)
+		signo = queue_take(process, &process->signals.queue, set, info);
+	if (signo && info->si_code == SI_TIMER && signal_timer_taken)
+		signal_timer_taken(process, info);
+	return signo;
+}
+
+uint64_t signal_pending_set(const struct task *task)
+{
+	return task->signals.queue.pending | task->process->signals.queue.pending;
+}
+
+siginfo_t *signal_find_timer(struct process *process, struct task *task, int timer_id)
+{
+	struct signal_queue *queue = task ? &task->signals.queue : &process->signals.queue;
+
+	list_for_each(struct signal_entry, entry, &queue->entries, link)
+		if (entry->info.si_code == SI_TIMER && entry->info.si_timerid == timer_id)
+			return &entry->info;
+	return NULL;
+}

@@ -1,0 +1,12 @@
+/* The inside of a signal queue. */
+#pragma once
+
+#include "kernel/signal.h"
+
+struct signal_entry {
+	struct list link;
+	siginfo_t info;
+};
+
+/* Wakes nobody. Returns 0 or -EAGAIN. */
+int signal_queue_add(struct process *process, struct signal_queue *queue, const siginfo_t *info);

@@ -1,0 +1,45 @@
+#include "kernel/wait.h"
+
+#include "kernel/signal.h"
+
+static int sleep_until(struct task *task, int64_t deadline)
+{
+	audit_call_sleeps(&task->audit, task);
+	task->state = TASK_SLEEPING;
+
+	bool in_time = fiber_suspend_until(deadline);
+	task->state = TASK_RUNNING;
+	return in_time ? 0 : -ETIMEDOUT;
+}
+
+/* A signal that comes during the sleep gives 0 first, so that what was waited for wins if it has
+ * happened too, as on Linux. */
+int task_sleep(struct task *task, int64_t deadline)
+{
+	if (deadline != NO_DEADLINE && deadline <= clock_now())
+		return -ETIMEDOUT;
+	return signal_pending(task) ? -ERESTARTSYS : sleep_until(task, deadline);
+}
+
+int task_sleep_killable(struct task *task, int64_t deadline)
+{
+	return task->killed ? -ERESTARTSYS : sleep_until(task, deadline);
+}
+
+int task_wait(struct task *task, struct waitq *queue, uint32_t events, int64_t deadline)
+{
+	struct waiter waiter;
+
+	waiter_add(&waiter, queue, events, NULL);
+
+	int result = task_sleep(task, deadline);
+	waiter_remove(&waiter);
+	return result;
+}
+
+int64_t task_deadline(struct task *task, int64_t timeout)
+{
+	if (!task->restart_deadline)
+		task->restart_deadline = ns_add(clock_now(), timeout);
+	return task->restart_deadline;
+}

@@ -1,0 +1,137 @@
+/* Patched copies of the text of C libraries, kept per file, so that each new process starts with
+ * its calls already carried by the stub.
+ *
+ * No other file is patched. A program that generates, checks or debugs its own code finds it as it
+ * left it, and so does whoever reads or maps the library as data. */
+#include "mm/source.h"
+
+#include "platform/patch.h"
+#include "vfs/dentry.h"
+#include "vfs/file.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define TEXT_MAX (4 * MIB)
+
+enum {
+	LIBRARIES_MAX = 8,
+	HEADERS_MAX = 16
+};
+
+/* The table only fills: a guest that keeps changing its libraries is left with unpatched ones. */
+static struct library {
+	struct stat original;
+	int fd; /* sealed; negative if the file could not be patched */
+	struct stat copy;
+	uint64_t start, end; /* the offsets of its text, in whole pages */
+} libraries[LIBRARIES_MAX];
+static size_t library_count;
+
+static bool is_c_library(const struct file *file)
+{
+	static const char *const prefixes[] = { "libc.so",  "libc-2.", "libpthread-2.",
+						"ld-linux", "ld-2.",   "ld-musl" };
+
+	for (size_t i = 0; file->dentry && i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(file->dentry->name, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
+static bool find_text(int fd, Elf64_Phdr *text)
+{
+	struct {
+		Elf64_Ehdr file;
+		Elf64_Phdr segments[HEADERS_MAX];
+	} head;
+
+	if (pread(fd, &head, sizeof(head), 0) != sizeof(head) ||
+	    memcmp(head.file.e_ident, ELFMAG, SELFMAG) != 0 || head.file.e_machine != EM_X86_64 ||
+	    head.file.e_phoff != sizeof(head.file))
+		return false;
+	for (size_t i = 0; i < MIN(head.file.e_phnum, HEADERS_MAX); i++) {
+		*text = head.segments[i];
+		if (text->p_type == PT_LOAD && text->p_flags == (PF_R | PF_X))
+			return text->p_offset < TEXT_MAX && text->p_filesz < TEXT_MAX &&
+			       text->p_filesz == text->p_memsz;
+	}
+	return false;
+}
+
+static bool fill_copy(const struct library *library, int copy, int original, const Elf64_Phdr *text)
+{
+	size_t size = library->end - library->start;
+	size_t skip = text->p_offset - library->start;
+
+	if (ftruncate(copy, (off_t)library->end) < 0)
+		return false;
+
+	unsigned char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+				    copy, (off_t)library->start);
+	if (pages == MAP_FAILED)
+		return false;
+
+	bool done = pread(original, pages, size, (off_t)library->start) >=
+			    (ssize_t)(skip + text->p_filesz) &&
+		    patch_text(pages + skip, text->p_filesz, size - skip) > 0;
+	munmap(pages, size);
+	return done;
+}
+
+static void library_init(struct library *library, const struct map_source *plain)
+{
+	Elf64_Phdr text;
+
+	*library = (struct library){ .original = plain->host, .fd = -1 };
+	if (!find_text(plain->loan.fd, &text))
+		return;
+	library->start = align_down(text.p_offset, PAGE_SIZE);
+	library->end = align_up(text.p_offset + text.p_filesz, PAGE_SIZE);
+
+	AUTO(close) int copy = memfd_create("picket-text", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (copy >= 0 && fill_copy(library, copy, plain->loan.fd, &text) &&
+	    fcntl(copy, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) ==
+		    0 &&
+	    fstat(copy, &library->copy) == 0)
+		library->fd = fd_take(&copy);
+}
+
+static bool is_unchanged(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+	       ns_from_timespec(a->st_ctim) == ns_from_timespec(b->st_ctim);
+}
+
+static const struct library *library_for(const struct map_source *plain)
+{
+	for (size_t i = 0; i < library_count; i++)
+		if (is_unchanged(&libraries[i].original, &plain->host))
+			return &libraries[i];
+	if (library_count == LIBRARIES_MAX)
+		return NULL;
+	library_init(&libraries[library_count], plain);
+	return &libraries[library_count++];
+}
+
+bool map_source_patched(struct map_source *patched, const struct map_source *plain, int64_t offset,
+			size_t length)
+{
+	if (!patch_is_wanted() || !plain->loan.name || !is_c_library(plain->file))
+		return false;
+
+	/* A site and its trampoline must arrive together. */
+	const struct library *library = library_for(plain);
+	if (!library || library->fd < 0 || (uint64_t)offset != library->start ||
+	    align_up(length, PAGE_SIZE) != library->end - library->start)
+		return false;
+	*patched = (struct map_source){
+		.file = plain->file,
+		.loan = { library->fd, 2 * (library - libraries + 1) },
+		.host = library->copy,
+		.patched = true,
+	};
+	return true;
+}

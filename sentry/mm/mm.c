@@ -1,0 +1,174 @@
+#include "mm/mm.h"
+
+#include "kernel/charge.h"
+#include "kernel/container.h"
+#include "mm/source.h"
+#include "vfs/dentry.h"
+#include "vfs/file.h"
+#include "vfs/inode.h"
+#include "vfs/mount.h"
+
+#include <fcntl.h>
+
+enum {
+	FIRST_PRUNE = 64
+};
+
+struct mm *mm_new(void)
+{
+	struct mm *mm = charged_alloc(sizeof(*mm));
+
+	if (mm) {
+		mm->references = 1;
+		mm->prune_at = FIRST_PRUNE;
+	}
+	return mm;
+}
+
+static int add_file(struct mm *mm, const struct mm_file *model)
+{
+	struct mm_file *file = charged_alloc(sizeof(*file));
+
+	if (!file)
+		return -ENOMEM;
+	*file = *model;
+	if (file->mount)
+		mount_get(file->mount);
+	if (file->dentry)
+		dentry_get(file->dentry);
+	if (file->inode)
+		inode_get(file->inode);
+	hash_add(&mm->files, &file->link, hash_number(file->host_inode));
+	return 0;
+}
+
+static void remove_file(struct mm *mm, struct mm_file *file)
+{
+	hash_remove(&mm->files, &file->link);
+	inode_put(file->inode);
+	if (file->dentry)
+		dentry_put(file->dentry);
+	if (file->mount)
+		mount_put(file->mount);
+	charged_free(file);
+}
+
+struct mm *mm_copy(const struct mm *mm)
+{
+	struct mm *copy = mm_new();
+
+	if (!copy)
+		return NULL;
+	copy->layout = mm->layout;
+	copy->exe = mm->exe ? file_get(mm->exe) : NULL;
+	copy->prune_at = mm->prune_at;
+	copy->has_shared = mm->has_shared;
+	copy->watched = mm->watched;
+	hash_for_each(struct mm_file, file, &mm->files, link) {
+		if (add_file(copy, file) < 0) {
+			mm_put(copy);
+			return NULL;
+		}
+	}
+	return copy;
+}
+
+struct mm *mm_get(struct mm *mm)
+{
+	mm->references++;
+	return mm;
+}
+
+void mm_put(struct mm *mm)
+{
+	if (!mm || --mm->references)
+		return;
+	hash_for_each(struct mm_file, file, &mm->files, link)
+		remove_file(mm, file);
+	hash_fini(&mm->files);
+	file_put(mm->exe);
+	charged_free(mm);
+}
+
+struct mm_file *mm_find_file(const struct mm *mm, uint64_t host_device, uint64_t host_inode)
+{
+	struct mm_file *similar = NULL;
+
+	hash_for_each_match(struct mm_file, file, &mm->files, link, hash_number(host_inode)) {
+		if (file->host_inode == host_inode && file->host_device == host_device)
+			return file;
+		/* On btrfs and overlayfs, maps and fstat() name different devices. */
+		if (file->host_inode == host_inode && file->device_varies)
+			similar = file;
+	}
+	return similar;
+}
+
+static int mark_seen(const struct mm_region *region, UNUSED void *context)
+{
+	if (region->file)
+		((struct mm_file *)region->file)->seen = true;
+	return 0;
+}
+
+/* munmap() goes unseen, so files that are no longer mapped are found by looking, now and then. */
+void mm_prune(struct task *task)
+{
+	struct mm *mm = task->mm;
+
+	hash_for_each(struct mm_file, file, &mm->files, link)
+		file->seen = false;
+	if (mm_for_each_region(task, mark_seen, NULL) < 0)
+		return;
+	hash_for_each(struct mm_file, file, &mm->files, link)
+		if (!file->seen)
+			remove_file(mm, file);
+	mm->prune_at = MAX(FIRST_PRUNE, 2 * mm->files.count);
+}
+
+void mm_note_source(struct task *task, const struct map_source *source)
+{
+	const struct file *file = source->file;
+	struct mm *mm = task->mm;
+	struct mm_file *known = mm_find_file(mm, source->host.st_dev, source->host.st_ino);
+	unsigned flags = file->flags & O_ACCMODE;
+
+	/* The host may have given the number of a file that is gone to a new one. */
+	if (known && known->host_device == source->host.st_dev) {
+		if (known->inode == file->inode) {
+			known->flags = MAX(known->flags, flags);
+			return;
+		}
+		remove_file(mm, known);
+	}
+	add_file(mm, &(struct mm_file){
+			     .host_device = source->host.st_dev,
+			     .host_inode = source->host.st_ino,
+			     .device_varies = source->host.st_nlink > 0,
+			     .mount = file->mount,
+			     .dentry = file->dentry,
+			     .inode = file->inode,
+			     .flags = flags,
+			     .patched = source->patched,
+		     });
+	if (mm->files.count >= mm->prune_at)
+		mm_prune(task);
+}
+
+void mm_watch(struct task *task)
+{
+	struct mm *mm = task->mm;
+
+	if (!mm || mm->watched)
+		return;
+	mm->watched = true;
+	/* A thread in a host futex wait is interrupted, and waits again in the sentry. */
+	list_for_each(struct process, process, &task_container(task)->processes, container_link) {
+		list_for_each(struct task, user, &process->tasks, sibling) {
+			if (user->mm != mm)
+				continue;
+			thread_set_watched(user->thread);
+			thread_interrupt(user->thread);
+		}
+	}
+}

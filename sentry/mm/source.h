@@ -1,0 +1,38 @@
+/* What a mapping of a guest's file is made from on the host. */
+#pragma once
+
+#include "mm/mm.h"
+
+#include <sys/stat.h>
+
+struct map_source {
+	struct file *file; /* borrowed */
+	struct host_loan loan;
+	struct stat host;
+	bool owns_fd;
+	bool patched;
+	bool anonymous; /* the file maps as fresh zeroes, and has no loan */
+};
+
+/* Checks that the file may be mapped so, and asks it for a host descriptor. May suspend. */
+int map_source_open(struct map_source *source, struct task *task, struct file *file, int64_t offset,
+		    size_t length, int prot, bool shared);
+
+/* For a private, executable mapping of that range: if `plain` is a C library and the range is its
+ * text, fills in `patched` and returns true. It has the same offsets. */
+bool map_source_patched(struct map_source *patched, const struct map_source *plain, int64_t offset,
+			size_t length);
+
+/* Accepts all zeroes. */
+void map_source_close(struct map_source *source);
+
+static inline void map_source_close_auto(struct map_source *source)
+{
+	map_source_close(source);
+}
+
+/* Notes which guest file stands behind a source that is now mapped. */
+void mm_note_source(struct task *task, const struct map_source *source);
+
+/* Borrowed, or NULL. */
+struct mm_file *mm_find_file(const struct mm *mm, uint64_t host_device, uint64_t host_inode);
