@@ -171,12 +171,12 @@ struct inode {
 	struct inode *origin; /* borrowed: the host file under an overlay's, or NULL */
 	struct inode *above; /* borrowed: the reverse, while that one is watched */
 
+	unsigned opens; /* open files, O_PATH ones apart */
 	unsigned writers; /* files open for writing */
 	unsigned executors; /* files held by path_open_exec() */
 	unsigned deny_marks; /* how many scopes deny this inode */
 	bool unprivileged; /* known to have no file capabilities */
 	bool linkable; /* made by O_TMPFILE without O_EXCL */
-	bool locked; /* has advisory locks */
 
 	struct list watches;
 

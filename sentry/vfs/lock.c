@@ -87,8 +87,6 @@ static struct lock_set *set_get(const struct file *file)
 	list_init(&set->locks);
 	waitq_init(&set->changed);
 	hash_add(&sets, &set->link, set_hash(file));
-	if (set->inode)
-		set->inode->locked = true;
 	return set;
 }
 
@@ -96,8 +94,6 @@ static void set_put(struct lock_set *set)
 {
 	if (--set->users > 0 || set->count > 0)
 		return;
-	if (set->inode)
-		set->inode->locked = false;
 	hash_remove(&sets, &set->link);
 	charged_free(set);
 }

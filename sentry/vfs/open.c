@@ -77,6 +77,7 @@ int path_open_unchecked(struct task *task, const struct path *path, unsigned fla
 			return result;
 		file->flags &= ~O_NOCTTY;
 		file->mode |= FILE_OPENED;
+		file->inode->opens++;
 		if (writes_data(file))
 			file->inode->writers++;
 		notify_file(file, IN_OPEN);
@@ -92,6 +93,7 @@ void vfs_file_release(struct file *file)
 		return;
 	if (file->mode & FILE_OPENED) {
 		notify_file(file, file->mode & FILE_WRITABLE ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);
+		file->inode->opens--;
 		if (writes_data(file))
 			file->inode->writers--;
 	}

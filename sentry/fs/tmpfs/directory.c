@@ -133,6 +133,7 @@ static void entry_fill(struct tmp_inode *directory, struct tmp_entry *entry,
 		       struct tmp_inode *inode)
 {
 	entry->inode = inode;
+	inode->changed = directory->changed;
 	count_child(directory, inode, 1);
 	inode->inode.attr.ctime = directory->inode.attr.ctime;
 }

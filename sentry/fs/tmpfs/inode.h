@@ -75,6 +75,7 @@ struct tmp_inode {
 	bool raised; /* true of all that have no lower file */
 	bool pinned; /* holds itself, since names in lower directories lead to it */
 	bool own_xattrs;
+	bool changed; /* by a guest, it or something below it; not just to make a mount point */
 };
 
 extern const struct inode_ops tmpfs_ops;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fs/tmpfs/inode.h"
+#include "kernel/task.h"
 #include "vfs/directory.h"
 #include "vfs/mount.h"
 
@@ -190,6 +191,16 @@ static void take_attributes(struct dentry *dentry)
 	}
 }
 
+static void note_change(struct dentry *dentry)
+{
+	if (!task_current())
+		return;
+	do {
+		tmp_inode_of(dentry->inode)->changed = true;
+		dentry = dentry->parent;
+	} while (dentry && !tmp_inode_of(dentry->inode)->changed);
+}
+
 /* The entries take no notice of the limits: there can be no more of them than there are lower
  * names, and deleting a file must work on a full disk. */
 int overlay_raise(struct dentry *dentry)
@@ -211,6 +222,7 @@ int overlay_raise(struct dentry *dentry)
 		overlay_detach(top);
 	}
 	take_attributes(dentry);
+	note_change(dentry);
 	return 0;
 }
 
