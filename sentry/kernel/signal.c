@@ -199,10 +199,27 @@ int signal_send_process(struct process *process, const siginfo_t *info)
 	return send(process, NULL, info);
 }
 
+int signal_send_checked(struct task *sender, struct task *target, bool to_task,
+			const siginfo_t *info)
+{
+	int signo = info->si_signo;
+
+	if (!target)
+		return -ESRCH;
+	if (signo < 0 || signo > SIGNAL_COUNT)
+		return -EINVAL;
+	if (sender->process != target->process && !cred_may_signal(sender->cred, target->cred) &&
+	    (signo != SIGCONT || sender->process->session != target->process->session))
+		return -EPERM;
+	return signo ? send(target->process, to_task ? target : NULL, info) : 0;
+}
+
 int signal_send_group(struct pid *group, const siginfo_t *info)
 {
-	list_for_each(struct process, process, &group->group, group_link)
+	list_for_each(struct process, process, &group->group, group_link) {
+		process->signals.group_signals++;
 		signal_send_process(process, info);
+	}
 	return list_is_empty(&group->group) ? -ESRCH : 0;
 }
 

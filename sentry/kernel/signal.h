@@ -16,6 +16,11 @@ int signal_send_process(struct process *process, const siginfo_t *info);
 /* -ESRCH for an empty group. */
 int signal_send_group(struct pid *group, const siginfo_t *info);
 
+/* A guest's own sending, with the checks of kill(2): to `target`, or else to its process. Takes
+ * any signal number, and NULL for -ESRCH. */
+int signal_send_checked(struct task *sender, struct task *target, bool to_task,
+			const siginfo_t *info);
+
 /* From the engine: SIGKILL and SIGSTOP reach even pid 1. */
 void signal_send_from_outside(struct process *process, int signo);
 

@@ -52,6 +52,7 @@ struct process_signals {
 	struct signal_queue queue;
 	struct signal_actions *actions;
 	unsigned queued; /* entries of the process and its tasks, against RLIMIT_SIGPENDING */
+	unsigned group_signals; /* counts those sent to a whole group that it was in */
 	int stop_signal; /* not 0 while the process is stopping or stopped */
 	unsigned stopped_tasks;
 	bool stopped; /* every task has stopped */

@@ -60,6 +60,7 @@ struct task {
 	bool frozen; /* see container_hold() */
 	bool has_children; /* some process may name it as `parent_task` */
 	int exit_status;
+	struct launch *launch; /* set until a process from outside has begun its program */
 	uaddr_t clear_tid;
 	struct task *vfork_parent; /* waits until this task execs or exits */
 	struct task *vfork_child;

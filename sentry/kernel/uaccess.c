@@ -156,6 +156,22 @@ long copy_string_from_guest(struct task *task, char *to, uaddr_t from, size_t ca
 	return -ENAMETOOLONG;
 }
 
+int copy_struct_from_guest(struct task *task, void *to, size_t known, uaddr_t from, size_t size)
+{
+	char whole[PAGE_SIZE];
+
+	if (size > sizeof(whole))
+		return -E2BIG;
+	if (copy_from_guest(task, whole, from, size) < 0)
+		return -EFAULT;
+	for (size_t i = known; i < size; i++)
+		if (whole[i])
+			return -E2BIG;
+	memset(to, 0, known);
+	memcpy(to, whole, MIN(size, known));
+	return 0;
+}
+
 int copy_timespec_from_guest(struct task *task, int64_t *ns, uaddr_t from)
 {
 	struct timespec time;

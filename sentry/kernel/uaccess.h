@@ -14,6 +14,10 @@ int copy_to_guest(struct task *task, uaddr_t to, const void *from, size_t size);
  * holds those bytes. */
 long copy_string_from_guest(struct task *task, char *to, uaddr_t from, size_t capacity);
 
+/* A struct that grows with new kernels: what the guest lacks is zero, and what the sentry does not
+ * know must be. -E2BIG or -EFAULT. */
+int copy_struct_from_guest(struct task *task, void *to, size_t known, uaddr_t from, size_t size);
+
 /* A struct timespec, as saturated nanoseconds: -EFAULT, or -EINVAL if it is out of range. */
 int copy_timespec_from_guest(struct task *task, int64_t *ns, uaddr_t from);
 int copy_timespec_to_guest(struct task *task, uaddr_t to, int64_t ns);

@@ -1,0 +1,321 @@
+/* All the mappings of a program and its interpreter go to the host as one script. */
+#include "process/load.h"
+
+#include "kernel/uaccess.h"
+#include "kernel/uio.h"
+#include "mm/source.h"
+#include "process/frame.h"
+#include "vfs/file.h"
+
+#include <cpuid.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+
+#define PIE_BASE 0x555555554000
+#define PIE_RANGE ((uint64_t)1 << 40)
+#define BREAK_RANGE (32 * MIB)
+#define VDSO_MARGIN MIB /* clears the pages of data that lie under it */
+
+enum {
+	MAIN_SLOT,
+	INTERPRETER_SLOT,
+	PATCHED_SLOT
+};
+enum {
+	CLOCK_TICKS = 100,
+	STACK_ALIGNMENT = 16,
+	AT_RANDOM_SIZE = 16
+};
+
+struct loader {
+	struct task *task;
+	const struct program *program;
+	struct map_source sources[HOST_SLOTS];
+	struct host_call calls[HOST_CALLS_MAX];
+	size_t count;
+	long result;
+	uint64_t main_bias, interpreter_bias;
+	struct {
+		uint64_t base, brk;
+		char bytes[AT_RANDOM_SIZE];
+	} random;
+};
+
+static void flush(struct loader *loader)
+{
+	struct host_loan loans[HOST_SLOTS];
+
+	for (int slot = 0; slot < HOST_SLOTS; slot++)
+		loans[slot] = loader->sources[slot].file ? loader->sources[slot].loan
+							 : (struct host_loan){ .fd = -1 };
+	if (loader->result >= 0)
+		loader->result = thread_host_calls(loader->task->thread, loader->calls,
+						   loader->count, loans);
+	loader->count = 0;
+}
+
+static void add_call(struct loader *loader, struct host_call call)
+{
+	if (loader->count == HOST_CALLS_MAX)
+		flush(loader);
+	loader->calls[loader->count++] = call;
+}
+
+static void add_segment(struct loader *loader, const struct elf_segment *segment, uint64_t bias,
+			int slot)
+{
+	uint64_t address = segment->address + bias;
+	uint64_t start = align_down(address, PAGE_SIZE);
+	uint64_t file_end =
+		segment->file_size ? align_up(address + segment->file_size, PAGE_SIZE) : start;
+	uint64_t end = align_up(address + segment->memory_size, PAGE_SIZE);
+	uint64_t offset = align_down(segment->offset, PAGE_SIZE);
+
+	if (segment->prot == (PROT_READ | PROT_EXEC) && slot == INTERPRETER_SLOT &&
+	    map_source_patched(&loader->sources[PATCHED_SLOT], &loader->sources[slot],
+			       (int64_t)offset, file_end - start))
+		slot = PATCHED_SLOT;
+	if (file_end > start)
+		add_call(loader,
+			 (struct host_call){ .number = SYS_mmap,
+					     .args = { start, file_end - start, segment->prot,
+						       MAP_PRIVATE | MAP_FIXED,
+						       HOST_SLOT_FIRST + slot, offset } });
+	if (end > file_end)
+		add_call(loader,
+			 (struct host_call){ .number = SYS_mmap,
+					     .args = { file_end, end - file_end,
+						       segment->prot | PROT_READ | PROT_WRITE,
+						       MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS } });
+}
+
+static void add_image(struct loader *loader, const struct program_file *file, uint64_t bias,
+		      int slot)
+{
+	const struct elf_image *image = &file->image;
+
+	if (loader->result >= 0)
+		loader->result = map_source_open(&loader->sources[slot], loader->task, file->file,
+						 0, PAGE_SIZE, PROT_READ | PROT_EXEC, false);
+	for (size_t i = 0; loader->result >= 0 && i < image->segment_count; i++)
+		add_segment(loader, &image->segments[i], bias, slot);
+}
+
+/* The last page that comes from the file holds whatever follows there. */
+static void clear_bss(struct task *task, const struct elf_image *image, uint64_t bias)
+{
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const struct elf_segment *segment = &image->segments[i];
+		uint64_t start = segment->address + bias + segment->file_size;
+		struct uio rest = uio_guest(task, uaddr(start), align_up(start, PAGE_SIZE) - start);
+
+		if (segment->file_size && segment->memory_size > segment->file_size)
+			uio_zero(&rest, rest.left);
+	}
+}
+
+static void choose_addresses(struct loader *loader, const struct fresh_layout *fresh)
+{
+	const struct elf_image *main = &loader->program->main.image;
+	const struct elf_image *interpreter = &loader->program->interpreter.image;
+	uint64_t top = fresh->vdso ? fresh->vdso : fresh->stack_top - PIE_RANGE;
+
+	if (main->relocatable)
+		loader->main_bias = align_down(
+			PIE_BASE + loader->random.base % PIE_RANGE - main->start, main->alignment);
+	if (interpreter->relocatable)
+		loader->interpreter_bias =
+			align_down(top - VDSO_MARGIN - interpreter->end, interpreter->alignment);
+}
+
+static int map_images(struct loader *loader, const struct fresh_layout *fresh)
+{
+	const struct program *program = loader->program;
+
+	add_image(loader, &program->main, loader->main_bias, MAIN_SLOT);
+	if (program->interpreter.file)
+		add_image(loader, &program->interpreter, loader->interpreter_bias,
+			  INTERPRETER_SLOT);
+	if (program->main.image.executable_stack)
+		add_call(loader,
+			 (struct host_call){
+				 .number = SYS_mprotect,
+				 .args = { fresh->stack_top - PAGE_SIZE, PAGE_SIZE,
+					   PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN } });
+	flush(loader);
+	for (int slot = 0; slot < HOST_SLOTS; slot++) {
+		if (loader->result >= 0 && loader->sources[slot].file)
+			mm_note_source(loader->task, &loader->sources[slot]);
+		map_source_close(&loader->sources[slot]);
+	}
+	if (loader->result < 0)
+		return (int)loader->result;
+	clear_bss(loader->task, &program->main.image, loader->main_bias);
+	clear_bss(loader->task, &program->interpreter.image, loader->interpreter_bias);
+	return 0;
+}
+
+static void note_segments(struct mm_layout *layout, const struct loader *loader)
+{
+	const struct elf_image *image = &loader->program->main.image;
+
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const struct elf_segment *segment = &image->segments[i];
+		uint64_t start = segment->address + loader->main_bias;
+
+		if ((segment->prot & PROT_EXEC) && !layout->start_code)
+			layout->start_code = start;
+		if (segment->prot & PROT_EXEC)
+			layout->end_code = start + segment->file_size;
+		layout->start_data = start;
+		layout->end_data = start + segment->file_size;
+	}
+	layout->start_brk = image->end + loader->main_bias +
+			    align_down(loader->random.brk % BREAK_RANGE, PAGE_SIZE);
+	layout->brk = layout->start_brk;
+}
+
+/* What lies between the pointers and the strings. */
+struct stack_extras {
+	char random[AT_RANDOM_SIZE];
+	char platform[STACK_ALIGNMENT];
+};
+
+/* The C library keeps the kernel's value to itself. CPUID is slow in a virtual machine. */
+static uint64_t host_hwcap(void)
+{
+	static unsigned features;
+	unsigned unused[3];
+
+	if (!features)
+		__cpuid(1, unused[0], unused[1], unused[2], features);
+	return features;
+}
+
+/* Returns its size. */
+static size_t fill_auxv(struct mm_layout *layout, const struct loader *loader, uint64_t vdso,
+			uint64_t extras)
+{
+	const struct program *program = loader->program;
+	const struct cred *cred = loader->task->cred;
+	/* clang-format off */
+	const uint64_t auxv[] = {
+		vdso ? AT_SYSINFO_EHDR : AT_IGNORE, vdso,
+		AT_MINSIGSTKSZ, frame_size(),
+		AT_HWCAP, host_hwcap(),
+		AT_PAGESZ, PAGE_SIZE,
+		AT_CLKTCK, CLOCK_TICKS,
+		AT_PHDR, program->main.image.headers_address + loader->main_bias,
+		AT_PHENT, sizeof(Elf64_Phdr),
+		AT_PHNUM, program->main.image.header_count,
+		AT_BASE, loader->interpreter_bias,
+		AT_FLAGS, 0,
+		AT_ENTRY, program->main.image.entry + loader->main_bias,
+		AT_UID, cred->uid,
+		AT_EUID, cred->euid,
+		AT_GID, cred->gid,
+		AT_EGID, cred->egid,
+		AT_SECURE, program->secure,
+		AT_RANDOM, extras + offsetof(struct stack_extras, random),
+		AT_HWCAP2, getauxval(AT_HWCAP2),
+		AT_EXECFN, layout->env_end,
+		AT_PLATFORM, extras + offsetof(struct stack_extras, platform),
+		AT_NULL, 0,
+	};
+	/* clang-format on */
+
+	_Static_assert(sizeof(auxv) <= sizeof(layout->auxv), "the vector is kept for /proc");
+	memcpy(layout->auxv, auxv, sizeof(auxv));
+	return sizeof(auxv);
+}
+
+static void add_pointers(struct buffer *stack, const struct string_list *list, uint64_t address)
+{
+	for (size_t at = 0; at < list->bytes.size; at += strlen(list->bytes.data + at) + 1)
+		buffer_pack_u64(stack, address + at);
+	buffer_pack_u64(stack, 0);
+}
+
+static void pad_to(struct buffer *stack, size_t size)
+{
+	size_t gap = size - stack->size;
+	void *room = buffer_reserve(stack, gap);
+
+	if (room) {
+		memset(room, 0, gap);
+		buffer_commit(stack, gap);
+	}
+}
+
+/* From the top down: the program's name, the environment, the arguments, the extras, and then the
+ * auxiliary vector, envp, argv and argc. */
+static int build_stack(struct loader *loader, const struct fresh_layout *fresh)
+{
+	const struct program *program = loader->program;
+	const struct string_list *arguments = &program->arguments;
+	const struct string_list *environment = &program->environment;
+	struct mm_layout *layout = &loader->task->mm->layout;
+	struct stack_extras extras = { .platform = "x86_64" };
+	AUTO(buffer_fini) struct buffer stack = { 0 };
+
+	layout->env_end = fresh->stack_top - sizeof(uint64_t) - strlen(program->name) - 1;
+	layout->env_start = layout->env_end - environment->bytes.size;
+	layout->arg_end = layout->env_start;
+	layout->arg_start = layout->arg_end - arguments->bytes.size;
+
+	uint64_t extras_address = align_down(layout->arg_start - sizeof(extras), STACK_ALIGNMENT);
+	size_t auxv_size = fill_auxv(layout, loader, fresh->vdso, extras_address);
+	size_t words = 1 + arguments->count + 1 + environment->count + 1;
+
+	layout->start_stack =
+		align_down(extras_address - auxv_size - words * sizeof(uint64_t), STACK_ALIGNMENT);
+	memcpy(extras.random, loader->random.bytes, sizeof(extras.random));
+	buffer_pack_u64(&stack, arguments->count);
+	add_pointers(&stack, arguments, layout->arg_start);
+	add_pointers(&stack, environment, layout->env_start);
+	buffer_add(&stack, layout->auxv, auxv_size);
+	pad_to(&stack, extras_address - layout->start_stack);
+	buffer_add(&stack, &extras, sizeof(extras));
+	pad_to(&stack, layout->arg_start - layout->start_stack);
+	buffer_add(&stack, arguments->bytes.data, arguments->bytes.size);
+	buffer_add(&stack, environment->bytes.data, environment->bytes.size);
+	buffer_add_text(&stack, program->name);
+	pad_to(&stack, fresh->stack_top - layout->start_stack);
+
+	struct uio place = uio_guest(loader->task, uaddr(layout->start_stack), stack.size);
+	return !stack.failed && uio_copy_out(&place, stack.data, stack.size) == (long)stack.size
+		       ? 0
+		       : -ENOMEM;
+}
+
+int program_load(struct task *task, const struct program *program, const struct fresh_layout *fresh)
+{
+	struct loader loader = { .task = task, .program = program };
+
+	if (getrandom(&loader.random, sizeof(loader.random), 0) != sizeof(loader.random))
+		return -EIO;
+	if (task->extras.personality & ADDR_NO_RANDOMIZE) {
+		loader.random.base = 0;
+		loader.random.brk = 0;
+	}
+	choose_addresses(&loader, fresh);
+	note_segments(&task->mm->layout, &loader);
+
+	int result = map_images(&loader, fresh);
+	if (result == 0)
+		result = build_stack(&loader, fresh);
+	if (result < 0)
+		return result;
+
+	struct user_regs_struct *regs = thread_regs(task->thread);
+	regs->rsp = task->mm->layout.start_stack;
+	regs->rip = program->interpreter.file
+			    ? program->interpreter.image.entry + loader.interpreter_bias
+			    : program->main.image.entry + loader.main_bias;
+	regs->rax = 0;
+	return 0;
+}

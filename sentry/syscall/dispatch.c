@@ -1,0 +1,64 @@
+/* From a call's number to its handler, past everything that may refuse it. Every lane ends here. */
+#include "syscall/dispatch.h"
+
+#include "kernel/scope.h"
+#include "process/filter.h"
+#include "process/ptrace.h"
+#include "process/run.h"
+#include "process/spawn.h"
+#include "syscall/decode.h"
+#include "syscall/handlers.h"
+#include "syscall/table.h"
+
+#include <linux/audit.h>
+
+#define ROW_ARGUMENT(index, kind, type, convert, name, names) , convert(args[index])
+#define SYSCALL(name, support, class, arguments)                                \
+	static long call_##name(struct task *task, UNUSED const uint64_t *args) \
+	{                                                                       \
+		return sys_##name(task ROW_EACH(ROW_ARGUMENT, arguments));      \
+	}
+#define REFUSED(name, reason)
+#include "syscall/rows.h"
+
+static long (*const handlers[SYSCALL_LIMIT])(struct task *task, const uint64_t *args) = {
+#define SYSCALL(name, support, class, arguments) [__NR_##name] = call_##name,
+#define REFUSED(name, reason)
+#include "syscall/rows.h" /* NOLINT(readability-duplicate-include) */
+};
+
+static long run_handler(struct task *task)
+{
+	const struct call *call = &task->call;
+	uint64_t number = call->number;
+
+	if (call->arch != AUDIT_ARCH_X86_64 || number >= SYSCALL_LIMIT || !handlers[number]) {
+		audit_unsupported(task);
+		return -ENOSYS;
+	}
+	if (scope_denies_syscall(task->process->scope, number)) {
+		audit_deny(task, "deny-syscall %s", syscall_by_number(call->number)->name);
+		return -EPERM;
+	}
+	return handlers[number](task, call->args);
+}
+
+static long dispatch(struct task *task)
+{
+	long result = -ENOSYS;
+	bool runs = !task->extras.tracee || ptrace_call_enters(task, &result);
+
+	decode_call_begin(task);
+	if (runs && task->extras.seccomp)
+		runs = filter_admit(task, &result);
+	if (runs)
+		result = run_handler(task);
+	decode_call_end(task, result);
+	return task->extras.tracee && !task->killed ? ptrace_call_leaves(task, result) : result;
+}
+
+void dispatch_init(void)
+{
+	task_dispatch = dispatch;
+	spawn_observer = decode_spawn;
+}
