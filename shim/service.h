@@ -1,0 +1,21 @@
+/* containerd's task service: its methods, and the server that carries calls to them. */
+#pragma once
+
+#include "base/error.h"
+#include "shim/message.h"
+
+struct service_call {
+	const char *namespace;
+	const void *request;
+	struct job *job; /* the one that the request names; a container's first, if it names none */
+	struct buffer reply; /* packed; empty is an Empty */
+	bool is_last; /* once the reply has gone, the shim is to exit */
+	struct error error;
+};
+
+/* Serves one request, and may suspend. -ENOSYS if there is no such method, -EINVAL if the payload
+ * is malformed; shim/workload.h has the other errors. */
+int service_dispatch(struct service_call *call, const Wire__Request *request);
+
+/* Serves the socket at `path` until containerd shuts the shim down, and removes it. */
+int server_run(int listener, const char *path, const char *namespace, struct error *error);

@@ -1,0 +1,240 @@
+#include "audit/digest.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "audit/describe.h"
+#include "audit/visible.h"
+#include "base/auto.h"
+
+enum {
+	BEGAN_LENGTH = sizeof("2026-01-02T03:04:05") - 1
+};
+
+void digest_init(struct digest *digest)
+{
+	*digest = (struct digest){ .first_time = -1, .last_time = -1 };
+	lineage_init(&digest->lineage);
+	tally_init(&digest->names);
+	for (size_t topic = 0; topic < DIGEST_TOPIC_COUNT; topic++)
+		tally_init(&digest->topics[topic]);
+}
+
+void digest_fini(struct digest *digest)
+{
+	buffer_fini(&digest->container);
+	buffer_fini(&digest->began);
+	buffer_fini(&digest->outcome);
+	buffer_fini(&digest->scratch);
+	lineage_fini(&digest->lineage);
+	tally_fini(&digest->names);
+	for (size_t topic = 0; topic < DIGEST_TOPIC_COUNT; topic++)
+		tally_fini(&digest->topics[topic]);
+}
+
+const char *digest_title(enum digest_topic topic)
+{
+	static const char *const titles[DIGEST_TOPIC_COUNT] = {
+		[DIGEST_REFUSALS] = "Refusals",	    [DIGEST_LIMITS] = "Limits reached",
+		[DIGEST_COMMANDS] = "Commands run", [DIGEST_FILES] = "Files changed",
+		[DIGEST_HOSTS] = "Hosts contacted", [DIGEST_UNSUPPORTED] = "Unsupported calls",
+	};
+
+	return titles[topic];
+}
+
+/* The scratch buffer, holding `text` made visible. */
+static struct buffer *scratch(struct digest *digest, const char *text)
+{
+	buffer_clear(&digest->scratch);
+	visible_add_text(&digest->scratch, text);
+	return &digest->scratch;
+}
+
+/* Counts what the scratch buffer holds. */
+static void count(struct digest *digest, struct tally *tally, const char *note)
+{
+	struct tally_row *row = tally_row(tally, &digest->scratch);
+
+	if (row) {
+		row->count++;
+		tally_note(row, tally_shorten(scratch(digest, note)));
+	}
+}
+
+static void add_refusal(struct digest *digest, const struct entry *entry)
+{
+	bool denied = strcmp(entry->verdict, "deny") == 0;
+
+	describe_target(scratch(digest, ""), entry);
+	count(digest, &digest->topics[denied ? DIGEST_REFUSALS : DIGEST_UNSUPPORTED],
+	      denied ? entry->rule : entry->comm);
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Opening /dev/null or a terminal to write changes no file. */
+static bool is_device(const char *path)
+{
+	return starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/");
+}
+
+static void add_change(struct digest *digest, const struct entry *entry)
+{
+	for (const struct json *path = entry->paths ? entry->paths->first : NULL; path;
+	     path = path->next) {
+		if (path->text && !is_device(path->text)) {
+			scratch(digest, path->text);
+			count(digest, &digest->topics[DIGEST_FILES], entry->syscall);
+		}
+	}
+}
+
+/* A connection that was still open when the log stopped has a call, but no flow record. */
+static void add_contact(struct digest *digest, const struct entry *entry)
+{
+	const char *peer = entry_text(entry->json, "peer");
+
+	if (peer[0] && !starts_with(peer, "127.") && !starts_with(peer, "[::1]")) {
+		scratch(digest, peer);
+		count(digest, &digest->topics[DIGEST_HOSTS], "");
+	}
+}
+
+static void add_call(struct digest *digest, const struct entry *entry)
+{
+	bool succeeded = !entry->error_name[0];
+
+	if (strcmp(entry->effect, "network") == 0) {
+		add_contact(digest, entry);
+	} else if (succeeded && strcmp(entry->effect, "change") == 0) {
+		add_change(digest, entry);
+	} else if (succeeded && strcmp(entry->effect, "exec") == 0) {
+		describe_command(scratch(digest, ""), entry);
+		count(digest, &digest->topics[DIGEST_COMMANDS], "");
+	}
+}
+
+static void add_flow(struct digest *digest, const struct entry *entry)
+{
+	bool inbound = strcmp(entry_text(entry->json, "direction"), "in") == 0;
+
+	if (inbound)
+		scratch(digest, entry_text(entry->json, "address"));
+	else
+		describe_peer(scratch(digest, ""), entry);
+
+	struct tally_row *row = tally_row(&digest->topics[DIGEST_HOSTS], &digest->scratch);
+	if (!row)
+		return;
+	row->flows++;
+	row->sent += entry_number(entry->json, "sent");
+	row->received += entry_number(entry->json, "received");
+	tally_note(row, inbound ? "inbound"
+				: tally_shorten(scratch(digest, entry_text(entry->json, "name"))));
+}
+
+static void add_lookup(struct digest *digest, const struct entry *entry)
+{
+	const struct json *addresses = entry_member(entry->json, "addresses");
+
+	for (const struct json *address = addresses ? addresses->first : NULL; address;
+	     address = address->next) {
+		scratch(digest, address->text ? address->text : "");
+		count(digest, &digest->names, entry_text(entry->json, "name"));
+	}
+}
+
+static void add_bound(struct digest *digest, const struct entry *entry)
+{
+	if (strcmp(entry->type, "start") == 0) {
+		buffer_clear(&digest->container);
+		visible_add_text(&digest->container, entry->container);
+	} else if (strcmp(entry->type, "end") == 0) {
+		buffer_clear(&digest->outcome);
+		buffer_printf(&digest->outcome, "status %" PRId64 " (",
+			      entry_number(entry->json, "status"));
+		visible_add_text(&digest->outcome, entry_text(entry->json, "reason"));
+		buffer_add_text(&digest->outcome, ")");
+	}
+}
+
+static void add_time(struct digest *digest, const struct entry *entry)
+{
+	if (entry->time >= 0 && (digest->first_time < 0 || entry->time < digest->first_time)) {
+		digest->first_time = entry->time;
+		buffer_clear(&digest->began);
+		visible_add(&digest->began, entry_text(entry->json, "time"), BEGAN_LENGTH);
+	}
+	digest->last_time = MAX(digest->last_time, entry->time);
+}
+
+int digest_add(const struct entry *entry, void *context, UNUSED struct error *error)
+{
+	struct digest *digest = context;
+	bool is_call = strcmp(entry->type, "syscall") == 0;
+
+	digest->records++;
+	digest->calls += is_call;
+	add_time(digest, entry);
+	if (is_call)
+		lineage_add(&digest->lineage, entry);
+
+	if (entry_is_refusal(entry)) {
+		add_refusal(digest, entry);
+	} else if (is_call) {
+		add_call(digest, entry);
+	} else if (strcmp(entry->type, "flow") == 0) {
+		add_flow(digest, entry);
+	} else if (strcmp(entry->type, "dns") == 0) {
+		add_lookup(digest, entry);
+	} else if (strcmp(entry->type, "limit") == 0) {
+		scratch(digest, entry_text(entry->json, "limit"));
+		count(digest, &digest->topics[DIGEST_LIMITS], entry_text(entry->json, "message"));
+	} else {
+		add_bound(digest, entry);
+	}
+	return 0;
+}
+
+static void name_host(struct digest *digest, struct tally_row *host)
+{
+	const char *address = host->text + (host->text[0] == '[');
+	const char *end = host->text[0] == '[' ? strchr(address, ']') : strrchr(address, ':');
+
+	buffer_add(scratch(digest, ""), address, end ? end - address : 0);
+	const struct tally_row *known = tally_find(&digest->names, &digest->scratch);
+	if (known && known->note && !host->note)
+		tally_note(host, known->note);
+}
+
+void digest_finish(struct digest *digest)
+{
+	list_for_each(struct tally_row, host, &digest->topics[DIGEST_HOSTS].rows, link) {
+		name_host(digest, host);
+		host->count = MAX(host->count, host->flows);
+		if (host->flows == 0)
+			continue;
+
+		struct buffer *traffic = scratch(digest, "sent ");
+		describe_size(traffic, host->sent);
+		buffer_add_text(traffic, ", received ");
+		describe_size(traffic, host->received);
+		tally_note(host, tally_shorten(traffic));
+	}
+}
+
+void digest_headline(const struct digest *digest, struct buffer *out)
+{
+	if (digest->began.size)
+		buffer_printf(out, "Began %sZ. ", digest->began.data);
+	buffer_printf(out, "%" PRIu64 " calls recorded in ", digest->calls);
+	describe_duration(out, digest->last_time - digest->first_time);
+	if (digest->outcome.size)
+		buffer_printf(out, ". Ended with %s.", digest->outcome.data);
+	else
+		buffer_add_text(out, ". The log is unfinished.");
+}

@@ -1,0 +1,224 @@
+/* picket audit show */
+#include <errno.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "audit/describe.h"
+#include "audit/digest.h"
+#include "audit/verbs.h"
+#include "base/auto.h"
+
+/* Each list is one filter, which any of its entries satisfies. */
+struct show_options {
+	bool follow, summary, json;
+	struct strv pids, comms, execs, containers, syscalls, paths, verdicts, types;
+};
+
+static int parse_words(UNUSED const struct option_spec *spec, const char *text, void *field,
+		       UNUSED struct error *error)
+{
+	return strv_add_split(field, text, ',');
+}
+
+/* The spec's argument lists the words, "a|b|c". */
+static int parse_choices(const struct option_spec *spec, const char *text, void *field,
+			 struct error *error)
+{
+	struct strv *words = field;
+	int result = parse_words(spec, text, field, error);
+	int index;
+
+	for (size_t i = 0; i < words->count && result == 0; i++)
+		result = option_choice.parse(spec, words->items[i], &index, error);
+	return result;
+}
+
+static int parse_numbers(const struct option_spec *spec, const char *text, void *field,
+			 struct error *error)
+{
+	struct strv *words = field;
+	int result = parse_words(spec, text, field, error);
+	uint64_t number;
+
+	for (size_t i = 0; i < words->count && result == 0; i++)
+		result = count_parse(words->items[i], &number, error);
+	return result;
+}
+
+static void release_words(void *field)
+{
+	strv_fini(field);
+}
+
+static const struct option_type words = { parse_words, release_words };
+static const struct option_type choices = { parse_choices, release_words };
+static const struct option_type numbers = { parse_numbers, release_words };
+
+#define FIELD(name) offsetof(struct show_options, name)
+
+static const struct option_spec specs[] = {
+	{ "follow", 'f', &option_flag, FIELD(follow), NULL, "go on until the sandbox ends" },
+	{ "summary", 's', &option_flag, FIELD(summary), NULL,
+	  "list the refusals, commands run, files changed and hosts contacted" },
+	{ "json", 0, &option_flag, FIELD(json), NULL,
+	  "print the chosen records as they are stored" },
+	{ "pid", 'p', &numbers, FIELD(pids), "PID,...", "only these processes or threads" },
+	{ "comm", 0, &option_list, FIELD(comms), "NAME", "only processes of this name" },
+	{ "exec", 0, &words, FIELD(execs), "ID,...", "only what these `picket exec` calls did" },
+	{ "container", 0, &words, FIELD(containers), "ID,...", "only these containers of a pod" },
+	{ "syscall", 'e', &words, FIELD(syscalls), "NAME,...", "only these calls" },
+	{ "path", 0, &option_list, FIELD(paths), "GLOB",
+	  "only calls on these files, or below them" },
+	{ "verdict", 0, &choices, FIELD(verdicts), "allow|deny|unsupported",
+	  "only these verdicts" },
+	{ "type", 0, &choices, FIELD(types), "start|syscall|blocked|dns|flow|limit|seal|end",
+	  "only these types; seals are shown only when named" },
+	{ 0 },
+};
+
+static const struct audit_usage usage = {
+	.operand = "LOG",
+	.about = "Prints a log up to its last whole record. Filters can be repeated and combined.",
+	.options = specs,
+	.examples = "  picket audit show --summary job.jsonl\n"
+		    "  picket audit show --follow --verdict deny job.jsonl\n"
+		    "  picket audit show --syscall openat,execve --path /etc job.jsonl\n",
+};
+
+struct view {
+	const struct show_options *options;
+	struct digest digest;
+	struct buffer line;
+};
+
+static bool admits(const struct strv *filter, const char *value)
+{
+	return filter->count == 0 || strv_contains(filter, value);
+}
+
+static bool glob_matches(const struct strv *globs, const char *path)
+{
+	for (size_t i = 0; path && i < globs->count; i++)
+		if (fnmatch(globs->items[i], path, FNM_LEADING_DIR) == 0)
+			return true;
+	return false;
+}
+
+/* Looks at each path both as the guest spelled it and as it was made absolute. */
+static bool admits_path(const struct strv *globs, const struct entry *entry)
+{
+	for (const struct json *path = entry->paths ? entry->paths->first : NULL; path;
+	     path = path->next)
+		if (glob_matches(globs, path->text))
+			return true;
+	for (const struct json *arg = entry->args ? entry->args->first : NULL; arg; arg = arg->next)
+		if (arg->key && strstr(arg->key, "path") && glob_matches(globs, arg->text))
+			return true;
+	return globs->count == 0;
+}
+
+static bool is_chosen(const struct show_options *options, const struct entry *entry)
+{
+	return (admits(&options->pids, entry_text(entry->json, "pid")) ||
+		admits(&options->pids, entry_text(entry->json, "tid"))) &&
+	       admits(&options->comms, entry->comm) && admits(&options->execs, entry->exec) &&
+	       admits(&options->containers, entry->container) &&
+	       admits(&options->syscalls, entry->syscall) &&
+	       admits(&options->verdicts, entry->verdict) && admits(&options->types, entry->type) &&
+	       (options->paths.count == 0 || admits_path(&options->paths, entry));
+}
+
+static int summarise_entry(const struct entry *entry, void *context, struct error *error)
+{
+	struct view *view = context;
+	bool is_bound = strcmp(entry->type, "start") == 0 || strcmp(entry->type, "end") == 0;
+
+	return is_bound || is_chosen(view->options, entry) ? digest_add(entry, &view->digest, error)
+							   : 0;
+}
+
+static int print_entry(const struct entry *entry, void *context, struct error *error)
+{
+	struct view *view = context;
+
+	if (!is_chosen(view->options, entry) ||
+	    (view->options->types.count == 0 && strcmp(entry->type, "seal") == 0))
+		return 0;
+
+	buffer_clear(&view->line);
+	if (view->options->json)
+		buffer_add(&view->line, entry->line, entry->line_size);
+	else
+		describe_entry(&view->line, entry);
+	buffer_add_text(&view->line, "\n");
+	if (view->line.failed)
+		return -ENOMEM;
+	if (fwrite(view->line.data, view->line.size, 1, stdout) != 1)
+		return error_errno(error, "standard output");
+	return 0;
+}
+
+static void print_topic(const struct digest *digest, enum digest_topic topic)
+{
+	const struct tally *tally = &digest->topics[topic];
+
+	if (tally->by_text.count == 0 && (topic == DIGEST_LIMITS || topic == DIGEST_UNSUPPORTED))
+		return;
+	printf("\n%s: %zu\n", digest_title(topic), tally->by_text.count);
+	list_for_each(struct tally_row, row, &tally->rows, link) {
+		printf("%7" PRIu64 "  %s", row->count, row->text);
+		if (row->note)
+			printf("  (%s)", row->note);
+		putchar('\n');
+	}
+	if (tally->left_out)
+		printf("%7" PRIu64 "  more, which a filter such as --path or --pid will show\n",
+		       tally->left_out);
+}
+
+static void print_summary(struct view *view)
+{
+	struct digest *digest = &view->digest;
+
+	digest_finish(digest);
+	if (digest->container.size)
+		buffer_printf(&view->line, "%s: ", digest->container.data);
+	digest_headline(digest, &view->line);
+	puts(view->line.data ? view->line.data : "");
+	for (enum digest_topic topic = 0; topic < DIGEST_TOPIC_COUNT; topic++)
+		print_topic(digest, topic);
+}
+
+static int show_file(const char *path, const struct show_options *options, struct error *error)
+{
+	AUTO(stream_close) struct stream log = { 0 };
+	struct view view = { .options = options };
+
+	int result = stream_open(&log, path, error);
+	if (result < 0)
+		return result;
+	log.follow = options->follow;
+	/* Records that scroll past are their own sign of progress, and a pager owns its screen. */
+	log.quiet = !options->summary && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0;
+
+	digest_init(&view.digest);
+	result = entries_read(&log, options->summary ? summarise_entry : print_entry, &view, error);
+	if (result == 0 && options->summary)
+		print_summary(&view);
+	digest_fini(&view.digest);
+	buffer_fini(&view.line);
+	return result;
+}
+
+int audit_verb_show(int argc, char **argv, struct error *error)
+{
+	struct show_options options = { 0 };
+	const char *path;
+
+	int result = audit_usage_parse(&usage, &options, argc, argv, &path, error);
+	if (path)
+		result = show_file(path, &options, error);
+	options_release(specs, &options);
+	return result;
+}
