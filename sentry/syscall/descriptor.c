@@ -9,7 +9,9 @@
 #include "syscall/handlers.h"
 #include "vfs/async.h"
 #include "vfs/attr.h"
+#include "vfs/dnotify.h"
 #include "vfs/fdtable.h"
+#include "vfs/lease.h"
 #include "vfs/lock.h"
 
 #define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME)
@@ -161,6 +163,12 @@ static long control_file(struct task *task, int fd, struct file *file, int cmd, 
 		return pipe_of(file) ? pipe_size(pipe_of(file)) : -EBADF;
 	case F_SETPIPE_SZ:
 		return pipe_of(file) ? pipe_resize(pipe_of(file), task, arg) : -EBADF;
+	case F_GETLEASE:
+		return lease_get(file);
+	case F_SETLEASE:
+		return lease_set(task, file, fd, (int)arg);
+	case F_NOTIFY:
+		return dnotify_set(task, file, fd, arg);
 	case F_ADD_SEALS:
 	case F_GET_SEALS:
 		return memfd_fcntl(file, cmd, arg);

@@ -92,6 +92,13 @@ int file_set_owner_number(struct task *task, struct file *file, int number)
 	return file_set_owner(task, file, owner);
 }
 
+int file_claim_owner(struct task *task, struct file *file)
+{
+	if (file->async && file->async->owner)
+		return 0;
+	return file_set_owner_number(task, file, task_pid(task));
+}
+
 int file_owner_number(const struct task *viewer, const struct file *file)
 {
 	struct f_owner_ex owner = file_owner(viewer, file);

@@ -16,6 +16,9 @@ struct f_owner_ex file_owner(const struct task *viewer, const struct file *file)
 int file_set_owner_number(struct task *task, struct file *file, int number);
 int file_owner_number(const struct task *viewer, const struct file *file);
 
+/* Makes the task's process the owner, unless there is one. 0 or -ENOMEM. */
+int file_claim_owner(struct task *task, struct file *file);
+
 /* F_SETSIG and F_GETSIG. */
 int file_set_signal(struct file *file, unsigned signo);
 int file_signal(const struct file *file);

@@ -12,6 +12,7 @@
 #include "kernel/signal.h"
 #include "kernel/task.h"
 #include "vfs/file.h"
+#include "vfs/lease.h"
 #include "vfs/mount.h"
 #include "vfs/notify.h"
 #include "vfs/standin.h"
@@ -184,6 +185,8 @@ static int path_truncate(struct task *task, const struct path *path, int64_t siz
 		return inode_is_dir(inode) ? -EISDIR : -EINVAL;
 
 	int result = path_permits(task, path, PERMIT_WRITE);
+	if (result == 0)
+		result = lease_break(task, path_inode(path), O_WRONLY);
 	if (result < 0)
 		return result;
 	return inode->executors > 0 ? -ETXTBSY : dentry_resize(task, path->dentry, size);

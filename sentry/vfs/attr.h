@@ -1,4 +1,4 @@
-/* Reading and changing the attributes of files. Nothing here suspends. */
+/* Reading and changing the attributes of files. Only truncating by name suspends, for a lease. */
 #pragma once
 
 #include <stddef.h>

@@ -13,6 +13,7 @@
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
+#include "vfs/dnotify.h"
 #include "vfs/file.h"
 #include "vfs/notify.h"
 
@@ -80,9 +81,9 @@ static void enqueue(struct instance *instance, int number, const struct news *ne
 		return;
 
 	AUTO(charged_free)
-	struct queued_event *event =
-		instance->event_count == INOTIFY_EVENTS_MAX ? event_new(-1, &overflow)
-							    : event_new(number, news);
+	struct queued_event *event = instance->event_count == INOTIFY_EVENTS_MAX
+					     ? event_new(-1, &overflow)
+					     : event_new(number, news);
 	if (!event || (last && last->size == event->size &&
 		       memcmp(last->record, event->record, last->size) == 0))
 		return;
@@ -136,12 +137,17 @@ static void deliver(struct inode *inode, const struct news *news)
 
 void notify_inode(struct inode *inode, uint32_t mask, const char *name, uint32_t cookie)
 {
+	if (name)
+		dnotify_event(inode, mask, cookie);
 	if (watch_count > 0)
 		deliver(inode, &(struct news){ mask, cookie, name, false });
 }
 
 void notify_dentry(struct dentry *dentry, uint32_t mask)
 {
+	if (dentry->parent)
+		dnotify_event(dentry->parent->inode, mask, 0);
+	dnotify_event(dentry->inode, mask, 0);
 	if (watch_count == 0)
 		return;
 

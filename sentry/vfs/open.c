@@ -9,6 +9,7 @@
 #include "vfs/deny.h"
 #include "vfs/directory.h"
 #include "vfs/file.h"
+#include "vfs/lease.h"
 #include "vfs/lock.h"
 #include "vfs/mount.h"
 #include "vfs/name.h"
@@ -149,6 +150,8 @@ int path_open(struct task *task, const struct path *path, unsigned flags, struct
 			       : -ENXIO;
 
 	int result = may_open(task, path, flags);
+	if (result == 0)
+		result = lease_break(task, path_inode(path), flags);
 	if (result == 0)
 		result = path_open_unchecked(task, path, flags, &file);
 	if (result == 0 && (flags & O_TRUNC) && S_ISREG(file->inode->attr.mode))

@@ -1,0 +1,16 @@
+/* File leases: an open file's claim to hear of a conflicting open, and to hold it up for a while.
+ * They hold among the sandbox's processes; the host does not see them. */
+#pragma once
+
+struct file;
+struct inode;
+struct task;
+
+/* F_SETLEASE and F_GETLEASE. `fd` is the number that the signal will carry. Neither suspends. */
+int lease_set(struct task *task, struct file *file, int fd, int type);
+int lease_get(const struct file *file);
+
+/* Call it before opening the inode with `flags`, or, with O_WRONLY, truncating it. Suspends until
+ * no lease conflicts; or gives -EAGAIN for O_NONBLOCK, or -ERESTARTSYS. It costs one test while
+ * there are no leases. */
+int lease_break(struct task *task, struct inode *inode, unsigned flags);

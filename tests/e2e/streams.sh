@@ -1,0 +1,85 @@
+#!/bin/bash
+# The host's pipes, files, sockets and terminals as a guest's standard streams.
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+need python3
+isolate "$@"
+
+test_pipes_carry_much_both_ways() {
+	eq "$(seq 500000 | oci-run -- cat | sha256sum)" "$(seq 500000 | sha256sum)"
+}
+
+test_fifos_and_sockets_do_too() {
+	mkfifo in out
+	seq 100000 >in &
+	oci-run -- cat <in >out &
+	eq "$(sha256sum <out)" "$(seq 100000 | sha256sum)"
+	python3 - <<'END'
+import socket, subprocess
+ours, theirs = socket.socketpair()
+child = subprocess.Popen(["oci-run", "--", "wc", "-c"], stdin=theirs, stdout=theirs)
+ours.sendall(bytes(1000000))
+ours.shutdown(socket.SHUT_WR)
+assert ours.recv(99) == b"1000000\n" and child.wait() == 0
+END
+}
+
+test_files_share_the_hosts_offset() {
+	printf 'one\ntwo\n' >in
+	{
+		echo before
+		oci-run -- head -n 1
+		cat
+	} <in >out
+	eq "$(cat out)" $'before\none\ntwo'
+}
+
+test_streams_open_again_by_name() {
+	eq "$(echo in | oci-run -- sh -c 'cat /dev/stdin >/dev/stdout; echo err >/dev/stderr' 2>&1)" \
+		$'in\nerr'
+}
+
+test_closed_reader_gives_sigpipe() {
+	{ status oci-run -- yes >code; } 2>&1 | head -n 1 || true
+	eq "$(cat code)" 141
+}
+
+test_stalled_streams_hold_up_nothing_else() {
+	mkfifo full idle
+	exec 3<>full 4<>idle
+	eq "$(oci-run -- sh -c 'exec 5<&0; yes & cat <&5 & sleep 0.2; echo alive >&2' 2>&1 >&3 <&4)" alive
+}
+
+test_hosts_flags_are_left_alone() {
+	echo | {
+		oci-run -- python3 -c 'import os; os.set_blocking(0, False)'
+		python3 -c 'import os; assert os.get_blocking(0)'
+	}
+}
+
+test_on_the_users_terminal() {
+	python3 - <<'END'
+import fcntl, os, pty, struct, termios
+
+script = 'trap "stty size" WINCH; trap "exit 7" INT; tty; read a; echo "[$a]"; while :; do sleep 0.02; done'
+pid, master = pty.fork()
+if not pid:
+    os.execvp("oci-run", ["oci-run", "--", "sh", "-c", script])
+
+def expect(text):
+    seen = b""
+    while text not in seen:
+        seen += os.read(master, 999)
+
+expect(b"/dev/pts/0\r\n")
+os.write(master, b"ab\x7fc\r")
+expect(b"[ac]\r\n")
+fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 31, 91, 0, 0))
+expect(b"31 91\r\n")
+os.write(master, b"\x03")
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+assert termios.tcgetattr(master)[3] & termios.ICANON, "the terminal was left raw"
+END
+}
+
+run_tests "$@"
