@@ -22,7 +22,6 @@ struct egress {
 	struct relay_setup setup;
 	struct egress_view view;
 	struct buffer authority; /* the broker's certificate; empty without secrets */
-	uint64_t malformed_queries;
 };
 
 extern struct egress egress;
@@ -76,7 +75,7 @@ static inline int warden_tell(const struct relay_header *header, const void *bod
 }
 
 relay_handler relay_on_connected, relay_on_accepted, relay_on_ended, relay_on_was_reset;
-relay_handler relay_on_arrival, relay_on_bounce, resolver_on_answer;
+relay_handler relay_on_arrival, relay_on_bounce, resolver_on_answer, resolver_on_malformed;
 
 /* The warden has gone: fail whatever waits for it. */
 void relay_link_fail(void);

@@ -48,6 +48,7 @@ static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_RESET] = relay_on_was_reset,
 	[RELAY_DATAGRAM] = relay_on_arrival,
 	[RELAY_BOUNCE] = relay_on_bounce,
+	[RELAY_MALFORMED] = resolver_on_malformed,
 	[RELAY_ANSWER] = resolver_on_answer,
 };
 

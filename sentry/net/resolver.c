@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "kernel/charge.h"
 #include "net/egress.h"
+#include "net/packet.h"
 #include "policy/dns.h"
 
 enum {
@@ -213,7 +214,7 @@ static struct lookup *lookup_new(const void *message, size_t size)
 	struct lookup *lookup = charged_alloc(sizeof(*lookup));
 
 	if (lookup && dns_query_parse(message, size, &lookup->query) < 0) {
-		egress.malformed_queries++;
+		packet_counters.udp_malformed++;
 		charged_free(TAKE(lookup));
 	}
 	return lookup;
@@ -230,6 +231,11 @@ void resolver_on_answer(struct relay_message *message)
 			return;
 		}
 	}
+}
+
+void resolver_on_malformed(UNUSED struct relay_message *message)
+{
+	packet_counters.udp_malformed++;
 }
 
 static int resolver_send(const struct datagram *datagram, struct task *task)

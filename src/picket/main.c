@@ -34,6 +34,7 @@ static const struct verb verbs[] = {
 	{ "spec", verb_spec, false, "write a config.json to start from" },
 	{ "features", verb_features, false, "print what this runtime supports" },
 	{ "doctor", verb_doctor, false, "check this host, and say how to fix it" },
+	{ "policy", verb_policy, true, "check a destination, or learn rules from a log" },
 };
 
 struct arguments {

@@ -47,6 +47,7 @@ enum relay_kind {
 	RELAY_CONNECTED, /* id; fd: the stream */
 	RELAY_ACCEPTED, /* id, guest, peer, value: the port is published; fd: the stream */
 	RELAY_ANSWER, /* id, value: the status; body: records (policy/dns.h) */
+	RELAY_MALFORMED, /* a resolver's response was dropped */
 	RELAY_BOUNCE, /* protocol, guest, peer, value: an errno */
 
 	RELAY_KIND_COUNT

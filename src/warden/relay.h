@@ -42,8 +42,8 @@ int relay_connect(int netns, struct error *error);
  * short while until this is false. */
 bool relay_lingering(void);
 
-/* Appends lines for the user: what was refused, and the flag that would allow each. Appends
- * nothing if nothing was. */
+/* Appends lines for the user: what was refused since the last call, and the flag that would allow
+ * each. Appends nothing if nothing was. */
 void relay_describe_refusals(struct buffer *text);
 
 /* Stops and reaps the broker, and gives the interfaces back. Safe in any state. */

@@ -23,7 +23,6 @@ struct relay {
 	struct egress_scope scope; /* the rules of all the sandbox's containers */
 	struct egress_view view;
 	struct throttle outward, inward;
-	uint64_t malformed_responses; /* from resolvers */
 };
 
 extern struct relay relay;

@@ -161,7 +161,8 @@ static int ask(struct lookup *lookup, const struct ip_endpoint *resolver, int ty
 		if (result != -EBADMSG)
 			break;
 		/* A forgery must not end the wait for the real response. */
-		relay.malformed_responses++;
+		if (!relay_channel_is_congested(&relay.channel))
+			relay_tell(&(struct relay_header){ .kind = RELAY_MALFORMED }, NULL, 0, -1);
 		buffer_clear(&response);
 	}
 	return result;

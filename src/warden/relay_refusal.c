@@ -136,4 +136,6 @@ void relay_describe_refusals(struct buffer *text)
 			      shown[i]->advice);
 	if (count && more)
 		buffer_add_text(text, "  and more; --audit FILE records them all\n");
+	refusal_count = 0;
+	overflowed = false;
 }
