@@ -18,7 +18,7 @@ void notify_file(struct file *file, uint32_t mask);
 /* Tells the watchers of `inode` alone; `name`, an entry of that directory, may be NULL. */
 void notify_inode(struct inode *inode, uint32_t mask, const char *name, uint32_t cookie);
 
-/* The file has lost its last name: ends its watches. */
+/* The file has no name left, and is not open: ends its watches. */
 void notify_inode_gone(struct inode *inode);
 
 /* Events of the host have been lost. */

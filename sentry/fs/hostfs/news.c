@@ -102,6 +102,9 @@ static void take_event(const struct inotify_event *event, const struct echo *ech
 
 		tell_guest(inode->above, event);
 		tell_guest(inode, event);
+		/* It may have been deleted, which the host says only once nobody has it open. */
+		if (event->len == 0 && (event->mask & IN_ATTRIB) && !echo)
+			host_nodes_close_idle();
 	}
 }
 

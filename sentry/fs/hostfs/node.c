@@ -66,6 +66,12 @@ static void idle_add(struct dentry *dentry)
 	idle_count++;
 }
 
+void host_nodes_close_idle(void)
+{
+	list_for_each_safe(struct host_node, node, &idle, idle)
+		close_all(node);
+}
+
 void host_node_forget(struct dentry *dentry)
 {
 	if (dentry->private)

@@ -66,6 +66,9 @@ static inline struct host_node *host_node_of(const struct dentry *dentry)
 struct host_node *host_node_attach(struct dentry *dentry);
 void host_node_forget(struct dentry *dentry);
 
+/* Closes the descriptors of all the files that are not open. */
+void host_nodes_close_idle(void);
+
 /* Borrows a descriptor until the next call of these, or for longer if the file is open or a
  * directory. Gives -ESTALE if the name now stands for another file. */
 int host_node_fd(struct dentry *dentry, enum host_access access);

@@ -1,0 +1,263 @@
+#!/bin/bash
+# Mounts as the operator sees them: host folders, overlays, limits and the deny rules.
+# shellcheck disable=SC2016
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+need python3
+
+# in_work MODE [FLAG...] SCRIPT: runs a script in ./work, mounted in that mode.
+in_work() {
+	timeout 60 oci-run --mount "$PWD/work:/work:$1" --workdir /work "${@:2:$#-2}" -- bash -c "${!#}"
+}
+
+# start MODE [FLAG...]: starts a lasting sandbox over ./work, for `call`.
+start() {
+	name=files-$BASHPID
+	trap 'picket delete --force "$name"' EXIT
+	oci-run --name "$name" --detach --mount "$PWD/work:/work:$1" --workdir /work "${@:2}" >/dev/null
+}
+
+# call [FLAG...] SCRIPT
+call() { timeout 60 picket exec "${@:1:$#-1}" "$name" bash -c "${!#}"; }
+
+make_tree() {
+	mkdir -p work/{src/deep,old/inner,emptied,turned}
+	echo main >work/src/main
+	echo deep >work/src/deep/file
+	echo inner >work/old/inner/file
+	echo gone >work/emptied/gone
+	echo child >work/turned/child
+	echo twin >work/twin
+	ln work/twin work/src/deep/twin
+	echo plain >work/plain
+	ln -s src/main work/link
+	head -c 600000 /dev/urandom >work/large
+}
+
+# A script that prints all that a layer can say of the tree in which it runs.
+readonly describe='find . -mindepth 1 \( -type d -printf "%p d %m %U\n" \) -o -printf "%p %y %m %U %n %l\n" |
+	sort; find . -type f -print0 | sort -z | xargs -0 sha256sum'
+
+readonly edits='set -e; echo more >>src/main; rm plain; mv old new; echo added >new/inner/added
+	rm -r emptied; mkdir emptied; echo fresh >emptied/fresh; rm -r turned; echo file >turned
+	echo again >>twin; ln -sfn new link; chmod 600 large; mkfifo fifo; ln src/main src/hard
+	printf x | dd of=large bs=1 seek=300000 conv=notrunc status=none
+	touch "$(printf "odd\377\nname")"; mkdir -p "$(printf "%0200d" 1)/$(printf "%0200d" 2)"'
+
+# apply_layer TAR FOLDER: as the OCI image specification says.
+apply_layer() {
+	python3 - "$@" <<-'END'
+		import os, shutil, sys, tarfile
+		def remove(path):
+		    if os.path.isdir(path) and not os.path.islink(path): shutil.rmtree(path)
+		    elif os.path.lexists(path): os.unlink(path)
+		with tarfile.open(sys.argv[1]) as layer:
+		    for member in layer:
+		        folder, name = os.path.split(os.path.join(sys.argv[2], member.name))
+		        if name.startswith(".wh."):
+		            remove(os.path.join(folder, name[4:]))
+		            continue
+		        if not (member.isdir() and os.path.isdir(os.path.join(folder, name))):
+		            remove(os.path.join(folder, name))
+		        layer.extract(member, sys.argv[2], numeric_owner=True)
+	END
+}
+
+test_an_overlay_leaves_the_host_alone_and_its_layer_gives_the_same_tree() {
+	make_tree
+	local before seen
+	before=$(cd work && bash -c "$describe")
+	seen=$(in_work overlay --changes layer.tar "$edits; $describe")
+	eq "$(cd work && bash -c "$describe")" "$before"
+	apply_layer layer.tar .
+	eq "$(cd work && bash -c "$describe")" "$seen"
+}
+
+test_an_overlay_behaves_as_the_host_does() {
+	make_tree
+	local overlaid
+	overlaid=$(in_work overlay "$edits; $describe")
+	eq "$(in_work rw "$edits; $describe")" "$overlaid"
+	eq "$(cd work && bash -c "$describe")" "$overlaid"
+}
+
+test_a_run_that_changes_nothing_has_an_empty_layer() {
+	make_tree
+	in_work overlay --changes layer.tar 'cat src/main >/dev/null; : >>plain'
+	eq "$(tar tf layer.tar)" ''
+}
+
+test_changes_are_written_after_a_deadline() {
+	mkdir work
+	eq "$(status in_work overlay --changes layer.tar --timeout 1s 'echo saved >file; sleep 30')" 124
+	eq "$(tar xOf layer.tar work/file)" saved
+}
+
+test_a_layer_leaves_out_what_it_cannot_hold() {
+	mkdir work
+	in_work overlay --changes layer.tar --disk 1M 'touch .wh.x kept; truncate -s 1T holes' 2>errors
+	eq "$(tar tf layer.tar | xargs)" 'work/ work/kept'
+	has "$(<errors)" '/work/.wh.x: '
+	has "$(<errors)" '/work/holes: '
+}
+
+test_diff_lists_the_changes() {
+	make_tree
+	start overlay
+	call 'echo >>src/main; rm plain; touch "$(printf "new\033[2J")"; touch brief; rm brief'
+	picket diff "$name" >listed
+	eq "$(grep -v new listed | sort | paste -sd,)" 'C /work,C /work/src,C /work/src/main,D /work/plain'
+	has "$(<listed)" 'A /work/new'
+	lacks "$(<listed)" $'\033'
+}
+
+test_a_full_overlay_gives_enospc_and_recovers() {
+	make_tree
+	eq "$(in_work overlay --disk 1M 'head -c 2M /dev/zero 2>&1 >fill | grep -o "No space"
+		stat -c %s fill | cut -c1-2; rm plain fill && head -c 900k /dev/zero >fill && echo fits' | xargs)" \
+		'No space 10 fits'
+	has "$(in_work overlay --disk 1M 'for ((i = 0; i < 9999; i++)); do : >$i || break; done 2>&1')" 'No space'
+}
+
+test_a_read_only_mount_cannot_be_changed() {
+	make_tree
+	eq "$(in_work ro 'for change in "touch new" "rm plain" "chmod 0 plain" "mv plain x" "tee plain"; do
+		$change </dev/null; done 2>&1 | grep -c Read-only')" 5
+}
+
+test_links_in_a_mount_do_not_lead_to_the_host() {
+	mkdir work
+	echo secret >outside
+	ln -s ../outside work/relative
+	ln -s "$PWD/outside" work/absolute
+	eq "$(in_work rw 'cat relative absolute ../outside 2>&1 | grep -c "No such file"')" 3
+}
+
+test_a_folder_that_the_host_moves_away_leads_nowhere() {
+	mkdir -p work/inner
+	echo secret >outside
+	in_work rw 'cd inner; touch ready; while [ -e /work/inner ]; do sleep 0.01; done; cat ../outside' \
+		>seen 2>&1 &
+	retry 20 test -e work/inner/ready
+	mv work/inner moved
+	wait $! || true
+	has "$(<seen)" 'No such file'
+}
+
+test_a_device_node_in_a_mount_is_not_the_hosts() {
+	[ "$(id -u)" = 0 ] || skip 'needs root'
+	mkdir work
+	mknod work/node c 240 0 # a number kept for experiments
+	eq "$(status in_work rw 'cat node')" 1
+	eq "$(status in_work rw 'mknod new c 1 3')" 1
+}
+
+# The guest first makes its cache hot, and then answers each line at once.
+follow_host_edits() {
+	mkdir -p work/folder
+	echo 1 >work/folder/file
+	coproc guest {
+		in_work "$1" 'for i in {1..6000}; do [ -e folder/file ] && [ ! -e folder/new ]; done
+			while read -r line; do eval "$line" 2>/dev/null || echo absent; done'
+	}
+	local answer
+	ask() {
+		echo "$1" >&"${guest[1]}"
+		read -r answer <&"${guest[0]}"
+		eq "$answer" "$2"
+	}
+	ask 'echo folder/*' folder/file
+	for round in {1..30}; do
+		printf "%${round}s" >work/folder/new
+		ask 'stat -c %s folder/new' "$round"
+		ask 'echo folder/*' 'folder/file folder/new'
+		echo "$round" >work/folder/new
+		mv work/folder/new work/folder/file
+		ask 'cat folder/new' absent
+		ask 'echo $(<folder/file)' "$round"
+	done
+	chmod 600 work/folder/file
+	ask 'stat -c %a folder/file' 600
+	mv work/folder work/other
+	mkdir work/folder
+	ask 'cat folder/file' absent
+	ask 'cat other/file' 30
+}
+
+test_host_edits_show_at_once_in_a_mount() { follow_host_edits rw; }
+test_host_edits_show_at_once_under_an_overlay() { follow_host_edits overlay; }
+
+test_inotify_hears_of_host_edits() {
+	mkdir work
+	local mode listen='import ctypes, os
+libc = ctypes.CDLL(None)
+fd = libc.inotify_init()
+libc.inotify_add_watch(fd, b"/work", 8)
+print("listening", flush=True)
+print(os.read(fd, 256)[16:].strip(b"\0").decode())'
+	for mode in ro overlay; do
+		in_work "$mode" --env "LISTEN=$listen" 'python3 -c "$LISTEN"' >"$mode" &
+		retry 20 grep -q listening "$mode"
+		echo text >work/edited
+		wait $!
+		eq "$(tail -n 1 "$mode")" edited
+	done
+}
+
+test_a_denied_file_stays_denied_under_every_name() {
+	local mode
+	for mode in overlay rw; do
+		mkdir -p work/keys work/vault
+		echo secret >work/keys/key
+		echo secret >work/vault/item
+		echo public >work/keys/other
+		ln work/keys/key work/hard
+		ln work/vault/item work/harder
+		ln -s keys/key work/soft
+		eq "$(in_work "$mode" --deny-path '/work/keys/k*' --deny-path /work/vault 'exec 2>/dev/null
+			cat keys/key hard harder soft vault/item /proc/self/cwd/keys/key /proc/self/root/work/hard
+			ln keys/key new; mv keys/key out; mv vault open; mv keys moved; cat new out open/item moved/*
+			python3 -c "import os; print(open(\"/proc/self/fd/%d\" % os.open(\"moved/key\", os.O_PATH)).read())"
+			rm -f moved/key; ls moved' | xargs)" 'public key other'
+		rm -r work
+	done
+}
+
+test_a_denial_for_one_call_follows_another_calls_rename() {
+	mkdir work
+	echo secret >work/.env
+	start overlay
+	call --deny-path .env 'echo waiting; until [ -e renamed ]; do sleep 0.01; done; cat renamed' >seen 2>&1 &
+	retry 20 grep -q waiting seen
+	eq "$(call 'mv .env renamed; cat renamed')" secret
+	wait $! || true
+	has "$(<seen)" 'Permission denied'
+}
+
+test_a_read_only_call_cannot_write_and_the_next_can() {
+	mkdir work
+	start rw
+	has "$(call --read-only 'echo quiet >/dev/null && touch file' 2>&1 || true)" Read-only
+	eq "$(ls work)" ''
+	call 'touch file'
+	eq "$(ls work)" file
+}
+
+test_a_denied_program_does_not_run() {
+	mkdir work
+	eq "$(in_work rw --deny-exec /bin/date 'ln -s /usr/bin/date link; for p in date ./link; do $p; done 2>&1 |
+		grep -c "Permission denied"')" 2
+}
+
+test_without_root_owners_are_remembered() {
+	[ "$(id -u)" = 0 ] || skip 'needs root, to become another user'
+	mkdir work parts
+	cp "$build"/{oci-run,picket,picket-sentry} parts/
+	chown nobody: . work
+	eq "$(XDG_RUNTIME_DIR=$PWD timeout 60 setpriv --reuid nobody --regid nogroup --clear-groups \
+		parts/oci-run --mount "$PWD/work:/work:rw" --workdir /work -- \
+		bash -c 'touch file; chown 12:34 file; mv file moved; stat -c %u:%g moved /usr/bin' | xargs)" '12:34 0:0'
+	eq "$(stat -c %U work/moved)" nobody
+}
+
+run_tests "$@"

@@ -1,0 +1,101 @@
+/* Modes, owners, times and extended attributes. */
+#include <sys/resource.h>
+#include <sys/xattr.h>
+#include <time.h>
+
+#include "harness.h"
+
+static struct stat status_of(const char *path)
+{
+	struct stat status;
+
+	CHECK_OK(stat(path, &status));
+	return status;
+}
+
+TEST(only_the_owner_changes_mode_and_times)
+{
+	const struct timespec times[] = { { 1, 0 }, { 2, 0 } };
+
+	CHECK_OK(chmod(".", 0777));
+	write_file("theirs", "");
+	CHECK_OK(chmod("theirs", 0666));
+	CHECK_OK(setuid(1000));
+	write_file("mine", "");
+	CHECK_ERRNO(chmod("theirs", 0600), EPERM);
+	CHECK_ERRNO(utimensat(AT_FDCWD, "theirs", times, 0), EPERM);
+	CHECK_OK(utimensat(AT_FDCWD, "theirs", NULL, 0));
+	CHECK_ERRNO(chown("mine", 0, -1), EPERM);
+	CHECK_ERRNO(chown("mine", -1, 4242), EPERM);
+	CHECK_OK(chown("mine", 1000, -1));
+}
+
+TEST(set_id_bits_do_not_survive_a_new_owner_or_new_contents)
+{
+	CHECK_OK(chmod(".", 0755));
+	write_file("file", "");
+	CHECK_OK(chmod("file", 06777));
+	CHECK_OK(chown("file", 1, 1));
+	CHECK_EQ(status_of("file").st_mode, S_IFREG | 0777);
+	CHECK_OK(chmod("file", 06777));
+	CHECK_OK(setuid(1000));
+	CHECK_EQ(write(open("file", O_WRONLY), "x", 1), 1);
+	CHECK_EQ(status_of("file").st_mode, S_IFREG | 0777);
+}
+
+TEST(times_are_kept_to_the_nanosecond)
+{
+	struct timespec times[] = { { 100, 1 }, { 200, 2 } };
+
+	write_file("file", "");
+	CHECK_OK(utimensat(AT_FDCWD, "file", times, 0));
+	times[0].tv_nsec = UTIME_OMIT;
+	times[1].tv_sec = 300;
+	CHECK_OK(futimens(open("file", O_RDONLY), times));
+	CHECK_EQ(status_of("file").st_atim.tv_nsec, 1);
+	CHECK_EQ(status_of("file").st_mtim.tv_sec, 300);
+	times[1].tv_nsec = -1;
+	CHECK_ERRNO(utimensat(AT_FDCWD, "file", times, 0), EINVAL);
+
+	time_t before = time(NULL);
+	write_file("file", "x");
+	CHECK(status_of("file").st_mtim.tv_sec >= before);
+}
+
+TEST(the_size_limit_cuts_a_write_and_then_signals)
+{
+	int fd = CHECK_OK(creat("file", 0600));
+
+	signal(SIGXFSZ, SIG_IGN);
+	CHECK_OK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 4, RLIM_INFINITY }));
+	long first = write(fd, "123456", 6);
+	long second = write(fd, "7", 1) < 0 ? errno : 0;
+	long third = ftruncate(fd, 5) < 0 ? errno : 0;
+	CHECK_OK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY }));
+	CHECK_EQ(first, 4);
+	CHECK_EQ(second, EFBIG);
+	CHECK_EQ(third, EFBIG);
+}
+
+TEST(extended_attributes)
+{
+	char text[64] = "";
+
+	write_file("file", "");
+	if (setxattr("file", "user.a", "one", 3, 0) < 0 && errno == EOPNOTSUPP)
+		test_skip("this file system has no user attributes");
+	CHECK_ERRNO(setxattr("file", "user.a", "two", 3, XATTR_CREATE), EEXIST);
+	CHECK_ERRNO(setxattr("file", "user.b", "two", 3, XATTR_REPLACE), ENODATA);
+	CHECK_ERRNO(setxattr("file", "unknown.a", "", 0, 0), EOPNOTSUPP);
+	CHECK_ERRNO(setxattr("file", "", "", 0, 0), ERANGE);
+	CHECK_EQ(getxattr("file", "user.a", NULL, 0), 3);
+	CHECK_ERRNO(getxattr("file", "user.a", text, 2), ERANGE);
+	CHECK_EQ(getxattr("file", "user.a", text, sizeof(text)), 3);
+	CHECK_STR(text, "one");
+	CHECK(memmem(text, CHECK_OK(listxattr("file", text, sizeof(text))), "user.a",
+		     sizeof("user.a")));
+	CHECK_OK(removexattr("file", "user.a"));
+	CHECK_ERRNO(getxattr("file", "user.a", text, sizeof(text)), ENODATA);
+	CHECK_OK(symlink("file", "link"));
+	CHECK_ERRNO(lsetxattr("link", "user.a", "one", 3, 0), EPERM);
+}
