@@ -69,8 +69,8 @@ static void print_help(void)
 
 static int check(const struct arguments *arguments, struct error *error)
 {
-	if (!!arguments->bundle + !!arguments->rootfs + !!arguments->snapshot > 1)
-		return error_set(error, -EINVAL, "give only one of --bundle, --rootfs and --from");
+	if (arguments->bundle && (arguments->rootfs || arguments->snapshot))
+		return error_set(error, -EINVAL, "--bundle goes with neither --rootfs nor --from");
 	if (arguments->workdir && arguments->workdir[0] != '/')
 		return error_set(error, -EINVAL, "--workdir: \"%s\" is not an absolute path",
 				 arguments->workdir);

@@ -13,14 +13,15 @@
 /* How the sentry's words begin when the fault is the command's. */
 #define COMMAND_FAULT "exec"
 
-static int run(struct arguments *arguments, struct oci_config *config, struct error *error)
+static int run(struct arguments *arguments, struct error *error)
 {
 	char made_up[NAME_MAX];
 	uint32_t random = 0;
+	struct recipe recipe;
 	struct lifecycle_request request = {
 		.root = arguments->state_root,
 		.id = arguments->name ?: made_up,
-		.config = config,
+		.config = &recipe.config,
 		.settings = &arguments->settings,
 		.io = { .silent = arguments->detach, .foreground = !arguments->detach },
 	};
@@ -29,9 +30,11 @@ static int run(struct arguments *arguments, struct oci_config *config, struct er
 		return error_errno(error, "cannot make up a name");
 	snprintf(made_up, sizeof(made_up), "run-%08x", random);
 
-	int status = recipe_make(arguments, config, &request.extras, error)
-			     ?: lifecycle_run(&request, false, error);
+	int status = recipe_make(&recipe, arguments, error);
 
+	request.extras = recipe.extras;
+	status = status ?: lifecycle_run(&request, false, error);
+	recipe_fini(&recipe);
 	if (status == 0 && arguments->detach)
 		puts(request.id);
 	return status;
@@ -48,7 +51,6 @@ static int report_failure(int result, const struct error *error)
 int main(int argc, char **argv)
 {
 	struct arguments arguments = { 0 };
-	struct oci_config config = { 0 };
 	struct error error = { 0 };
 
 	/* A closed standard descriptor would be taken by the next file that is opened. */
@@ -59,10 +61,9 @@ int main(int argc, char **argv)
 	int status = arguments_parse(&arguments, argc, argv, &error);
 
 	if (status > 0)
-		status = run(&arguments, &config, &error);
+		status = run(&arguments, &error);
 	if (status < 0)
 		status = report_failure(status, &error);
-	oci_config_fini(&config);
 	arguments_fini(&arguments);
 	return status;
 }

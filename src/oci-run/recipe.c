@@ -2,6 +2,7 @@
 
 #include "base/auto.h"
 #include "base/spelling.h"
+#include "oci-run/resume.h"
 #include "oci-run/user.h"
 
 #include <linux/capability.h>
@@ -176,28 +177,68 @@ static int warn_of_closed_network(const struct settings *settings, struct oci_co
 					   "out; remove it for --allow to take effect");
 }
 
-int recipe_make(const struct arguments *arguments, struct oci_config *config,
-		struct sandbox_extras *extras, struct error *error)
+static int start_from_snapshot(struct recipe *recipe, struct arguments *arguments,
+			       struct error *error)
 {
-	int result = arguments->bundle ? oci_config_load(config, arguments->bundle, error)
-				       : start_afresh(arguments, config, error);
+	struct oci_config *config = &recipe->config;
+	struct origin_traits traits = { 0 };
+	int result = resume_load(arguments, &recipe->snapshot, config, &traits, error);
 
-	*extras = (struct sandbox_extras){
-		.host_root = !config->root,
-		.mortal_init = !arguments->detach,
-		.idle_init = arguments->detach && !arguments->bundle && !arguments->command[0],
-		.report_refusals = true,
-		.changes_path = arguments->changes,
-	};
-	if (result == 0 && extras->idle_init)
-		result = set_command(&config->process,
-				     (const char *[]){ "sleep", "infinity", NULL });
+	origin_repeat(&traits, &arguments->settings, &recipe->extras);
+	recipe->extras.snapshot_dir = arguments->snapshot;
+	recipe->extras.snapshot = &recipe->snapshot;
+	if (result < 0 || !arguments->rootfs)
+		return result;
+	free(TAKE(config->root));
+	return resolve_root(arguments->rootfs, &config->root, error);
+}
+
+static int start(struct recipe *recipe, struct arguments *arguments, struct error *error)
+{
+	struct oci_config *config = &recipe->config;
+
+	if (arguments->snapshot)
+		return start_from_snapshot(recipe, arguments, error);
+	if (arguments->bundle)
+		return oci_config_load(config, arguments->bundle, error);
+
+	int result = start_afresh(arguments, config, error);
+
+	if (result < 0 || !arguments->detach || arguments->command[0])
+		return result;
+	recipe->extras.idle_init = true;
+	return set_command(&config->process, (const char *[]){ "sleep", "infinity", NULL });
+}
+
+int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error *error)
+{
+	struct oci_config *config = &recipe->config;
+
+	*recipe = (struct recipe){ .extras = { .mortal_init = !arguments->detach,
+					       .report_refusals = true,
+					       .changes_path = arguments->changes },
+				   .snapshot = IMAGE_INIT };
+
+	int result = start(recipe, arguments, error);
+	size_t own_mounts = config->mount_count;
+
+	recipe->extras.host_root = !config->root;
 	for (size_t i = 0; result == 0 && i < arguments->mounts.count; i++) {
 		result = add_mount(config, arguments->mounts.items[i], error);
 		if (result < 0)
 			error_wrap(error, result, "--mount %s", arguments->mounts.items[i]);
 	}
+	if (arguments->snapshot)
+		result = result
+				 ?: resume_settle(arguments, &recipe->snapshot, config, own_mounts,
+						  error);
 	set_limits(arguments, &config->resources);
 	result = result ?: set_process(arguments, config, error);
 	return result ?: warn_of_closed_network(&arguments->settings, config);
+}
+
+void recipe_fini(struct recipe *recipe)
+{
+	oci_config_fini(&recipe->config);
+	image_fini(&recipe->snapshot);
 }

@@ -4,7 +4,15 @@
 #include "oci-run/arguments.h"
 #include "oci/config.h"
 #include "warden/client.h"
+#include "warden/image.h"
 
-/* Fills a zeroed config and extras. Call oci_config_fini() even after a failure. */
-int recipe_make(const struct arguments *arguments, struct oci_config *config,
-		struct sandbox_extras *extras, struct error *error);
+struct recipe {
+	struct oci_config config;
+	struct sandbox_extras extras;
+	struct image snapshot;
+};
+
+/* Call recipe_fini() even after a failure. A snapshot may change the `overlay` setting. */
+int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error *error);
+
+void recipe_fini(struct recipe *recipe);

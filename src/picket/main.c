@@ -31,6 +31,8 @@ static const struct verb verbs[] = {
 	{ "resume", verb_resume, false, "let a paused container go on" },
 	{ "update", verb_update, false, "change the limits of a container" },
 	{ "events", verb_events, false, "print statistics and OOM events" },
+	{ "checkpoint", verb_checkpoint, false, "save a container with its running processes" },
+	{ "restore", verb_restore, true, "resume a snapshot as a new container" },
 	{ "spec", verb_spec, false, "write a config.json to start from" },
 	{ "features", verb_features, false, "print what this runtime supports" },
 	{ "doctor", verb_doctor, false, "check this host, and say how to fix it" },

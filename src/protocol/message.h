@@ -17,6 +17,7 @@
 #include "base/error.h"
 
 #define MESSAGE_BODY_MAX (16 * MIB)
+#define PAUSE_WHILE_CONNECTED 1
 
 enum message_type {
 	MESSAGE_REPLY,
@@ -29,16 +30,17 @@ enum message_type {
 	MESSAGE_SIGNAL, /* value: the signal, for the run's own process */
 	MESSAGE_SIGNAL_ALL, /* the same, for all that the run has started */
 	MESSAGE_RESIZE, /* struct winsize */
-	MESSAGE_PAUSE,
+	MESSAGE_PAUSE, /* value: 0 or PAUSE_WHILE_CONNECTED */
 	MESSAGE_RESUME,
 	MESSAGE_UPDATE, /* struct limits_spec */
 	MESSAGE_PROCESSES, /* the reply is an array of struct process_entry */
 	MESSAGE_CHANGES, /* value: whether to include contents; a pipe */
-	MESSAGE_CHECKPOINT, /* value: whether to leave it running; the image's files */
+	MESSAGE_CHECKPOINT, /* the files for a snapshot's state and memory */
 	MESSAGE_SHUTDOWN, /* answered once nothing is left to flush */
 
 	/* Requests that the warden answers by itself. */
 	MESSAGE_RESERVE, /* the reply has a slot for a new container's grants; the sentry's pidfd */
+	MESSAGE_ORIGIN, /* the reply is what warden/origin.h packs */
 	MESSAGE_DESTROY,
 
 	/* Reports, which get no reply. */

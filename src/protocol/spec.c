@@ -31,7 +31,7 @@ static void *codec_allocate(struct codec *codec, size_t size)
 	return block->contents;
 }
 
-static void codec_plain(struct codec *codec, void *field, size_t size)
+void codec_plain(struct codec *codec, void *field, size_t size)
 {
 	if (codec->out)
 		buffer_add(codec->out, field, size);
@@ -39,7 +39,7 @@ static void codec_plain(struct codec *codec, void *field, size_t size)
 		reader_copy(codec->in, field, size);
 }
 
-static void codec_flag(struct codec *codec, bool *flag)
+void codec_flag(struct codec *codec, bool *flag)
 {
 	if (codec->out)
 		buffer_pack_u32(codec->out, *flag);
@@ -69,8 +69,7 @@ static void codec_blob(struct codec *codec, struct blob *blob)
 	*blob = aligned ? (struct blob){ memcpy(aligned, bytes, size), size } : (struct blob){ 0 };
 }
 
-/* Codes the count. Returns the array, which unpacking makes, with one zeroed item to spare. */
-static void *codec_array(struct codec *codec, void *items, size_t *count, size_t item_size)
+void *codec_array(struct codec *codec, void *items, size_t *count, size_t item_size)
 {
 	if (codec->out) {
 		buffer_pack_u32(codec->out, *count);

@@ -38,6 +38,14 @@ static inline void codec_fini_auto(struct codec *codec)
 	codec_fini(codec);
 }
 
+/* Each codes one field. Afterwards, check `failed` in the codec's buffer or reader. */
+void codec_plain(struct codec *codec, void *field, size_t size);
+void codec_flag(struct codec *codec, bool *flag);
+void codec_strings(struct codec *codec, struct strv *list);
+
+/* Codes the count. Returns the array, which unpacking makes, with one zeroed item to spare. */
+void *codec_array(struct codec *codec, void *items, size_t *count, size_t item_size);
+
 struct blob {
 	const void *bytes; /* aligned for any type */
 	size_t size;
@@ -125,7 +133,8 @@ struct container_spec {
 		uint32_t public_only; /* hide what the host's other users cannot read */
 		uint32_t mortal_init, idle_init;
 		uint32_t share_pids, share_ipc, share_uts; /* with the first container */
-		uint32_t image_fd_count; /* a snapshot's files come last */
+		uint32_t restored; /* a snapshot's state and memory follow the process's descriptors
+				    */
 		uint64_t disk;
 		struct limits_spec limits;
 	} numbers;
@@ -155,8 +164,6 @@ struct process_entry {
 	char command[256];
 };
 
-/* Afterwards, check `failed` in the codec's buffer or reader. */
 void process_spec_code(struct codec *codec, struct process_spec *spec);
 void container_spec_code(struct codec *codec, struct container_spec *spec);
 void run_order_code(struct codec *codec, struct run_order *order);
-void codec_strings(struct codec *codec, struct strv *list);

@@ -1,12 +1,13 @@
 #include "warden/child.h"
 
 #include "base/auto.h"
+#include "base/part.h"
 #include "protocol/message.h"
 #include "protocol/spec.h"
 #include "protocol/status.h"
 
 #include <fcntl.h>
-#include <limits.h>
+#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -97,4 +98,22 @@ int child_reap(pid_t pid)
 	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, __WALL)) < 0)
 		return STATUS_OWN_FAILURE;
 	return status_from_wait(status);
+}
+
+pid_t child_spawn_part(char *const *arguments, int input, int output, struct error *error)
+{
+	posix_spawn_file_actions_t actions;
+	char path[PATH_MAX];
+	pid_t pid = 0;
+	int result = part_path(arguments[0], path, error);
+
+	if (result < 0)
+		return result;
+	signal(SIGCHLD, SIG_DFL);
+	posix_spawn_file_actions_init(&actions);
+	result = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+	result = result ?: posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	result = result ?: posix_spawn(&pid, path, &actions, NULL, arguments, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	return result ? error_wrap(error, -result, "%s", path) : pid;
 }

@@ -27,3 +27,6 @@ int child_reap(pid_t pid);
 
 /* Both ends are close-on-exec. */
 int child_socket_pair(int *ours, int *theirs, struct error *error);
+
+/* Starts the one of Picket's programs that arguments[0] names, and returns its pid. */
+pid_t child_spawn_part(char *const *arguments, int input, int output, struct error *error);

@@ -13,6 +13,7 @@
 #include "base/error.h"
 
 struct cgroup;
+struct image;
 struct oci_config;
 struct oci_process;
 struct settings;
@@ -41,7 +42,7 @@ struct sandbox_extras {
 	bool report_refusals; /* list refused egress on stderr at the end */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
 	const char *snapshot_dir; /* resume this snapshot instead of running process, or NULL */
-	const char *snapshot_hash; /* its name in the audit log */
+	const struct image *snapshot; /* the same, opened */
 };
 
 struct sandbox_request {

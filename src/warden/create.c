@@ -12,6 +12,7 @@
 #include "warden/facade.h"
 #include "warden/grant.h"
 #include "warden/idmap.h"
+#include "warden/image.h"
 #include "warden/standin.h"
 #include "warden/warden.h"
 
@@ -144,8 +145,12 @@ static int request_container(const struct sandbox_request *request, struct draft
 	if (result < 0)
 		return result;
 	/* The first container's guests are born in its cgroup, as the sentry is. */
-	result = request->join ? add_cgroup(draft, error)
-			       : add_network(draft, request->config, error);
+	if (request->join)
+		result = add_cgroup(draft, error);
+	if (request->extras.snapshot)
+		result = result ?: image_pass(request->extras.snapshot, &draft->message);
+	if (!request->join)
+		result = result ?: add_network(draft, request->config, error);
 	draft_describe(draft);
 	describe_container(&draft->message.body, request, draft->order.numbers.slot);
 	result = result ?: control_call(draft->stand_in.connection, &draft->message, NULL, error);

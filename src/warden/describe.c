@@ -151,6 +151,7 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 		.public_only = request->extras.host_root,
 		.mortal_init = request->extras.mortal_init,
 		.idle_init = request->extras.idle_init,
+		.restored = request->extras.snapshot != NULL,
 		.share_pids = shares(request, OCI_NS_PID),
 		.share_ipc = shares(request, OCI_NS_IPC),
 		.share_uts = shares(request, OCI_NS_UTS),

@@ -4,6 +4,7 @@
 #include "policy/settings.h"
 #include "protocol/status.h"
 #include "warden/grant.h"
+#include "warden/origin.h"
 #include "warden/relay.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
@@ -18,6 +19,7 @@ struct connection {
 	int socket;
 	bool is_first;
 	struct run *run; /* owned */
+	uint32_t paused; /* the container to resume when the connection closes; or 0 */
 	unsigned reserved_slot; /* grants that no container has taken over yet; or 0 */
 };
 
@@ -159,6 +161,22 @@ static int handle_update(struct exchange *exchange, struct run *container)
 	return forward(exchange, container);
 }
 
+static int handle_pause(struct exchange *exchange, struct run *container)
+{
+	if (exchange->request.header.value == PAUSE_WHILE_CONNECTED)
+		exchange->connection->paused = container->number;
+	return forward(exchange, container);
+}
+
+static int handle_origin(struct exchange *exchange, struct run *container)
+{
+	if (container->number != RUN_FIRST)
+		return error_set(&exchange->error, -ENOTSUP,
+				 "a member of a pod cannot be checkpointed");
+	origin_pack(&exchange->reply.body, warden_request());
+	return exchange->reply.body.failed ? -ENOMEM : 0;
+}
+
 static int handle_reserve(struct exchange *exchange, UNUSED struct run *none)
 {
 	if (exchange->connection->reserved_slot)
@@ -191,7 +209,8 @@ static const struct handler {
 	[MESSAGE_SIGNAL] = { handle_signal },
 	[MESSAGE_SIGNAL_ALL] = { handle_signal },
 	[MESSAGE_RESIZE] = { forward },
-	[MESSAGE_PAUSE] = { forward },
+	[MESSAGE_PAUSE] = { handle_pause },
+	[MESSAGE_ORIGIN] = { handle_origin },
 	[MESSAGE_RESUME] = { forward },
 	[MESSAGE_UPDATE] = { handle_update },
 	[MESSAGE_PROCESSES] = { forward },
@@ -239,6 +258,8 @@ static bool serve_request(struct connection *connection)
 /* The death of a stand-in kills what it stood for. */
 static void connection_close(struct connection *connection)
 {
+	if (connection->paused)
+		sentry_tell(MESSAGE_RESUME, connection->paused, 0);
 	if (connection->run) {
 		run_kill(connection->run);
 		run_await_end(connection->run->number);

@@ -8,6 +8,7 @@
 #include "warden/child.h"
 #include "warden/describe.h"
 #include "warden/grant.h"
+#include "warden/image.h"
 #include "warden/launch.h"
 #include "warden/relay.h"
 #include "warden/run.h"
@@ -34,6 +35,11 @@ static struct {
 bool warden_is_finishing(void)
 {
 	return warden.reason;
+}
+
+const struct sandbox_request *warden_request(void)
+{
+	return warden.request;
 }
 
 /* A part of the teardown that fails is never passed over in silence. */
@@ -166,6 +172,7 @@ static void on_log_lost(struct watch *watch, UNUSED uint32_t events)
 static int open_log(struct message *boot, struct error *error)
 {
 	const struct settings *settings = warden.request->settings;
+	const struct image *snapshot = warden.request->extras.snapshot;
 
 	if (!settings->audit)
 		return 0;
@@ -178,7 +185,7 @@ static int open_log(struct message *boot, struct error *error)
 								   : AUDIT_SCOPE_EFFECTS,
 		.container = warden.request->ref.id,
 		.policy = policy,
-		.snapshot = warden.request->extras.snapshot_hash,
+		.snapshot = snapshot ? snapshot->hash : NULL,
 	};
 	int result = audit_writer_start(&options, &warden.audit, error);
 

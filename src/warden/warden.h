@@ -15,3 +15,6 @@ void warden_finish(int status, const char *reason);
 
 /* Whether the teardown has begun. */
 bool warden_is_finishing(void);
+
+/* What the first container was made from. */
+const struct sandbox_request *warden_request(void);

@@ -1,0 +1,126 @@
+#include "control/boot.h"
+
+#include "base/auto.h"
+#include "base/io.h"
+#include "base/loop.h"
+#include "control/confine.h"
+#include "control/crash.h"
+#include "fs/dev/dev.h"
+#include "fs/hostfs/hostfs.h"
+#include "kernel/machine.h"
+#include "net/relay.h"
+#include "platform/platform.h"
+#include "protocol/audit.h"
+#include "protocol/spec.h"
+#include "syscall/dispatch.h"
+
+#include <fcntl.h>
+#include <linux/oom.h>
+#include <signal.h>
+#include <stdio.h>
+
+enum boot_descriptor {
+	BOOT_RELAY,
+	BOOT_AUDIT, /* only if there is a log */
+};
+
+/* The host refuses to lower a score without privilege; the guests' is always the higher. */
+static void set_oom_score(pid_t host_pid, int score)
+{
+	char path[NAME_MAX];
+	char text[NAME_MAX];
+
+	snprintf(path, sizeof(path), "/" SENTRY_PROC "/%d/oom_score_adj", host_pid);
+	snprintf(text, sizeof(text), "%d", score);
+	io_write_file(AT_FDCWD, path, text);
+}
+
+/* At a memory limit the host must kill a guest, and not the sentry that all of them need. */
+void boot_set_guest_oom_score(pid_t host_pid, int container_score)
+{
+	set_oom_score(host_pid, MIN(container_score + OOM_SCORE_ADJ_MAX, OOM_SCORE_ADJ_MAX));
+}
+
+static int open_folder(const char *name)
+{
+	return open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int start_platform(const struct boot_spec *spec, struct error *error)
+{
+	AUTO(close) int empty_root = open_folder(SENTRY_EMPTY);
+	struct platform_config config = {
+		.kind = spec->force_ptrace   ? PLATFORM_KIND_PTRACE
+			: spec->force_notify ? PLATFORM_KIND_NOTIFY
+					     : PLATFORM_KIND_AUTO,
+		.trace_direct = audit_scope() == AUDIT_SCOPE_ALL,
+		.mailbox = spec->mailbox,
+		.empty_root = empty_root,
+		.procfs = open_folder(SENTRY_PROC),
+	};
+
+	if (config.empty_root < 0 || config.procfs < 0)
+		return error_errno(error, "the sentry's root is incomplete");
+	return platform_init(&config, error);
+}
+
+static int start_kernel(const struct boot_spec *spec, struct error *error)
+{
+	int store = open_folder(SENTRY_STORE);
+	struct rlimit files;
+
+	if (store < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
+		return error_errno(error, "the sentry's root is incomplete");
+	hostfs_init(store, files.rlim_cur, spec->rootless);
+	dev_init();
+	dispatch_init();
+	return 0;
+}
+
+static int attach_channels(struct channel_fds *passed, struct error *error)
+{
+	if (passed->count <= BOOT_RELAY)
+		return -EBADMSG;
+
+	int result =
+		passed->count > BOOT_AUDIT ? audit_attach(fd_take(&passed->fds[BOOT_AUDIT])) : 0;
+
+	if (result < 0)
+		return error_wrap(error, result, "cannot reach the audit writer");
+	return relay_attach(fd_take(&passed->fds[BOOT_RELAY]));
+}
+
+static void prepare_process(const struct boot_spec *spec)
+{
+	static const int ignored[] = { SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+		signal(ignored[i], SIG_IGN);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	if (spec->has_oom_score)
+		set_oom_score(getpid(), spec->oom_score);
+}
+
+int boot(struct message *request, struct error *error)
+{
+	struct reader body = message_reader(request);
+	struct boot_spec spec;
+
+	reader_copy(&body, &spec, sizeof(spec));
+
+	const char *apparmor_profile = reader_string(&body);
+	const char *selinux_label = reader_string(&body);
+
+	if (request->header.type != MESSAGE_BOOT || body.failed)
+		return -EBADMSG;
+	machine_init();
+
+	int result = loop_init() ?: confine_files(apparmor_profile, selinux_label, error);
+	if (result < 0)
+		return result;
+	prepare_process(&spec);
+	result = attach_channels(&request->passed, error) ?: start_platform(&spec, error);
+	result = result ?: start_kernel(&spec, error);
+	crash_reports_init();
+	return result ?: confine_calls(error);
+}

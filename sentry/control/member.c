@@ -1,0 +1,208 @@
+#include "control/member.h"
+
+#include "control/rootfs.h"
+#include "ipc/space.h"
+#include "kernel/charge.h"
+#include "kernel/machine.h"
+#include "kernel/scope.h"
+#include "kernel/task.h"
+#include "kernel/usage.h"
+#include "platform/platform.h"
+#include "policy/scope.h"
+#include "protocol/message.h"
+#include "syscall/table.h"
+#include "vfs/mount.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define DEFAULT_CPU_PERIOD 100000
+#define PAUSE_MAX (10 * NS_PER_SECOND)
+
+/* Spinning pays only while the sentry and a guest can both have a core. */
+#define SPINNING_CORES_MIN 2
+
+static void release_egress(void *egress)
+{
+	egress_scope_put(egress);
+}
+
+/* A container with no rule reaches nothing; an exec with none keeps the container's. */
+static int narrow_egress(struct scope *scope, const struct scope_spec *spec)
+{
+	struct egress_scope *wider = scope->parent ? scope->parent->egress.data : NULL;
+	const struct strv *allow = spec->no_network ? &(struct strv){ 0 } : &spec->allow;
+	struct egress_scope *egress = NULL;
+	int result = 0;
+
+	if (wider && !spec->no_network && !allow->count)
+		egress = egress_scope_get(wider);
+	else
+		result = egress_scope_new(wider, allow, &egress);
+	scope->egress.data = egress;
+	scope->egress.release = release_egress;
+	scope->no_network |= spec->no_network;
+	return result;
+}
+
+static int copy_list(char ***copy, const struct strv *list)
+{
+	struct strv made = { 0 };
+	int result = strv_extend(&made, list);
+
+	*copy = made.items;
+	return result;
+}
+
+static int fill_scope(struct scope *scope, const struct scope_spec *spec, struct error *error)
+{
+	for (size_t i = 0; i < spec->deny_syscall.count; i++) {
+		const char *name = spec->deny_syscall.items[i];
+		int number = syscall_by_name(name);
+
+		if (number < 0)
+			return error_set(error, -EINVAL,
+					 "--deny-syscall %s: no such call; see `picket syscalls`",
+					 name);
+		scope_deny_syscall(scope, number);
+	}
+	scope->read_only |= spec->read_only;
+
+	int result = copy_list(&scope->deny_paths, &spec->deny_path);
+
+	result = result ?: copy_list(&scope->deny_execs, &spec->deny_exec);
+	return result ?: narrow_egress(scope, spec);
+}
+
+int member_narrow(const struct member *member, const struct scope_spec *spec, struct scope **scope,
+		  struct error *error)
+{
+	*scope = scope_new(member->scope);
+	return *scope ? fill_scope(*scope, spec, error) : -ENOMEM;
+}
+
+void member_set_limits(struct member *member, const struct limits_spec *limits)
+{
+	struct container *container = member->container;
+	struct container_limits *now = &container->limits;
+
+	limit_update(&now->memory, limits->memory);
+	limit_update(&now->cpu_quota, limits->cpu_quota);
+	limit_update(&now->cpu_period, limits->cpu_period);
+	limit_update(&now->pids, limits->pids);
+	now->cpu_period = now->cpu_period ?: DEFAULT_CPU_PERIOD;
+	if (container != list_first(&containers, struct container, link))
+		return;
+	/* The sentry lives in the first container's cgroup. */
+	charge_set_limit(machine_memory(&container->limits) / 2);
+	platform_allow_spinning(!now->cpu_quota ||
+				now->cpu_quota >= SPINNING_CORES_MIN * now->cpu_period);
+}
+
+static int make_container(struct member *member, const struct container_spec *spec,
+			  const struct container *first)
+{
+	const struct container_numbers *numbers = &spec->numbers;
+	bool share_uts = first && numbers->share_uts;
+	struct container *container =
+		container_new(spec->id, first && numbers->share_pids ? first->pids : NULL,
+			      share_uts ? first->uts : NULL);
+
+	if (!container)
+		return -ENOMEM;
+	member->container = container;
+	container->owner = member;
+	container->mortal_init = numbers->mortal_init;
+	if (*spec->hostname)
+		snprintf(container->uts->hostname, UTS_NAME_SIZE, "%s", spec->hostname);
+	if (*spec->domainname)
+		snprintf(container->uts->domainname, UTS_NAME_SIZE, "%s", spec->domainname);
+	member_set_limits(member, &numbers->limits);
+	buffer_add(&member->seccomp, spec->seccomp.bytes, spec->seccomp.size);
+	container->ipc = first && numbers->share_ipc ? ipc_space_get(first->ipc) : ipc_space_new();
+	return container->ipc && !member->seccomp.failed ? 0 : -ENOMEM;
+}
+
+int member_new(const struct container_spec *spec, const struct process_spec *process,
+	       const struct member *first, struct member **made, struct error *error)
+{
+	struct member *member = calloc(1, sizeof(*member));
+
+	if (!member)
+		return -ENOMEM;
+	member->references = 1;
+
+	int result = make_container(member, spec, first ? first->container : NULL);
+
+	result = result ?: rootfs_build(member->container, spec, process->cwd, error);
+	result = result ?: rootfs_seal(member->container, spec, error);
+	result = result ?: member_narrow(member, &process->scope, &member->scope, error);
+	if (result < 0) {
+		member_put(member);
+		return result;
+	}
+	*made = member;
+	return 0;
+}
+
+struct member *member_get(struct member *member)
+{
+	member->references++;
+	return member;
+}
+
+void member_put(struct member *member)
+{
+	struct container *container = member->container;
+
+	if (--member->references)
+		return;
+	if (member->scope)
+		scope_put(member->scope);
+	if (container) {
+		mount_table_free(container->mounts);
+		if (container->ipc)
+			ipc_space_put(container->ipc);
+		usage_forget(container);
+		container_free(container);
+	}
+	buffer_fini(&member->seccomp);
+	free(member);
+}
+
+int member_pause(struct member *member, struct error *error)
+{
+	if (member->paused)
+		return 0;
+	member->paused = true;
+
+	int result = container_freeze(member->container, clock_now() + PAUSE_MAX);
+	if (result < 0) {
+		member_resume(member);
+		return error_wrap(error, result, "cannot pause the container");
+	}
+	return 0;
+}
+
+void member_resume(struct member *member)
+{
+	if (member->paused)
+		container_thaw(member->container);
+	member->paused = false;
+}
+
+void member_list_processes(const struct member *member, struct buffer *entries)
+{
+	list_for_each(struct process, process, &member->container->processes, container_link) {
+		const struct task *task = process_any_task(process);
+		struct process_entry entry = { 0 };
+
+		if (!task || entries->size + sizeof(entry) > MESSAGE_BODY_MAX)
+			continue;
+		entry.pid = process->pid->number;
+		entry.parent = process->parent ? process->parent->pid->number : 0;
+		entry.uid = task->cred->euid;
+		snprintf(entry.command, sizeof(entry.command), "%s", task->comm);
+		buffer_add(entries, &entry, sizeof(entry));
+	}
+}

@@ -1,0 +1,36 @@
+/* A container as the warden ordered it: the kernel's container, and what each new process in it
+ * starts from. Its runs hold the references. */
+#pragma once
+
+#include "base/error.h"
+#include "kernel/container.h"
+#include "protocol/spec.h"
+
+struct member {
+	unsigned references;
+	struct container *container;
+	struct scope *scope;
+	struct buffer seccomp; /* linux.seccomp */
+	bool paused;
+	bool ended;
+};
+
+/* `first` is the sandbox's first container, or NULL if this is it. */
+int member_new(const struct container_spec *spec, const struct process_spec *process,
+	       const struct member *first, struct member **made, struct error *error);
+
+struct member *member_get(struct member *member);
+void member_put(struct member *member);
+
+/* Stores a scope that is narrower than the member's by `spec`. Put it even after a failure. */
+int member_narrow(const struct member *member, const struct scope_spec *spec, struct scope **scope,
+		  struct error *error);
+
+void member_set_limits(struct member *member, const struct limits_spec *limits);
+
+/* Suspends. */
+int member_pause(struct member *member, struct error *error);
+void member_resume(struct member *member);
+
+/* Appends a struct process_entry for each living process. */
+void member_list_processes(const struct member *member, struct buffer *entries);

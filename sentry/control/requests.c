@@ -1,0 +1,194 @@
+#include "control/requests.h"
+
+#include "base/loop.h"
+#include "control/job.h"
+#include "fs/tty/bridge.h"
+#include "net/netstack.h"
+#include "protocol/message.h"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+/* How long closed sockets may go on sending after the last guest has gone. */
+#define LINGER_MAX (2 * NS_PER_SECOND)
+#define LINGER_STEP NS_PER_MS
+
+struct exchange {
+	struct message request, reply;
+	struct reader body;
+	struct job *job; /* the one that the request names, until the handler suspends */
+	struct error error;
+};
+
+static struct watch channel;
+
+/* Kept after it has ended, so that its changes can still be exported. */
+static struct member *first_member;
+
+static int not_running(struct exchange *exchange)
+{
+	return error_set(&exchange->error, -ESRCH, "container not running");
+}
+
+static int handle_create(struct exchange *exchange)
+{
+	AUTO(codec_fini) struct codec codec = { .in = &exchange->body };
+	struct container_spec container = { 0 };
+	struct process_spec process = { 0 };
+	struct strv more = { 0 };
+	struct job_request request = {
+		exchange->request.header.run, NULL, &process, &more, &container,
+		&exchange->request.passed
+	};
+
+	codec_strings(&codec, &more);
+	process_spec_code(&codec, &process);
+	container_spec_code(&codec, &container);
+	if (exchange->body.failed)
+		return -EBADMSG;
+
+	int result =
+		member_new(&container, &process, first_member, &request.member, &exchange->error);
+	if (result < 0)
+		return result;
+	if (!first_member)
+		first_member = member_get(request.member);
+	result = job_create(&request, &exchange->error);
+	member_put(request.member);
+	return result;
+}
+
+static int handle_exec(struct exchange *exchange)
+{
+	AUTO(codec_fini) struct codec codec = { .in = &exchange->body };
+	const struct job *first = job_find(exchange->request.header.value);
+	struct process_spec process = { 0 };
+	struct strv more = { 0 };
+
+	codec_strings(&codec, &more);
+	process_spec_code(&codec, &process);
+	if (exchange->body.failed)
+		return -EBADMSG;
+	if (!first || first->exited)
+		return not_running(exchange);
+	return job_create(&(struct job_request){ exchange->request.header.run, first->member,
+						 &process, &more, NULL, &exchange->request.passed },
+			  &exchange->error);
+}
+
+static int handle_start(struct exchange *exchange)
+{
+	return job_start(exchange->job, &exchange->error);
+}
+
+static int handle_signal(struct exchange *exchange)
+{
+	const struct message_header *header = &exchange->request.header;
+
+	return job_signal(exchange->job, header->value, header->type == MESSAGE_SIGNAL_ALL);
+}
+
+static int handle_resize(struct exchange *exchange)
+{
+	struct winsize size;
+
+	if (!reader_copy(&exchange->body, &size, sizeof(size)) || !exchange->job->terminal)
+		return -ENOTTY;
+	tty_bridge_resize(exchange->job->terminal, size.ws_row, size.ws_col);
+	return 0;
+}
+
+static int handle_pause(struct exchange *exchange)
+{
+	struct member *member = member_get(exchange->job->member);
+	int result = member_pause(member, &exchange->error);
+
+	member_put(member);
+	return result;
+}
+
+static int handle_resume(struct exchange *exchange)
+{
+	member_resume(exchange->job->member);
+	return 0;
+}
+
+static int handle_update(struct exchange *exchange)
+{
+	struct limits_spec limits;
+
+	if (!reader_copy(&exchange->body, &limits, sizeof(limits)))
+		return -EBADMSG;
+	member_set_limits(exchange->job->member, &limits);
+	return 0;
+}
+
+static int handle_processes(struct exchange *exchange)
+{
+	member_list_processes(exchange->job->member, &exchange->reply.body);
+	return exchange->reply.body.failed ? -ENOMEM : 0;
+}
+
+static int handle_shutdown(UNUSED struct exchange *exchange)
+{
+	for (int64_t end = clock_now() + LINGER_MAX; netstack_lingering() && clock_now() < end;)
+		fiber_suspend_until(clock_now() + LINGER_STEP);
+	return 0;
+}
+
+static const struct handler {
+	int (*handle)(struct exchange *exchange);
+	bool needs_no_job;
+} handlers[MESSAGE_TYPE_COUNT] = {
+	[MESSAGE_CREATE] = { handle_create, true },
+	[MESSAGE_EXEC] = { handle_exec, true },
+	[MESSAGE_START] = { handle_start },
+	[MESSAGE_SIGNAL] = { handle_signal },
+	[MESSAGE_SIGNAL_ALL] = { handle_signal },
+	[MESSAGE_RESIZE] = { handle_resize },
+	[MESSAGE_PAUSE] = { handle_pause },
+	[MESSAGE_RESUME] = { handle_resume },
+	[MESSAGE_UPDATE] = { handle_update },
+	[MESSAGE_PROCESSES] = { handle_processes },
+	[MESSAGE_SHUTDOWN] = { handle_shutdown, true },
+};
+
+static int dispatch(struct exchange *exchange)
+{
+	const struct handler *handler = &handlers[exchange->request.header.type];
+
+	exchange->body = message_reader(&exchange->request);
+	exchange->job = job_find(exchange->request.header.run);
+	if (!handler->handle)
+		return -EBADMSG;
+	return exchange->job || handler->needs_no_job ? handler->handle(exchange)
+						      : not_running(exchange);
+}
+
+static void answer(void *argument)
+{
+	struct exchange *exchange = argument;
+
+	message_set_reply(&exchange->reply, &exchange->request, dispatch(exchange),
+			  &exchange->error);
+	message_fini(&exchange->request);
+	if (message_send(SENTRY_CHANNEL_FD, &exchange->reply, 0) < 0)
+		_exit(EXIT_FAILURE);
+	message_fini(&exchange->reply);
+	free(exchange);
+}
+
+/* A request that cannot be served might have been a kill, so the sandbox does not go on. */
+static void channel_ready(struct watch *watch, UNUSED uint32_t events)
+{
+	struct exchange *exchange = calloc(1, sizeof(*exchange));
+
+	if (!exchange || message_receive(watch->fd, &exchange->request, 0) < 0 ||
+	    !fiber_start(answer, exchange))
+		_exit(EXIT_FAILURE);
+}
+
+int requests_start(void)
+{
+	return watch_add(&channel, SENTRY_CHANNEL_FD, EPOLLIN, channel_ready);
+}

@@ -1,0 +1,218 @@
+#include "control/rootfs.h"
+
+#include "base/auto.h"
+#include "fs/dev/dev.h"
+#include "fs/hostfs/hostfs.h"
+#include "fs/proc/proc.h"
+#include "fs/sys/sys.h"
+#include "fs/tmpfs/tmpfs.h"
+#include "fs/tty/devpts.h"
+#include "ipc/mqueue.h"
+#include "kernel/container.h"
+#include "kernel/machine.h"
+#include "vfs/mount.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#define TMPFS_DEFAULT_MODE 01777
+#define FOLDER_MODE 0755
+
+/* One mount in the making. */
+struct site {
+	struct container *container;
+	const struct container_spec *spec;
+	const struct mount_spec *mount;
+	size_t grant;
+};
+
+/* --disk, for all the overlays of the sandbox. */
+static struct tmpfs_quota overlay_quota;
+
+static unsigned mount_flags_of(uint64_t flags)
+{
+	return (flags & MS_RDONLY ? MOUNT_READ_ONLY : 0) | (flags & MS_NOSUID ? MOUNT_NOSUID : 0) |
+	       (flags & MS_NODEV ? MOUNT_NODEV : 0) | (flags & MS_NOEXEC ? MOUNT_NOEXEC : 0) |
+	       (flags & MS_NOATIME ? MOUNT_NOATIME : 0);
+}
+
+static int make_bind(const struct site *site, struct dentry **root)
+{
+	bool public_only = site->spec->numbers.public_only && site->grant == SENTRY_ROOT_GRANT;
+	struct dentry *host = NULL;
+	char path[NAME_MAX];
+
+	snprintf(path, sizeof(path), "/" SENTRY_GRANTS "/%u/%zu", site->spec->numbers.slot,
+		 site->grant);
+
+	int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	int result = fd < 0 ? -errno : hostfs_new(fd, public_only, &host);
+
+	if (result < 0 || !site->mount->overlay) {
+		*root = host;
+		return result;
+	}
+	result = overlay_new(host, &(struct tmpfs_options){ .quota = &overlay_quota }, root);
+	dentry_put(host);
+	return result;
+}
+
+/* As with runc, a tmpfs takes the mode of the folder that it covers. */
+static int make_tmpfs(const struct site *site, struct dentry **root)
+{
+	uint64_t memory = machine_memory(&site->container->limits);
+	struct tmpfs_options options = { .size = memory / 2, .mode = TMPFS_DEFAULT_MODE };
+	AUTO(path_put) struct path covered = { 0 };
+	bool covers =
+		mount_lookup(site->container->mounts, site->mount->destination, &covered) == 0;
+
+	if (covers)
+		options.mode = path_inode(&covered)->attr.mode & ALLPERMS;
+
+	int result = tmpfs_parse_options(site->mount->data, memory, &options);
+	if (result < 0)
+		return result;
+	return covers && site->mount->copy_up ? overlay_new(covered.dentry, &options, root)
+					      : tmpfs_new(&options, root);
+}
+
+static int make_proc(const struct site *site, struct dentry **root)
+{
+	return procfs_new(site->container->pids, root);
+}
+
+static int make_sysfs(UNUSED const struct site *site, struct dentry **root)
+{
+	return sysfs_new(root);
+}
+
+static int make_cgroup(UNUSED const struct site *site, struct dentry **root)
+{
+	return cgroupfs_new(root);
+}
+
+static int make_devpts(const struct site *site, struct dentry **root)
+{
+	return devpts_new(site->mount->data, root);
+}
+
+static int make_mqueue(const struct site *site, struct dentry **root)
+{
+	return mqueuefs_new(site->container->ipc, root);
+}
+
+static const struct file_system {
+	const char *type, *source;
+	int (*make)(const struct site *site, struct dentry **root);
+} file_systems[] = {
+	{ "bind", "host", make_bind },	      { "tmpfs", "tmpfs", make_tmpfs },
+	{ "proc", "proc", make_proc },	      { "sysfs", "sysfs", make_sysfs },
+	{ "cgroup", "cgroup2", make_cgroup }, { "cgroup2", "cgroup2", make_cgroup },
+	{ "devpts", "devpts", make_devpts },  { "mqueue", "mqueue", make_mqueue },
+};
+
+static int attach(const struct site *site)
+{
+	const struct mount_spec *mount = site->mount;
+
+	for (size_t i = 0; i < ARRAY_SIZE(file_systems); i++) {
+		struct dentry *root = NULL;
+
+		if (strcmp(mount->type, file_systems[i].type) != 0)
+			continue;
+
+		int result = file_systems[i].make(site, &root);
+		if (result < 0)
+			return result;
+		result = mount_attach(site->container->mounts, mount->destination, root,
+				      file_systems[i].source, mount_flags_of(mount->flags));
+		dentry_put(root);
+		return result;
+	}
+	return -ENODEV;
+}
+
+static int mount_root(struct container *container, const struct container_spec *spec)
+{
+	const struct container_numbers *numbers = &spec->numbers;
+	struct mount_spec mount = { .overlay = numbers->root_overlay };
+	struct dentry *root = NULL;
+	int result = make_bind(&(struct site){ container, spec, &mount, SENTRY_ROOT_GRANT }, &root);
+
+	if (result < 0)
+		return result;
+	container->mounts = mount_table_new(root, mount.overlay ? "overlay" : "host",
+					    numbers->root_read_only ? MOUNT_READ_ONLY : 0);
+	dentry_put(root);
+	return container->mounts ? 0 : -ENOMEM;
+}
+
+static int make_device(struct mount_table *mounts, const struct device_spec *device)
+{
+	const struct device_numbers *numbers = &device->numbers;
+	struct inode_spec node = { .mode = numbers->mode,
+				   .uid = numbers->uid,
+				   .gid = numbers->gid,
+				   .rdev = makedev(numbers->major, numbers->minor) };
+	int result = mount_create(mounts, device->path, &node);
+
+	return result == -EEXIST ? 0 : result;
+}
+
+int rootfs_build(struct container *container, const struct container_spec *spec, const char *cwd,
+		 struct error *error)
+{
+	if (!overlay_quota.limit) {
+		overlay_quota.limit = spec->numbers.disk ?: machine_memory(&container->limits) / 2;
+		memfd_set_limit(overlay_quota.limit);
+	}
+
+	int result = mount_root(container, spec);
+	if (result < 0)
+		return error_wrap(error, result, "root.path");
+	for (size_t i = 0; i < spec->mount_count; i++) {
+		const struct mount_spec *mount = &spec->mounts[i];
+
+		result = attach(&(struct site){ container, spec, mount, SENTRY_MOUNT_GRANT(i) });
+		if (result < 0)
+			return error_wrap(error, result, "cannot mount %s at %s", mount->type,
+					  mount->destination);
+	}
+	for (size_t i = 0; i < spec->device_count; i++) {
+		result = make_device(container->mounts, &spec->devices[i]);
+		if (result < 0)
+			return error_wrap(error, result, "linux.devices: %s",
+					  spec->devices[i].path);
+	}
+	result = dev_populate(container->mounts);
+	if (result < 0)
+		return error_wrap(error, result, "cannot fill /dev");
+	/* A failure shows when the process enters it. */
+	mount_create(container->mounts, cwd, &(struct inode_spec){ .mode = S_IFDIR | FOLDER_MODE });
+	return 0;
+}
+
+static int for_each_path(struct mount_table *mounts, const struct strv *paths,
+			 int (*apply)(struct mount_table *, const char *), const char *field,
+			 struct error *error)
+{
+	for (size_t i = 0; i < paths->count; i++) {
+		int result = apply(mounts, paths->items[i]);
+
+		if (result < 0)
+			return error_wrap(error, result, "%s: %s", field, paths->items[i]);
+	}
+	return 0;
+}
+
+int rootfs_seal(struct container *container, const struct container_spec *spec, struct error *error)
+{
+	return for_each_path(container->mounts, &spec->readonly_paths, mount_make_read_only,
+			     "linux.readonlyPaths", error)
+		       ?: for_each_path(container->mounts, &spec->masked_paths, mount_mask,
+					"linux.maskedPaths", error);
+}

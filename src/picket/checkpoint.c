@@ -1,0 +1,58 @@
+#include "base/auto.h"
+#include "picket/criu.h"
+#include "picket/lifecycle.h"
+#include "picket/verb.h"
+
+struct checkpoint {
+	char *image_path;
+	bool leave_running;
+};
+
+static const struct option_spec options[] = {
+	{ "image-path", 0, &option_string, offsetof(struct checkpoint, image_path), "DIR",
+	  "write the snapshot here (./" DEFAULT_IMAGE_PATH ")" },
+	{ "leave-running", 0, &option_flag, offsetof(struct checkpoint, leave_running), NULL,
+	  "let the container go on" },
+	CRIU_OPTIONS,
+	{ 0 },
+};
+
+static const struct verb_syntax syntax = {
+	.usage = "checkpoint [OPTIONS] ID",
+	.about = "Saves a container with its running processes, and then deletes it.\n\n"
+		 "  picket checkpoint --image-path warm --leave-running agent\n"
+		 "  oci-run --from warm",
+	.options = options,
+	.min_operands = 1,
+	.max_operands = 1,
+};
+
+static int checkpoint_run(const struct checkpoint *checkpoint, struct oci_state *state,
+			  struct error *error)
+{
+	struct sandbox_ref ref = lifecycle_ref(state);
+
+	if (state->status != OCI_RUNNING && state->status != OCI_PAUSED)
+		return error_set(error, -EINVAL, "container cannot be checkpointed in %s state",
+				 oci_status_name(state->status));
+
+	/* One that is paused already need not be held, and must stay paused after a failure. */
+	bool undisturbed = checkpoint->leave_running || state->status == OCI_PAUSED;
+	int status = sandbox_checkpoint(&ref, checkpoint->image_path ?: DEFAULT_IMAGE_PATH,
+					undisturbed, error);
+
+	return status < 0 || checkpoint->leave_running ? status : lifecycle_delete(state, error);
+}
+
+int verb_checkpoint(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	struct checkpoint checkpoint = { 0 };
+	int status = verb_parse(&syntax, &checkpoint, argc, argv, error);
+
+	if (status > 0)
+		status = oci_state_open(&state, globals->root, argv[status], true, error)
+				 ?: checkpoint_run(&checkpoint, &state, error);
+	options_release(options, &checkpoint);
+	return status;
+}

@@ -1,0 +1,62 @@
+#include "base/auto.h"
+#include "picket/criu.h"
+#include "picket/launch.h"
+#include "warden/image.h"
+#include "warden/origin.h"
+
+struct restore {
+	struct launch launch;
+	char *image_path;
+};
+
+static const struct option_spec options[] = {
+	LAUNCH_OPTIONS,
+	{ "image-path", 0, &option_string, offsetof(struct restore, image_path), "DIR",
+	  "the snapshot (./" DEFAULT_IMAGE_PATH ")" },
+	{ "detach", 'd', &option_flag, offsetof(struct launch, detach), NULL,
+	  "return once it is running" },
+	CRIU_OPTIONS,
+	{ 0 },
+};
+
+static const struct verb_syntax syntax = {
+	.usage = "restore [OPTIONS] ID",
+	.about =
+		"Resumes a snapshot as a new container. The root, the mounts and the limits are the\n"
+		"bundle's, and the settings are those given now.\n\n"
+		"  picket restore --image-path warm --bundle ./job --detach job2",
+	.options = options,
+	.min_operands = 1,
+	.max_operands = 1,
+};
+
+static int restore_run(struct restore *restore, struct error *error)
+{
+	struct lifecycle_request *request = &restore->launch.request;
+	AUTO(image_fini) struct image image = IMAGE_INIT;
+	struct oci_config recorded = { 0 };
+	struct origin_traits traits = { 0 };
+
+	request->extras.snapshot_dir = restore->image_path ?: DEFAULT_IMAGE_PATH;
+	request->extras.snapshot = &image;
+
+	int status = image_open(&image, request->extras.snapshot_dir, error)
+			     ?: origin_unpack(&image.origin, &recorded, &traits, error);
+
+	oci_config_fini(&recorded);
+	origin_repeat(&traits, request->settings, &request->extras);
+	return status ?: lifecycle_run(request, false, error);
+}
+
+int verb_restore(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	struct restore restore = { 0 };
+	int status = verb_parse(&syntax, &restore, argc, argv, error);
+
+	if (status > 0)
+		status = launch_prepare(&restore.launch, globals, argv[status], error)
+				 ?: restore_run(&restore, error);
+	launch_fini(&restore.launch);
+	free(restore.image_path);
+	return status;
+}

@@ -1,0 +1,120 @@
+#!/bin/bash
+# Limits, and teardown after each of Picket's processes is killed. `./dev teardown` runs the last
+# two tests at full size.
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+need busybox-static jq procps
+isolate "$@"
+
+lifecycles=${LIFECYCLES:-30}
+at_once=${AT_ONCE:-10}
+RANDOM=${SEED:-1}
+
+# The test has a pid namespace to itself, so these are its own.
+ours() { ps -eo pid=,stat=,comm= | awk '$2 !~ /Z/ && $3 ~ /^(picket|oci-run|memfd|[0-9]+$)/ { print $1 }'; }
+none_left() { [ -z "$(ours)" ]; }
+
+nothing_is_left() {
+	retry 10 none_left
+	eq "$(ls -A /run/picket 2>/dev/null)" ''
+	eq "$(find /sys/fs/cgroup -maxdepth 6 -type d -name "$tag*" 2>/dev/null)" ''
+	lacks "$(</proc/self/mountinfo)" "$PWD"
+}
+
+tag=containment-$(od -An -N4 -tx4 /dev/urandom | tr -d ' ')
+
+make_bundle() {
+	busybox_root rootfs
+	picket spec
+	jq '.process.terminal = false | .linux.resources.pids.limit = 64 |
+		.process.args = ["sh", "-c", "sleep 600 & sleep 600"]' config.json >edited
+	mv edited config.json
+}
+
+test_the_memory_limit_kills_the_offender_only() {
+	local out
+	out=$(oci-run --name "$tag" --memory 128M --audit log --audit-level effects -- \
+		sh -c 'dd if=/dev/zero of=/dev/null bs=300M count=1; echo "status $?"' 2>words)
+	eq "$out" 'status 137'
+	has "$(<words)" 'memory limit of 128 MiB'
+	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" memory
+}
+
+test_the_pids_limit_refuses_a_fork() {
+	need python3
+	local out
+	out=$(oci-run --name "$tag" --pids 20 --audit log --audit-level effects -- /usr/bin/python3 -c '
+import errno, os, signal
+for made in range(100):
+    try:
+        if os.fork() == 0: signal.pause()
+    except OSError as error:
+        print(errno.errorcode[error.errno], 10 < made < 20)
+        break' 2>words)
+	eq "$out" 'EAGAIN True'
+	has "$(<words)" 'pids limit of 20'
+	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" pids
+}
+
+test_the_deadline_ends_a_guest_that_ignores_signals() {
+	eq "$(status oci-run --timeout 300ms --audit log --audit-level effects -- \
+		sh -c 'trap "" TERM; while :; do :; done' 2>words)" 124
+	has "$(<words)" 'timeout of 0.3s'
+	eq "$(jq -r 'select(.type == "limit").limit' log)" timeout
+	picket audit verify log
+	nothing_is_left
+}
+
+test_the_death_of_any_process_ends_the_sandbox() {
+	for name in oci-run picket-warden picket-stand-in picket-sentry picket-audit; do
+		rm -f log
+		oci-run --name "$tag" --pids 64 --audit log -- \
+			sh -c 'sleep 600 & echo ready; while :; do sleep 0.1; done' >out &
+		retry 10 grep -q ready out
+		kill -KILL "$(pgrep -xn "$name")"
+		retry 10 none_left
+		picket delete --force "$tag"
+		nothing_is_left
+		: >out
+	done
+}
+
+test_a_stopped_warden_cannot_hold_up_delete() {
+	oci-run --name "$tag" --detach
+	kill -STOP "$(pgrep -xn picket-warden)"
+	picket delete --force "$tag"
+	nothing_is_left
+}
+
+test_lifecycles_with_random_kills() {
+	local round victims
+	make_bundle
+	for ((round = 0; round < lifecycles; round++)); do
+		{ picket create "$tag" && picket start "$tag" && picket exec "$tag" true; } >/dev/null 2>&1 &
+		sleep "0.0$((RANDOM % 3))$((RANDOM % 10))"
+		mapfile -t victims < <(ours)
+		((${#victims[@]} == 0)) || kill -KILL "${victims[RANDOM % ${#victims[@]}]}" 2>/dev/null || true
+		wait $! || true
+		picket delete --force "$tag"
+		retry 10 none_left
+		eq "round $round: $(ls -A /run/picket)" "round $round: "
+	done
+	nothing_is_left
+}
+
+test_many_at_once() {
+	local index
+	make_bundle
+	for ((index = 0; index < at_once; index++)); do
+		picket run --detach "$tag-$index" &
+	done
+	wait
+	eq "$(picket list | grep -c running)" "$at_once"
+	for ((index = 0; index < at_once; index++)); do
+		picket delete --force "$tag-$index" &
+	done
+	wait
+	nothing_is_left
+}
+
+run_tests "$@"

@@ -1,0 +1,202 @@
+#!/bin/bash
+# oci-run as a user meets it: its roots, flags, statuses and words.
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+need busybox-static python3
+isolate "$@"
+
+# refused STATUS WORDS ARGUMENT...: fails with one line, and leaves no container.
+refused() {
+	eq "$(status oci-run "${@:3}" 2>words)" "$1"
+	has "$(<words)" "$2"
+	eq "$(wc -l <words)" 1
+	eq "$(picket list -q)" ''
+}
+
+as_user() {
+	mkdir -p bin
+	cp -u "$build"/{oci-run,picket,picket-sentry} bin/
+	setpriv --reuid 54321 --regid 54321 --clear-groups env -u XDG_RUNTIME_DIR "bin/$1" \
+		--root "$PWD/state" "${@:2}"
+}
+
+test_statuses() {
+	eq "$(status oci-run true)" 0
+	eq "$(status oci-run -- sh -c 'exit 42')" 42
+	eq "$(status oci-run -- sh -c 'kill -TERM $$')" 143
+	eq "$(status oci-run --timeout 200ms -- sleep 60)" 124
+}
+
+test_streams() {
+	eq "$(echo in | oci-run -- sh -c 'cat; echo error >&2' 2>errors)" in
+	eq "$(<errors)" error
+	echo first >out
+	oci-run -- echo second >>out
+	eq "$(<out)" $'first\nsecond'
+	eq "$(head -c 5000000 /dev/zero | oci-run -- cat | wc -c)" 5000000
+	oci-run -- true <&- >&-
+}
+
+test_commands_that_cannot_run() {
+	echo 'not a program' >text
+	printf '\177ELF junk' >junk
+	chmod +x junk
+	refused 127 'executable file not found' no-such-command
+	refused 127 /no/such /no/such
+	refused 126 'permission denied' --mount text:/text /text
+	refused 126 /junk --mount junk:/junk /junk
+}
+
+test_bad_flags() {
+	refused 125 'did you mean --memory' --memroy 1G true
+	refused 125 'did you mean overlay' --mount .:/work:overlya true
+	refused 125 'HOST:GUEST' --mount /tmp true
+	refused 125 'absent' --mount absent:/work true
+	refused 125 'absolute' --workdir work true
+	refused 125 '--cpus' --cpus many true
+	refused 125 '--rootfs absent' --rootfs absent true
+	refused 125 'config.json' --bundle . true
+	refused 125 'no user "nemo"' --user nemo true
+	refused 125 'no such call' --deny-syscall opne true
+	refused 125 '--changes' --changes absent/layer.tar true
+}
+
+test_the_default_root_keeps_writes_in_memory() {
+	eq "$(oci-run -- sh -c 'echo x >/usr/picket-test && rm /etc/passwd && cat /usr/picket-test')" x
+	test ! -e /usr/picket-test
+	test -e /etc/passwd
+}
+
+test_the_default_root_shows_nothing_private() {
+	eq "$(oci-run -- find /home /root /tmp -mindepth 1)" ''
+	eq "$(status oci-run -- test -e /etc/shadow)" 1
+	eq "$(oci-run -- find /etc ! -type l ! -perm -o=r)" ''
+	lacks "$(HIDDEN=1 oci-run -- env)" HIDDEN
+}
+
+test_mounts() {
+	mkdir data
+	echo old >data/file
+	eq "$(status oci-run --mount data:/d -- touch /d/new)" 1
+	eq "$(oci-run --mount data:/d:overlay -- sh -c 'echo new >/d/file; cat /d/file')" new
+	eq "$(<data/file)" old
+	oci-run --mount data:/a/b:rw -- sh -c 'echo new >/a/b/file'
+	eq "$(oci-run --mount data/file:/etc/file -- cat /etc/file)" new
+}
+
+test_a_mount_point_that_is_a_link_stays_inside_the_root() {
+	busybox_root root
+	mkdir outside data
+	touch data/file
+	ln -s "$PWD/outside" root/absolute
+	ln -s ../../outside root/tmp/relative
+	for link in /absolute /tmp/relative; do
+		oci-run --rootfs root --overlay none --mount "data:$link/in" -- test -e "$link/in/file" ||
+			eq $? 125
+		eq "$(ls outside)" ''
+	done
+}
+
+test_process_flags() {
+	# shellcheck disable=SC2016
+	eq "$(B=two oci-run --env A=one --env B --workdir /usr --user 7:9 -- \
+		sh -c 'echo $A $B $PWD $(id -u) $(id -g)')" 'one two /usr 7 9'
+	eq "$(oci-run --user nobody -- id -un)" nobody
+	eq "$(oci-run -- printenv HOME)" /root
+}
+
+test_a_large_environment() {
+	local big
+	big=$(printf %0100000d 0)
+	eq "$(A=$big B=$big C=$big oci-run -e A -e B -e C -- printenv A B C | wc -c)" 300003
+}
+
+test_rootfs_and_bundle() {
+	busybox_root rootfs
+	oci-run --rootfs rootfs -- touch /lost
+	oci-run --rootfs rootfs --overlay none -- touch /kept
+	test ! -e rootfs/lost
+	picket spec
+	eq "$(oci-run --bundle . -- ls /kept)" /kept
+}
+
+test_no_descriptor_leaks_in() {
+	eq "$(oci-run -- sh -c 'ls /proc/$$/fd' 7</etc/passwd 9>out | xargs)" '0 1 2'
+}
+
+test_signals_are_forwarded() {
+	oci-run -- sh -c 'trap "exit 3" USR1; echo ready; while :; do sleep 0.05; done' >out &
+	retry 10 grep -q ready out
+	kill -USR1 $!
+	wait $! || eq $? 3
+}
+
+test_a_detached_sandbox_keeps_its_state() {
+	eq "$(oci-run --name agent --detach)" agent
+	picket exec agent sh -c 'echo kept >/note; (true &)'
+	eq "$(picket exec agent cat /note)" kept
+	picket kill agent
+	retry 10 picket delete agent
+}
+
+test_an_execs_deadline_kills_its_descendants_only() {
+	oci-run --name scoped --detach
+	picket exec scoped sh -c 'sleep 1111 >/dev/null 2>&1 &'
+	eq "$(status picket exec --timeout 200ms scoped sh -c 'setsid sleep 2222 & sleep 2222')" 124
+	picket exec --timeout 200ms scoped sh -c 'sleep 2222 >/dev/null 2>&1 &'
+	# shellcheck disable=SC2016
+	retry 10 picket exec scoped sh -c '! grep -qs "222[2]" /proc/[0-9]*/cmdline'
+	picket exec scoped sh -c 'grep -qs "111[1]" /proc/[0-9]*/cmdline'
+	picket delete --force scoped
+}
+
+test_an_ordinary_user() {
+	install -d -o 54321 state data
+	eq "$(as_user oci-run -- sh -c 'echo x >/etc/new; cat /etc/new; id -u')" $'x\n0'
+	as_user oci-run --mount data:/d:rw -- touch /d/file
+	eq "$(stat -c %u data/file)" 54321
+	as_user oci-run --name mine --detach
+	eq "$(as_user picket exec mine echo inside)" inside
+	as_user picket delete --force mine
+	eq "$(status as_user oci-run --memory 64M true 2>words)" 125
+	has "$(<words)" cgroup
+}
+
+test_the_users_terminal() {
+	python3 - <<'END'
+import fcntl, os, pty, struct, subprocess, termios
+master, slave = pty.openpty()
+def resize(rows): fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack('4H', rows, 90, 0, 0))
+def expect(text):
+    seen = b''
+    while text not in seen: seen += os.read(master, 1)
+    return seen
+resize(31)
+modes = termios.tcgetattr(slave)
+guest = '''
+import fcntl, os, signal, termios, time
+try: fcntl.ioctl(0, termios.TIOCSTI, b"x")
+except OSError: pass
+signal.signal(signal.SIGWINCH, lambda *_: os.system("stty size"))
+os.system("stty size")
+time.sleep(60)
+'''
+run = subprocess.Popen(['setsid', '-c', 'oci-run', '/usr/bin/python3', '-c', guest],
+                       stdin=slave, stdout=slave, stderr=slave)
+expect(b'31 90\r\n')
+resize(47)
+expect(b'47 90\r\n')
+while run.poll() is None:
+    os.write(master, b'\3')
+    try: run.wait(0.5)
+    except subprocess.TimeoutExpired: pass
+assert run.returncode == 130, run.returncode
+assert termios.tcgetattr(slave) == modes
+assert not fcntl.fcntl(slave, fcntl.F_GETFL) & os.O_NONBLOCK
+termios.tcsetattr(slave, termios.TCSANOW, modes[:3] + [0] + modes[4:])
+os.write(master, b'.')
+assert b'x' not in os.read(slave, 100), 'the guest typed into the host terminal'
+END
+}
+
+run_tests "$@"
