@@ -341,7 +341,7 @@ const struct json *json_get(const struct json *object, const char *key)
 
 	json_for_each(member, object, JSON_OBJECT)
 	{
-		if (strcmp(member->key, key) == 0)
+		if (strcasecmp(member->key, key) == 0)
 			found = member;
 	}
 	return found;

@@ -59,7 +59,7 @@ void json_fail(const struct json *node, const char *format, ...) PRINTF(2, 3);
 /* Records -ENOMEM, and returns false, unless `succeeded`. */
 bool json_allocated(const struct json *node, bool succeeded);
 
-/* Returns a member; of two with the same key, the later. */
+/* Returns a member, as runc would: case does not matter, and of two the later wins. */
 const struct json *json_get(const struct json *object, const char *key);
 
 /* The same, but if `object` is there and the member is not, that is a failure. */

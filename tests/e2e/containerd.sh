@@ -84,11 +84,11 @@ test_pause() {
 
 subscribed() {
 	ctr namespaces label default "probe=$RANDOM"
-	test -s events
+	test -s stream
 }
 
 test_kill_delete_and_events() {
-	ctr events >events &
+	ctr events >stream &
 	retry 10 subscribed
 	up doomed sh -c 'trap "echo bye; exit 3" TERM; echo hi; while :; do sleep 1 & wait; done'
 	retry 10 grep -q hi doomed.out
@@ -98,8 +98,8 @@ test_kill_delete_and_events() {
 	ctr container rm doomed
 	eq "$(<doomed.out)" $'hi\nbye'
 	eq "$(find /run/containerd /sys/fs/cgroup -name '*doomed*'; grep doomed /proc/mounts)" ''
-	retry 10 grep -q '/tasks/delete.*doomed' events
-	eq "$(grep doomed events | grep -o '/tasks/[a-z]*' | cut -d/ -f3 | xargs)" 'create start exit delete'
+	retry 10 grep -q '/tasks/delete.*doomed' stream
+	eq "$(grep doomed stream | grep -o '/tasks/[a-z]*' | cut -d/ -f3 | xargs)" 'create start exit delete'
 }
 
 test_memory_limit() {
@@ -129,13 +129,13 @@ test_the_shim_is_killed() {
 }
 
 set_up
-shim=(--runc-binary "$runtime")
-(suite=containerd-runc-shim run_tests "$@") &
 code=0
-wait $! || code=1
-if [ "${runtime##*/}" = picket ]; then
-	shim=(--runtime io.containerd.picket.v1)
-	(suite=containerd-own-shim run_tests "$@") &
+for name in runc-shim own-shim; do
+	shim=(--runc-binary "$runtime")
+	[ $name = runc-shim ] || shim=(--runtime io.containerd.picket.v1)
+	[ $name = runc-shim ] || [ "${runtime##*/}" = picket ] || continue
+	# In the background, since a condition would switch off the tests' own `set -e`.
+	suite=containerd-$name run_tests "$@" &
 	wait $! || code=1
-fi
-exit "$code"
+done
+((code == 0))

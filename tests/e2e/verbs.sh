@@ -166,10 +166,10 @@ test_update_and_events() {
 	echo '{"memory": {"limit": 67108864, "swap": 67108864}}' | oci update --resources - limited
 	eq "$(statistic limited pids.limit) $(statistic limited memory.usage.limit)" '60 67108864'
 
-	oci events --interval 20ms limited >events &
-	retry 10 grep -q stats events
+	oci events --interval 20ms limited >stream &
+	retry 10 grep -q stats stream
 	eq "$(status oci exec limited dd if=/dev/zero of=/dev/null bs=200M count=1)" 137
-	retry 10 grep -q '"type":"oom"' events
+	retry 10 grep -q '"type":"oom"' stream
 	is limited running
 	oci delete --force limited
 	wait $!

@@ -7,7 +7,7 @@
 . "$(dirname "$0")/../e2e/bundle-lib.sh"
 
 work=/vm
-[ -e /sys/fs/cgroup/cgroup.controllers ] && [ -d $work/rootfs ] || die 'run ./dev cgroup2'
+[[ -e /sys/fs/cgroup/cgroup.controllers && -d $work/rootfs ]] || die 'run ./dev cgroup2'
 echo "Linux $(uname -r)"
 
 readonly limits='.linux.resources = {memory: {limit: 67108864, swap: 67108864}, pids: {limit: 20},

@@ -197,10 +197,10 @@ test_a_pod_asks_for_its_own_egress() {
 
 # Last in order, since it takes the other tests' pod away.
 test_with_grace_all_is_deleted() {
-	kubectl logs -f duo -c side >side &
-	retry 10 grep -q side side
+	kubectl logs -f duo -c side >output &
+	retry 10 grep -q side output
 	kubectl delete pod duo --timeout 20s
-	grep terminated side
+	grep terminated output
 	kubectl delete pods --all --grace-period 1 --timeout 60s
 	retry 10 eval '[ -z "$(ctr -n k8s.io task ls -q)" ]'
 }

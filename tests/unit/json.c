@@ -15,7 +15,7 @@ UNIT_TEST(a_file_from_windows_is_read)
 {
 	AUTO(json_free)
 	struct json *root =
-		parse("\xef\xbb\xbf{\r\n\"a\": null,\r\n\"b\": 18446744073709551615\r\n}\r\n");
+		parse("\xef\xbb\xbf{\r\n\"a\": null,\r\n\"B\": 18446744073709551615\r\n}\r\n");
 
 	ck_assert_ptr_null(json_get(root, "a"));
 	ck_assert_uint_eq(json_unsigned(json_get(root, "b"), UINT64_MAX), UINT64_MAX);
