@@ -382,6 +382,11 @@ bool json_boolean(const struct json *node)
 	return node_is(node, JSON_BOOLEAN) && strcmp(node->text, "true") == 0;
 }
 
+bool json_is_unlimited(const struct json *node)
+{
+	return node && node->type == JSON_NUMBER && strtod(node->text, NULL) == (double)UINT64_MAX;
+}
+
 uint64_t json_unsigned(const struct json *node, uint64_t maximum)
 {
 	char *end;
@@ -394,6 +399,8 @@ uint64_t json_unsigned(const struct json *node, uint64_t maximum)
 
 	if (!*end && errno == 0 && node->text[0] != '-' && value <= maximum)
 		return value;
+	if (maximum == UINT64_MAX && json_is_unlimited(node))
+		return UINT64_MAX;
 	json_fail(node, "%.32s is not a whole number from 0 to %" PRIu64, node->text, maximum);
 	return 0;
 }

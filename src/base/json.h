@@ -82,6 +82,9 @@ bool json_boolean(const struct json *node);
 uint64_t json_unsigned(const struct json *node, uint64_t maximum);
 int64_t json_signed(const struct json *node, int64_t minimum, int64_t maximum);
 
+/* Whether this is 2^64-1, perhaps as rounded by a tool that has only doubles, such as jq. */
+bool json_is_unlimited(const struct json *node);
+
 /* Returns a copy of a string for the caller to free, or NULL if it is absent or empty. */
 char *json_string_copy(const struct json *node);
 

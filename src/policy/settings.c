@@ -14,6 +14,9 @@
 
 #define POLICY_VERSION 1
 
+/* For the disk, 0 means the default, so "no limit" has to be a size. */
+#define DISK_UNLIMITED "1048576T"
+
 /* What an annotation may do to a setting. */
 enum leeway {
 	FIXED, /* nothing: it would name a host path, or open a way in or out */
@@ -200,6 +203,8 @@ static void policy_read_value(struct settings *settings, enum setting_index inde
 		is_amount && value->type == JSON_NUMBER ? value->text : json_string(value);
 	struct error error = { 0 };
 
+	if (is_amount && json_is_unlimited(value))
+		text = index == SETTING_disk ? DISK_UNLIMITED : "0";
 	if (text && setting_set(settings, index, text, &error) < 0)
 		json_fail(value, "%s", error.text);
 }

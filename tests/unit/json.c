@@ -22,6 +22,15 @@ UNIT_TEST(a_file_from_windows_is_read)
 	ck_assert_int_eq(json_status(root), 0);
 }
 
+UNIT_TEST(no_limit_survives_rounding_by_jq)
+{
+	AUTO(json_free) struct json *root = parse("[18446744073709552000, 1.8446744073709552e+19]");
+
+	json_for_each(member, root, JSON_ARRAY)
+		ck_assert_uint_eq(json_unsigned(member, UINT64_MAX), UINT64_MAX);
+	ck_assert_int_eq(json_status(root), 0);
+}
+
 UNIT_TEST(bad_syntax_names_the_place)
 {
 	ck_assert_ptr_null(parse("{\n \"a\": 1,\n ]"));

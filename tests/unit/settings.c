@@ -44,6 +44,15 @@ UNIT_TEST(a_flag_replaces_a_value_and_extends_a_list)
 	ck_assert_uint_eq(settings.allow.count, 3);
 }
 
+UNIT_TEST(the_largest_number_means_no_limit)
+{
+	ck_assert_int_eq(
+		policy_read("{\"timeout\": 18446744073709551615, \"disk\": 18446744073709551615}"),
+		0);
+	ck_assert_uint_eq(settings.timeout, 0);
+	ck_assert_uint_eq(settings.disk, GIB * GIB);
+}
+
 UNIT_TEST(a_typo_in_the_file_is_an_error)
 {
 	static const char *const cases[][2] = {
