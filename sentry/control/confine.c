@@ -7,7 +7,6 @@
 #include "protocol/spec.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/capability.h>
@@ -73,18 +72,6 @@ static int keep_file_capabilities(void)
 	return result;
 }
 
-static int load_filter(void)
-{
-	AUTO(buffer_fini) struct buffer code = { 0 };
-	int result = sentry_filter_build(&code);
-	struct sock_fprog program = { code.size / sizeof(struct sock_filter), (void *)code.data };
-
-	if (result == 0 &&
-	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) != 0)
-		result = -errno;
-	return result;
-}
-
 int confine_calls(struct error *error)
 {
 	int result = keep_file_capabilities();
@@ -94,6 +81,8 @@ int confine_calls(struct error *error)
 	/* A change of ids clears this. Had the warden died since, the channel would say so. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
 		return error_errno(error, "cannot tie the sentry to the warden");
-	result = load_filter();
-	return result < 0 ? error_wrap(error, result, "cannot load the sentry's filter") : 0;
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+		    &sentry_filter))
+		return error_errno(error, "cannot load the sentry's filter");
+	return 0;
 }

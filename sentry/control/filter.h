@@ -1,10 +1,9 @@
 /* The sentry's own seccomp filter: the calls of hostcalls.def, and no other. */
 #pragma once
 
-#include "base/buffer.h"
+#include "platform/filter_rule.h"
 
-/* Appends the filter as classic BPF. Returns 0 or a negative errno. */
-int sentry_filter_build(struct buffer *program);
+extern const struct filter_table sentry_allowed_calls, sentry_refused_calls;
 
-/* Whether the filter lets some form of this call run. */
-bool sentry_filter_reaches_host(int number);
+/* Compiled from those. */
+extern const struct sock_fprog sentry_filter;

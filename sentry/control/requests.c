@@ -2,6 +2,7 @@
 
 #include "base/loop.h"
 #include "control/job.h"
+#include "fs/tmpfs/changes.h"
 #include "fs/tty/bridge.h"
 #include "net/netstack.h"
 #include "protocol/message.h"
@@ -129,6 +130,24 @@ static int handle_processes(struct exchange *exchange)
 	return exchange->reply.body.failed ? -ENOMEM : 0;
 }
 
+/* The first container's changes are asked for after it has ended, too. */
+static int handle_changes(struct exchange *exchange)
+{
+	const struct message *request = &exchange->request;
+	struct member *member = exchange->job ? exchange->job->member : NULL;
+
+	if (request->header.run == RUN_FIRST)
+		member = first_member;
+	if (!member || request->passed.count != 1)
+		return not_running(exchange);
+	member_get(member);
+
+	int result = overlay_write_changes(member->container->mounts, request->passed.fds[0],
+					   request->header.value);
+	member_put(member);
+	return result;
+}
+
 static int handle_shutdown(UNUSED struct exchange *exchange)
 {
 	for (int64_t end = clock_now() + LINGER_MAX; netstack_lingering() && clock_now() < end;)
@@ -150,6 +169,7 @@ static const struct handler {
 	[MESSAGE_RESUME] = { handle_resume },
 	[MESSAGE_UPDATE] = { handle_update },
 	[MESSAGE_PROCESSES] = { handle_processes },
+	[MESSAGE_CHANGES] = { handle_changes, true },
 	[MESSAGE_SHUTDOWN] = { handle_shutdown, true },
 };
 

@@ -1,7 +1,7 @@
 /* The first wall: the seccomp filter of every guest. */
 #pragma once
 
-#include "base/buffer.h"
+#include "platform/filter_rule.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -11,13 +11,11 @@
 #define HOST_CLONE_VFORK (HOST_CLONE_FORK | CLONE_VM)
 #define HOST_CLONE_THREAD (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD)
 
-struct guest_filter_options {
-	bool notify;
-	bool direct;
-};
+extern const struct filter_table guest_direct_calls, guest_stub_calls, guest_loan_calls,
+	guest_notify_calls;
 
-/* Appends the BPF program. Returns 0 or a negative errno. */
-int guest_filter_build(const struct guest_filter_options *options, struct buffer *program);
+/* Compiled from those: guest_filters[with the notify lane][with the direct lane]. */
+extern const struct sock_fprog guest_filters[2][2];
 
 /* Whether some form of this call takes the direct lane. */
 bool guest_filter_is_direct(int number);

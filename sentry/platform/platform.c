@@ -182,13 +182,14 @@ static int take_listener(int number)
 		.number = SYS_close_range, .args = { HOST_SLOT_FIRST, HOST_SLOTS - 1 } });
 }
 
-static int load_filter(const struct buffer *program)
+static int load_filter(const struct sock_fprog *program)
 {
-	uint64_t code = align_down(lanes.zygote->regs.rsp - program->size, sizeof(uint64_t));
+	size_t size = program->len * sizeof(struct sock_filter);
+	uint64_t code = align_down(lanes.zygote->regs.rsp - size, sizeof(uint64_t));
 	uint64_t header = code - sizeof(struct sock_fprog);
-	struct sock_fprog filter = { program->size / sizeof(struct sock_filter), (void *)code };
+	struct sock_fprog filter = { program->len, (void *)code };
 
-	if (host_copy(lanes.zygote, true, program->data, code, program->size) < 0 ||
+	if (host_copy(lanes.zygote, true, program->filter, code, size) < 0 ||
 	    host_copy(lanes.zygote, true, &filter, header, sizeof(filter)) < 0)
 		return -EFAULT;
 
@@ -236,7 +237,6 @@ static int choose_lanes(const struct platform_config *config, struct error *erro
 
 int platform_init(const struct platform_config *config, struct error *error)
 {
-	AUTO(buffer_fini) struct buffer filter = { 0 };
 	int result = choose_lanes(config, error);
 
 	if (result < 0)
@@ -250,10 +250,7 @@ int platform_init(const struct platform_config *config, struct error *error)
 	if (result < 0)
 		return error_wrap(error, result, "starting and tracing the first guest process");
 
-	result = guest_filter_build(
-		&(struct guest_filter_options){ lanes.notify, !lanes.trace_direct }, &filter);
-	if (result == 0)
-		result = load_filter(&filter);
+	result = load_filter(&guest_filters[lanes.notify][!lanes.trace_direct]);
 	if (result < 0)
 		return error_wrap(error, result, "loading the guests' seccomp filter");
 	loop_set_wait(spin_wait);

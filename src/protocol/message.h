@@ -17,6 +17,9 @@
 #include "base/error.h"
 
 #define MESSAGE_BODY_MAX (16 * MIB)
+/* The run with which the sandbox begins and ends. */
+#define RUN_FIRST 1
+
 #define PAUSE_WHILE_CONNECTED 1
 
 enum message_type {

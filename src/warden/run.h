@@ -10,6 +10,7 @@
 #include "base/timer.h"
 #include "base/waitq.h"
 #include "oci/cgroup.h"
+#include "protocol/message.h"
 #include "protocol/spec.h"
 
 struct run {
@@ -29,9 +30,6 @@ struct run {
 	struct timer oom_recount;
 	uint64_t oom_kills, forks_refused;
 };
-
-/* The run with which the sandbox begins and ends. */
-#define RUN_FIRST 1
 
 /* With `container` NULL, the run is a new container's first. Returns NULL if memory is short. */
 struct run *run_new(const char *id, const struct run *container, const struct run_order *order,

@@ -20,7 +20,6 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
-#define FIRST_RUN 1
 #define JUNK_SIZE 64
 
 static struct message creation;
@@ -100,7 +99,7 @@ static long call_in_guest(const char *number)
 
 static long send_to_warden(const char *kind)
 {
-	struct message message = { .header = { .type = MESSAGE_EXITED, .run = FIRST_RUN } };
+	struct message message = { .header = { .type = MESSAGE_EXITED, .run = RUN_FIRST } };
 
 	if (strcmp(kind, "junk") == 0)
 		channel_send(SENTRY_CHANNEL_FD, memset((char[JUNK_SIZE]){ 0 }, -1, JUNK_SIZE),
@@ -148,7 +147,7 @@ static void make_attempt(UNUSED void *argument)
 					  : "done";
 	io_write_all(creation.passed.fds[STDOUT_FILENO], outcome, strlen(outcome));
 	message_send_header(SENTRY_CHANNEL_FD,
-			    (struct message_header){ .type = MESSAGE_EXITED, .run = FIRST_RUN }, 0);
+			    (struct message_header){ .type = MESSAGE_EXITED, .run = RUN_FIRST }, 0);
 	message_receive(SENTRY_CHANNEL_FD, &(struct message){ 0 }, 0);
 	_exit(EXIT_SUCCESS);
 }
