@@ -1,6 +1,8 @@
 #include "kernel/pid.h"
 
 #include "kernel/charge.h"
+#include "kernel/container.h"
+#include "kernel/snapshot.h"
 #include "kernel/task.h"
 
 /* Where numbering goes on after it wraps, as on Linux. */
@@ -90,4 +92,51 @@ void pid_put(struct pid *pid)
 pid_t pid_number(const struct pid *pid, const struct task *viewer)
 {
 	return pid && pid->space == viewer->pid->space ? pid->number : 0;
+}
+
+static void save_pid(struct snapshot *snapshot, void *object)
+{
+	struct pid *pid = object;
+
+	SNAPSHOT_FIELD(snapshot, pid->number);
+	SNAPSHOT_FIELD(snapshot, pid->exit_status);
+}
+
+static void *load_pid(struct snapshot *snapshot)
+{
+	struct pid saved;
+
+	save_pid(snapshot, &saved);
+
+	struct pid *pid =
+		saved.number ? pid_new(snapshot_container(snapshot)->pids, saved.number) : NULL;
+	if (snapshot_check(snapshot, pid, "a process id") && pid)
+		pid->exit_status = saved.exit_status;
+	return pid;
+}
+
+static void get_pid(void *pid)
+{
+	pid_get(pid);
+}
+
+static void put_pid(void *pid)
+{
+	pid_put(pid);
+}
+
+void snapshot_pid(struct snapshot *snapshot, struct pid **pid)
+{
+	static const struct snapshot_kind kind = {
+		.name = "a process id",
+		.save = save_pid,
+		.load = load_pid,
+		.get = get_pid,
+		.put = put_pid,
+	};
+	struct pid *none = NULL;
+	bool foreign = !snapshot_is_loading(snapshot) && *pid &&
+		       (*pid)->space != snapshot_container(snapshot)->pids;
+
+	snapshot_ref(snapshot, &kind, foreign ? &none : pid);
 }
