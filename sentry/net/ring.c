@@ -8,7 +8,38 @@
 #define CAPACITY_MIN (2 * KIB)
 #define CROWDED_AT (32 * MIB)
 
+#define SIZE_CLASSES 12 /* up to 4 MiB */
+
 static size_t total_capacity;
+
+/* One idle block of each size. A busy ring gets its own back, still in the cache, and an idle
+ * connection holds nothing. */
+static uint8_t *spares[SIZE_CLASSES];
+
+static uint8_t **spare_slot(size_t capacity)
+{
+	size_t class = capacity ? (size_t)__builtin_ctzl(capacity / CAPACITY_MIN) : SIZE_CLASSES;
+
+	return class < SIZE_CLASSES ? &spares[class] : NULL;
+}
+
+static uint8_t *take_spare(size_t capacity)
+{
+	uint8_t **slot = spare_slot(capacity);
+
+	return slot ? TAKE(*slot) : NULL;
+}
+
+static void give_up_block(struct ring *ring)
+{
+	uint8_t **slot = spare_slot(ring->capacity);
+
+	total_capacity -= ring->capacity;
+	if (slot && !*slot)
+		*slot = ring->bytes;
+	else
+		charged_free(ring->bytes);
+}
 
 bool rings_are_crowded(void)
 {
@@ -17,8 +48,7 @@ bool rings_are_crowded(void)
 
 void ring_fini(struct ring *ring)
 {
-	total_capacity -= ring->capacity;
-	charged_free(ring->bytes);
+	give_up_block(ring);
 	*ring = (struct ring){ 0 };
 }
 
@@ -56,31 +86,33 @@ void ring_consume(struct ring *ring, size_t size)
 {
 	ring->length -= size;
 	ring->extent -= size;
-
-	/* An empty ring starts again from its first bytes, which are still in the cache. */
-	ring->head = ring->extent == 0 ? 0 : (ring->head + size) & (ring->capacity - 1);
-	if (ring->extent == 0 && rings_are_crowded())
-		ring_fini(ring);
+	ring->head = (ring->head + size) & (ring->capacity - 1);
+	if (ring->extent > 0 || size == 0)
+		return;
+	give_up_block(ring);
+	*ring = (struct ring){ .former_capacity = ring->capacity };
 }
 
 int ring_reserve(struct ring *ring, size_t size)
 {
-	size_t capacity = MAX(ring->capacity, CAPACITY_MIN);
+	size_t needed = ring->length + size;
+	size_t capacity = ring->former_capacity;
 
-	if (ring->length + size <= ring->capacity)
+	if (needed <= ring->capacity)
 		return 0;
-	while (capacity < ring->length + size)
-		capacity *= 2;
 
-	uint8_t *bytes = charged_realloc(NULL, capacity);
+	uint8_t *bytes = needed <= capacity && !rings_are_crowded() ? take_spare(capacity) : NULL;
+	if (!bytes) {
+		for (capacity = CAPACITY_MIN; capacity < needed;)
+			capacity *= 2;
+		bytes = take_spare(capacity) ?: charged_realloc(NULL, capacity);
+	}
 	if (!bytes)
 		return -ENOMEM;
 	gather(ring, 0, bytes, ring->extent);
-	charged_free(ring->bytes);
-	total_capacity += capacity - ring->capacity;
-	ring->bytes = bytes;
-	ring->capacity = capacity;
-	ring->head = 0;
+	give_up_block(ring);
+	total_capacity += capacity;
+	*ring = (struct ring){ bytes, capacity, .length = ring->length, .extent = ring->extent };
 	return 0;
 }
 

@@ -1,7 +1,7 @@
-/* A queue of bytes in one circular allocation, which grows as needed and is charged to the
- * sandbox. A zeroed ring is empty and ready. Any run of bytes in it is at most two spans, so
- * data moves in or out with one vectored copy. Whoever fills a ring decides how full it may get.
- * Nothing here suspends. */
+/* A queue of bytes in one circular allocation, which grows as needed, is given up when it
+ * empties, and is charged to the sandbox. A zeroed ring is empty and ready. Any run of bytes in it
+ * is at most two spans, so data moves in or out with one vectored copy. Whoever fills a ring
+ * decides how full it may get. Nothing here suspends. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +19,7 @@ struct ring {
 	size_t head; /* where the oldest byte is */
 	size_t length;
 	size_t extent; /* `length`, plus whatever ring_place() put beyond it */
+	size_t former_capacity;
 };
 
 void ring_fini(struct ring *ring);

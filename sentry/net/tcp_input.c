@@ -209,6 +209,9 @@ static bool take_ack(struct connection *connection, const struct segment *segmen
 	size_t data = segment->ack - send->unacked;
 
 	if (advances || !sequence_before(segment->sequence, send->window_sequence)) {
+		/* Probing a closed window backs off too, and says nothing of the path. */
+		if (send->window == 0 && window > 0)
+			connection->recovery.timeouts = 0;
 		send->window = window;
 		send->window_sequence = segment->sequence;
 	}

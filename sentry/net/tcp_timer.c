@@ -45,11 +45,17 @@ static bool is_in_flight(const struct connection *connection)
 /* With nothing in flight, this is when to ask whether a closed window has opened. */
 static int64_t timeout_deadline(const struct connection *connection)
 {
+	const struct tcp_recovery *recovery = &connection->recovery;
+	const struct transmission *oldest =
+		list_first(&recovery->flight, struct transmission, member);
+
+	if (oldest)
+		return MAX(oldest->sent_at, recovery->progress_at) + tcp_timeout(connection);
 	if (!is_in_flight(connection) && tcp_unsent(connection) == 0)
 		return NO_DEADLINE;
 	if (!is_in_flight(connection) && connection->send.window > 0)
 		return clock_now() + TIMEOUT_INITIAL;
-	return connection->recovery.sent_at + tcp_timeout(connection);
+	return recovery->sent_at + tcp_timeout(connection);
 }
 
 /* A tail loss probe draws an ACK long before the timeout would. */

@@ -227,9 +227,12 @@ static int connect_datagram(struct unix_socket *self, struct task *task,
 		if (peer->peer && peer->peer != self)
 			return -EPERM;
 	}
-	if (self->peer && self->peer != peer)
-		parcels_discard(&self->socket);
+
+	/* Take the new peer first: our queue may hold its last descriptor. */
+	bool changes = self->peer && self->peer != peer;
 	unix_set_peer(self, peer);
+	if (changes)
+		parcels_discard(&self->socket);
 	unix_wake_stalled(self);
 	socket_wake(&self->socket, SOCKET_WRITABLE);
 	return 0;

@@ -1,0 +1,335 @@
+/* The packet link, against a scripted peer. */
+#include <netinet/ip_icmp.h>
+#include <netinet/udp.h>
+
+#include "kernel/charge.h"
+#include "packet_rig.h"
+#include "unit.h"
+
+#define LONG_AGO (NS_PER_SECOND * 60 * 60 * 3)
+
+static struct segment next_segment(void)
+{
+	struct segment segment;
+
+	ck_assert(capture_segment(&segment));
+	for (size_t i = 0; i < segment.data.left; i++)
+		ck_assert(segment.data.next[i] == pattern(segment.sequence + i));
+	return segment;
+}
+
+#define expect(wanted_flags, wanted_sequence, wanted_size)                \
+	({                                                                \
+		struct segment got = next_segment();                      \
+		ck_assert_int_eq(got.flags & ~TH_PUSH, wanted_flags);     \
+		ck_assert_int_eq((int32_t)got.sequence, wanted_sequence); \
+		ck_assert_int_eq(got.data.left, wanted_size);             \
+		got;                                                      \
+	})
+
+#define expect_silence() ck_assert(!capture(&(struct packet){ 0 }))
+
+static struct socket *established(bool sack)
+{
+	rig_start();
+
+	struct socket *socket = rig_connect(peer_v4);
+	rig_answer(sack);
+	expect(TH_ACK, 0, 0);
+	return socket;
+}
+
+static void acknowledge(int32_t ack, uint16_t window)
+{
+	inject_segment((struct script){ TH_ACK, 0, ack, .window = window });
+}
+
+/* Fires a timer as though the connection had been quiet for hours. */
+static void let_time_pass(struct timer *timer)
+{
+	struct connection *connection = rig_connection();
+
+	ck_assert(timer->armed);
+	connection->recovery.sent_at -= LONG_AGO;
+	connection->recovery.progress_at -= LONG_AGO;
+	connection->heard_at -= LONG_AGO;
+	list_for_each(struct transmission, each, &connection->recovery.flight, member)
+		each->sent_at -= LONG_AGO;
+	timer_cancel(timer);
+	timer->fire(timer);
+}
+
+UNIT_TEST(a_syn_offers_our_options_and_is_repeated_until_it_times_out)
+{
+	rig_start();
+
+	struct socket *socket = rig_connect(peer_v4);
+	struct segment syn = expect(TH_SYN, -1, 0);
+
+	ck_assert(syn.mss == 1460 && syn.has_window_shift && syn.sack_permitted &&
+		  syn.has_timestamp);
+	for (int i = 0; i < 6; i++) {
+		let_time_pass(&rig_connection()->retransmit_timer);
+		expect(TH_SYN, -1, 0);
+	}
+	let_time_pass(&rig_connection()->retransmit_timer);
+	ck_assert_int_eq(socket->error, -ETIMEDOUT);
+	ck_assert_ptr_null(rig_connection());
+}
+
+UNIT_TEST(a_closed_port_resets_and_a_listener_accepts)
+{
+	rig_start();
+	inject_segment((struct script){ TH_SYN, .sequence = -1 });
+	ck_assert_int_eq(expect(TH_RST | TH_ACK, 0, 0).ack, 0);
+
+	struct socket *listener = rig_bind(stream_socket_new(AF_INET6));
+	socket_listen(listener, NULL, 1);
+	inject_segment((struct script){ TH_SYN, .sequence = -1 });
+	ck_assert(!expect(TH_SYN | TH_ACK, -1, 0).has_timestamp);
+	inject_segment((struct script){ TH_ACK, 0, .ack = 5 });
+	expect(TH_RST, 5, 0);
+	ck_assert_int_eq(listener->arrival_count, 0);
+	inject_segment((struct script){ TH_ACK, .size = 10 });
+	ck_assert_int_eq(rig_read(list_first(&listener->arrivals, struct socket, arrival_link), 99),
+			 10);
+}
+
+UNIT_TEST(early_data_is_reported_and_then_read_in_order)
+{
+	struct socket *socket = established(true);
+
+	inject_segment((struct script){ TH_ACK | TH_FIN, 6000, .size = 1000 });
+	expect(TH_ACK, 0, 0);
+	inject_segment((struct script){ TH_ACK, 2000, .size = 1000 });
+
+	struct segment ack = expect(TH_ACK, 0, 0);
+	ck_assert_int_eq(ack.sack_count, 2);
+	ck_assert_uint_eq(ack.sacks[0].start, PEER_FIRST + 2000);
+	ck_assert_uint_eq(ack.sacks[1].end, PEER_FIRST + 7000);
+	ck_assert_int_eq(rig_read(socket, 9999), -EAGAIN);
+
+	inject_segment((struct script){ TH_ACK, 0, .size = 6500 });
+	ck_assert_int_eq(expect(TH_ACK, 0, 0).ack, 7001);
+	ck_assert_int_eq(rig_read(socket, 9999), 7000);
+	ck_assert_int_eq(rig_read(socket, 9999), 0);
+}
+
+UNIT_TEST(only_the_hole_is_sent_again)
+{
+	struct socket *socket = established(true);
+	struct script ack = { TH_ACK, 0, 1000, .window = UINT16_MAX };
+
+	rig_write(socket, 8000);
+	expect(TH_ACK, 0, 8000);
+	script_sack(&ack, 2000, 8000);
+	inject_segment(ack);
+	list_first(&rig_connection()->recovery.flight, struct transmission, member)->sent_at -=
+		LONG_AGO;
+	inject_segment(ack);
+	expect(TH_ACK, 1000, 1000);
+	expect_silence();
+	ck_assert_int_eq(rig_connection()->cubic.window, 7000);
+}
+
+UNIT_TEST(without_sack_three_duplicates_mean_loss)
+{
+	rig_write(established(false), 8000);
+	expect(TH_ACK, 0, 8000);
+	acknowledge(0, UINT16_MAX);
+	acknowledge(0, UINT16_MAX);
+	expect_silence();
+	acknowledge(0, UINT16_MAX);
+	expect(TH_ACK, 0, 1000);
+	acknowledge(3000, UINT16_MAX);
+	expect(TH_ACK, 3000, 1000);
+}
+
+UNIT_TEST(a_timeout_starts_again_from_one_segment)
+{
+	rig_write(established(true), 30000);
+	expect(TH_ACK, 0, 10000);
+	let_time_pass(&rig_connection()->retransmit_timer);
+	expect(TH_ACK, 0, 1000);
+	expect_silence();
+	acknowledge(1000, UINT16_MAX);
+	expect(TH_ACK, 1000, 2000);
+}
+
+UNIT_TEST(small_writes_wait_for_one_another)
+{
+	struct socket *socket = established(true);
+
+	rig_write(socket, 1);
+	rig_write(socket, 1);
+	rig_write(socket, 1);
+	expect(TH_ACK, 0, 1);
+	expect_silence();
+	acknowledge(1, UINT16_MAX);
+	expect(TH_ACK, 1, 2);
+}
+
+UNIT_TEST(a_closed_window_is_probed_for_as_long_as_the_peer_answers)
+{
+	struct socket *socket = established(true);
+
+	acknowledge(0, 0);
+	rig_write(socket, 500);
+	for (int i = 0; i < 40; i++) {
+		expect_silence();
+		let_time_pass(&rig_connection()->retransmit_timer);
+		expect(TH_ACK, -1, 0);
+		acknowledge(0, 0);
+	}
+	acknowledge(0, 300);
+	expect(TH_ACK, 0, 300);
+	ck_assert_int_eq(rig_connection()->recovery.timeouts, 0);
+}
+
+UNIT_TEST(a_peer_cannot_send_past_our_window)
+{
+	rig_start();
+
+	struct socket *socket = rig_connect(peer_v4);
+	socket->options.receive_buffer = 4000;
+	stream_configure(socket);
+	rig_answer(true);
+	ck_assert_int_eq(expect(TH_ACK, 0, 0).window, 4000);
+	inject_segment((struct script){ TH_ACK, .size = 9000 });
+	ck_assert_int_eq(expect(TH_ACK, 0, 0).window, 0);
+	ck_assert_int_eq(rig_read(socket, 9000), 4000);
+	ck_assert_int_eq(expect(TH_ACK, 0, 0).window, 4000);
+}
+
+UNIT_TEST(keepalive_gives_up_on_a_silent_peer)
+{
+	struct socket *socket = established(true);
+
+	socket->options.keepalive = 1;
+	stream_configure(socket);
+	for (int i = 0; i < 9; i++) {
+		let_time_pass(&rig_connection()->idle_timer);
+		expect(TH_ACK, -1, 0);
+	}
+	let_time_pass(&rig_connection()->idle_timer);
+	expect(TH_RST | TH_ACK, 0, 0);
+	ck_assert_int_eq(socket->error, -ETIMEDOUT);
+}
+
+UNIT_TEST(only_an_exact_reset_counts)
+{
+	struct socket *socket = established(true);
+
+	inject_segment((struct script){ TH_RST, .sequence = 1 });
+	expect(TH_ACK, 0, 0);
+	inject_segment((struct script){ TH_SYN, .sequence = 1 });
+	ck_assert_int_eq(socket->error, 0);
+	inject_segment((struct script){ TH_RST, .sequence = 0 });
+	ck_assert_int_eq(rig_read(socket, 1), -ECONNRESET);
+}
+
+UNIT_TEST(an_orderly_close_leaves_nothing_behind)
+{
+	struct ring warm = { 0 }; /* leaves the spare block that would count against us */
+
+	ring_append(&warm, "", 1);
+	ring_fini(&warm);
+
+	size_t before = charge_total();
+	struct socket *socket = established(true);
+
+	socket->file = &(struct file){ 0 };
+	rig_write(socket, 100);
+	socket_close(socket);
+	expect(TH_ACK, 0, 100);
+	expect(TH_ACK | TH_FIN, 100, 0);
+	ck_assert(netstack_lingering());
+	acknowledge(101, UINT16_MAX);
+	ck_assert(!netstack_lingering());
+	ck_assert_int_eq(rig_connection()->state, TCP_FIN_WAIT2);
+	inject_segment((struct script){ TH_ACK | TH_FIN, 0, .ack = 101 });
+	ck_assert_int_eq(expect(TH_ACK, 101, 0).ack, 1);
+	ck_assert_int_eq(rig_connection()->state, TCP_TIME_WAIT);
+	let_time_pass(&rig_connection()->idle_timer);
+	ck_assert_int_eq(charge_total(), before);
+}
+
+UNIT_TEST(a_smaller_path_mtu_shrinks_segments)
+{
+	struct {
+		struct icmphdr header;
+		uint8_t quoted[28];
+	} error = { { ICMP_DEST_UNREACH, ICMP_FRAG_NEEDED, .un.frag.mtu = htons(640) }, { 0 } };
+	struct packet sent;
+
+	rig_write(established(true), 900);
+	ck_assert(capture(&sent));
+	memcpy(error.quoted, sent.whole.next, sizeof(error.quoted));
+	inject_slice(true, IPPROTO_ICMP, (struct slice){ .size = sizeof(error) }, &error);
+	expect(TH_ACK, 0, 900);
+	ck_assert_int_eq(rig_connection()->send.mss, 600);
+}
+
+UNIT_TEST(fragments_are_joined_in_any_order_unless_they_overlap)
+{
+	struct {
+		struct udphdr header;
+		uint8_t data[32];
+	} udp = { { .dest = htons(GUEST_PORT), .len = htons(sizeof(udp)) }, "in three pieces" };
+	const uint8_t *bytes = (const uint8_t *)&udp;
+	char text[64];
+
+	rig_start();
+
+	struct socket *socket = rig_bind(datagram_socket_new(AF_INET, SOCK_DGRAM, IPPROTO_UDP));
+	inject_slice(true, IPPROTO_UDP, (struct slice){ 1, 32, 8, true, false }, bytes + 32);
+	inject_slice(true, IPPROTO_UDP, (struct slice){ 1, 0, 16, true, true }, bytes);
+	inject_slice(true, IPPROTO_UDP, (struct slice){ 1, 0, 16, true, true }, bytes);
+	inject_slice(true, IPPROTO_UDP, (struct slice){ 1, 16, 16, true, true }, bytes + 16);
+	ck_assert_int_eq(rig_transfer(socket->ops->receive, socket, text, sizeof(text)), 32);
+	ck_assert_str_eq(text, "in three pieces");
+
+	inject_slice(true, IPPROTO_UDP, (struct slice){ 2, 0, 24, true, true }, bytes);
+	inject_slice(true, IPPROTO_UDP, (struct slice){ 2, 16, 24, true, false }, bytes + 16);
+	ck_assert_int_eq(socket->parcel_count, 0);
+	ck_assert_int_eq(packet_counters.reassembly_failed, 1);
+}
+
+UNIT_TEST(malformed_packets_are_counted_and_dropped)
+{
+	rig_start();
+	inject_frame(ETH_P_IP, "\x45short", 6);
+	inject_frame(ETH_P_IPV6, "\x60short", 6);
+	inject_slice(true, IPPROTO_UDP, (struct slice){ .size = 8 }, "\0\1\0\1\xff\xff\0\0");
+	inject_segment(
+		(struct script){ TH_SYN, .options = { TCPOPT_MAXSEG, 9 }, .options_size = 4 });
+	ck_assert_int_eq(packet_counters.ip_malformed, 2);
+	ck_assert_int_eq(packet_counters.udp_malformed, 1);
+	ck_assert_int_eq(packet_counters.tcp_malformed, 1);
+	expect_silence();
+}
+
+UNIT_TEST(the_wire_cannot_reach_loopback)
+{
+	struct outgoing spoofed = { peer_v4, ipv4_loopback, .protocol = IPPROTO_UDP };
+	uint8_t header[FRAME_HEADERS_MAX];
+
+	rig_start();
+	inject_frame(ETH_P_IP, header, ipv4_build(header, &spoofed, &(struct slice){ 0 }));
+	spoofed = (struct outgoing){ ipv4_loopback, guest_v4, .protocol = IPPROTO_UDP };
+	inject_frame(ETH_P_IP, header, ipv4_build(header, &spoofed, &(struct slice){ 0 }));
+	ck_assert_int_eq(packet_counters.ip_not_ours, 2);
+}
+
+UNIT_TEST(a_frame_waits_for_its_neighbour)
+{
+	struct ip_address stranger = IPV4_ADDRESS(192, 0, 2, 77);
+	struct packet packet;
+
+	rig_start();
+	rig_connect(stranger);
+	ck_assert_int_eq(capture(&packet), ETH_P_ARP);
+	expect_silence();
+	neighbour_learn(rig_interface, &stranger, (uint8_t[ETH_ALEN]){ 6 }, false);
+	expect(TH_SYN, -1, 0);
+}
