@@ -6,7 +6,9 @@
 #include "kernel/machine.h"
 #include "kernel/scope.h"
 #include "kernel/task.h"
+#include "kernel/uaccess.h"
 #include "kernel/usage.h"
+#include "mm/mm.h"
 #include "platform/platform.h"
 #include "policy/scope.h"
 #include "protocol/message.h"
@@ -191,10 +193,25 @@ void member_resume(struct member *member)
 	member->paused = false;
 }
 
+/* Leaves `command` terminated, with spaces between the arguments. */
+static void read_command(struct task *task, char *command, size_t capacity)
+{
+	size_t size = MIN(task->mm->layout.arg_end - task->mm->layout.arg_start, capacity);
+
+	if (!size ||
+	    copy_from_guest(task, command, (uaddr_t){ task->mm->layout.arg_start }, size) < 0) {
+		snprintf(command, capacity, "%s", task->comm);
+		return;
+	}
+	for (size_t i = 0; i < size; i++)
+		command[i] = (char)(command[i] ?: ' ');
+	command[size - 1] = '\0';
+}
+
 void member_list_processes(const struct member *member, struct buffer *entries)
 {
 	list_for_each(struct process, process, &member->container->processes, container_link) {
-		const struct task *task = process_any_task(process);
+		struct task *task = process_any_task(process);
 		struct process_entry entry = { 0 };
 
 		if (!task || entries->size + sizeof(entry) > MESSAGE_BODY_MAX)
@@ -202,7 +219,8 @@ void member_list_processes(const struct member *member, struct buffer *entries)
 		entry.pid = process->pid->number;
 		entry.parent = process->parent ? process->parent->pid->number : 0;
 		entry.uid = task->cred->euid;
-		snprintf(entry.command, sizeof(entry.command), "%s", task->comm);
+		entry.inner_pid = thread_host_pid(task->thread);
+		read_command(task, entry.command, sizeof(entry.command));
 		buffer_add(entries, &entry, sizeof(entry));
 	}
 }

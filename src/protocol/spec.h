@@ -161,6 +161,7 @@ enum order_network {
 struct process_entry {
 	int32_t pid, parent;
 	uint32_t uid;
+	int32_t inner_pid; /* in the sentry's pid namespace */
 	char command[256];
 };
 

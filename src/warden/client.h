@@ -106,6 +106,7 @@ struct sandbox_process {
 	int32_t pid; /* as the container sees it */
 	int32_t parent;
 	uint32_t uid;
+	int32_t inner_pid; /* in the sentry's pid namespace */
 	char command[SANDBOX_COMMAND_MAX]; /* terminated, but guest text: escape it for display */
 };
 

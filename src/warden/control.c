@@ -136,7 +136,8 @@ int sandbox_processes(const struct sandbox_ref *ref, struct sandbox_process **pr
 	for (*count = 0; reader_copy(&entries, &entry, sizeof(entry)); ++*count) {
 		struct sandbox_process *process = &(*processes)[*count];
 
-		*process = (struct sandbox_process){ entry.pid, entry.parent, entry.uid, "" };
+		*process = (struct sandbox_process){ entry.pid, entry.parent, entry.uid,
+						     entry.inner_pid, "" };
 		memcpy(process->command, entry.command,
 		       MIN(sizeof(process->command), sizeof(entry.command)) - 1);
 	}
