@@ -1,7 +1,6 @@
 #include "ipc/inspect.h"
 
 #include "kernel/scope.h"
-#include "vfs/context.h"
 
 bool task_may_inspect(const struct task *viewer, const struct task *target, enum inspect_ids ids)
 {
@@ -12,8 +11,6 @@ bool task_may_inspect(const struct task *viewer, const struct task *target, enum
 	if (viewer->process == target->process)
 		return true;
 	if (!scope_may_inspect(viewer->process->scope, target->process->scope))
-		return false;
-	if (viewer->fs && target->fs && !fs_context_is_within(target->fs, viewer->fs))
 		return false;
 	if (cred_capable(own, CAP_SYS_PTRACE))
 		return true;

@@ -10,6 +10,7 @@
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
+#include "net/netlink.h"
 #include "vfs/context.h"
 #include "vfs/file.h"
 #include "vfs/synth.h"
@@ -24,7 +25,7 @@ enum {
 	COOKIE_REMOVED,
 };
 
-struct message {
+struct queued_message {
 	struct list link;
 	unsigned priority;
 	size_t size;
@@ -54,6 +55,8 @@ static void listener_forget(struct mqueue *queue, unsigned char reason)
 	struct file *socket = queue->notice.socket;
 
 	queue->notice.cookie[MQUEUE_COOKIE_SIZE - 1] = reason;
+	if (socket)
+		netlink_deliver(socket, queue->notice.cookie, MQUEUE_COOKIE_SIZE);
 	pid_put(TAKE(queue->listener));
 	queue->listener_file = NULL;
 	queue->notice = (struct mqueue_notice){ 0 };
@@ -77,7 +80,7 @@ static void queue_put(struct mqueue *queue)
 {
 	if (--queue->references > 0)
 		return;
-	list_for_each_safe(struct message, message, &queue->messages, link)
+	list_for_each_safe(struct queued_message, message, &queue->messages, link)
 		charged_free(message);
 	charged_free(queue);
 }
@@ -272,12 +275,12 @@ static int wait_until_ready(struct task *task, struct file *file, unsigned event
 	return 0;
 }
 
-static void queue_insert(struct mqueue *queue, struct message *message)
+static void queue_insert(struct mqueue *queue, struct queued_message *message)
 {
 	struct list *before = queue->messages.prev;
 
 	while (before != &queue->messages &&
-	       container_of(before, struct message, link)->priority < message->priority)
+	       container_of(before, struct queued_message, link)->priority < message->priority)
 		before = before->prev;
 	list_prepend(before, &message->link);
 	queue->count++;
@@ -296,7 +299,7 @@ long mqueue_send(struct task *task, struct file *file, uaddr_t from, size_t size
 	if (size > (size_t)queue->message_size)
 		return -EMSGSIZE;
 
-	AUTO(charged_free) struct message *message = charged_alloc(sizeof(*message) + size);
+	AUTO(charged_free) struct queued_message *message = charged_alloc(sizeof(*message) + size);
 	if (!message)
 		return -ENOMEM;
 	if (size > 0 && copy_from_guest(task, message->text, from, size) < 0)
@@ -330,7 +333,8 @@ long mqueue_receive(struct task *task, struct file *file, uaddr_t to, size_t siz
 		return result;
 
 	AUTO(charged_free)
-	struct message *message = container_of(queue->messages.next, struct message, link);
+	struct queued_message *message =
+		container_of(queue->messages.next, struct queued_message, link);
 	list_remove(&message->link);
 	queue->count--;
 	queue->bytes -= (int64_t)message->size;

@@ -39,6 +39,8 @@ struct task_extras {
 	uint64_t robust_list; /* guest address of the list's head, or 0 */
 	struct seccomp_filter *seccomp; /* the newest filter, or NULL */
 	struct tracee *tracee; /* set while a guest traces this task */
+	struct pid *traced_by; /* borrowed: that guest */
+	bool trace_stopped;
 	struct tracer *tracer; /* set once this task has traced another */
 	struct sem_undo_list *sem_undo;
 };

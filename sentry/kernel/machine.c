@@ -16,7 +16,6 @@ static struct {
 	struct cpu_mask cpus;
 	unsigned cpu_range;
 	uint64_t memory;
-	int64_t boot_time;
 } host;
 
 void machine_init(void)
@@ -35,17 +34,11 @@ void machine_init(void)
 
 	sysinfo(&info);
 	host.memory = (uint64_t)info.totalram * info.mem_unit;
-	host.boot_time = clock_read(CLOCK_BOOTTIME);
-}
-
-int64_t machine_boot_time(void)
-{
-	return host.boot_time;
 }
 
 int64_t machine_uptime(void)
 {
-	return clock_read(CLOCK_BOOTTIME) - host.boot_time;
+	return clock_read(CLOCK_BOOTTIME);
 }
 
 uint64_t machine_memory(const struct container_limits *limits)

@@ -15,9 +15,8 @@ struct container_limits;
 /* Asks the host for its CPUs and memory. Call it once, before confinement. */
 void machine_init(void);
 
-/* Nanoseconds since the sandbox booted, and the CLOCK_BOOTTIME at which it did. */
+/* In nanoseconds. It is CLOCK_BOOTTIME, which the guest can read for itself. */
 int64_t machine_uptime(void);
-int64_t machine_boot_time(void);
 
 /* Bytes. */
 uint64_t machine_memory(const struct container_limits *limits);

@@ -40,17 +40,14 @@ int ptrace_clone(struct task *parent, struct task *child, uint64_t flags, int ex
 bool ptrace_event(struct task *task, int event, uint64_t message);
 
 /* For wait4() and waitid(): looks for a report from a tracee of the caller's process.
- * `wanted` chooses among tasks. Returns 1 and fills in *info as waitid() does, with the whole
- * stop code in si_status; 0 if a chosen tracee may report later; or -ECHILD if there is none.
- * Waiters are woken on process->child_changed. Never suspends. */
+ * `wanted` chooses among tasks, by id or group alone. Returns 1 and fills in *info as waitid()
+ * does, with the whole stop code in si_status; 0 if a chosen tracee may report later; or -ECHILD if
+ * there is none. Waiters are woken on process->child_changed. Never suspends. */
 int ptrace_wait(struct task *task, bool (*wanted)(const struct task *tracee, void *context),
 		void *context, bool consume, siginfo_t *info);
 
 /* Whether the tracer lacks the privilege to follow the task into a set-id program. */
 bool ptrace_restrains(const struct task *task);
-
-/* The tracer's thread id, or NULL. Takes any task. */
-struct pid *ptrace_tracer(const struct task *task);
 
 /* Takes any dying task: reports its death to its tracer, and lets its own tracees go. */
 void ptrace_exit(struct task *task);

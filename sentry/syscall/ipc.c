@@ -9,6 +9,7 @@
 #include "kernel/guest_clock.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
+#include "net/netlink.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 
@@ -148,7 +149,7 @@ static int read_notice(struct task *task, uaddr_t from, struct mqueue_notice *no
 	if (copy_from_guest(task, notice->cookie, cookie, sizeof(notice->cookie)) < 0)
 		return -EFAULT;
 	notice->socket = fdtable_peek(task->fds, event.sigev_signo);
-	return notice->socket ? -EINVAL : -EBADF;
+	return notice->socket ? netlink_deliver(notice->socket, NULL, 0) : -EBADF;
 }
 
 long sys_mq_notify(struct task *task, int fd, uaddr_t event)

@@ -1,0 +1,327 @@
+/* The tracer's side of ptrace. Apart from attaching, requests work on a stopped tracee. */
+#include "process/ptrace.h"
+
+#include <elf.h>
+#include <linux/audit.h>
+#include <string.h>
+
+#include "ipc/inspect.h"
+#include "kernel/scope.h"
+#include "kernel/signal.h"
+#include "kernel/uaccess.h"
+#include "mm/mm.h"
+#include "process/tracee.h"
+
+#define ERRNO_MAX 4095
+
+/* The bits of the XSAVE header that say the x87 and SSE registers are in use. */
+#define XSTATE_LEGACY 0x3
+
+static int check_options(uint64_t options)
+{
+	if (options & ~(uint64_t)PTRACE_O_MASK)
+		return -EINVAL;
+	return options & PTRACE_O_SUSPEND_SECCOMP ? -EPERM : 0;
+}
+
+static long trace_me(struct task *task)
+{
+	struct task *parent = task->process->parent ? task->process->parent_task : NULL;
+
+	if (task->extras.tracee || !parent || parent->state == TASK_DEAD || parent->killed ||
+	    !scope_may_inspect(parent->process->scope, task->process->scope))
+		return -EPERM;
+	if ((task->cred->cap_permitted & ~parent->cred->cap_permitted) &&
+	    !cred_capable(parent->cred, CAP_SYS_PTRACE))
+		return -EPERM;
+
+	int result = tracee_attach(task, parent, 0, false);
+	if (result == 0)
+		mm_watch(task);
+	return result;
+}
+
+static long attach(struct task *task, struct task *target, bool seize, uint64_t address,
+		   uint64_t options)
+{
+	int result = seize ? check_options(options) : 0;
+
+	if (seize && (address != 0 || result == -EINVAL))
+		return -EIO;
+	if (result < 0 || target->process == task->process || target->extras.tracee ||
+	    target->state == TASK_DEAD || target->killed ||
+	    !task_may_inspect(task, target, INSPECT_REAL_IDS))
+		return -EPERM;
+
+	result = tracee_attach(target, task, seize ? options : 0, seize);
+	if (result < 0)
+		return result;
+	mm_watch(target);
+	if (!seize) {
+		siginfo_t stop = signal_from_kernel(SIGSTOP);
+
+		signal_send_task(target, &stop);
+	}
+	task_poke(target);
+	return 0;
+}
+
+static long access_word(struct task *task, struct task *target, bool write, uint64_t address,
+			uint64_t data)
+{
+	uint64_t word = data;
+
+	if (guest_force(target, write, &word, uaddr(address), sizeof(word)) != sizeof(word))
+		return -EIO;
+	return write ? 0 : copy_to_guest(task, uaddr(data), &word, sizeof(word));
+}
+
+/* The selectors stay as they are: only 64-bit code runs here. */
+static int store_registers(struct tracee *tracee, struct user_regs_struct wanted)
+{
+	const struct user_regs_struct *old = tracee->regs;
+
+	if (wanted.fs_base >= UADDR_LIMIT || wanted.gs_base >= UADDR_LIMIT)
+		return -EIO;
+	wanted.cs = old->cs;
+	wanted.ss = old->ss;
+	wanted.ds = old->ds;
+	wanted.es = old->es;
+	wanted.fs = old->fs;
+	wanted.gs = old->gs;
+	*tracee->regs = wanted;
+	return 0;
+}
+
+/* Beyond the registers, struct user reads as zeroes: no debug register is ever in use. */
+static long access_user_area(struct task *task, struct tracee *tracee, bool write, uint64_t offset,
+			     uint64_t data)
+{
+	struct user area = { .regs = *tracee->regs };
+
+	if (offset % sizeof(data) != 0 || offset >= sizeof(area))
+		return -EIO;
+	if (!write)
+		return copy_to_guest(task, uaddr(data), (char *)&area + offset, sizeof(data));
+	if (offset >= sizeof(area.regs))
+		return offset >= offsetof(struct user, u_debugreg) && data == 0 ? 0 : -EIO;
+
+	memcpy((char *)&area + offset, &data, sizeof(data));
+	return store_registers(tracee, area.regs);
+}
+
+/* Moves up to *size bytes of a register set, and stores how many. */
+static long access_set(struct task *task, struct tracee *tracee, bool write, uint64_t type,
+		       uaddr_t buffer, size_t *size)
+{
+	struct user_regs_struct regs = *tracee->regs;
+	void *set = tracee->xstate;
+
+	if (type == NT_PRSTATUS) {
+		set = &regs;
+		*size = MIN(*size, sizeof(regs));
+	} else if (type == NT_PRFPREG) {
+		*size = MIN(*size, sizeof(struct user_fpregs_struct));
+	} else if (type == NT_X86_XSTATE) {
+		*size = MIN(*size, thread_xstate_size());
+	} else {
+		return -EINVAL;
+	}
+
+	if (!write)
+		return copy_to_guest(task, buffer, set, *size);
+	if (copy_from_guest(task, set, buffer, *size) < 0)
+		return -EFAULT;
+	if (type == NT_PRFPREG)
+		tracee->xstate[sizeof(struct user_fpregs_struct)] |= XSTATE_LEGACY;
+	tracee->xstate_changed |= type != NT_PRSTATUS;
+	return store_registers(tracee, regs);
+}
+
+static long access_whole_set(struct task *task, struct tracee *tracee, bool write, uint64_t type,
+			     uint64_t buffer)
+{
+	size_t size = SIZE_MAX;
+
+	return access_set(task, tracee, write, type, uaddr(buffer), &size);
+}
+
+static long access_set_by_vector(struct task *task, struct tracee *tracee, bool write,
+				 uint64_t type, uaddr_t vector)
+{
+	struct {
+		uaddr_t base;
+		size_t size;
+	} part;
+
+	if (copy_from_guest(task, &part, vector, sizeof(part)) < 0)
+		return -EFAULT;
+	if (part.size % sizeof(uint64_t) != 0)
+		return -EINVAL;
+	return access_set(task, tracee, write, type, part.base, &part.size)
+		       ?: copy_to_guest(task, vector, &part, sizeof(part));
+}
+
+static long access_signal(struct task *task, struct tracee *tracee, bool write, uaddr_t buffer)
+{
+	if (!tracee->has_info)
+		return -EINVAL;
+	if (write)
+		return copy_from_guest(task, &tracee->info, buffer, sizeof(tracee->info));
+	return copy_to_guest(task, buffer, &tracee->info, sizeof(tracee->info));
+}
+
+static long access_mask(struct task *task, struct task *target, bool write, uint64_t size,
+			uaddr_t buffer)
+{
+	uint64_t mask = target->signals.blocked;
+
+	if (size != sizeof(mask))
+		return -EINVAL;
+	if (!write)
+		return copy_to_guest(task, buffer, &mask, sizeof(mask));
+	if (copy_from_guest(task, &mask, buffer, sizeof(mask)) < 0)
+		return -EFAULT;
+	signal_set_mask(target, mask & ~SIGNALS_UNBLOCKABLE);
+	return 0;
+}
+
+static long put_call_info(struct task *task, const struct tracee *tracee, size_t room, uaddr_t to)
+{
+	const struct user_regs_struct *regs = tracee->regs;
+	const uint64_t args[CALL_ARGS] = { regs->rdi, regs->rsi, regs->rdx,
+					   regs->r10, regs->r8,	 regs->r9 };
+	struct __ptrace_syscall_info info;
+	size_t size = offsetof(struct __ptrace_syscall_info, entry);
+
+	memset(&info, 0, sizeof(info));
+	info.op = tracee->call_phase;
+	info.arch = AUDIT_ARCH_X86_64;
+	info.instruction_pointer = regs->rip;
+	info.stack_pointer = regs->rsp;
+	if (info.op == PTRACE_SYSCALL_INFO_EXIT) {
+		info.exit.rval = (int64_t)regs->rax;
+		info.exit.is_error = info.exit.rval < 0 && info.exit.rval >= -ERRNO_MAX;
+		size += sizeof(info.exit.rval) + sizeof(info.exit.is_error);
+	} else if (info.op != PTRACE_SYSCALL_INFO_NONE) {
+		info.entry.nr = regs->orig_rax;
+		memcpy(info.entry.args, args, sizeof(args));
+		size += sizeof(info.entry);
+	}
+	if (info.op == PTRACE_SYSCALL_INFO_SECCOMP) {
+		info.seccomp.ret_data = tracee->message;
+		size += sizeof(info.seccomp.ret_data);
+	}
+	return copy_to_guest(task, to, &info, MIN(size, room)) ?: (long)size;
+}
+
+static long resume(struct tracee *tracee, long request, uint64_t signo)
+{
+	if (signo > SIGNAL_COUNT)
+		return -EIO;
+	if (request == PTRACE_DETACH) {
+		tracee_detach(tracee, (int)signo);
+		return 0;
+	}
+	tracee->stops_at_calls = request == PTRACE_SYSCALL;
+	tracee->steps = request == PTRACE_SINGLESTEP;
+	tracee_resume(tracee, (int)signo);
+	return 0;
+}
+
+static long start_listening(struct tracee *tracee)
+{
+	if (!tracee->seized || tracee->report.si_status >> EVENT_SHIFT != PTRACE_EVENT_STOP)
+		return -EIO;
+	tracee->listens = true;
+	fiber_wake(tracee->task->fiber);
+	return 0;
+}
+
+static long set_options(struct tracee *tracee, uint64_t options)
+{
+	int result = check_options(options);
+
+	if (result == 0)
+		tracee->options = options;
+	return result;
+}
+
+static long serve_stopped(struct task *task, struct tracee *tracee, long request, uint64_t address,
+			  uint64_t data)
+{
+	switch (request) {
+	case PTRACE_PEEKTEXT:
+	case PTRACE_PEEKDATA:
+	case PTRACE_POKETEXT:
+	case PTRACE_POKEDATA:
+		return access_word(task, tracee->task, request >= PTRACE_POKETEXT, address, data);
+	case PTRACE_PEEKUSER:
+	case PTRACE_POKEUSER:
+		return access_user_area(task, tracee, request == PTRACE_POKEUSER, address, data);
+	case PTRACE_GETREGS:
+	case PTRACE_SETREGS:
+		return access_whole_set(task, tracee, request == PTRACE_SETREGS, NT_PRSTATUS, data);
+	case PTRACE_GETFPREGS:
+	case PTRACE_SETFPREGS:
+		return access_whole_set(task, tracee, request == PTRACE_SETFPREGS, NT_PRFPREG,
+					data);
+	case PTRACE_GETREGSET:
+	case PTRACE_SETREGSET:
+		return access_set_by_vector(task, tracee, request == PTRACE_SETREGSET, address,
+					    uaddr(data));
+	case PTRACE_GETSIGINFO:
+	case PTRACE_SETSIGINFO:
+		return access_signal(task, tracee, request == PTRACE_SETSIGINFO, uaddr(data));
+	case PTRACE_GETSIGMASK:
+	case PTRACE_SETSIGMASK:
+		return access_mask(task, tracee->task, request == PTRACE_SETSIGMASK, address,
+				   uaddr(data));
+	case PTRACE_GETEVENTMSG:
+		return copy_to_guest(task, uaddr(data), &tracee->message, sizeof(tracee->message));
+	case PTRACE_GET_SYSCALL_INFO:
+		return put_call_info(task, tracee, address, uaddr(data));
+	case PTRACE_SETOPTIONS:
+		return set_options(tracee, data);
+	case PTRACE_LISTEN:
+		return start_listening(tracee);
+	case PTRACE_CONT:
+	case PTRACE_SYSCALL:
+	case PTRACE_SINGLESTEP:
+	case PTRACE_DETACH:
+		return resume(tracee, request, data);
+	default:
+		audit_unsupported(task);
+		return -EIO;
+	}
+}
+
+long ptrace_request(struct task *task, long request, pid_t pid, uint64_t address, uint64_t data)
+{
+	if (request == PTRACE_TRACEME)
+		return trace_me(task);
+
+	struct task *target = task_find(task, pid);
+	if (!target)
+		return -ESRCH;
+	if (request == PTRACE_ATTACH || request == PTRACE_SEIZE)
+		return attach(task, target, request == PTRACE_SEIZE, address, data);
+
+	struct tracee *tracee = target->extras.tracee;
+	if (!tracee || tracee->tracer != task)
+		return -ESRCH;
+	if (request == PTRACE_KILL) {
+		process_terminate(target->process, SIGKILL);
+		return 0;
+	}
+	if (request == PTRACE_INTERRUPT) {
+		if (!tracee->seized)
+			return -EIO;
+		tracee->interrupted = true;
+		task_poke(target);
+		return 0;
+	}
+	if (!target->extras.trace_stopped || tracee->listens || target->killed)
+		return -ESRCH;
+	return serve_stopped(task, tracee, request, address, data);
+}
