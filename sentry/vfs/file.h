@@ -23,6 +23,7 @@ struct file;
 struct file_async;
 struct inode;
 struct mount;
+struct snapshot;
 struct task;
 struct uio;
 struct waitq;
@@ -119,6 +120,10 @@ struct file_ops {
 	/* Adds this kind's lines to /proc/PID/fdinfo/N, as snprintf() would. */
 	int (*describe)(struct file *file, char *text, size_t size);
 
+	/* Saves or loads what is the kind's own; see file_snapshot.h. A load finds the operations,
+	 * flags, mode and offset in place, and sets `private`. NULL: the checkpoint is refused. */
+	void (*snapshot)(struct snapshot *snapshot, struct file *file);
+
 	/* Frees `private` when the last reference goes. Never suspends. */
 	void (*release)(struct file *file);
 };
@@ -146,6 +151,7 @@ struct file {
 
 	struct list dependents; /* of struct file_dependent */
 	struct file_async *async; /* F_SETOWN and F_SETSIG, once used */
+	uint8_t standard_stream; /* N + 1 for the host stream that was given as descriptor N */
 	bool pos_busy; /* a suspended transfer is using `pos` */
 	struct file *next_dying;
 };
