@@ -3,6 +3,7 @@
 
 #include "base/auto.h"
 #include "base/json_writer.h"
+#include "picket/host_pids.h"
 #include "picket/lifecycle.h"
 #include "picket/verb.h"
 
@@ -14,7 +15,7 @@ static const struct option_spec options[] = {
 static const struct verb_syntax syntax = {
 	.usage = "ps [OPTIONS] ID",
 	.about = "Lists the processes of a container, with the pids that they have inside it.\n"
-		 "In JSON, the first has the pid that `picket state` shows.",
+		 "JSON has their pids on the host; the first is the one that `picket state` shows.",
 	.options = options,
 	.min_operands = 1,
 	.max_operands =
@@ -33,14 +34,26 @@ static void table_print(const struct sandbox_process *processes, size_t count)
 	}
 }
 
-static char *pids_to_json(const struct sandbox_process *processes, size_t count, pid_t stand_in)
+/* Engines know the first process by its stand-in's pid. */
+static char *pids_to_json(const char *root, const struct oci_state *state,
+			  const struct sandbox_process *processes, size_t count)
 {
+	AUTO(oci_state_fini) struct oci_state sandbox = OCI_STATE_INIT;
+	AUTO(buffer_fini) struct buffer guests = { 0 };
+	struct error ignored = { 0 };
 	struct json_writer writer;
 
+	if (count > 1 && oci_state_open(&sandbox, root, state->sandbox, false, &ignored) == 0)
+		host_pids_gather(sandbox.warden.pid, &guests);
 	json_writer_init(&writer, false);
 	json_begin_array(&writer, NULL);
-	for (size_t i = 0; i < count; i++)
-		json_put_signed(&writer, NULL, i == 0 ? stand_in : processes[i].pid);
+	for (size_t i = 0; i < count; i++) {
+		pid_t pid =
+			i ? host_pids_find(&guests, processes[i].inner_pid) : state->stand_in.pid;
+
+		if (pid)
+			json_put_signed(&writer, NULL, pid);
+	}
 	json_end_array(&writer);
 	return json_writer_finish(&writer);
 }
@@ -64,7 +77,7 @@ int verb_ps(struct globals *globals, int argc, char **argv, struct error *error)
 	if (status < 0 && status != -ESRCH)
 		return status;
 	if (format == FORMAT_JSON)
-		return verb_print(pids_to_json(processes, count, state.stand_in.pid), error);
+		return verb_print(pids_to_json(globals->root, &state, processes, count), error);
 	table_print(processes, count);
 	return 0;
 }
