@@ -37,6 +37,9 @@ static const struct verb verbs[] = {
 	{ "features", verb_features, false, "print what this runtime supports" },
 	{ "doctor", verb_doctor, false, "check this host, and say how to fix it" },
 	{ "policy", verb_policy, true, "check a destination, or learn rules from a log" },
+	{ "audit", verb_audit, false, "show, report on or verify an audit log, or make a key" },
+	{ "syscalls", verb_syscalls, false,
+	  "list the system calls, and how far each is supported" },
 };
 
 struct arguments {
