@@ -65,7 +65,7 @@ static void count_in_process(const struct process *process, struct census *censu
 
 	if (!task || task->vfork_parent)
 		return;
-	list_for_each(struct mm_file, file, &task->mm->files, link) {
+	hash_for_each(struct mm_file, file, &task->mm->files, link) {
 		if (maps_segment(file, census->segment)) {
 			mm_for_each_region(task, count_region, census);
 			return;
