@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/charge.h"
+#include "kernel/snapshot.h"
 #include "kernel/uio.h"
 
 #define CAPACITY_MIN (2 * KIB)
@@ -164,4 +165,20 @@ long ring_copy_out(const struct ring *ring, size_t offset, size_t size, struct u
 	struct iovec spans[RING_SPANS];
 
 	return uio_copy_out_parts(dst, spans, ring_spans(ring, offset, size, spans));
+}
+
+void ring_snapshot(struct snapshot *snapshot, struct ring *ring, size_t limit)
+{
+	size_t size = snapshot_count(snapshot, ring->length, limit);
+	struct iovec spans[RING_SPANS];
+
+	if (snapshot_is_loading(snapshot)) {
+		if (!snapshot_check_memory(snapshot, ring_reserve(ring, size) == 0 ? ring : NULL))
+			return;
+		ring_commit(ring, size);
+	}
+
+	int count = ring_spans(ring, 0, size, spans);
+	for (int i = 0; i < count; i++)
+		snapshot_bytes(snapshot, spans[i].iov_base, spans[i].iov_len);
 }

@@ -11,6 +11,7 @@
 
 #define RING_SPANS 2
 
+struct snapshot;
 struct uio;
 
 struct ring {
@@ -53,3 +54,6 @@ long ring_copy_out(const struct ring *ring, size_t offset, size_t size, struct u
 
 /* Whether all rings together hold so much that each should be kept short. */
 bool rings_are_crowded(void);
+
+/* Saves the queued bytes, or loads at most `limit` into an empty ring. */
+void ring_snapshot(struct snapshot *snapshot, struct ring *ring, size_t limit);
