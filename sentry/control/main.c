@@ -23,7 +23,7 @@ int main(void)
 
 	message_set_reply(&reply, &request, result, &error);
 	if (message_send(SENTRY_CHANNEL_FD, &reply, 0) == 0 && result == 0) {
-		message_fini(&request);
+		message_release(&request);
 		loop_run();
 	}
 	_exit(EXIT_FAILURE);

@@ -191,10 +191,10 @@ static void answer(void *argument)
 
 	message_set_reply(&exchange->reply, &exchange->request, dispatch(exchange),
 			  &exchange->error);
-	message_fini(&exchange->request);
+	message_release(&exchange->request);
 	if (message_send(SENTRY_CHANNEL_FD, &exchange->reply, 0) < 0)
 		_exit(EXIT_FAILURE);
-	message_fini(&exchange->reply);
+	message_release(&exchange->reply);
 	free(exchange);
 }
 

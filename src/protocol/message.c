@@ -23,7 +23,7 @@ struct datagram {
 
 #define DATAGRAM_MIN offsetof(struct datagram, body)
 
-void message_fini(struct message *message)
+void message_release(struct message *message)
 {
 	buffer_fini(&message->body);
 	channel_fds_close(&message->passed);

@@ -67,11 +67,11 @@ struct message {
 	struct channel_fds passed; /* owned */
 };
 
-void message_fini(struct message *message);
+void message_release(struct message *message);
 
-static inline void message_fini_auto(struct message *message)
+static inline void message_release_auto(struct message *message)
 {
-	message_fini(message);
+	message_release(message);
 }
 
 static inline struct reader message_reader(const struct message *message)

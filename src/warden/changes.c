@@ -19,7 +19,7 @@ int changes_open(const char *path, struct error *error)
 
 int changes_export(int file, struct error *error)
 {
-	AUTO(message_fini)
+	AUTO(message_release)
 	struct message request = {
 		.header = { .type = MESSAGE_CHANGES, .run = RUN_FIRST, .value = true }
 	};

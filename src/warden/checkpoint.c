@@ -8,7 +8,7 @@
 static int ask(int connection, const struct sandbox_ref *ref, enum message_type type, int value,
 	       struct message *reply, struct error *error)
 {
-	AUTO(message_fini) struct message request = control_request(ref, type, value);
+	AUTO(message_release) struct message request = control_request(ref, type, value);
 
 	return control_call(connection, &request, reply, error);
 }
@@ -16,8 +16,8 @@ static int ask(int connection, const struct sandbox_ref *ref, enum message_type 
 static int fill(struct image *image, int connection, const struct sandbox_ref *ref,
 		struct error *error)
 {
-	AUTO(message_fini) struct message request = control_request(ref, MESSAGE_CHECKPOINT, 0);
-	AUTO(message_fini) struct message origin = { 0 };
+	AUTO(message_release) struct message request = control_request(ref, MESSAGE_CHECKPOINT, 0);
+	AUTO(message_release) struct message origin = { 0 };
 	int result = ask(connection, ref, MESSAGE_ORIGIN, 0, &origin, error);
 
 	buffer_add(&image->origin, origin.body.data, origin.body.size);

@@ -24,7 +24,7 @@ int child_socket_pair(int *ours, int *theirs, struct error *error)
 
 void child_report(int socket, int result, const struct error *error)
 {
-	AUTO(message_fini) struct message reply = { 0 };
+	AUTO(message_release) struct message reply = { 0 };
 
 	message_set_reply(&reply, &(struct message){ 0 }, result, error);
 	message_send(socket, &reply, 0);
@@ -32,7 +32,7 @@ void child_report(int socket, int result, const struct error *error)
 
 int child_await_report(int socket, const char *who, struct error *error)
 {
-	AUTO(message_fini) struct message reply = { 0 };
+	AUTO(message_release) struct message reply = { 0 };
 
 	if (message_receive(socket, &reply, 0) < 0)
 		return error_set(error, -ECHILD, "%s ended before it was ready", who);

@@ -52,7 +52,7 @@ struct message control_request(const struct sandbox_ref *ref, enum message_type 
 int control_call(int connection, const struct message *request, struct message *reply,
 		 struct error *error)
 {
-	AUTO(message_fini) struct message unwanted = { 0 };
+	AUTO(message_release) struct message unwanted = { 0 };
 	int result = message_send(connection, request, 0);
 
 	reply = reply ?: &unwanted;
@@ -75,7 +75,7 @@ int control_ask(const struct sandbox_ref *ref, struct message *request, struct m
 	AUTO(close) int connection = control_connect(ref, error);
 	int result = connection < 0 ? connection : control_call(connection, request, reply, error);
 
-	message_fini(request);
+	message_release(request);
 	return result;
 }
 
@@ -121,7 +121,7 @@ int sandbox_processes(const struct sandbox_ref *ref, struct sandbox_process **pr
 		      size_t *count, struct error *error)
 {
 	struct message request = control_request(ref, MESSAGE_PROCESSES, 0);
-	AUTO(message_fini) struct message reply = { 0 };
+	AUTO(message_release) struct message reply = { 0 };
 	int result = control_ask(ref, &request, &reply, error);
 
 	if (result < 0)
@@ -156,7 +156,7 @@ int sandbox_changes(const struct sandbox_ref *ref, int fd, bool contents, struct
 void sandbox_destroy(const struct sandbox_ref *ref)
 {
 	struct timeval patience = { .tv_sec = DESTROY_SECONDS_MAX };
-	AUTO(message_fini) struct message request = control_request(ref, MESSAGE_DESTROY, 0);
+	AUTO(message_release) struct message request = control_request(ref, MESSAGE_DESTROY, 0);
 	struct error ignored = { 0 };
 	AUTO(close) int connection = control_connect(ref, &ignored);
 

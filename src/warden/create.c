@@ -33,7 +33,7 @@ struct draft {
 
 static void draft_fini_auto(struct draft *draft)
 {
-	message_fini(&draft->message);
+	message_release(&draft->message);
 	fd_close(&draft->stand_in.connection);
 	fd_close(&draft->stand_in.terminal);
 }
@@ -117,9 +117,9 @@ static int start_warden(const struct sandbox_request *request, int *connection, 
 static int join_sandbox(const struct sandbox_request *request, struct draft *draft,
 			struct error *error)
 {
-	AUTO(message_fini)
+	AUTO(message_release)
 	struct message reserve = control_request(&request->ref, MESSAGE_RESERVE, 0);
-	AUTO(message_fini) struct message reply = { 0 };
+	AUTO(message_release) struct message reply = { 0 };
 	int connection = control_connect(&request->ref, error);
 
 	draft->stand_in.connection = connection;
@@ -209,7 +209,7 @@ int sandbox_create(const struct sandbox_request *request, struct sandbox_pids *p
 /* The stand-in will read the answer, which the process's exit might overtake. */
 static int start_exec(const struct sandbox_ref *ref, int connection)
 {
-	AUTO(message_fini) struct message start = control_request(ref, MESSAGE_START, 0);
+	AUTO(message_release) struct message start = control_request(ref, MESSAGE_START, 0);
 
 	return message_send(connection, &start, 0);
 }

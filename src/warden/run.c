@@ -25,7 +25,7 @@ static uint32_t last_number;
 
 void run_notice(const struct run *run, const char *format, ...)
 {
-	AUTO(message_fini) struct message notice = { .header.type = MESSAGE_NOTICE };
+	AUTO(message_release) struct message notice = { .header.type = MESSAGE_NOTICE };
 	AUTO(free) char *text = NULL;
 	va_list arguments;
 

@@ -89,7 +89,7 @@ static bool take_message(struct message *message)
 
 static void channel_ready(struct watch *watch, UNUSED uint32_t events)
 {
-	AUTO(message_fini) struct message message = { 0 };
+	AUTO(message_release) struct message message = { 0 };
 	int result = message_receive(watch->fd, &message, MSG_DONTWAIT);
 
 	if (result == -ECONNRESET)
@@ -130,7 +130,7 @@ static int await_answer(struct call *call, int64_t deadline)
 int sentry_call(struct message *request, struct message *reply, int64_t deadline,
 		struct error *error)
 {
-	AUTO(message_fini) struct message unwanted = { 0 };
+	AUTO(message_release) struct message unwanted = { 0 };
 	struct call call = { .ticket = ++sentry.last_ticket,
 			     .fiber = fiber_current(),
 			     .reply = reply ?: &unwanted };

@@ -50,7 +50,7 @@ static int forward_as(struct exchange *exchange, struct message *message, uint32
 
 static int forward(struct exchange *exchange, struct run *run)
 {
-	AUTO(message_fini) struct message message = { 0 };
+	AUTO(message_release) struct message message = { 0 };
 
 	message.header.value = exchange->request.header.value;
 	return forward_as(exchange, &message, run->number);
@@ -60,7 +60,7 @@ static int launch_run(struct exchange *exchange, struct run *container,
 		      const struct run_order *order)
 {
 	struct connection *connection = exchange->connection;
-	AUTO(message_fini) struct message message = { 0 };
+	AUTO(message_release) struct message message = { 0 };
 	struct strv environment = { 0 };
 	struct run *run = run_new(exchange->id, container, order, connection->socket);
 	int result = run ? relay_add_environment(&environment) : -ENOMEM;
@@ -250,8 +250,8 @@ static bool serve_request(struct connection *connection)
 				  &exchange.error);
 		message_send(connection->socket, &exchange.reply, MSG_DONTWAIT);
 	}
-	message_fini(&exchange.request);
-	message_fini(&exchange.reply);
+	message_release(&exchange.request);
+	message_release(&exchange.reply);
 	return result == 0;
 }
 

@@ -24,7 +24,8 @@ struct post {
 static void ask(const struct post *post, enum message_type type, int value, const void *body,
 		size_t size)
 {
-	AUTO(message_fini) struct message request = { .header = { .type = type, .value = value } };
+	AUTO(message_release)
+	struct message request = { .header = { .type = type, .value = value } };
 
 	buffer_pack_string(&request.body, NULL);
 	buffer_add(&request.body, body, size);
@@ -73,7 +74,7 @@ static void print_notice(const struct post *post, const struct buffer *text)
 
 static void hear_warden(const struct post *post)
 {
-	AUTO(message_fini) struct message message = { 0 };
+	AUTO(message_release) struct message message = { 0 };
 	struct pollfd more = { .fd = post->connection, .events = POLLIN };
 	int result = message_receive(post->connection, &message, 0);
 

@@ -202,7 +202,7 @@ static int start_sentry(struct error *error)
 {
 	static const struct sentry_events events = { on_run_exited, on_sentry_lost };
 	const struct sandbox_request *request = warden.request;
-	AUTO(message_fini) struct message boot = { .header.type = MESSAGE_BOOT };
+	AUTO(message_release) struct message boot = { .header.type = MESSAGE_BOOT };
 	int channel = -1;
 	pid_t pid = 0;
 

@@ -49,7 +49,7 @@ static void check_words(const struct message *message)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static int ends[2] = { -1, -1 };
-	AUTO(message_fini) struct message message = { 0 };
+	AUTO(message_release) struct message message = { 0 };
 
 	if (ends[0] < 0 && socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
 		abort();

@@ -23,8 +23,9 @@ UNIT_TEST(bodies_of_any_size_arrive_with_their_descriptors)
 	static const size_t sizes[] = { 0, 1, 16 * KIB, 16 * KIB + 1, 3 * MIB };
 
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		AUTO(message_fini) struct message sent = { .header = { MESSAGE_EXEC, 7, 8, -9 } };
-		AUTO(message_fini) struct message received = { 0 };
+		AUTO(message_release)
+		struct message sent = { .header = { MESSAGE_EXEC, 7, 8, -9 } };
+		AUTO(message_release) struct message received = { 0 };
 
 		for (size_t byte = 0; byte < sizes[i]; byte++)
 			buffer_add(&sent.body, &byte, 1);
@@ -39,7 +40,7 @@ UNIT_TEST(bodies_of_any_size_arrive_with_their_descriptors)
 
 UNIT_TEST(a_failure_carries_no_terminal_escape)
 {
-	AUTO(message_fini) struct message reply = { 0 };
+	AUTO(message_release) struct message reply = { 0 };
 	struct error error = { "no\033[2J\nway" };
 
 	message_set_reply(&reply, &(struct message){ 0 }, -EPERM, &error);

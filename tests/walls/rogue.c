@@ -154,7 +154,7 @@ static void make_attempt(UNUSED void *argument)
 
 static void answer(const struct message *request, int result, const struct error *error)
 {
-	AUTO(message_fini) struct message reply = { 0 };
+	AUTO(message_release) struct message reply = { 0 };
 
 	message_set_reply(&reply, request, result, error);
 	if (message_send(SENTRY_CHANNEL_FD, &reply, 0) < 0 || result < 0)
