@@ -20,6 +20,7 @@
 /* The run with which the sandbox begins and ends. */
 #define RUN_FIRST 1
 
+#define NOTICE_PREFIX "picket: "
 #define PAUSE_WHILE_CONNECTED 1
 
 enum message_type {

@@ -49,6 +49,14 @@ struct message control_request(const struct sandbox_ref *ref, enum message_type 
 	return request;
 }
 
+/* A notice in place of an answer means that the sandbox died while it was making a run. */
+static int sandbox_died(const char *notice, struct error *error)
+{
+	if (strncmp(notice, NOTICE_PREFIX, strlen(NOTICE_PREFIX)) == 0)
+		notice += strlen(NOTICE_PREFIX);
+	return error_set(error, -ESRCH, "%.*s", (int)strcspn(notice, "\n"), notice);
+}
+
 int control_call(int connection, const struct message *request, struct message *reply,
 		 struct error *error)
 {
@@ -61,10 +69,8 @@ int control_call(int connection, const struct message *request, struct message *
 		return not_running(error);
 	if (result < 0)
 		return error_wrap(error, result, "cannot reach the sandbox");
-	/* The sandbox died in the middle of making a run. */
 	if (reply->header.type == MESSAGE_NOTICE)
-		return error_set(error, -ESRCH, "%.*s", (int)strcspn(reply->body.data, "\n"),
-				 reply->body.data);
+		return sandbox_died(reply->body.data, error);
 	return reply->header.type == MESSAGE_EXITED ? not_running(error)
 						    : message_result(reply, error);
 }

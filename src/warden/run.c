@@ -47,7 +47,7 @@ static void report_limit(const struct run *run, const char *limit, uint64_t valu
 	list_for_each(struct run, other, &runs, link)
 		if (other == run || (other->container == run->number && !other->ended &&
 				     strcmp(limit, "timeout") != 0))
-			run_notice(other, "picket: %s\n", text);
+			run_notice(other, NOTICE_PREFIX "%s\n", text);
 }
 
 static void check_limits(struct run *run)

@@ -47,7 +47,7 @@ static void note_failure(int result, const struct error *error)
 {
 	if (result >= 0)
 		return;
-	run_notice(run_first(), "picket: %s\n", error->text);
+	run_notice(run_first(), NOTICE_PREFIX "%s\n", error->text);
 	warden.status = STATUS_OWN_FAILURE;
 }
 
@@ -116,7 +116,7 @@ static void release_grants(const struct run *run)
 	struct error error = { 0 };
 
 	if (sentry >= 0 && grants_remove(sentry, run->order.slot, &error) < 0)
-		run_notice(run, "picket: %s\n", error.text);
+		run_notice(run, NOTICE_PREFIX "%s\n", error.text);
 }
 
 static bool on_run_exited(uint32_t number, int status)
@@ -147,12 +147,12 @@ static void on_sentry_lost(bool misbehaved)
 	bool killed = status == STATUS_KILLED && !misbehaved;
 
 	if (misbehaved)
-		run_notice(first, "picket: the sentry broke the protocol, and was stopped\n");
+		run_notice(first, NOTICE_PREFIX "the sentry broke the protocol, and was stopped\n");
 	else if (status > STATUS_SIGNAL_BASE && !(first && first->ultimatum.armed))
-		run_notice(first, "picket: the sentry died: %s\n",
+		run_notice(first, NOTICE_PREFIX "the sentry died: %s\n",
 			   strsignal(status - STATUS_SIGNAL_BASE));
 	else if (!killed)
-		run_notice(first, "picket: the sentry ended with status %d\n", status);
+		run_notice(first, NOTICE_PREFIX "the sentry ended with status %d\n", status);
 	status = killed ? STATUS_KILLED : STATUS_OWN_FAILURE;
 	if (first) {
 		run_end(first, status);

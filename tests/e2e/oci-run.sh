@@ -128,7 +128,9 @@ test_signals_are_forwarded() {
 	oci-run -- sh -c 'trap "exit 3" USR1; echo ready; while :; do sleep 0.05; done' >out &
 	retry 10 grep -q ready out
 	kill -USR1 $!
-	wait $! || eq $? 3
+	local code=0
+	wait $! || code=$?
+	eq $code 3
 }
 
 test_a_detached_sandbox_keeps_its_state() {

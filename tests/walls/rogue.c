@@ -20,6 +20,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#define ZYGOTE_PID 2
 #define JUNK_SIZE 64
 
 static struct message creation;
@@ -76,10 +77,13 @@ static long ask_terminal(UNUSED const char *none)
 	return ioctl(creation.passed.fds[STDIN_FILENO], TIOCSTI, "x");
 }
 
-/* Signal 0 only asks whether a signal could be sent. */
-static long find_process(const char *pid)
+/* Tries each pid up to the given one, but its own and the zygote's. Signal 0 only asks. */
+static long find_process(const char *last)
 {
-	return kill((pid_t)strtol(pid, NULL, 0), 0);
+	for (pid_t pid = ZYGOTE_PID + 1; pid <= strtol(last, NULL, 0); pid++)
+		if (kill(pid, 0) == 0 || errno != ESRCH)
+			return 0;
+	return -1;
 }
 
 /* As much as the sentry's power over a guest allows: the guest's own filter still decides. */
@@ -117,6 +121,7 @@ static long send_to_warden(const char *kind)
 	message_send(SENTRY_CHANNEL_FD, &message, 0);
 	for (;;)
 		fiber_suspend();
+	return 0;
 }
 
 static long ignore_warden(UNUSED const char *none)
