@@ -194,6 +194,7 @@ void relay_close(void)
 {
 	relay_listeners_close();
 	relay_channel_close(&relay.channel);
+	relay_streams_abort();
 	relay_secrets_close();
 	if (relay.link == RELAY_LINK_PACKET)
 		relay_in_namespace(link_hand_back, NULL);

@@ -60,8 +60,9 @@ bool throttle_admit(struct throttle *throttle, size_t size);
 relay_handler relay_on_connect, relay_on_end, relay_on_reset;
 /* Takes over an accepted socket, and offers it to the guest as `offer` describes. */
 void relay_stream_offer(int fd, struct relay_header offer);
-/* The sentry has gone: deliver what it left, and no more. */
+/* The sentry has gone: deliver the streams that it finished, and reset the rest. */
 void relay_streams_close(void);
+void relay_streams_abort(void);
 
 /* relay_datagram.c */
 

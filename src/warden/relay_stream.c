@@ -512,10 +512,21 @@ void relay_stream_offer(int fd, struct relay_header offer)
 	stream_open(stream, &offer);
 }
 
+/* A peer must never take a stream that was cut short for a whole one, so those are reset. */
 void relay_streams_close(void)
 {
+	hash_for_each(struct stream, stream, &streams, by_id) {
+		if (stream->ended)
+			stream_end(stream, true);
+		else
+			stream_fail(stream, -ECONNABORTED);
+	}
+}
+
+void relay_streams_abort(void)
+{
 	hash_for_each(struct stream, stream, &streams, by_id)
-		stream_end(stream, true);
+		stream_fail(stream, -ECONNABORTED);
 }
 
 bool relay_lingering(void)

@@ -62,7 +62,7 @@ bundle_write() {
 	printf '%s\0' "${@:3}" | jq -Rs --arg namespace "/run/netns/$2" --arg share "$world/share" '
 		def bind(from; to): {type: "bind", source: from, destination: to, options: ["rbind", "ro"]};
 		{ociVersion: "1.0.2", root: {path: "root"},
-		process: {args: split("\u0000")[:-1], cwd: "/tmp", user: {uid: 0, gid: 0},
+		process: {args: (split("\u0000") - [""]), cwd: "/tmp", user: {uid: 0, gid: 0},
 			env: ["PATH=/usr/bin:/usr/sbin", "HOME=/tmp"]},
 		mounts: [bind("/usr"; "/usr"), bind("/etc"; "/etc"), bind($share; "/mnt"),
 			{type: "proc", source: "proc", destination: "/proc"},
