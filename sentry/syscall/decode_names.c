@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
@@ -23,6 +24,7 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <time.h>
@@ -89,6 +91,8 @@ static const struct name_set sets[] = {
 	    VALUE(FIOASYNC), VALUE(SIOCGIFCONF), VALUE(SIOCGIFFLAGS), VALUE(SIOCGIFADDR),
 	    VALUE(SIOCGIFINDEX), VALUE(SIOCGIFNAME), VALUE(SIOCGIFHWADDR), VALUE(SIOCGIFMTU)),
 	SET(epoll_ctl, VALUE(EPOLL_CTL_ADD), VALUE(EPOLL_CTL_MOD), VALUE(EPOLL_CTL_DEL)),
+	SET(eventfd, BIT(EFD_SEMAPHORE), BIT(EFD_NONBLOCK), BIT(EFD_CLOEXEC)),
+	SET(rwf, BIT(RWF_HIPRI), BIT(RWF_DSYNC), BIT(RWF_SYNC), BIT(RWF_NOWAIT), BIT(RWF_APPEND)),
 	SET(close_range, BIT(CLOSE_RANGE_UNSHARE), BIT(CLOSE_RANGE_CLOEXEC)),
 	SET(splice, BIT(SPLICE_F_MOVE), BIT(SPLICE_F_NONBLOCK), BIT(SPLICE_F_MORE),
 	    BIT(SPLICE_F_GIFT)),

@@ -125,15 +125,26 @@ static bool needs_quotes(const struct json *word)
 	return word->length == 0 || strcspn(word->text, " \t\n\"'\\$&|;<>()*?`#") < word->length;
 }
 
+/* argv[0] is whatever the guest likes, so the file that ran comes first. */
+static void add_program(struct buffer *out, const struct entry *entry, const struct json *name)
+{
+	const struct json *file = entry->paths ? entry->paths->first : NULL;
+	const char *path = file && file->text ? file->text : entry->comm;
+
+	visible_add_text(out, path);
+	if (name && name->text && strcmp(basename(name->text), basename(path)) != 0) {
+		add_word(out, " (as ", name->text[0] ? name->text : "\"\"");
+		buffer_add_text(out, ")");
+	}
+}
+
 void describe_command(struct buffer *out, const struct entry *entry)
 {
 	const struct json *argv = entry_member(entry->args, "argv");
-	const struct json *program = entry->paths ? entry->paths->first : NULL;
+	const struct json *name = argv ? argv->first : NULL;
 
-	/* argv[0] is whatever the guest likes, so the file that ran stands in its place. */
-	visible_add_text(out, program && program->text ? program->text : entry->comm);
-	for (const struct json *word = argv && argv->first ? argv->first->next : NULL; word;
-	     word = word->next) {
+	add_program(out, entry, name);
+	for (const struct json *word = name ? name->next : NULL; word; word = word->next) {
 		if (!word->text)
 			continue;
 		buffer_add_text(out, " ");

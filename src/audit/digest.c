@@ -87,10 +87,22 @@ static void add_change(struct digest *digest, const struct entry *entry)
 	for (const struct json *path = entry->paths ? entry->paths->first : NULL; path;
 	     path = path->next) {
 		if (path->text && !is_device(path->text)) {
-			scratch(digest, path->text);
+			struct buffer *text = scratch(digest, path->text);
+
+			while (text->size > 1 && text->data[text->size - 1] == '/')
+				text->data[--text->size] = '\0';
 			count(digest, &digest->topics[DIGEST_FILES], entry->syscall);
 		}
 	}
+}
+
+/* Lookups never reach the address that they are sent to: Picket answers them. */
+static bool is_outside(const char *peer)
+{
+	const char *port = strrchr(peer, ':');
+
+	return port && strcmp(port, ":53") != 0 && !starts_with(peer, "127.") &&
+	       !starts_with(peer, "[::1]");
 }
 
 /* A connection that was still open when the log stopped has a call, but no flow record. */
@@ -98,7 +110,7 @@ static void add_contact(struct digest *digest, const struct entry *entry)
 {
 	const char *peer = entry_text(entry->json, "peer");
 
-	if (peer[0] && !starts_with(peer, "127.") && !starts_with(peer, "[::1]")) {
+	if (is_outside(peer)) {
 		scratch(digest, peer);
 		count(digest, &digest->topics[DIGEST_HOSTS], "");
 	}
@@ -213,6 +225,7 @@ static void name_host(struct digest *digest, struct tally_row *host)
 
 void digest_finish(struct digest *digest)
 {
+	tally_sort(&digest->topics[DIGEST_FILES]);
 	list_for_each(struct tally_row, host, &digest->topics[DIGEST_HOSTS].rows, link) {
 		name_host(digest, host);
 		host->count = MAX(host->count, host->flows);

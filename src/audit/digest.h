@@ -34,7 +34,7 @@ void digest_fini(struct digest *digest);
 /* An entry_visitor, whose context is the digest. Never fails. */
 int digest_add(const struct entry *entry, void *context, struct error *error);
 
-/* Completes the hosts' counts and notes, once every entry has been added. */
+/* Sorts the files and completes the hosts, once every entry has been added. */
 void digest_finish(struct digest *digest);
 
 const char *digest_title(enum digest_topic topic);

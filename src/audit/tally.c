@@ -95,3 +95,23 @@ void tally_note(struct tally_row *row, const char *phrase)
 		row->note = joined;
 	}
 }
+
+static int compare_rows(const void *a, const void *b)
+{
+	return strcmp((*(struct tally_row *const *)a)->text, (*(struct tally_row *const *)b)->text);
+}
+
+void tally_sort(struct tally *tally)
+{
+	AUTO(free) struct tally_row **rows = calloc(TALLY_ROWS_MAX, sizeof(struct tally_row *));
+	size_t count = 0;
+
+	if (!rows)
+		return;
+	list_for_each(struct tally_row, row, &tally->rows, link)
+		rows[count++] = row;
+	qsort(rows, count, sizeof(struct tally_row *), compare_rows);
+	list_init(&tally->rows);
+	for (size_t i = 0; i < count; i++)
+		list_append(&tally->rows, &rows[i]->link);
+}

@@ -39,3 +39,6 @@ struct tally_row *tally_row(struct tally *tally, struct buffer *text);
 
 /* Adds a phrase to the row's note, unless it is there or the note is full. */
 void tally_note(struct tally_row *row, const char *phrase);
+
+/* Puts the rows in the order of their text, if there is memory for that. */
+void tally_sort(struct tally *tally);

@@ -1,0 +1,289 @@
+"""Measures Picket beside runc and runsc, in one run. Start it with ./dev bench."""
+
+import argparse
+import contextlib
+import json
+import os
+import pathlib
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+
+import chart
+from results import Results, ratio, whole
+from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in_use
+
+JOBS = "imports spawn build git tree venv npm sqlite redis".split()
+OPERATIONS = "stat open read map fork exec thread pipe".split()
+GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
+SECTIONS = "startup jobs pinned operations scaling idle network restore".split()
+IDLE_COUNT, IDLE_SECONDS, FORK_COUNT = 30, 3, 50
+SERVER, CLIENT, NAMESPACE = "192.0.2.1", "192.0.2.2", "bench"
+BANDWIDTH = 10 << 20
+WARM_PYTHON = """
+import os, sys, numpy
+data = numpy.arange(int(sys.argv[1]) << 17, dtype=numpy.int64)
+print("warm", flush=True)
+os.read(0, 1)
+print(data[-1] + 1 >> 17, flush=True)
+os._exit(0)
+"""
+
+
+def mean(values):
+    return whole(statistics.geometric_mean, values)
+
+
+def ip(words):
+    subprocess.run(["ip", *words.split()], check=True)
+
+
+class Bench:
+    def __init__(self, options):
+        self.options, self.results, self.job_table = options, Results(), None
+        self.stage = Stage(options.folder, options.rootfs, options.tools, options.host_work)
+        self.picket = Runtime("picket", ("picket", *options.flags.split()))
+        self.runc = Runtime("runc", ("runc",))
+        runsc = Runtime("runsc", (options.runsc, "--network=none", "--overlay2=none"))
+        self.runtimes = [r for r in (self.runc, runsc, self.picket) if r.name not in options.without]
+        self.goal = self.results.goal
+
+    def table(self, title, runtimes=None):
+        return self.results.table(title, (runtime.name for runtime in runtimes or self.runtimes))
+
+    def row(self, table, name, measure, runtimes=None, runs=None):
+        cells = self.results.medians(name, runtimes or self.runtimes, runs or self.options.runs, measure)
+        table.add(name, cells)
+        return cells
+
+    def startup(self):
+        table = self.table("Start-up: a whole run of `true`, in ms")
+        self.row(table, "true", lambda runtime: 1000 * self.stage.run(runtime, ["true"])[0],
+                 runs=7 * self.options.runs)
+        self.goal("Start-up / runc's", table.ratios("picket", "runc")[0], "<=", 1)
+
+    def time_jobs(self, title, runtimes):
+        table = self.table(title, runtimes)
+        for job in self.options.jobs:
+            argv = [f"{TOOLS}/job", job]
+            wanted = self.stage.run(self.runc, argv)[1]  # which also warms the page cache
+
+            def measure(runtime, argv=argv, wanted=wanted):
+                seconds, output = self.stage.run(runtime, argv)
+                shutil.rmtree(self.stage.folder / "logs", ignore_errors=True)
+                if output != wanted:
+                    raise Failure(f"printed {output[-200:]!r}, and runc {wanted[-200:]!r}")
+                return seconds
+
+            self.row(table, job, measure, runtimes)
+        return table
+
+    def jobs(self):
+        audited = [self.picket.with_flags(level, "--audit", f"{self.stage.folder}/logs/",
+                                          "--audit-level", level)
+                   for level in ("effects", "all") if level not in self.options.without]
+        table = self.job_table = self.time_jobs(
+            "Jobs, in seconds; `effects` and `all` are Picket with an audit log", self.runtimes + audited)
+        self.goal("Jobs: geometric mean / runc's", mean(table.ratios("picket", "runc")), "<=", 1.5)
+        self.goal("Jobs: worst / runsc's", whole(max, table.ratios("picket", "runsc")), "<=", 1)
+        self.goal("Audit at effects: geometric mean / no audit", mean(table.ratios("effects", "picket")),
+                  "<=", 1.15)
+        self.goal("Audit at all: geometric mean / runsc's", mean(table.ratios("all", "runsc")), "<", 1)
+
+    def pinned(self):
+        table = self.time_jobs("Jobs on one CPU, in seconds", [r.pinned() for r in self.runtimes])
+        self.goal("One CPU: geometric mean / runsc's", mean(table.ratios("picket", "runsc")), "<", 1)
+
+    def operation(self, *words):
+        argv = [f"{TOOLS}/operations", *map(str, words)]
+        return lambda runtime: float(self.stage.run(runtime, argv)[1]) / 1000
+
+    def operations(self):
+        table = self.table("Single operations, in µs")
+        for name in OPERATIONS:
+            self.row(table, name, self.operation(name))
+        self.goal("Operations: geometric mean / runsc's", mean(table.ratios("picket", "runsc")), "<=", 0.5)
+
+    def scaling(self):
+        def growth(small, large):
+            return lambda runtime: large(runtime) / small(runtime)
+
+        table = self.table("The cost of ten times the work; and of `stat` beside 1,000 blocked threads")
+        for name, size in GROWTH.items():
+            cells = self.row(table, name, growth(self.operation(name, size), self.operation(name, 10 * size)))
+            self.goal(f"Scaling: {10 * size:,} {name} / {size:,}", cells["picket"], "<=", 12)
+        cells = self.row(table, "crowded", growth(self.operation("stat"), self.operation("crowded")))
+        self.goal("Scaling: a call beside 1,000 blocked threads", cells["picket"], "<=", 1.5)
+
+    def measure_idle(self, runtime):
+        with contextlib.ExitStack() as stack:
+            for _ in range(IDLE_COUNT):
+                stack.enter_context(self.stage.container(runtime, ["sleep", "1000"])).detach("run")
+            time.sleep(IDLE_SECONDS)
+            before = context_switches()
+            time.sleep(IDLE_SECONDS)
+            return memory_in_use() / IDLE_COUNT, (context_switches() - before) / IDLE_COUNT / IDLE_SECONDS
+
+    def idle(self):
+        table = self.table(f"An idle sandbox, one of {IDLE_COUNT}, its `sleep` included")
+        pairs = {r.name: self.results.attempt("idle", r, self.measure_idle) or (None, None)
+                 for r in self.runtimes}
+        table.add("PSS, MiB", {name: pair[0] for name, pair in pairs.items()})
+        table.add("wake-ups / s", {name: pair[1] for name, pair in pairs.items()})
+        self.goal("Idle: PSS in MiB", pairs["picket"][0], "<=", 4)
+        self.goal("Idle: wake-ups a second", pairs["picket"][1], "<=", 0)
+
+    def iperf(self, runtime, client, network=None):
+        """In bytes a second, as the receiver counts them."""
+        output = self.stage.run(runtime, ["sh", "-c", client + " -J"], network)[1]
+        try:
+            return json.loads(output)["end"]["sum_received"]["bits_per_second"] / 8
+        except (ValueError, KeyError):
+            raise Failure(f"iperf3 printed {output[-200:]!r}") from None
+
+    def iperf_out(self, runtime, link, flags="-t2"):
+        """To a server on the far end of a veth pair, which goes when its namespace does."""
+        ip(f"netns add {NAMESPACE}")
+        inner, outer = (CLIENT, SERVER) if link == "packet" else (SERVER, CLIENT)
+        ip(f"link add outer type veth peer name eth0 netns {NAMESPACE}")
+        for prefix, device, address in ((f"-n {NAMESPACE} ", "eth0", inner), ("", "outer", outer)):
+            ip(f"{prefix}address add {address}/24 dev {device}")
+            ip(f"{prefix}link set {device} up")
+        enter = [] if link == "packet" else ["ip", "netns", "exec", NAMESPACE]
+        if runtime.name == "picket":
+            runtime = runtime.with_flags("picket", "--allow", SERVER, "--link", link)
+        with subprocess.Popen([*enter, "iperf3", "-s", "--forceflush"], stdout=subprocess.PIPE) as server:
+            try:
+                server.stdout.readline()
+                return self.iperf(runtime, f"iperf3 -c {SERVER} {flags}",
+                                  f"/run/netns/{NAMESPACE}" if link == "packet" else "host")
+            finally:
+                server.kill()
+                ip("link delete outer")
+                ip(f"netns delete {NAMESPACE}")
+
+    def network(self):
+        table = self.table("iperf3, in MiB a second")
+        loopback = "iperf3 -s1 >/dev/null & sleep 0.5; iperf3 -c 127.0.0.1 -t2"
+        cells = self.row(table, "loopback", lambda runtime: self.iperf(runtime, loopback) / 2**20)
+        self.goal("Loopback / runsc's", ratio(cells["picket"], cells.get("runsc")), ">=", 1)
+        pair = [runtime for runtime in self.runtimes if runtime.name != "runsc"]
+        limited = [self.picket.with_flags("picket", "--bandwidth", str(BANDWIDTH))]
+        for link in ("packet", "relay"):
+            for way, flags in (("out", ""), ("in", "-R")):
+                def rate(runtime, flags, link=link):
+                    return self.iperf_out(runtime, link, flags) / 2**20
+
+                cells = self.row(table, f"{link} {way}", lambda r, f=flags: rate(r, f"-t2 {f}"), pair)
+                self.goal(f"Link {link}, {way} / runc's", ratio(cells["picket"], cells.get("runc")), ">=", 0.25)
+                held = self.row(table, f"{link} {way} 10M", lambda r, f=flags: rate(r, f"-t4 -O1 {f}"),
+                                limited, runs=1)["picket"]
+                self.goal(f"--bandwidth on {link}, {way}: error", held and abs(held * 2**20 / BANDWIDTH - 1),
+                          "<=", 0.1)
+
+    @contextlib.contextmanager
+    def waiting_python(self, runtime, mebibytes, image=None):
+        """Detached, with its data made and its input open; restored if there is an image."""
+        input_end, keeper = os.pipe()
+        report, output_end = os.pipe()
+        with open(keeper, "wb"), open(report, "rb") as lines, \
+                self.stage.container(runtime, ["python3", "-c", WARM_PYTHON, str(mebibytes)]) as container:
+            with open(input_end, "rb") as stdin, open(output_end, "wb") as stdout:
+                container.detach(*(("restore", "--image-path", image) if image else ("run",)),
+                                 stdin=stdin, stdout=stdout)
+            if not image and lines.readline() != b"warm\n":
+                raise Failure("Python did not start")
+            yield container
+
+    @contextlib.contextmanager
+    def snapshot(self, runtime, mebibytes):
+        image = pathlib.Path(self.options.images, "image")
+        image.mkdir()
+        try:
+            with self.waiting_python(runtime, mebibytes) as container:
+                container.verb("checkpoint", "--image-path", str(image))
+            os.sync()
+            yield str(image)
+        finally:
+            shutil.rmtree(image, ignore_errors=True)
+
+    def time_python(self, runtime, mebibytes, *verb):
+        with self.stage.container(runtime, ["python3", "-c", WARM_PYTHON, str(mebibytes)]) as container:
+            seconds, output = container.verb(*verb, feed=b"x")
+        if output.split()[-1:] != [str(mebibytes)]:
+            raise Failure(f"Python printed {output!r}")
+        return 1000 * seconds
+
+    def time_restore(self, runtime, mebibytes):
+        with self.snapshot(runtime, mebibytes) as image:
+            return statistics.median(self.time_python(runtime, mebibytes, "restore", "--image-path", image)
+                                     for _ in range(self.options.runs))
+
+    def crowd_memory(self, runtime, forked):
+        with contextlib.ExitStack() as stack:
+            image = stack.enter_context(self.snapshot(runtime, 64)) if forked else None
+            for _ in range(FORK_COUNT):
+                stack.enter_context(self.waiting_python(runtime, 64, image))
+            time.sleep(1)
+            return memory_in_use()
+
+    def restore(self):
+        able = [runtime for runtime in self.runtimes if runtime.name != "runc"]
+        table = self.table("Python with numpy and its data: whole runs in ms, and PSS in MiB", able)
+        cold = self.row(table, "cold, 64 MiB", lambda runtime: self.time_python(runtime, 64, "run"), able)
+        small = self.row(table, "restore 64 MiB", lambda runtime: self.time_restore(runtime, 64), able, 1)
+        large = self.row(table, "restore 1 GiB", lambda runtime: self.time_restore(runtime, 1024),
+                         [self.picket], 1)
+        starts, forks = (self.row(table, f"{FORK_COUNT} {name}", lambda r, f=forked: self.crowd_memory(r, f),
+                                  [self.picket], 1) for name, forked in (("cold", False), ("forks", True)))
+        self.goal("Restore / cold start", ratio(small["picket"], cold["picket"]), "<=", 0.25)
+        self.goal("Restore / runsc's", ratio(small["picket"], small.get("runsc")), "<", 1)
+        self.goal("Restore of 1 GiB / of 64 MiB", ratio(large["picket"], small["picket"]), "<=", 2)
+        self.goal("Memory of 50 forks / of 50 cold starts", ratio(forks["picket"], starts["picket"]), "<=", 0.2)
+
+
+def parse_options():
+    def words(text):
+        return text.split(",")
+
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="any of " + " ".join(SECTIONS))
+    parser.add_argument("--runs", type=int, default=3, help="how many runs each median has")
+    parser.add_argument("--jobs", type=words, default=JOBS, metavar="A,B", help="only these jobs")
+    parser.add_argument("--without", type=words, default=[], metavar="A,B",
+                        help="leave out any of runc, runsc, effects and all")
+    parser.add_argument("--flags", default="", help="for picket, as in --flags='--mailbox off'")
+    parser.add_argument("--host-work", action="store_true",
+                        help="work in a bind mount of the host's tmpfs, not in a tmpfs of the container's")
+    parser.add_argument("--json", metavar="FILE", help="write the results here too")
+    parser.add_argument("--chart", metavar="FILE.svg", help="draw the jobs")
+    for name in ("folder", "images", "rootfs", "tools", "runsc"):
+        parser.add_argument("--" + name, required=True, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    for given, known in ((options.sections, SECTIONS), (options.jobs, JOBS),
+                         (options.without, ["runc", "runsc", "effects", "all"])):
+        for word in set(given) - set(known):
+            parser.error(f"{word} is not one of {' '.join(known)}")
+    return options
+
+
+def main():
+    options = parse_options()
+    bench = Bench(options)
+    model = pathlib.Path("/proc/cpuinfo").read_text(encoding="utf-8").split("model name")[1]
+    print(f"{len(os.sched_getaffinity(0))} CPUs ({model.splitlines()[0].split(': ')[1]}), Linux "
+          f"{os.uname().release}, load {os.getloadavg()[0]:.1f}; medians of {options.runs}")
+    for section in options.sections or SECTIONS:
+        getattr(bench, section)()
+    bench.results.print_goals()
+    if options.json:
+        pathlib.Path(options.json).write_text(json.dumps(bench.results.as_json(), indent=1), "utf-8")
+    if options.chart and bench.job_table:
+        pathlib.Path(options.chart).write_text(chart.draw(bench.job_table), "utf-8")
+    return 1 if bench.results.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

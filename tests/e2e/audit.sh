@@ -1,0 +1,213 @@
+#!/bin/bash
+# The audit log: what it records, that it cannot be altered unseen, and the tools that read it.
+# shellcheck disable=SC2016
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+needs_root
+need jq python3 busybox-static openssl xxd bsdutils iproute2 procps
+isolate "$@"
+
+root=/run/root
+busybox_root $root
+gcc -O1 -Wall -static -pthread -D_GNU_SOURCE -o $root/bin/subject "$top/tests/e2e/audit/subject.c"
+readonly sample=$top/tests/samples/audit-1.jsonl
+
+audited() { oci-run --rootfs $root --audit log "$@"; }
+# calls FILTER [FIELD]: prints that field of each syscall record that the filter chooses.
+calls() { jq -cr "select(.type == \"syscall\" and ($1)) | ${2:-.syscall}" log; }
+logged() { grep -qs -- "$1" log; }
+complaint() { eq "$(status picket audit verify "$@" 2>said)" 1 && cat said; }
+
+test_n_calls_leave_n_records_in_every_lane() {
+	local lanes
+	for lanes in '--mailbox on' '--mailbox off' '--platform ptrace'; do
+		# shellcheck disable=SC2086
+		audited $lanes -- subject repeat 3000
+		eq "$lanes: $(calls '.syscall == "getppid" or .syscall == "sched_yield" or any(.args[]; . == 28672)' |
+			sort | uniq -c | xargs)" "$lanes: 3000 getppid 3000 mmap 3000 munmap 3000 sched_yield"
+		picket audit verify log
+	done
+}
+
+test_a_record_has_the_documented_fields() {
+	eq "$(status audited --name job1 --deny-path /etc/passwd -- sh -c 'cat /etc/passwd; exit 3')" 3
+	eq "$(calls '.verdict == "deny" and .comm == "cat"' '[.container, .syscall, .args.dirfd, .args.path,
+		.args.flags, .ret, .errno, .rule, .pid == .tid]')" \
+		'["job1","openat",-100,"/etc/passwd","O_RDONLY",-1,"EACCES","deny-path /etc/passwd",true]'
+	eq "$(head -n 1 log | jq -c '[.seq, .type, .format, .container, .policy["deny-path"]]')" \
+		'[0,"start",1,"job1",["/etc/passwd"]]'
+	eq "$(tail -n 2 log | jq -c '[.type, .status]' | xargs)" '[end,3] [seal,null]'
+	eq "$(calls '.effect == "exec"' '.args.argv[0]' | head -n 1)" sh
+	eq "$(calls '.syscall == "brk"' '.ret[:2]' | sort -u)" 0x
+	eq "$(stat -c %a log)" 600
+}
+
+test_effects_keeps_changes_and_refusals_only() {
+	audited --audit-level effects --deny-syscall uname -- sh -c 'cd /tmp; echo >a; mv a b; uname; subject repeat 9'
+	eq "$(calls '.effect == "change"' '.paths | join(">")' | xargs)" '/tmp/a /tmp/a>/tmp/b'
+	eq "$(calls '.verdict == "deny"' .rule | sort -u)" 'deny-syscall uname'
+	eq "$(calls '.effect == null and .verdict == "allow"')" ''
+}
+
+test_calls_outside_the_vetted_set_are_recorded() {
+	audited --audit-level effects -- subject unsupported
+	eq "$(calls '.verdict == "unsupported" and .errno == "ENOSYS" and .syscall != "rseq"' | xargs)" \
+		'io_uring_setup bpf userfaultfd unknown'
+}
+
+test_contents_and_the_environment_are_never_logged() {
+	audited --env TOKEN=h1dden -- sh -c 'echo "$TOKEN" >/tmp/f; cat /tmp/f | cat' >out
+	eq "$(<out)" h1dden
+	lacks "$(<log)" h1dden
+}
+
+test_any_name_is_valid_json_and_can_be_recovered() {
+	audited -- touch $'/tmp/q"\n\\x41\\\xff\xc0\xaf\e[2Jé'
+	python3 - <<-'END'
+		import json, re
+		records = [json.loads(line) for line in open("log", encoding="utf-8")]
+		path = next(r["paths"][0] for r in records if r.get("effect") == "change")
+		raw = re.sub(rb"\\x(..)", lambda m: bytes([int(m[1], 16)]), path.encode())
+		assert raw == b'/tmp/q"\n\\x41\\\xff\xc0\xaf\x1b[2J\xc3\xa9', raw
+	END
+}
+
+test_the_record_shows_the_copy_that_was_used() {
+	audited -- subject race 3000
+	eq "$(calls '.syscall == "access" and (.args.path == "/tmp/a") != (.ret == 0)')" ''
+	eq "$(calls '.syscall == "access"' | wc -l)" 3000
+}
+
+test_a_call_that_never_returns_is_recorded() {
+	eq "$(status audited --timeout 1500ms -- sh -c 'subject futex & subject pause')" 124
+	eq "$(calls '.comm == "subject" and .unfinished' | sort | xargs)" 'futex pause'
+	eq "$(jq -r 'select(.type == "blocked" and .comm == "subject").syscall' log | sort | xargs)" 'futex pause'
+	eq "$(jq -r 'select(.type == "limit").limit' log)" timeout
+	picket audit verify log
+}
+
+test_an_edited_removed_moved_or_cut_record_fails() {
+	audited -- true
+	sed '4s/"pid":1/"pid":2/' log >edited
+	has "$(complaint edited)" 'record 3 (line 4): altered'
+	sed 4d log >removed
+	has "$(complaint removed)" 'record 3 (line 4): removed or moved'
+	sed '4{h;d};5G' log >moved
+	has "$(complaint moved)" 'record 3 (line 4): removed or moved'
+	head -n -1 log >short
+	has "$(complaint short)" unfinished
+	head -c -9 log >torn
+	has "$(complaint torn)" 'cut off'
+	cat log log >twice
+	has "$(complaint twice)" 'after the last seal'
+	has "$(complaint /dev/null)" unfinished
+	eq "$(picket audit show torn | wc -l)" "$(grep -cv '"type":"seal"' log)"
+}
+
+test_seals_check_out_with_openssl_alone() {
+	picket audit keygen key
+	picket audit keygen other
+	eq "$(status picket audit keygen key)" 1
+	audited --audit-key key -- true
+	picket audit verify --key key.pub log
+	has "$(complaint --key other.pub log)" 'another key'
+
+	eq "$(head -n -1 log | sha256sum | cut -d' ' -f1)" "$(tail -n 1 log | jq -r .sha256)"
+	tail -n 1 log | sed 's/,"signature".*//' | tr -d '\n' >message
+	tail -n 1 log | jq -r .signature | xxd -r -p >signature
+	openssl pkeyutl -verify -pubin -inkey key.pub -rawin -in message -sigfile signature
+}
+
+test_no_log_means_no_sandbox() {
+	eq "$(status oci-run --rootfs $root --audit no/such/log -- echo ran 2>said)" 125
+	has "$(<said)" 'no/such/log: No such file'
+	eq "$(status audited --audit-key /etc/hostname -- echo ran 2>>said)" 125
+	has "$(<said)" 'not an Ed25519'
+	eq "$(wc -l <said)" 2
+}
+
+test_a_full_disk_stops_the_sandbox() {
+	mkdir /run/small
+	mount -t tmpfs -o size=256k tmpfs /run/small
+	eq "$(status oci-run --rootfs $root --audit /run/small/log -- subject repeat 1000000000 2>said)" 125
+	has "$(<said)" 'No space left on device'
+}
+
+# The one process of that name in this test's pid namespace that holds the log.
+writer() { pgrep -f "^picket-audit write .* $1 "; }
+
+test_a_dead_writer_stops_the_sandbox() {
+	audited --name doomed -- subject pause 2>said &
+	retry 10 logged '"seal"'
+	kill -KILL "$(writer doomed)"
+	wait $! || code=$?
+	eq "${code:-0}" 125
+	has "$(<said)" "writer was killed"
+	has "$(complaint log)" 'unfinished: record'
+	has "$(complaint log)" 'verified up to its last seal'
+}
+
+test_a_killed_warden_leaves_a_sealed_but_unfinished_log() {
+	audited --name crashed -- subject pause &
+	retry 10 logged '"exec"'
+	kill -KILL "$(ps -o ppid= -p "$(writer crashed)" | xargs)"
+	timeout 10 picket audit show --follow log >shown
+	eq "$(tail -n 1 log | jq -r .type)" seal
+	has "$(complaint log)" unfinished
+}
+
+test_logs_are_never_overwritten_or_shared() {
+	oci-run --rootfs $root --audit logs/ --name twice -- true
+	oci-run --rootfs $root --audit logs --name twice -- true
+	picket audit verify logs/twice.jsonl
+	picket audit verify logs/twice.jsonl.1
+	audited --timeout 20 -- sleep 1 &
+	retry 10 logged start
+	eq "$(status audited -- true 2>said)" 125
+	has "$(<said)" 'another sandbox'
+	wait $!
+}
+
+test_show_follows_until_the_sandbox_ends() {
+	audited -- sh -c 'sleep 0.5; mkdir /tmp/late' &
+	retry 10 logged start
+	has "$(timeout 20 picket audit show --follow --syscall mkdir,mkdirat log)" '"/tmp/late"'
+}
+
+test_the_sample_of_format_1_still_reads() {
+	picket audit verify --key "${sample%jsonl}pub" "$sample"
+	picket audit show --summary "$sample" | diff -u "${sample%jsonl}summary" -
+	eq "$(picket audit show --json --verdict deny --path /etc "$sample" | jq -r .rule)" 'deny-path /etc/shadow'
+	eq "$(picket audit show --json --comm cat --syscall exit_group "$sample" | jq .args.status)" 1
+	has "$(picket audit show --verdict dney "$sample" 2>&1)" 'did you mean deny'
+	has "$(sed '1s/"format":1/"format":2/' "$sample" | picket audit show - 2>&1)" 'format is 2'
+}
+
+test_guest_text_stays_text() {
+	local name=$'<script>document.title="owned"<\\script>\e]0;owned\a\e[2J'
+	audited -- touch "/tmp/$name" '/tmp/"><img src=x onerror=alert(1)>'
+	script -qec 'picket audit show log; picket audit show --summary log' /dev/null >screen
+	has "$(<screen)" '\x1b]0;owned\x07\x1b[2J'
+	lacks "$(<screen)" $'\e]'
+	lacks "$(<screen)" $'\e[2J'
+	picket audit report log >page.html
+	python3 - <<-'END'
+		import html.parser
+		class Page(html.parser.HTMLParser):
+		    tags, text = set(), ""
+		    def handle_starttag(self, tag, attributes):
+		        self.tags |= {tag, *dict(attributes)}
+		    def handle_data(self, data):
+		        self.text += data
+		page = Page()
+		page.feed(open("page.html", encoding="utf-8").read())
+		assert not page.tags & {"script", "img", "src", "onerror"}, page.tags
+		assert "/tmp/<script>document" in page.text
+	END
+}
+
+test_random_calls_leave_the_sentry_standing() {
+	"$top/dev" random-calls 1 6
+}
+
+run_tests "$@"
