@@ -13,7 +13,7 @@ link=packet
 readonly bytes=${WIRE_BYTES:-20000000} peer=192.0.2.1 peer6=2001:db8::1 guest=192.0.2.20
 readonly wire=(/usr/bin/python3 -S "$world/share/wire.py")
 cp "$top/tests/e2e/network/wire.py" "$world/share/"
-ip netns exec world "${wire[@]}" serve >"$world/wire" &
+ip netns exec world "${wire[@]}" serve >"$world/wire" 2>&1 &
 retry 20 grep -qs ready "$world/wire"
 
 in_world() { ip netns exec world "$@"; }
@@ -108,7 +108,8 @@ test_tools_see_the_interface() {
 	has "$(in_guest ip -brief address)" "$guest/24 2001:db8::20/64"
 	has "$(in_guest ip route)" "default via $peer dev eth0"
 	has "$(in_guest ip route get 198.51.100.1)" "via $peer dev eth0 src $guest"
-	has "$(in_guest ping -c 1 $peer)" '1 received'
+	cp "$(type -P ping)" "$world/share/" # without its file capabilities
+	has "$(in_guest /mnt/ping -c 1 $peer)" '1 received'
 }
 
 test_the_interface_is_handed_back() {

@@ -12,13 +12,13 @@ import time
 
 PORT = 9000
 CHUNK = 1 << 20
+BLOCK = random.Random(1).randbytes(2 * CHUNK)
 
 
 def chunks(size):
-    block = random.Random(1).randbytes(2 * CHUNK)
     for offset in range(0, size, CHUNK):
         start = offset // CHUNK * 4099 % CHUNK
-        yield block[start:start + min(CHUNK, size - offset)]
+        yield BLOCK[start:start + min(CHUNK, size - offset)]
 
 
 def digest(pieces):
