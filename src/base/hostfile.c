@@ -31,6 +31,17 @@ int hostfile_read(const char *path, size_t limit, char **text, size_t *size)
 	return fd < 0 ? -errno : hostfile_read_fd(fd, limit, text, size);
 }
 
+/* ext4 takes a rename over a file as a plea to write it out, which costs a millisecond. */
+static int draft_publish(const char *draft, const char *path)
+{
+	struct stat old;
+
+	if (lstat(path, &old) == 0 && S_ISREG(old.st_mode) &&
+	    renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
+		return unlink(draft) < 0 ? -errno : 0;
+	return rename(draft, path) < 0 ? -errno : 0;
+}
+
 int hostfile_replace(const char *path, const char *text, mode_t mode)
 {
 	AUTO(free) char *draft = NULL;
@@ -45,8 +56,8 @@ int hostfile_replace(const char *path, const char *text, mode_t mode)
 
 	int status = io_write_all(fd, text, strlen(text));
 
-	if (status == 0 && (fchmod(fd, mode) < 0 || rename(draft, path) < 0))
-		status = -errno;
+	if (status == 0)
+		status = fchmod(fd, mode) < 0 ? -errno : draft_publish(draft, path);
 	if (status < 0)
 		unlink(draft);
 	return status;
