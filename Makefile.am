@@ -13,6 +13,7 @@ AM_CFLAGS = $(warnings) $(protection) -fPIE -pthread -ffunction-sections -fdata-
 AM_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 
 # Each program takes from the archives only what it calls, and so loads only those libraries.
+ARFLAGS = cr
 noinst_LIBRARIES = libhost.a libsentry.a libshim.a
 libhost_a_SOURCES = $(host_sources) sentry/syscall/table.c
 libsentry_a_SOURCES = $(sentry_sources)

@@ -69,17 +69,24 @@ _Static_assert((uint32_t)STUB_BASE == 0, "the test of the address's low half dep
 
 /* libseccomp can test neither a range of numbers nor the caller's address. So it compiles one
  * program for the stub's page and one for the rest, and these instructions choose between them. */
-static void compile_guest(bool notify, bool direct, struct buffer *program)
+static void compile_guest(unsigned options, struct buffer *program)
 {
+	bool notify = options & FILTER_NOTIFY;
+	bool direct = options & FILTER_DIRECT;
+	bool restored = options & FILTER_RESTORED;
 	AUTO(buffer_fini) struct buffer for_stub = { 0 };
 	const struct clause in_stub[] = {
 		{ &guest_direct_calls, SCMP_ACT_ALLOW, false },
+		{ &guest_discard_calls, SCMP_ACT_ALLOW, false },
+		{ &guest_remap_calls, restored ? SCMP_ACT_TRACE(0) : SCMP_ACT_ALLOW, false },
 		{ &guest_stub_calls, SCMP_ACT_ALLOW, false },
 		{ &guest_loan_calls, SCMP_ACT_TRACE(0), notify },
 		{ 0 },
 	};
 	const struct clause elsewhere[] = {
 		{ &guest_direct_calls, SCMP_ACT_ALLOW, !direct },
+		{ &guest_discard_calls, SCMP_ACT_ALLOW, !direct || restored },
+		{ &guest_remap_calls, SCMP_ACT_ALLOW, !direct || restored },
 		{ &guest_notify_calls, SCMP_ACT_NOTIFY, !notify },
 		{ 0 },
 	};
@@ -129,14 +136,11 @@ int main(void)
 				   { 0 } },
 		&program);
 	print_program(&program);
-	puts(";\n\nconst struct sock_fprog guest_filters[2][2] = {");
-	for (int notify = 0; notify <= 1; notify++) {
-		for (int direct = 0; direct <= 1; direct++) {
-			printf("[%d][%d] = ", notify, direct);
-			compile_guest(notify, direct, &program);
-			print_program(&program);
-			puts(",");
-		}
+	puts(";\n\nconst struct sock_fprog guest_filters[FILTER_VARIANTS] = {");
+	for (unsigned options = 0; options < FILTER_VARIANTS; options++) {
+		compile_guest(options, &program);
+		print_program(&program);
+		puts(",");
 	}
 	puts("};");
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,5 +1,7 @@
 #include "kernel/scope.h"
 
+#include "platform/filter.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,6 +54,14 @@ void scope_deny_syscall(struct scope *scope, unsigned number)
 {
 	if (number < SCOPE_SYSCALLS)
 		scope->deny_syscalls[number / 64] |= UINT64_C(1) << number % 64;
+}
+
+bool scope_needs_watching(const struct scope *scope)
+{
+	for (int number = 0; number < SCOPE_SYSCALLS; number++)
+		if (scope_denies_syscall(scope, number) && guest_filter_is_direct(number))
+			return true;
+	return false;
 }
 
 bool scope_is_within(const struct scope *inner, const struct scope *outer)

@@ -40,6 +40,9 @@ static inline bool scope_denies_syscall(const struct scope *scope, uint64_t numb
 	return number < SCOPE_SYSCALLS && scope->deny_syscalls[number / 64] >> number % 64 & 1;
 }
 
+/* Whether it denies a call that could take the direct lane. */
+bool scope_needs_watching(const struct scope *scope);
+
 /* Whether `inner` is `outer` or descends from it. */
 bool scope_is_within(const struct scope *inner, const struct scope *outer);
 

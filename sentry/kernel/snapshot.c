@@ -246,9 +246,7 @@ void snapshot_run_stage(struct snapshot *snapshot, enum snapshot_stage stage)
 
 int snapshot_finish(struct snapshot *snapshot)
 {
-	if (snapshot->loading) {
-		snapshot_check(snapshot, !snapshot->in.left, "it goes on past its end");
-	} else if (!snapshot_has_failed(snapshot)) {
+	if (!snapshot->loading && !snapshot_has_failed(snapshot)) {
 		flush(snapshot);
 		if (ftruncate(snapshot->memory_fd, (off_t)snapshot->memory_size) < 0)
 			snapshot_fail(snapshot, -errno, "writing its memory: %m");

@@ -14,9 +14,9 @@ struct extent {
 	uint64_t offset; /* in `memory` */
 };
 
-static bool is_zero(const char *page)
+bool memory_is_zero(const char *bytes, size_t size)
 {
-	return !page[0] && memcmp(page, page + 1, PAGE_SIZE - 1) == 0;
+	return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
 /* Writes the runs of pages that are not zero. Returns 0 or a negative errno. */
@@ -25,7 +25,7 @@ static int write_sparsely(int fd, const char *pages, size_t size, uint64_t offse
 	for (size_t start = 0; start < size;) {
 		size_t end = start;
 
-		while (end < size && !is_zero(pages + end))
+		while (end < size && !memory_is_zero(pages + end, PAGE_SIZE))
 			end += PAGE_SIZE;
 		if (end == start) {
 			start += PAGE_SIZE;

@@ -117,9 +117,10 @@ static const struct library *library_for(const struct map_source *plain)
 }
 
 bool map_source_patched(struct map_source *patched, const struct map_source *plain, int64_t offset,
-			size_t length)
+			size_t length, int prot)
 {
-	if (!patch_is_wanted() || !plain->loan.name || !is_c_library(plain->file))
+	if (prot != (PROT_READ | PROT_EXEC) || !patch_is_wanted() || !plain->loan.name ||
+	    !is_c_library(plain->file))
 		return false;
 
 	/* A site and its trampoline must arrive together. */

@@ -64,6 +64,12 @@ struct mm *mm_copy(const struct mm *mm)
 	copy->prune_at = mm->prune_at;
 	copy->has_shared = mm->has_shared;
 	copy->watched = mm->watched;
+	if (mm->imaged.size)
+		buffer_add(&copy->imaged, mm->imaged.data, mm->imaged.size);
+	if (copy->imaged.failed) {
+		mm_put(copy);
+		return NULL;
+	}
 	hash_for_each(struct mm_file, file, &mm->files, link) {
 		if (add_file(copy, file) < 0) {
 			mm_put(copy);
@@ -86,6 +92,7 @@ void mm_put(struct mm *mm)
 	hash_for_each(struct mm_file, file, &mm->files, link)
 		remove_file(mm, file);
 	hash_fini(&mm->files);
+	buffer_fini(&mm->imaged);
 	file_put(mm->exe);
 	charged_free(mm);
 }

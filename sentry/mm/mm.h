@@ -33,6 +33,7 @@ struct mm {
 	bool has_shared; /* some mapping is or was MAP_SHARED */
 	bool watched; /* see mm_watch() */
 	bool has_locked;
+	struct buffer imaged; /* see mm/image.h */
 };
 
 /* A guest file that has been mapped. */
@@ -61,6 +62,14 @@ void mm_watch(struct task *task);
 /* Lets go of the files that are no longer mapped. */
 void mm_prune(struct task *task);
 
+enum region_detail {
+	REGION_HAS_OWN_PAGES = 1 << 0, /* private ones, which no file holds */
+	REGION_MAY_WRITE = 1 << 1,
+	REGION_GROWS_DOWN = 1 << 2,
+	REGION_NOT_FORKED = 1 << 3,
+	REGION_WIPED_ON_FORK = 1 << 4,
+};
+
 /* One line of the host's maps. */
 struct mm_region {
 	uint64_t start, end, offset;
@@ -68,12 +77,19 @@ struct mm_region {
 	bool shared;
 	uint64_t host_device, host_inode; /* 0 for private anonymous memory */
 	const struct mm_file *file; /* or NULL */
+	bool imaged; /* it passes for anonymous, and is mapped from a snapshot */
+	unsigned details; /* enum region_detail, where they were asked for */
 	const char *label; /* "[heap]", "[stack]", "[vdso]" and the like, or "" */
 };
 
 /* Visits the regions in order, until `visit` returns other than 0; returns that. */
 int mm_for_each_region(struct task *task, int (*visit)(const struct mm_region *, void *context),
 		       void *context);
+
+/* The same with `details`, which the host is much slower to give. */
+int mm_for_each_region_in_detail(struct task *task,
+				 int (*visit)(const struct mm_region *, void *context),
+				 void *context);
 
 /* The region that holds `address`, or -EFAULT. */
 int mm_find_region(struct task *task, uint64_t address, struct mm_region *region);

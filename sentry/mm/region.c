@@ -2,6 +2,7 @@
  * escapes newlines in it, and only the names of anonymous regions are looked at. */
 #include "mm/mm.h"
 
+#include "mm/image.h"
 #include "mm/source.h"
 #include "platform/platform.h"
 
@@ -47,17 +48,52 @@ static bool parse_line(const struct mm *mm, char *line, struct mm_region *region
 	region->file = region->host_inode
 			       ? mm_find_file(mm, region->host_device, region->host_inode)
 			       : NULL;
+	region->imaged = !region->file && !region->shared && image_is_inode(region->host_inode);
+	if (region->imaged) {
+		region->host_device = 0;
+		region->host_inode = 0;
+		region->offset = 0;
+	}
+	region->details = 0;
 	region->label = label_of(mm, region, line + strspn(line, " "));
 	return !thread_owns_range(region->start, region->end);
 }
 
-int mm_for_each_region(struct task *task, int (*visit)(const struct mm_region *, void *context),
-		       void *context)
+/* In smaps, lines of "Name: value" follow a region's own. Returns whether this was the last. */
+static bool parse_detail(const char *line, struct mm_region *region)
+{
+	static const struct {
+		const char *name;
+		enum region_detail detail;
+	} flags[] = {
+		{ " mw", REGION_MAY_WRITE },
+		{ " gd", REGION_GROWS_DOWN },
+		{ " dc", REGION_NOT_FORKED },
+		{ " wf", REGION_WIPED_ON_FORK },
+	};
+	const char *value = strchrnul(line, ':');
+
+	if (!strncmp(line, "Anonymous:", strlen("Anonymous:")) ||
+	    !strncmp(line, "Swap:", strlen("Swap:")))
+		region->details |= strtoull(value + 1, NULL, 10) ? REGION_HAS_OWN_PAGES : 0;
+	if (strncmp(line, "VmFlags:", strlen("VmFlags:")) != 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+		region->details |= strstr(value, flags[i].name) ? flags[i].detail : 0;
+	return true;
+}
+
+static int read_regions(struct task *task, bool in_detail,
+			int (*visit)(const struct mm_region *, void *context), void *context)
 {
 	if (!task->thread || !task->mm)
 		return -ESRCH;
 
-	AUTO(close) int maps = platform_open_proc(thread_host_tid(task->thread), "maps", O_RDONLY);
+	AUTO(close)
+	int maps = platform_open_proc(thread_host_tid(task->thread), in_detail ? "smaps" : "maps",
+				      O_RDONLY);
+	struct mm_region region = { 0 };
+	bool is_guests = false;
 	char text[CHUNK_SIZE];
 	size_t size = 0;
 	ssize_t added;
@@ -69,12 +105,15 @@ int mm_for_each_region(struct task *task, int (*visit)(const struct mm_region *,
 
 		size += added;
 		for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1) {
-			struct mm_region region;
+			bool is_whole = !in_detail;
 
 			*end = '\0';
+			if (*line >= 'A' && *line <= 'Z')
+				is_whole = parse_detail(line, &region);
+			else
+				is_guests = parse_line(task->mm, line, &region);
 
-			int result =
-				parse_line(task->mm, line, &region) ? visit(&region, context) : 0;
+			int result = is_whole && is_guests ? visit(&region, context) : 0;
 			if (result)
 				return result;
 		}
@@ -82,6 +121,19 @@ int mm_for_each_region(struct task *task, int (*visit)(const struct mm_region *,
 		memmove(text, line, size);
 	}
 	return added < 0 ? -errno : 0;
+}
+
+int mm_for_each_region(struct task *task, int (*visit)(const struct mm_region *, void *context),
+		       void *context)
+{
+	return read_regions(task, false, visit, context);
+}
+
+int mm_for_each_region_in_detail(struct task *task,
+				 int (*visit)(const struct mm_region *, void *context),
+				 void *context)
+{
+	return read_regions(task, true, visit, context);
 }
 
 static int match_address(const struct mm_region *region, void *context)

@@ -17,8 +17,9 @@ int map_source_open(struct map_source *source, struct task *task, struct file *f
 
 	if (result < 0)
 		return result;
-	*source =
-		(struct map_source){ .file = file, .loan.fd = -1, .anonymous = mapping.anonymous };
+	*source = (struct map_source){
+		.file = file, .loan.fd = -1, .shared = shared, .anonymous = mapping.anonymous
+	};
 	if (mapping.anonymous)
 		return 0;
 	source->loan.fd = mapping.host_fd;

@@ -10,6 +10,7 @@ struct map_source {
 	struct host_loan loan;
 	struct stat host;
 	bool owns_fd;
+	bool shared;
 	bool patched;
 	bool anonymous; /* the file maps as fresh zeroes, and has no loan */
 };
@@ -18,10 +19,10 @@ struct map_source {
 int map_source_open(struct map_source *source, struct task *task, struct file *file, int64_t offset,
 		    size_t length, int prot, bool shared);
 
-/* For a private, executable mapping of that range: if `plain` is a C library and the range is its
- * text, fills in `patched` and returns true. It has the same offsets. */
+/* If `plain` is a private mapping of a C library and the range is its text, fills in `patched` and
+ * returns true. It has the same offsets. */
 bool map_source_patched(struct map_source *patched, const struct map_source *plain, int64_t offset,
-			size_t length);
+			size_t length, int prot);
 
 /* Accepts all zeroes. */
 void map_source_close(struct map_source *source);

@@ -33,9 +33,6 @@ static const struct filter_rule direct_rules[] = {
 	  { MASKED(3, MAP_TYPE | MAP_ANONYMOUS | MAP_NOT_DIRECT, MAP_PRIVATE | MAP_ANONYMOUS) } },
 	{ .number = SYS_munmap },
 	{ .number = SYS_mprotect },
-	{ .number = SYS_mremap },
-	{ SYS_madvise, { INT_IS(2, MADV_DONTNEED) } },
-	{ SYS_madvise, { INT_IS(2, MADV_FREE) } },
 	{ SYS_madvise, { INT_IS(2, MADV_HUGEPAGE) } },
 	{ SYS_madvise, { INT_IS(2, MADV_NOHUGEPAGE) } },
 	{ SYS_madvise, { INT_IS(2, MADV_DONTFORK) } },
@@ -47,6 +44,18 @@ static const struct filter_rule direct_rules[] = {
 	{ SYS_futex, { PRIVATE_FUTEX(FUTEX_CMP_REQUEUE) } },
 	{ SYS_futex, { PRIVATE_FUTEX(FUTEX_WAKE_OP) } },
 	{ .number = SYS_sched_yield },
+};
+
+/* These two tables are direct too, except in a restored sandbox. There, memory that the guest takes
+ * for anonymous is mapped from the snapshot: discarding it would bring the old contents back, and
+ * growing it would reach other processes' pages. So mremap() then needs the tracer's leave. */
+static const struct filter_rule discard_rules[] = {
+	{ SYS_madvise, { INT_IS(2, MADV_DONTNEED) } },
+	{ SYS_madvise, { INT_IS(2, MADV_FREE) } },
+};
+
+static const struct filter_rule remap_rules[] = {
+	{ .number = SYS_mremap },
 };
 
 /* What the sentry does inside a guest's process, beyond the direct lane's memory calls. The
@@ -86,13 +95,16 @@ static const struct filter_rule notify_rules[] = {
 };
 
 const struct filter_table guest_direct_calls = FILTER_TABLE(direct_rules);
+const struct filter_table guest_discard_calls = FILTER_TABLE(discard_rules);
+const struct filter_table guest_remap_calls = FILTER_TABLE(remap_rules);
 const struct filter_table guest_stub_calls = FILTER_TABLE(stub_rules);
 const struct filter_table guest_loan_calls = FILTER_TABLE(loan_rules);
 const struct filter_table guest_notify_calls = FILTER_TABLE(notify_rules);
 
 bool guest_filter_is_direct(int number)
 {
-	return filter_table_has(&guest_direct_calls, number);
+	return filter_table_has(&guest_direct_calls, number) ||
+	       filter_table_has(&guest_remap_calls, number);
 }
 
 bool guest_filter_reaches_host(int number)

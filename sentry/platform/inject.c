@@ -78,6 +78,33 @@ int inject_call(struct thread *thread, const struct host_call *call)
 	return await_stub_stop(thread);
 }
 
+/* Whether the filter has stopped the thread at the start of this call. The stub is untrusted, but
+ * the registers at that stop are what the host will use. */
+static bool asks_leave_for(struct thread *thread, int status, const struct host_call *call,
+			   size_t arg_count)
+{
+	struct __ptrace_syscall_info info;
+
+	return status >= 0 && trace_event(status) == PTRACE_EVENT_SECCOMP &&
+	       ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(info), &info) > 0 &&
+	       info.seccomp.nr == (uint64_t)call->number &&
+	       memcmp(info.seccomp.args, call->args, arg_count * sizeof(*call->args)) == 0;
+}
+
+static long call_with_leave(struct thread *thread, const struct host_call *call)
+{
+	struct user_regs_struct regs;
+
+	if (asks_leave_for(thread, inject_call(thread, call), call, CALL_ARGS)) {
+		trace_continue(thread, PTRACE_CONT);
+		if (await_stub_stop(thread) == W_STOPCODE(SIGTRAP) &&
+		    ptrace(PTRACE_GETREGS, thread->tid, NULL, &regs) == 0)
+			return MAX((long)regs.rax, -ERRNO_MAX);
+	}
+	thread_kill(thread);
+	return -ESRCH;
+}
+
 /* Without a listener, loans go through a socket that every guest holds. The filter stops each
  * recvmsg() on it, and only one is let through at a time, with its own message waiting. */
 static int lend_by_socket(struct thread *thread)
@@ -111,7 +138,8 @@ static int run_from_stop(struct thread *thread)
 	trace_resume(thread, &regs, PTRACE_CONT);
 
 	int status = await_stub_stop(thread);
-	if (status >= 0 && trace_event(status) == PTRACE_EVENT_SECCOMP && thread->loans)
+	if (thread->loans &&
+	    asks_leave_for(thread, status, &(struct host_call){ .number = SYS_recvmsg }, 0))
 		status = lend_by_socket(thread);
 	return status == W_STOPCODE(SIGTRAP) ? 0 : -ESRCH;
 }
@@ -265,6 +293,8 @@ long thread_host_calls(struct thread *thread, struct host_call *calls, size_t co
 		return 0;
 	if (count > HOST_CALLS_MAX)
 		return -E2BIG;
+	if (lanes.restored && count == 1 && calls->number == SYS_mremap)
+		return call_with_leave(thread, calls);
 	while (space->scripting)
 		waitq_wait(&space->script_done, WAIT_ANY, NO_DEADLINE);
 	space->scripting = true;

@@ -82,7 +82,7 @@ struct thread {
 };
 
 extern struct lanes {
-	bool notify, mailbox, trace_direct;
+	bool notify, mailbox, trace_direct, restored;
 	int listener; /* -1 on the ptrace platform */
 	int child_signals;
 	int program; /* the stub's file */

@@ -16,6 +16,10 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#define MOV_R11 "\x49\xbb" /* with 64 bits */
+#define JUMP_R11 "\x41\xff\xe3"
+#define LEA_RCX "\x48\x8d\x0d" /* with 32, relative to rip */
+
 enum {
 	MOV_EAX = 0xb8,
 	JUMP = 0xe9,
@@ -26,6 +30,7 @@ enum {
 	XOR_SIZE = 2,
 	TRAMPOLINE_SIZE = 17,
 	EXIT_SIZE = 13,
+	LONGEST_DETOUR = 6, /* in instructions */
 	SITES_MAX = 1024,
 };
 
@@ -210,9 +215,9 @@ static size_t emit_exit(struct patcher *patcher, const char *label)
 	uint64_t address = stub_address(label);
 	size_t start = patcher->free;
 
-	emit(patcher, "\x49\xbb", 2); /* movabs $address, %r11 */
+	emit(patcher, MOV_R11, strlen(MOV_R11));
 	emit(patcher, &address, sizeof(address));
-	emit(patcher, "\x41\xff\xe3", 3); /* jmp *%r11 */
+	emit(patcher, JUMP_R11, strlen(JUMP_R11));
 	return start;
 }
 
@@ -223,7 +228,7 @@ static size_t emit_trampoline(struct patcher *patcher, const struct site *site)
 
 	emit(patcher, &(unsigned char){ MOV_EAX }, 1);
 	emit(patcher, &site->number, sizeof(site->number));
-	emit(patcher, "\x48\x8d\x0d", 3); /* lea back(%rip), %rcx */
+	emit(patcher, LEA_RCX, strlen(LEA_RCX));
 	set_distance(patcher, patcher->free, site->back);
 	set_jump(patcher, patcher->free + sizeof(int32_t), patcher->exits[may_be_direct]);
 	patcher->free = start + TRAMPOLINE_SIZE;
@@ -255,7 +260,7 @@ static bool divert(struct patcher *patcher, const struct site *site)
 {
 	size_t call = site->back - SYSCALL_INSTRUCTION_SIZE;
 
-	if (patcher->capacity - patcher->free < TRAMPOLINE_SIZE)
+	if (patcher->capacity - patcher->free < TRAMPOLINE_SIZE + JUMP_SIZE)
 		return false;
 	if (patcher->text[call - 1] == 0) {
 		set_jump(patcher, call - LOAD_SIZE, emit_trampoline(patcher, site));
@@ -324,4 +329,48 @@ size_t patch_text(unsigned char *text, size_t size, size_t capacity)
 			diverted += sites[i].number == number && divert(&patcher, &sites[i]);
 	}
 	return diverted;
+}
+
+/* Carries out one of the instructions that this file writes, or returns false. */
+static bool follow(struct thread *thread, struct user_regs_struct *regs)
+{
+	unsigned char code[2 + sizeof(uint64_t)];
+	int32_t operand;
+
+	/* No instruction of a patch is near the end of what is mapped. */
+	if (host_copy(thread, false, code, regs->rip, sizeof(code)) < 0)
+		return false;
+	memcpy(&operand, code + 1, sizeof(operand));
+	if (code[0] == JUMP) {
+		regs->rip += JUMP_SIZE + operand;
+	} else if (code[0] == MOV_EAX) {
+		regs->rax = (uint32_t)operand;
+		regs->rip += LOAD_SIZE;
+	} else if (memcmp(code, LEA_RCX, strlen(LEA_RCX)) == 0) {
+		memcpy(&operand, code + strlen(LEA_RCX), sizeof(operand));
+		regs->rip += strlen(LEA_RCX) + sizeof(operand);
+		regs->rcx = regs->rip + operand;
+	} else if (memcmp(code, MOV_R11, strlen(MOV_R11)) == 0) {
+		memcpy(&regs->r11, code + strlen(MOV_R11), sizeof(regs->r11));
+		regs->rip += sizeof(code);
+	} else if (memcmp(code, JUMP_R11, strlen(JUMP_R11)) == 0) {
+		regs->rip = regs->r11;
+	} else {
+		return false;
+	}
+	return true;
+}
+
+void thread_leave_patch(struct thread *thread)
+{
+	struct user_regs_struct regs = *thread_regs(thread);
+
+	for (int step = 0; step < LONGEST_DETOUR && follow(thread, &regs); step++) {
+		if (regs.rip == stub_address(stub_enter) ||
+		    regs.rip == stub_address(stub_enter_mmap)) {
+			regs.rip = regs.rcx - SYSCALL_INSTRUCTION_SIZE;
+			thread->regs = regs;
+			return;
+		}
+	}
 }

@@ -230,6 +230,7 @@ static int choose_lanes(const struct platform_config *config, struct error *erro
 				 "the notify platform needs Linux 5.19: use --platform ptrace");
 	lanes.mailbox = config->mailbox && lanes.notify && (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE);
 	lanes.trace_direct = config->trace_direct;
+	lanes.restored = config->restored;
 	lanes.procfs = config->procfs;
 	lanes.cpus = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
 	return 0;
@@ -250,7 +251,9 @@ int platform_init(const struct platform_config *config, struct error *error)
 	if (result < 0)
 		return error_wrap(error, result, "starting and tracing the first guest process");
 
-	result = load_filter(&guest_filters[lanes.notify][!lanes.trace_direct]);
+	result = load_filter(&guest_filters[(lanes.notify ? FILTER_NOTIFY : 0) |
+					    (lanes.trace_direct ? 0 : FILTER_DIRECT) |
+					    (lanes.restored ? FILTER_RESTORED : 0)]);
 	if (result < 0)
 		return error_wrap(error, result, "loading the guests' seccomp filter");
 	loop_set_wait(spin_wait);

@@ -15,6 +15,7 @@ struct platform_config {
 	enum platform_kind kind;
 	bool trace_direct; /* close the direct lane, so that every call is seen */
 	bool mailbox;
+	bool restored; /* guests will have memory that is mapped from a snapshot */
 	int empty_root; /* an empty, read-only directory: the guests' root. Borrowed. */
 	int procfs; /* a procfs of the sentry's pid namespace. The platform keeps it. */
 };

@@ -121,5 +121,9 @@ void thread_free(struct thread *thread);
  * the host had killed it before, or 0. Suspends. */
 int thread_free_last(struct thread *thread, struct rusage *usage);
 
+/* For a snapshot, which may be restored with other patches or none: if the thread is on its way
+ * from a patched site to the stub, puts it back before the site's syscall instruction. */
+void thread_leave_patch(struct thread *thread);
+
 /* Whether the range holds the platform's own pages, which maps should not show. */
 bool thread_owns_range(uint64_t start, uint64_t end);

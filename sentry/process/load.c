@@ -3,7 +3,7 @@
 
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
-#include "mm/source.h"
+#include "mm/batch.h"
 #include "process/frame.h"
 #include "vfs/file.h"
 
@@ -21,11 +21,6 @@
 #define VDSO_MARGIN MIB /* clears the pages of data that lie under it */
 
 enum {
-	MAIN_SLOT,
-	INTERPRETER_SLOT,
-	PATCHED_SLOT
-};
-enum {
 	CLOCK_TICKS = 100,
 	STACK_ALIGNMENT = 16,
 	AT_RANDOM_SIZE = 16
@@ -34,10 +29,6 @@ enum {
 struct loader {
 	struct task *task;
 	const struct program *program;
-	struct map_source sources[HOST_SLOTS];
-	struct host_call calls[HOST_CALLS_MAX];
-	size_t count;
-	long result;
 	uint64_t main_bias, interpreter_bias;
 	struct {
 		uint64_t base, brk;
@@ -45,64 +36,27 @@ struct loader {
 	} random;
 };
 
-static void flush(struct loader *loader)
-{
-	struct host_loan loans[HOST_SLOTS];
-
-	for (int slot = 0; slot < HOST_SLOTS; slot++)
-		loans[slot] = loader->sources[slot].file ? loader->sources[slot].loan
-							 : (struct host_loan){ .fd = -1 };
-	if (loader->result >= 0)
-		loader->result = thread_host_calls(loader->task->thread, loader->calls,
-						   loader->count, loans);
-	loader->count = 0;
-}
-
-static void add_call(struct loader *loader, struct host_call call)
-{
-	if (loader->count == HOST_CALLS_MAX)
-		flush(loader);
-	loader->calls[loader->count++] = call;
-}
-
-static void add_segment(struct loader *loader, const struct elf_segment *segment, uint64_t bias,
-			int slot)
+static void add_segment(struct map_batch *batch, const struct elf_segment *segment, uint64_t bias,
+			struct file *file)
 {
 	uint64_t address = segment->address + bias;
 	uint64_t start = align_down(address, PAGE_SIZE);
 	uint64_t file_end =
 		segment->file_size ? align_up(address + segment->file_size, PAGE_SIZE) : start;
 	uint64_t end = align_up(address + segment->memory_size, PAGE_SIZE);
-	uint64_t offset = align_down(segment->offset, PAGE_SIZE);
 
-	if (segment->prot == (PROT_READ | PROT_EXEC) && slot == INTERPRETER_SLOT &&
-	    map_source_patched(&loader->sources[PATCHED_SLOT], &loader->sources[slot],
-			       (int64_t)offset, file_end - start))
-		slot = PATCHED_SLOT;
 	if (file_end > start)
-		add_call(loader,
-			 (struct host_call){ .number = SYS_mmap,
-					     .args = { start, file_end - start, segment->prot,
-						       MAP_PRIVATE | MAP_FIXED,
-						       HOST_SLOT_FIRST + slot, offset } });
+		batch_map_file(batch, start, file_end - start, segment->prot, MAP_PRIVATE, file,
+			       (int64_t)align_down(segment->offset, PAGE_SIZE));
 	if (end > file_end)
-		add_call(loader,
-			 (struct host_call){ .number = SYS_mmap,
-					     .args = { file_end, end - file_end,
-						       segment->prot | PROT_READ | PROT_WRITE,
-						       MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS } });
+		batch_map_host(batch, file_end, end - file_end,
+			       segment->prot | PROT_READ | PROT_WRITE, MAP_PRIVATE, -1, 0);
 }
 
-static void add_image(struct loader *loader, const struct program_file *file, uint64_t bias,
-		      int slot)
+static void add_image(struct map_batch *batch, const struct program_file *program, uint64_t bias)
 {
-	const struct elf_image *image = &file->image;
-
-	if (loader->result >= 0)
-		loader->result = map_source_open(&loader->sources[slot], loader->task, file->file,
-						 0, PAGE_SIZE, PROT_READ | PROT_EXEC, false);
-	for (size_t i = 0; loader->result >= 0 && i < image->segment_count; i++)
-		add_segment(loader, &image->segments[i], bias, slot);
+	for (size_t i = 0; i < program->image.segment_count; i++)
+		add_segment(batch, &program->image.segments[i], bias, program->file);
 }
 
 /* The last page that comes from the file holds whatever follows there. */
@@ -135,25 +89,20 @@ static void choose_addresses(struct loader *loader, const struct fresh_layout *f
 static int map_images(struct loader *loader, const struct fresh_layout *fresh)
 {
 	const struct program *program = loader->program;
+	struct map_batch batch = { .task = loader->task };
 
-	add_image(loader, &program->main, loader->main_bias, MAIN_SLOT);
-	if (program->interpreter.file)
-		add_image(loader, &program->interpreter, loader->interpreter_bias,
-			  INTERPRETER_SLOT);
+	add_image(&batch, &program->main, loader->main_bias);
+	add_image(&batch, &program->interpreter, loader->interpreter_bias);
 	if (program->main.image.executable_stack)
-		add_call(loader,
-			 (struct host_call){
-				 .number = SYS_mprotect,
-				 .args = { fresh->stack_top - PAGE_SIZE, PAGE_SIZE,
-					   PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN } });
-	flush(loader);
-	for (int slot = 0; slot < HOST_SLOTS; slot++) {
-		if (loader->result >= 0 && loader->sources[slot].file)
-			mm_note_source(loader->task, &loader->sources[slot]);
-		map_source_close(&loader->sources[slot]);
-	}
-	if (loader->result < 0)
-		return (int)loader->result;
+		batch_call(&batch,
+			   (struct host_call){ .number = SYS_mprotect,
+					       .args = { fresh->stack_top - PAGE_SIZE, PAGE_SIZE,
+							 PROT_READ | PROT_WRITE | PROT_EXEC |
+								 PROT_GROWSDOWN } });
+
+	int result = batch_flush(&batch);
+	if (result < 0)
+		return result;
 	clear_bss(loader->task, &program->main.image, loader->main_bias);
 	clear_bss(loader->task, &program->interpreter.image, loader->interpreter_bias);
 	return 0;

@@ -5,7 +5,6 @@
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "mm/mm.h"
-#include "platform/filter.h"
 #include "process/exec.h"
 #include "process/extras.h"
 #include "process/run.h"
@@ -41,14 +40,6 @@ static void report_start(struct task *task, const struct program *program, int r
 	spawn_observer(task, program->name, argv, result);
 }
 
-static void watch_if_scoped(struct task *task)
-{
-	for (int number = 0; number < SCOPE_SYSCALLS; number++)
-		if (scope_denies_syscall(task->process->scope, number) &&
-		    guest_filter_is_direct(number))
-			mm_watch(task);
-}
-
 static void launch_main(void *argument)
 {
 	struct task *task = argument;
@@ -59,7 +50,8 @@ static void launch_main(void *argument)
 		fiber_suspend();
 	task->state = TASK_RUNNING;
 	if (!task->killed) {
-		watch_if_scoped(task);
+		if (scope_needs_watching(task->process->scope))
+			mm_watch(task);
 		extras_apply_limits(task);
 		report_start(task, &launch->program, task_exec(task, &launch->program));
 	}

@@ -2,6 +2,7 @@
 #include "syscall/handlers.h"
 
 #include "kernel/uaccess.h"
+#include "mm/image.h"
 #include "mm/mm.h"
 #include "platform/platform.h"
 #include "vfs/fdtable.h"
@@ -73,6 +74,10 @@ long sys_mprotect(struct task *task, uint64_t addr, size_t len, uint64_t prot)
 long sys_mremap(struct task *task, uint64_t addr, size_t old_len, size_t new_len, uint64_t flags,
 		uint64_t new_addr)
 {
+	long result = image_detach(task, addr, old_len);
+
+	if (result < 0)
+		return result;
 	return mm_host_call(
 		task, (struct host_call){ .number = SYS_mremap,
 					  .args = { addr, old_len, new_len, flags, new_addr } });
@@ -86,12 +91,18 @@ static long check_mapped(struct task *task, uint64_t addr, size_t len)
 
 long sys_madvise(struct task *task, uint64_t addr, size_t len, int advice)
 {
+	long result;
+
 	if (addr % PAGE_SIZE || len > UINT64_MAX - PAGE_SIZE - addr)
 		return -EINVAL;
 	switch (advice) {
-	case MADV_WIPEONFORK:
 	case MADV_DONTNEED:
 	case MADV_FREE:
+		result = image_discard(task, addr, len);
+		return result < 0 ? result : pass_on(task, SYS_madvise, addr, len, advice);
+	case MADV_WIPEONFORK:
+		result = image_detach(task, addr, len);
+		return result < 0 ? result : pass_on(task, SYS_madvise, addr, len, advice);
 	case MADV_HUGEPAGE:
 	case MADV_NOHUGEPAGE:
 	case MADV_DONTFORK:

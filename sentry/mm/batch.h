@@ -1,0 +1,28 @@
+/* Many fixed mappings in few trips to the host, for filling a fresh address space.
+ *
+ * Begin with `struct map_batch batch = { .task = task }`, and end with batch_flush(). Any step may
+ * suspend. After a failure the rest do nothing. Files and descriptors must last until the end. */
+#pragma once
+
+#include "mm/source.h"
+
+struct map_batch {
+	struct task *task;
+	struct map_source sources[HOST_SLOTS];
+	size_t source_count;
+	struct host_call calls[HOST_CALLS_MAX];
+	size_t call_count;
+	long result;
+};
+
+void batch_map_file(struct map_batch *batch, uint64_t address, size_t length, int prot, int flags,
+		    struct file *file, int64_t offset);
+
+/* With `host_fd` negative, the memory is anonymous. */
+void batch_map_host(struct map_batch *batch, uint64_t address, size_t length, int prot, int flags,
+		    int host_fd, int64_t offset);
+
+void batch_call(struct map_batch *batch, struct host_call call);
+
+/* Returns 0 or the first failure. The batch can be used again. */
+int batch_flush(struct map_batch *batch);

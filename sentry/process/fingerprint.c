@@ -1,0 +1,79 @@
+#include "process/fingerprint.h"
+
+#include "platform/thread.h"
+
+#include <cpuid.h>
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+enum {
+	EAX,
+	EBX,
+	ECX,
+	EDX,
+	REGISTERS
+};
+
+/* The words of CPUID that name instructions. */
+static const struct {
+	unsigned leaf, subleaf, word;
+	uint32_t instructions; /* the other bits describe the machine, or its mitigations */
+} feature_words[] = {
+	{ 1, 0, ECX, 0x7ed83203 },	    { 1, 0, EDX, 0x07808111 }, { 7, 0, EBX, 0xfdaf0b39 },
+	{ 7, 0, ECX, 0x1a405f62 },	    { 7, 1, EAX, 0x00800030 }, { 0xd, 0, EAX, 0xffffffff },
+	{ 0x80000001, 0, ECX, 0x08210961 },
+};
+
+static void visit_features(struct snapshot *snapshot)
+{
+	uint64_t size = thread_xstate_size();
+
+	for (size_t i = 0; i < ARRAY_SIZE(feature_words); i++) {
+		unsigned words[REGISTERS] = { 0 };
+
+		__get_cpuid_count(feature_words[i].leaf, feature_words[i].subleaf, &words[EAX],
+				  &words[EBX], &words[ECX], &words[EDX]);
+
+		uint32_t here = words[feature_words[i].word] & feature_words[i].instructions;
+		uint32_t saved = here;
+
+		SNAPSHOT_FIELD(snapshot, saved);
+		if (saved & ~here)
+			snapshot_fail(
+				snapshot, -ENOEXEC,
+				"it needs CPU features that this host lacks (CPUID leaf %#x, bits %#x)",
+				feature_words[i].leaf, saved & ~here);
+	}
+	SNAPSHOT_FIELD(snapshot, size);
+	if (size != thread_xstate_size())
+		snapshot_fail(snapshot, -ENOEXEC,
+			      "it was made with other CPU features: the registers differ in size");
+}
+
+static void visit_vdso(struct snapshot *snapshot)
+{
+	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	size_t size = vdso ? vdso->e_shoff : 0; /* all that comes before the section headers */
+	bool same = snapshot_count(snapshot, size, SIZE_MAX) == size;
+
+	for (size_t at = 0; same && at < size; at += PAGE_SIZE) {
+		size_t part = MIN(size - at, PAGE_SIZE);
+		char page[PAGE_SIZE];
+
+		memcpy(page, (const char *)vdso + at, part);
+		snapshot_bytes(snapshot, page, part);
+		same = memcmp(page, (const char *)vdso + at, part) == 0;
+	}
+	if (!same)
+		snapshot_fail(
+			snapshot, -ENOEXEC,
+			"it was made under another vDSO: restore it on the same kernel build");
+}
+
+void fingerprint_visit(struct snapshot *snapshot)
+{
+	visit_features(snapshot);
+	visit_vdso(snapshot);
+}
