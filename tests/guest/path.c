@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 
 #include "harness.h"
 
@@ -197,9 +198,12 @@ TEST(chroot_bounds_links_and_dot_dot)
 
 TEST(a_running_program_cannot_be_written)
 {
+	struct statvfs facts;
+
+	CHECK_OK(statvfs(".", &facts));
 	CHECK_ERRNO(open(helper_path(), O_WRONLY), in_sandbox() ? EROFS : ETXTBSY);
 	write_file("script", "#!/bin/sh\n");
 	CHECK_OK(chmod("script", 0755));
 	CHECK_OK(open("script", O_WRONLY));
-	CHECK_ERRNO(execl("./script", "script", NULL), ETXTBSY);
+	CHECK_ERRNO(execl("./script", "script", NULL), facts.f_flag & ST_NOEXEC ? EACCES : ETXTBSY);
 }

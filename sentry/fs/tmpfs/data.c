@@ -171,7 +171,7 @@ static bool is_all_zero(const char *bytes, size_t size)
 	return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
-/* Copies the first `size` bytes to `fd`, leaving holes where there are only zeroes. */
+/* Copies the first `size` bytes to `fd`, leaving holes where a lower file has only zeroes. */
 static int copy_to_store(struct tmp_inode *inode, int fd, int64_t size)
 {
 	static char chunk[COPY_CHUNK_SIZE];
@@ -183,7 +183,7 @@ static int copy_to_store(struct tmp_inode *inode, int fd, int64_t size)
 		long length = tmp_data_read(inode, &room, pos, NULL);
 		if (length <= 0)
 			return (int)length;
-		if (!is_all_zero(chunk, length)) {
+		if (inode->data.place == DATA_HEAP || !is_all_zero(chunk, length)) {
 			struct uio bytes = uio_local(chunk, length);
 
 			usage += in_pages(length);
@@ -385,13 +385,14 @@ int tmp_data_resize(struct tmp_inode *inode, int64_t size)
 	if (fits_heap(inode, size, size))
 		return heap_resize(inode, size);
 
+	bool is_dense = size == 0 || (!inode->data.sparse && size <= inode->inode.attr.size);
 	int fd = begin_host_change(inode);
 	if (fd < 0)
 		return fd;
 	if (ftruncate(fd, size) < 0)
 		return -errno;
 	tmp_data_recount(inode);
-	inode->data.sparse = size > 0;
+	inode->data.sparse = !is_dense;
 	return 0;
 }
 
