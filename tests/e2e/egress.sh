@@ -77,6 +77,14 @@ each_stream_ends_as_it_should() {
 	retry 5 grep -qx 'counted 3000000' "$world/seen"
 }
 
+# A busy machine can only make it slower, so only the upper bound on the rate is tested.
+each_bandwidth_is_not_exceeded() {
+	local seconds
+	seconds=$(sandbox --allow 192.0.2.1 --bandwidth 2M -- curl -so /dev/null -w '%{time_total}' \
+		192.0.2.1/zeros/1200000)
+	eq "$(jq -n "$seconds > 0.4")" true
+}
+
 each_record_is_in_the_log() {
 	probe "--allow good.test:7 --audit $PWD/log --audit-level effects" 'talk good.test 7' \
 		'lookup evil.test' 'connect 10.9.0.1 80'
@@ -94,14 +102,24 @@ answers() {
 
 test_a_container_is_reached_from_outside_and_from_its_own_loopback() {
 	for link in relay packet; do
-		probe '' 'serve 0.0.0.0 7 2' 'serve_udp 7' 'serve ::1 7 1' >served &
-		retry 20 answers world 'talk 192.0.2.20 7'
-		answers box 'talk 127.0.0.1 7'
-		retry 20 answers world 'udp 192.0.2.20 7'
-		retry 20 answers box 'talk ::1 7'
+		probe '' 'serve 0.0.0.0 7000 2' 'serve_udp 7000' 'serve ::1 7000 1' >served &
+		retry 20 answers world 'talk 192.0.2.20 7000'
+		answers box 'talk 127.0.0.1 7000'
+		retry 20 answers world 'udp 192.0.2.20 7000'
+		retry 20 answers box 'talk ::1 7000'
 		wait $!
 		eq "$(cat served)" 'served served served'
 	done
+}
+
+test_an_exec_is_narrowed_and_never_widened() {
+	local probe=(python3 -S /mnt/probe.py 'lookup '{good,other,evil}.test 'talk 192.0.2.2 7')
+	sandbox --allow good.test --allow other.test --allow 192.0.2.2 --name wide --detach -- sleep 60
+	eq "$(picket exec --allow good.test wide "${probe[@]}")" '192.0.2.1 NXDOMAIN NXDOMAIN EACCES'
+	eq "$(picket exec --no-network wide "${probe[@]}")" 'NXDOMAIN NXDOMAIN NXDOMAIN EACCES'
+	lacks "$(picket exec --allow evil.test wide python3 -S /mnt/probe.py 'lookup evil.test' 2>&1)" 192.0.2.1
+	eq "$(picket exec wide "${probe[@]}")" '192.0.2.1 192.0.2.1 NXDOMAIN ping'
+	picket delete --force wide
 }
 
 test_a_namespace_with_only_a_loopback_has_no_way_out() {

@@ -6,7 +6,9 @@
 # shellcheck source=tests/e2e/network/world.sh
 . "$(dirname "$0")/world.sh"
 needs_root
-need python3 python3-pip curl iproute2 openssl jq git nodejs npm golang-go default-jdk-headless
+need python3 python3-pip curl iproute2 openssl jq git golang-go openjdk-17-jdk-headless
+# Other builds of Node bring their own npm, and conflict with Debian's.
+type npm >/dev/null 2>&1 || need nodejs npm
 isolate "$@"
 world_start
 link=host
@@ -105,7 +107,8 @@ each_pip() {
 }
 
 each_npm() {
-	fetches 'npm install --silent --no-audit --no-update-notifier --registry $url demo; node -r demo -e 0'
+	fetches 'npm install --silent --no-audit --no-update-notifier --fetch-retries 0 --registry $url demo
+		node -r demo -e 0'
 }
 
 each_apt() {
