@@ -7,6 +7,8 @@
 #include "kernel/container.h"
 #include "kernel/task.h"
 
+void (*audit_limit_observer)(struct task *task, const char *limit);
+
 static bool may_mark(const struct task *task)
 {
 	return task && audit_scope() != AUDIT_SCOPE_NONE &&
@@ -51,6 +53,8 @@ void audit_unsupported(struct task *task)
 
 void audit_task_limit(struct task *task, const char *limit, uint64_t value)
 {
+	if (audit_limit_observer)
+		audit_limit_observer(task, limit);
 	audit_limit(&(struct audit_limit){
 		.container = task ? task_container(task)->id : NULL,
 		.pid = task ? task_pid(task) : 0,
