@@ -49,13 +49,19 @@ TESTS = unit-tests
 AM_TESTS_ENVIRONMENT = export PICKET_SOURCE='$(abs_srcdir)';
 
 man_MANS = $(man_pages)
-EXTRA_DIST = README.md dev .clang-format .clang-tidy build-aux/list-sources $(other_files)
-BUILT_SOURCES =
+EXTRA_DIST = README.md dev .clang-format .clang-tidy build-aux/list-sources build-aux/dev \
+	SECURITY.md contrib debian docs man oci sentry shim src tests
 CLEANFILES =
 
 include build-aux/contrib.am
 include build-aux/generated.am
 include build-aux/walls.am
+
+# Whole folders are distributed, and a build in the source tree leaves things in them.
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir) \( -name '*.o' -o -name .deps -o -name .dirstamp -o -name __pycache__ \) \
+		-prune -exec rm -r {} +
 
 check-programs: $(check_PROGRAMS)
 .PHONY: check-programs
