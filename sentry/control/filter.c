@@ -22,12 +22,14 @@ static const struct filter_rule allowed[] = {
 #include "control/hostcalls.def"
 };
 
-/* The C library tries these when it starts a thread, and does without. They get ENOSYS, and reach
- * no host code. */
+/* The C library tries these, to start a thread or to size a sort, and does without. They get
+ * ENOSYS, and reach no host code. */
 static const struct filter_rule refused[] = {
 	{ .number = SYS_clone3 },
 	{ .number = SYS_set_robust_list },
 	{ .number = SYS_rt_sigaction },
+	{ .number = SYS_sysinfo },
+	{ .number = SYS_sched_getaffinity },
 };
 
 const struct filter_table sentry_allowed_calls = FILTER_TABLE(allowed);

@@ -10,6 +10,7 @@
 #include "net/relay.h"
 #include "process/filter.h"
 #include "process/spawn.h"
+#include "protocol/limit.h"
 #include "protocol/message.h"
 #include "protocol/status.h"
 #include "vfs/context.h"
@@ -30,6 +31,27 @@ struct job *job_find(uint32_t run)
 		if (job->run == run)
 			return job;
 	return NULL;
+}
+
+static struct job *job_of(const struct task *task)
+{
+	list_for_each(struct job, job, &jobs, link)
+		if (!task || job->scope == task->process->scope)
+			return job;
+	return NULL;
+}
+
+void job_report_limit(struct task *task, const char *limit)
+{
+	struct job *job = job_of(task);
+
+	for (int i = 0; job && i < (int)ARRAY_SIZE(sentry_limits); i++) {
+		if (strcmp(limit, sentry_limits[i].name) != 0 || job->limits_met & (1U << i))
+			continue;
+		job->limits_met |= 1U << i;
+		message_send_header(SENTRY_CHANNEL_FD,
+				    (struct message_header){ MESSAGE_LIMIT, 0, job->run, i }, 0);
+	}
 }
 
 static void job_free(struct job *job)

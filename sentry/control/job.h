@@ -20,6 +20,7 @@ struct job {
 	struct tty_bridge *terminal;
 	uint64_t timeout;
 	int64_t deadline;
+	unsigned limits_met; /* a bit for each that the warden has heard of */
 	bool exited;
 	int status;
 	struct waitq changed;
@@ -45,3 +46,6 @@ int job_start(struct job *job, struct error *error);
 
 /* Signals its process, or with `all` everything that it has started. */
 int job_signal(struct job *job, int signo, bool all);
+
+/* Tells the warden that a task, which may be NULL, has met one of protocol/limit.h. */
+void job_report_limit(struct task *task, const char *limit);

@@ -4,6 +4,7 @@
 #include "control/job.h"
 #include "fs/tmpfs/changes.h"
 #include "fs/tty/bridge.h"
+#include "kernel/audit.h"
 #include "net/netstack.h"
 #include "protocol/message.h"
 
@@ -210,5 +211,6 @@ static void channel_ready(struct watch *watch, UNUSED uint32_t events)
 
 int requests_start(void)
 {
+	audit_limit_observer = job_report_limit;
 	return watch_add(&channel, SENTRY_CHANNEL_FD, EPOLLIN, channel_ready);
 }

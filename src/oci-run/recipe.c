@@ -130,13 +130,22 @@ static int add_variable(struct strv *environment, const char *text, struct error
 	return value ? strv_assign(environment, name, value) : 0;
 }
 
+/* A job in the background, as under `timeout`, would be stopped for changing the modes. */
+static bool has_terminal(void)
+{
+	pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+	return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+	       (foreground <= 0 || foreground == getpgrp());
+}
+
 static int set_process(const struct arguments *arguments, struct oci_config *config,
 		       struct error *error)
 {
 	struct oci_process *process = &config->process;
 	int result = 0;
 
-	process->terminal &= !arguments->detach && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+	process->terminal &= !arguments->detach && has_terminal();
 	if (process->terminal && !arguments->bundle)
 		result = add_variable(&process->env, "TERM", error);
 	for (size_t i = 0; result == 0 && i < arguments->environment.count; i++)

@@ -9,7 +9,7 @@
  *
  * A verb's request starts with the container's id. The warden takes that off, with whatever else
  * is meant for itself, and passes the rest on. The sentry never asks for anything: it answers, and
- * reports exits. */
+ * reports exits and limits. */
 #pragma once
 
 #include "base/buffer.h"
@@ -49,6 +49,7 @@ enum message_type {
 
 	/* Reports, which get no reply. */
 	MESSAGE_EXITED, /* value: the run's status, as a shell gives it */
+	MESSAGE_LIMIT, /* value: an index into protocol/limit.h */
 	MESSAGE_NOTICE, /* text for the run's standard error */
 
 	MESSAGE_TYPE_COUNT

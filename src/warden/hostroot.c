@@ -11,8 +11,20 @@
 #define MODE_SHARED 01777
 
 const char *const hostroot_folders[] = {
-	"/usr",	  "/etc",    "/bin", "/sbin",	      "/lib",	      "/lib32",
-	"/lib64", "/libx32", "/opt", "/var/lib/dpkg", "/var/lib/rpm", NULL,
+	"/usr",
+	"/etc",
+	"/bin",
+	"/sbin",
+	"/lib",
+	"/lib32",
+	"/lib64",
+	"/libx32",
+	"/opt",
+	"/var/lib/dpkg",
+	"/var/lib/rpm",
+	"/var/lib/apt",
+	"/var/cache/debconf",
+	NULL,
 };
 
 const char *const hostroot_private[] = {
@@ -35,11 +47,12 @@ static const struct {
 	const char *name;
 	mode_t mode;
 } empty_folders[] = {
-	{ "dev", MODE_PLAIN },	    { "home", MODE_PLAIN },	 { "mnt", MODE_PLAIN },
-	{ "proc", MODE_PLAIN },	    { "root", MODE_PLAIN },	 { "run", MODE_PLAIN },
-	{ "sys", MODE_PLAIN },	    { "tmp", MODE_SHARED },	 { "var", MODE_PLAIN },
-	{ "var/lib", MODE_PLAIN },  { "var/cache", MODE_PLAIN }, { "var/log", MODE_PLAIN },
-	{ "var/tmp", MODE_SHARED }, { "run/lock", MODE_SHARED },
+	{ "dev", MODE_PLAIN },	       { "home", MODE_PLAIN },	    { "mnt", MODE_PLAIN },
+	{ "proc", MODE_PLAIN },	       { "root", MODE_PLAIN },	    { "run", MODE_PLAIN },
+	{ "sys", MODE_PLAIN },	       { "tmp", MODE_SHARED },	    { "var", MODE_PLAIN },
+	{ "var/lib", MODE_PLAIN },     { "var/cache", MODE_PLAIN }, { "var/log", MODE_PLAIN },
+	{ "var/tmp", MODE_SHARED },    { "run/lock", MODE_SHARED }, { "var/cache/apt", MODE_PLAIN },
+	{ "var/log/apt", MODE_PLAIN },
 };
 
 /* Where the host has merged /bin into /usr, so does the guest. */

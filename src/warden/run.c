@@ -2,9 +2,11 @@
 
 #include "base/auto.h"
 #include "protocol/audit.h"
+#include "protocol/limit.h"
 #include "protocol/message.h"
 #include "protocol/status.h"
 #include "warden/sentry.h"
+#include "warden/warden.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -12,7 +14,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* How long the sentry has to kill a run. For the first, the whole sandbox is to end anyway. */
+/* How long the sentry has to kill a run. After the first it has no further use, unless it must
+ * export changes. */
 #define FIRST_RUN_GRACE (700 * NS_PER_MS)
 #define OTHER_RUN_GRACE (10 * NS_PER_SECOND)
 
@@ -39,15 +42,20 @@ void run_notice(const struct run *run, const char *format, ...)
 	message_send(run->connection, &notice, MSG_DONTWAIT);
 }
 
-/* Nobody can tell which exec met a container's limit, so each of its runs hears of it. */
-static void report_limit(const struct run *run, const char *limit, uint64_t value, const char *text)
+static void record_limit(const struct run *run, const char *limit, uint64_t value, const char *text)
 {
 	audit_limit(&(struct audit_limit){
 		.container = run->id, .limit = limit, .value = value, .message = text });
-	list_for_each(struct run, other, &runs, link)
-		if (other == run || (other->container == run->number && !other->ended &&
-				     strcmp(limit, "timeout") != 0))
-			run_notice(other, NOTICE_PREFIX "%s\n", text);
+	run_notice(run, NOTICE_PREFIX "%s\n", text);
+}
+
+/* Nobody can tell which exec met a container's limit, so each of them hears of it. */
+static void report_limit(const struct run *run, const char *limit, uint64_t value, const char *text)
+{
+	record_limit(run, limit, value, text);
+	list_for_each(struct run, exec, &runs, link)
+		if (exec != run && exec->container == run->number && !exec->ended)
+			run_notice(exec, NOTICE_PREFIX "%s\n", text);
 }
 
 static void check_limits(struct run *run)
@@ -174,7 +182,8 @@ static void ultimatum_passed(UNUSED struct timer *timer)
 
 void run_kill(struct run *run)
 {
-	int64_t grace = run->number == RUN_FIRST ? FIRST_RUN_GRACE : OTHER_RUN_GRACE;
+	bool expendable = run->number == RUN_FIRST && !warden_request()->extras.changes_path;
+	int64_t grace = expendable ? FIRST_RUN_GRACE : OTHER_RUN_GRACE;
 
 	if (run->ended || run->ultimatum.armed)
 		return;
@@ -191,7 +200,7 @@ static void deadline_passed(struct timer *timer)
 	run_kill(run);
 	snprintf(text, sizeof(text), "timeout of %gs reached: the command was killed",
 		 (double)run->order.timeout / NS_PER_SECOND);
-	report_limit(run, "timeout", run->order.timeout, text);
+	record_limit(run, "timeout", run->order.timeout, text);
 }
 
 void run_begin(struct run *run)
@@ -213,6 +222,18 @@ void run_end(struct run *run, int status)
 	run->ended = true;
 	run->status = run->timed_out ? STATUS_DEADLINE : status;
 	waitq_wake(&endings, WAIT_ANY);
+}
+
+bool run_met_limit(uint32_t number, unsigned limit)
+{
+	struct run *run = run_find(number);
+
+	if (!run || limit >= ARRAY_SIZE(sentry_limits))
+		return false;
+	if (!(run->limits_met & (1U << limit)))
+		run_notice(run, NOTICE_PREFIX "%s\n", sentry_limits[limit].words);
+	run->limits_met |= 1U << limit;
+	return true;
 }
 
 void run_await_end(uint32_t number)

@@ -23,6 +23,7 @@ struct run {
 	struct timer deadline, ultimatum;
 	bool started, timed_out, ended;
 	int status;
+	unsigned limits_met; /* a bit for each of the sentry's that has been announced */
 
 	/* Of a container's first run only. */
 	struct cgroup cgroup;
@@ -53,6 +54,9 @@ void run_kill(struct run *run);
 
 /* Notes that it has ended, and reports the limits that it met. */
 void run_end(struct run *run, int status);
+
+/* Announces one of the sentry's limits, once. False if there is no such run or limit. */
+bool run_met_limit(uint32_t number, unsigned limit);
 
 /* Tells the stand-in, which then exits. */
 void run_release(const struct run *run, int status);

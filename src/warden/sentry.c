@@ -83,6 +83,8 @@ static bool take_message(struct message *message)
 		return false;
 	if (header->type == MESSAGE_REPLY)
 		return take_reply(message);
+	if (header->type == MESSAGE_LIMIT)
+		return sentry.events->limited(header->run, header->value);
 	return header->type == MESSAGE_EXITED && header->value >= 0 &&
 	       header->value <= STATUS_MAX && sentry.events->exited(header->run, header->value);
 }

@@ -227,10 +227,14 @@ int sandbox_wait(pid_t stand_in)
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
 	while ((reaped = waitpid(stand_in, &status, WNOHANG)) == 0) {
-		int signo = sigwaitinfo(&all, NULL);
+		siginfo_t info;
+		int signo = sigwaitinfo(&all, &info);
 
 		if (signo > 0 && signo != SIGCHLD)
 			kill(stand_in, signo);
+		/* The user's shell gets its terminal back only when this process stops. */
+		if (signo == SIGTSTP && info.si_code == SI_KERNEL)
+			raise(SIGSTOP);
 	}
 	console_restore();
 	/* What came too late for the guest must not cut the caller's cleaning-up short. */

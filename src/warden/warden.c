@@ -200,7 +200,7 @@ static int open_log(struct message *boot, struct error *error)
 
 static int start_sentry(struct error *error)
 {
-	static const struct sentry_events events = { on_run_exited, on_sentry_lost };
+	static const struct sentry_events events = { on_run_exited, run_met_limit, on_sentry_lost };
 	const struct sandbox_request *request = warden.request;
 	AUTO(message_release) struct message boot = { .header.type = MESSAGE_BOOT };
 	int channel = -1;

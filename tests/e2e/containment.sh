@@ -56,6 +56,30 @@ for made in range(100):
 	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" pids
 }
 
+test_a_full_overlay_gives_enospc() {
+	eq "$(oci-run --disk 4M --audit log --audit-level effects -- \
+		sh -c 'head -c 9M /dev/zero >/big; rm /big; echo again >/small; cat /small' 2>words)" again
+	has "$(<words)" 'No space left'
+	has "$(<words)" 'raise --disk'
+	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" disk
+}
+
+test_changes_survive_the_deadline() {
+	eq "$(status oci-run --timeout 1s --changes layer.tar -- sh -c 'echo x >/tmp/made; sleep 60')" 124
+	has "$(tar tf layer.tar)" tmp/made
+}
+
+test_an_exec_can_be_killed_while_its_container_is_paused() {
+	oci-run --name "$tag" --detach
+	picket exec --timeout 1s "$tag" sh -c 'echo ready; sleep 60' >out &
+	retry 10 grep -q ready out
+	picket pause "$tag"
+	wait $! || true
+	picket resume "$tag"
+	picket exec "$tag" true
+	picket delete --force "$tag"
+}
+
 test_the_deadline_ends_a_guest_that_ignores_signals() {
 	eq "$(status oci-run --timeout 300ms --audit log --audit-level effects -- \
 		sh -c 'trap "" TERM; while :; do :; done' 2>words)" 124

@@ -1,0 +1,14 @@
+/* The limits that the sentry enforces and reports with MESSAGE_LIMIT. It sends only the index, so
+ * that the words on the user's terminal are the warden's. */
+#pragma once
+
+static const struct sentry_limit {
+	const char *name; /* as in audit records */
+	const char *words;
+} sentry_limits[] = {
+	{ "disk", "the overlay is full: raise --disk" },
+	{ "tmpfs", "a tmpfs is full: raise its size" },
+	{ "kernel-memory",
+	  "the limit on buffers and other kernel memory was reached: raise --memory" },
+	{ "descriptors", "the host's limit on open files was reached: raise `ulimit -Hn`" },
+};
