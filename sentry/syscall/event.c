@@ -85,7 +85,7 @@ long sys_timerfd_create(struct task *task, int clockid, unsigned flags)
 			return -EPERM;
 		clockid = clockid == CLOCK_REALTIME_ALARM ? CLOCK_REALTIME : CLOCK_BOOTTIME;
 	}
-	if (clockid != CLOCK_MONOTONIC && clockid != CLOCK_REALTIME && clockid != CLOCK_BOOTTIME)
+	if (!timerfd_has_clock(clockid))
 		return -EINVAL;
 	return install_new(task, timerfd_new(clockid, flags), flags);
 }

@@ -8,6 +8,7 @@
 #include "kernel/charge.h"
 #include "kernel/signal.h"
 #include "vfs/readiness.h"
+#include "kernel/snapshot.h"
 
 struct file_async {
 	struct file *file;
@@ -235,4 +236,34 @@ int file_set_async(struct file *file, int fd, bool on)
 		readiness_start(&async->readiness, file, POLLIN | POLLOUT | POLLPRI, announce);
 	}
 	return 0;
+}
+
+static void listen_again(struct snapshot *snapshot, void *object)
+{
+	struct file *file = object;
+
+	if (file_supports_async(file) && file_set_async(file, file->async->fd, true) < 0)
+		snapshot_check_memory(snapshot, NULL);
+}
+
+void file_async_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	if (!snapshot_count(snapshot, file->async != NULL, 1) ||
+	    !snapshot_check_memory(snapshot, async_of(file)))
+		return;
+
+	struct file_async *async = file->async;
+
+	SNAPSHOT_FIELD(snapshot, async->owner_type);
+	SNAPSHOT_FIELD(snapshot, async->signo);
+	SNAPSHOT_FIELD(snapshot, async->fd);
+	snapshot_bool(snapshot, &async->awaits_room);
+	snapshot_pid(snapshot, &async->owner);
+	snapshot_cred(snapshot, &async->sender);
+	snapshot_check(snapshot,
+		       (unsigned)async->owner_type <= F_OWNER_PGRP &&
+			       (unsigned)async->signo <= SIGNAL_COUNT && (async->sender || !async->owner),
+		       "the owner of a file");
+	if (file->flags & O_ASYNC)
+		snapshot_later(snapshot, SNAPSHOT_ACTIVATE, listen_again, file);
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 struct file;
+struct snapshot;
 struct task;
 
 /* F_SETOWN_EX and F_GETOWN_EX. A pid of 0 means nobody. */
@@ -40,3 +41,5 @@ void file_async_urgent(struct file *file);
 
 /* For file_put(). */
 void file_async_release(struct file *file);
+
+void file_async_snapshot(struct snapshot *snapshot, struct file *file);

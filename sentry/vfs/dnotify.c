@@ -8,6 +8,7 @@
 #include "vfs/async.h"
 #include "vfs/file.h"
 #include "vfs/inode.h"
+#include "kernel/snapshot.h"
 
 struct interest {
 	struct hash_link link;
@@ -29,6 +30,19 @@ static void interest_free(struct file_dependent *dependent)
 	charged_free(interest);
 }
 
+static struct interest *interest_new(struct file *file)
+{
+	struct interest *interest = charged_alloc(sizeof(*interest));
+
+	if (!interest)
+		return NULL;
+	interest->file = file;
+	interest->dependent.closed = interest_free;
+	list_append(&file->dependents, &interest->dependent.link);
+	hash_add(&interests, &interest->link, hash_number((uintptr_t)file->inode));
+	return interest;
+}
+
 static struct interest *interest_of(const struct file *file)
 {
 	list_for_each(struct file_dependent, dependent, &file->dependents, link)
@@ -48,15 +62,8 @@ int dnotify_set(struct task *task, struct file *file, int fd, unsigned events)
 	}
 	if (file_type(file) != S_IFDIR)
 		return -ENOTDIR;
-	if (!interest) {
-		if (file_claim_owner(task, file) < 0 ||
-		    !(interest = charged_alloc(sizeof(*interest))))
-			return -ENOMEM;
-		interest->file = file;
-		interest->dependent.closed = interest_free;
-		list_append(&file->dependents, &interest->dependent.link);
-		hash_add(&interests, &interest->link, hash_number((uintptr_t)file->inode));
-	}
+	if (!interest && (file_claim_owner(task, file) < 0 || !(interest = interest_new(file))))
+		return -ENOMEM;
 	interest->fd = fd;
 	interest->events |= events;
 	return 0;
@@ -86,4 +93,15 @@ void dnotify_event(const struct inode *inode, uint32_t mask, uint32_t cookie)
 		if (!(interest->events & DN_MULTISHOT))
 			interest->events = 0;
 	}
+}
+
+void dnotify_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct interest *interest = interest_of(file);
+
+	if (!snapshot_count(snapshot, interest != NULL, file->inode != NULL) ||
+	    !snapshot_check_memory(snapshot, interest = interest ?: interest_new(file)))
+		return;
+	SNAPSHOT_FIELD(snapshot, interest->fd);
+	SNAPSHOT_FIELD(snapshot, interest->events);
 }

@@ -5,6 +5,7 @@
 
 struct file;
 struct inode;
+struct snapshot;
 struct task;
 
 /* Adds DN_* bits to the open directory's interest, or ends it if there are none. */
@@ -14,3 +15,5 @@ int dnotify_set(struct task *task, struct file *file, int fd, unsigned events);
  * the cookie of the IN_MOVED_FROM before it, it is also a rename within the directory. It costs
  * one test while no directory is watched. */
 void dnotify_event(const struct inode *inode, uint32_t mask, uint32_t cookie);
+
+void dnotify_snapshot(struct snapshot *snapshot, struct file *file);

@@ -21,7 +21,14 @@
 /* Two transfers on one regular file rarely overlap, so all files share one queue. */
 static struct waitq offset_released = { LIST_INIT(offset_released.waiters) };
 
-static unsigned access_mode(unsigned flags)
+static uint64_t last_ino;
+
+void file_reserve_ino(uint64_t ino)
+{
+	last_ino = MAX(last_ino, ino);
+}
+
+unsigned file_access_mode(unsigned flags)
 {
 	static const unsigned modes[O_ACCMODE + 1] = {
 		[O_RDONLY] = FILE_READABLE,
@@ -34,14 +41,13 @@ static unsigned access_mode(unsigned flags)
 
 struct file *file_new(const struct file_ops *ops, unsigned flags, void *private)
 {
-	static uint64_t last_ino;
 	struct file *file = charged_alloc(sizeof(*file));
 
 	if (!file)
 		return NULL;
 	file->references = 1;
 	file->flags = flags & ~OPENING_FLAGS;
-	file->mode = access_mode(flags);
+	file->mode = file_access_mode(flags);
 	file->anon = (struct file_anon){ .ino = ++last_ino, .mode = S_IRUSR | S_IWUSR };
 	list_init(&file->dependents);
 	file_set_ops(file, ops, private);

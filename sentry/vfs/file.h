@@ -172,6 +172,12 @@ void file_set_ops(struct file *file, const struct file_ops *ops, void *private);
 /* As file_new(), with `size` zeroed bytes as `private`, which `release` gives to charged_free(). */
 struct file *file_new_with_state(const struct file_ops *ops, unsigned flags, size_t size);
 
+/* FILE_READABLE and FILE_WRITABLE, as open()'s flags give them. */
+unsigned file_access_mode(unsigned flags);
+
+/* Keeps later files from getting this `anon.ino`. */
+void file_reserve_ino(uint64_t ino);
+
 static inline struct file *file_get(struct file *file)
 {
 	file->references++;

@@ -5,6 +5,7 @@
 #include "vfs/async.h"
 #include "vfs/file.h"
 #include "vfs/inode.h"
+#include "kernel/snapshot.h"
 
 #define BREAK_TIME (45 * NS_PER_SECOND) /* fs.lease-break-time */
 
@@ -42,6 +43,19 @@ static void lease_change(struct lease *lease, int type)
 static void file_closed(struct file_dependent *dependent)
 {
 	lease_change(container_of(dependent, struct lease, dependent), F_UNLCK);
+}
+
+static struct lease *lease_new(struct file *file)
+{
+	struct lease *lease = charged_alloc(sizeof(*lease));
+
+	if (!lease)
+		return NULL;
+	lease->file = file;
+	lease->dependent.closed = file_closed;
+	list_append(&file->dependents, &lease->dependent.link);
+	hash_add(&leases, &lease->link, hash_of(file->inode));
+	return lease;
 }
 
 static struct lease *lease_of(const struct file *file)
@@ -83,14 +97,8 @@ int lease_set(struct task *task, struct file *file, int fd, int type)
 
 	if (type == F_UNLCK ? !lease : conflicts_with_others(file, type))
 		return -EAGAIN;
-	if (!lease) {
-		if (file_claim_owner(task, file) < 0 || !(lease = charged_alloc(sizeof(*lease))))
-			return -ENOMEM;
-		lease->file = file;
-		lease->dependent.closed = file_closed;
-		list_append(&file->dependents, &lease->dependent.link);
-		hash_add(&leases, &lease->link, hash_of(file->inode));
-	}
+	if (!lease && (file_claim_owner(task, file) < 0 || !(lease = lease_new(file))))
+		return -ENOMEM;
 	lease->fd = fd;
 	lease_change(lease, type);
 	return 0;
@@ -129,4 +137,21 @@ int lease_break(struct task *task, struct inode *inode, unsigned flags)
 			return -ERESTARTSYS;
 	}
 	return 0;
+}
+
+void lease_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct lease *lease = lease_of(file);
+
+	if (!snapshot_count(snapshot, lease != NULL, file->inode != NULL) ||
+	    !snapshot_check_memory(snapshot, lease = lease ?: lease_new(file)))
+		return;
+	SNAPSHOT_FIELD(snapshot, lease->fd);
+	SNAPSHOT_FIELD(snapshot, lease->type);
+	SNAPSHOT_FIELD(snapshot, lease->wanted);
+	SNAPSHOT_FIELD(snapshot, lease->deadline);
+	snapshot_check(snapshot,
+		       (lease->type == F_RDLCK || lease->type == F_WRLCK) &&
+			       (unsigned)lease->wanted <= F_UNLCK,
+		       "a lease");
 }

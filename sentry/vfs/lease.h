@@ -4,6 +4,7 @@
 
 struct file;
 struct inode;
+struct snapshot;
 struct task;
 
 /* F_SETLEASE and F_GETLEASE. `fd` is the number that the signal will carry. Neither suspends. */
@@ -14,3 +15,5 @@ int lease_get(const struct file *file);
  * no lease conflicts; or gives -EAGAIN for O_NONBLOCK, or -ERESTARTSYS. It costs one test while
  * there are no leases. */
 int lease_break(struct task *task, struct inode *inode, unsigned flags);
+
+void lease_snapshot(struct snapshot *snapshot, struct file *file);

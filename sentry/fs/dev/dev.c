@@ -15,6 +15,7 @@
 #include "vfs/mount.h"
 #include "vfs/open.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
 #define MEMORY_MAJOR 1
 #define NODE_MODE (S_IFCHR | DEFFILEMODE)
@@ -102,21 +103,65 @@ static long random_ioctl(UNUSED struct file *file, struct task *task, unsigned r
 	return _IOC_TYPE(request) == _IOC_TYPE(RNDGETENTCNT) ? -EPERM : -EINVAL;
 }
 
-static const struct memory_device {
+static const struct file_ops null_ops = {
+	.name = "null",
+	.read = null_read,
+	.write = null_write,
+	.seek = null_seek,
+	.snapshot = snapshot_file_path,
+};
+FILE_KIND(null_ops);
+
+static const struct file_ops zero_ops = {
+	.name = "zero",
+	.read = zero_read,
+	.write = null_write,
+	.seek = null_seek,
+	.mmap = zero_mmap,
+	.snapshot = snapshot_file_path,
+};
+FILE_KIND(zero_ops);
+
+static const struct file_ops full_ops = {
+	.name = "full",
+	.read = zero_read,
+	.write = full_write,
+	.seek = null_seek,
+	.snapshot = snapshot_file_path,
+};
+FILE_KIND(full_ops);
+
+static const struct file_ops random_ops = {
+	.name = "random",
+	.read = random_read,
+	.write = null_write,
+	.seek = null_seek,
+	.poll = random_poll,
+	.ioctl = random_ioctl,
+	.snapshot = snapshot_file_path,
+};
+FILE_KIND(random_ops);
+
+static const struct file_ops urandom_ops = {
+	.name = "urandom",
+	.read = random_read,
+	.write = null_write,
+	.seek = null_seek,
+	.ioctl = random_ioctl,
+	.snapshot = snapshot_file_path,
+};
+FILE_KIND(urandom_ops);
+
+static const struct {
 	const char *path;
 	unsigned minor;
-	struct file_ops ops;
+	const struct file_ops *ops;
 } memory_devices[] = {
-	{ "/dev/null", 3, { "null", null_read, null_write, .seek = null_seek } },
-	{ "/dev/zero", 5, { "zero", zero_read, null_write, .seek = null_seek, .mmap = zero_mmap } },
-	{ "/dev/full", 7, { "full", zero_read, full_write, .seek = null_seek } },
-	{ "/dev/random",
-	  8,
-	  { "random", random_read, null_write, .seek = null_seek, .poll = random_poll,
-	    .ioctl = random_ioctl } },
-	{ "/dev/urandom",
-	  9,
-	  { "urandom", random_read, null_write, .seek = null_seek, .ioctl = random_ioctl } },
+	{ "/dev/null", 3, &null_ops },
+	{ "/dev/zero", 5, &zero_ops },
+	{ "/dev/full", 7, &full_ops },
+	{ "/dev/random", 8, &random_ops },
+	{ "/dev/urandom", 9, &urandom_ops },
 };
 
 static const struct {
@@ -133,7 +178,7 @@ static int open_device(struct file *file, struct task *task)
 
 	for (size_t i = 0; i < ARRAY_SIZE(memory_devices); i++) {
 		if (device == makedev(MEMORY_MAJOR, memory_devices[i].minor)) {
-			file_set_ops(file, &memory_devices[i].ops, NULL);
+			file_set_ops(file, memory_devices[i].ops, NULL);
 			return 0;
 		}
 	}

@@ -15,6 +15,7 @@
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
 #define NESTING_MAX 4 /* links in a chain of sets */
 #define BATCH_MAX 1024 /* events for one call; the rest wait for the next */
@@ -166,17 +167,30 @@ static int chain_length(struct epoll *set, enum direction direction, const struc
 	return set->depth;
 }
 
-static bool may_nest(struct epoll *outer, struct epoll *inner)
+static bool may_watch(struct epoll *set, const struct file *target)
 {
 	static uint64_t checks;
-	int below = chain_length(inner, INWARD, outer, ++checks);
 
-	return chain_length(outer, OUTWARD, NULL, ++checks) + 1 + below <= NESTING_MAX;
+	if (!epoll_of(target))
+		return true;
+
+	int below = chain_length(epoll_of(target), INWARD, set, ++checks);
+
+	return chain_length(set, OUTWARD, NULL, ++checks) + 1 + below <= NESTING_MAX;
+}
+
+static void entry_link(struct epoll_entry *entry)
+{
+	entry->dependent.closed = file_closed;
+	list_append(&entry->file->dependents, &entry->dependent.link);
+	hash_add(&entry->set->entries, &entry->link, entry_hash(entry->fd));
+	if (epoll_of(entry->file))
+		list_append(&entry->set->inner_sets, &entry->inner_link);
 }
 
 static int entry_add(struct epoll *set, struct file *target, int fd, struct epoll_event event)
 {
-	if (epoll_of(target) && !may_nest(set, epoll_of(target)))
+	if (!may_watch(set, target))
 		return -ELOOP;
 
 	struct epoll_entry *entry = charged_alloc(sizeof(*entry));
@@ -186,11 +200,7 @@ static int entry_add(struct epoll *set, struct file *target, int fd, struct epol
 	entry->set = set;
 	entry->file = target;
 	entry->fd = fd;
-	entry->dependent.closed = file_closed;
-	list_append(&target->dependents, &entry->dependent.link);
-	hash_add(&set->entries, &entry->link, entry_hash(fd));
-	if (epoll_of(target))
-		list_append(&set->inner_sets, &entry->inner_link);
+	entry_link(entry);
 	entry_arm(entry, event);
 	return 0;
 }
@@ -312,20 +322,68 @@ static void epoll_release(struct file *file)
 	charged_free(set);
 }
 
-struct file *epoll_new(void)
+static void epoll_init(struct file *file)
 {
-	struct file *file = file_new_with_state(&epoll_ops, O_RDWR, sizeof(struct epoll));
-
-	if (!file)
-		return NULL;
-
 	struct epoll *set = file->private;
 
 	set->file = file;
 	list_init(&set->candidates);
 	list_init(&set->inner_sets);
 	waitq_init(&set->changed);
+}
+
+struct file *epoll_new(void)
+{
+	struct file *file = file_new_with_state(&epoll_ops, O_RDWR, sizeof(struct epoll));
+
+	if (file)
+		epoll_init(file);
 	return file;
+}
+
+static void entry_visit(struct snapshot *snapshot, struct epoll_entry *entry)
+{
+	snapshot_file(snapshot, &entry->file);
+	SNAPSHOT_FIELD(snapshot, entry->fd);
+	SNAPSHOT_FIELD(snapshot, entry->event);
+}
+
+/* Every entry starts as a candidate: an edge may be reported twice, but none is lost. */
+static void entry_restore(struct snapshot *snapshot, void *object)
+{
+	struct epoll_entry *entry = object;
+	AUTO(file_put) struct file *target = entry->file;
+
+	if (!snapshot_check(snapshot, target && may_watch(entry->set, target), "an epoll entry"))
+		return;
+	entry_link(entry);
+	if (entry->event.events & ~MODE_BITS) {
+		entry_arm(entry, entry->event);
+		nominate(entry);
+	}
+}
+
+static void epoll_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct epoll *set = snapshot_file_state(snapshot, file, sizeof(*set));
+	size_t count = set ? snapshot_count(snapshot, set->entries.count, SIZE_MAX) : 0;
+
+	if (snapshot_has_failed(snapshot))
+		return;
+	if (!snapshot_is_loading(snapshot)) {
+		hash_for_each(struct epoll_entry, entry, &set->entries, link)
+			entry_visit(snapshot, entry);
+		return;
+	}
+	for (epoll_init(file); count > 0; count--) {
+		struct epoll_entry *entry = charged_alloc(sizeof(*entry));
+
+		if (!snapshot_check_memory(snapshot, entry))
+			return;
+		entry->set = set;
+		entry_visit(snapshot, entry);
+		snapshot_later(snapshot, SNAPSHOT_ACTIVATE, entry_restore, entry);
+	}
 }
 
 static const struct file_ops epoll_ops = {
@@ -333,5 +391,7 @@ static const struct file_ops epoll_ops = {
 	.seek = file_seek_nowhere,
 	.poll = epoll_poll,
 	.describe = epoll_describe,
+	.snapshot = epoll_snapshot,
 	.release = epoll_release,
 };
+FILE_KIND(epoll_ops);

@@ -8,6 +8,7 @@
 #include "kernel/charge.h"
 #include "kernel/uio.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
 #define COUNT_MAX (UINT64_MAX - 1)
 
@@ -82,6 +83,19 @@ static void counter_release(struct file *file)
 	charged_free(file->private);
 }
 
+static void counter_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct eventfd *event = snapshot_file_state(snapshot, file, sizeof(*event));
+
+	if (!event)
+		return;
+	if (snapshot_is_loading(snapshot))
+		waitq_init(&event->changed);
+	SNAPSHOT_FIELD(snapshot, event->count);
+	snapshot_bool(snapshot, &event->semaphore);
+	snapshot_check(snapshot, event->count <= COUNT_MAX, "an eventfd");
+}
+
 static const struct file_ops eventfd_ops = {
 	.name = "eventfd",
 	.read = counter_read,
@@ -89,8 +103,10 @@ static const struct file_ops eventfd_ops = {
 	.seek = file_seek_nowhere,
 	.poll = counter_poll,
 	.describe = counter_describe,
+	.snapshot = counter_snapshot,
 	.release = counter_release,
 };
+FILE_KIND(eventfd_ops);
 
 struct file *eventfd_new(uint64_t count, unsigned flags)
 {

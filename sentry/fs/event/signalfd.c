@@ -12,6 +12,7 @@
 #include "kernel/signal.h"
 #include "kernel/uio.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
 struct signalfd {
 	uint64_t mask;
@@ -218,11 +219,28 @@ struct file *signalfd_new(uint64_t mask, unsigned flags)
 	return file;
 }
 
+/* Each process ties itself again when it next polls. */
+static void signalfd_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct signalfd *signals = snapshot_file_state(snapshot, file, sizeof(*signals));
+
+	if (!signals)
+		return;
+	if (snapshot_is_loading(snapshot)) {
+		list_init(&signals->ties);
+		waitq_init(&signals->changed);
+	}
+	SNAPSHOT_FIELD(snapshot, signals->mask);
+	snapshot_check(snapshot, !(signals->mask & SIGNALS_UNBLOCKABLE), "a signalfd");
+}
+
 static const struct file_ops signalfd_ops = {
 	.name = "signalfd",
 	.read = signalfd_read,
 	.seek = file_seek_nowhere,
 	.poll = signalfd_poll,
 	.describe = signalfd_describe,
+	.snapshot = signalfd_snapshot,
 	.release = signalfd_release,
 };
+FILE_KIND(signalfd_ops);

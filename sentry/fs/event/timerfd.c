@@ -12,6 +12,7 @@
 #include "kernel/charge.h"
 #include "kernel/uio.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
 struct timerfd {
 	clockid_t clock;
@@ -153,11 +154,40 @@ struct file *timerfd_new(clockid_t clock, unsigned flags)
 	return file;
 }
 
+static void timerfd_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct timerfd *timer = snapshot_file_state(snapshot, file, sizeof(*timer));
+
+	if (!timer)
+		return;
+	SNAPSHOT_FIELD(snapshot, timer->clock);
+	SNAPSHOT_FIELD(snapshot, timer->set_flags);
+	SNAPSHOT_FIELD(snapshot, timer->interval);
+	SNAPSHOT_FIELD(snapshot, timer->ticks);
+	snapshot_bool(snapshot, &timer->armed);
+	if (!snapshot_check(snapshot, timerfd_has_clock(timer->clock), "a timerfd's clock"))
+		return;
+
+	/* An absolute expiry is kept by its own clock, which may have moved on further. */
+	int64_t lead = timer->set_flags & TFD_TIMER_ABSTIME ? clock_read(timer->clock) - clock_now() : 0;
+	int64_t expiry = timer->armed ? MAX(ns_add(timer->next, lead), 0) : 0;
+
+	SNAPSHOT_FIELD(snapshot, expiry);
+	if (!snapshot_check(snapshot, expiry >= 0 && timer->interval >= 0, "a timerfd") ||
+	    !snapshot_is_loading(snapshot))
+		return;
+	waitq_init(&timer->changed);
+	timer->next = ns_add(expiry, -lead);
+	timer_arm(&timer->timer, timer->armed ? timer->next : NO_DEADLINE, expire);
+}
+
 static const struct file_ops timerfd_ops = {
 	.name = "timerfd",
 	.read = timerfd_read,
 	.seek = file_seek_nowhere,
 	.poll = timerfd_poll,
 	.describe = timerfd_describe,
+	.snapshot = timerfd_snapshot,
 	.release = timerfd_release,
 };
+FILE_KIND(timerfd_ops);

@@ -12,6 +12,11 @@ struct timerfd_setting {
 	int64_t interval;
 };
 
+static inline bool timerfd_has_clock(clockid_t clock)
+{
+	return clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME;
+}
+
 /* `flags` may hold TFD_NONBLOCK. Returns NULL when memory is short. */
 struct file *timerfd_new(clockid_t clock, unsigned flags);
 

@@ -14,6 +14,7 @@
 #include "net/ring.h"
 #include "vfs/inode.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
 #define PIPE_SIZE_MAX (1u << 31)
 
@@ -63,6 +64,12 @@ static size_t used_room(const struct pipe *pipe)
 static size_t free_room(const struct pipe *pipe)
 {
 	return pipe->size - MIN(pipe->size, used_room(pipe));
+}
+
+static void packet_add(struct pipe *pipe, struct packet *packet)
+{
+	pipe->padding += PIPE_BUF - packet->size;
+	list_append(&pipe->packets, &packet->link);
 }
 
 static void packet_free(struct pipe *pipe, struct packet *packet)
@@ -168,8 +175,7 @@ static long fill_packet(struct pipe *pipe, struct uio *src)
 	if (count <= 0)
 		return count;
 	packet->size = count;
-	pipe->padding += PIPE_BUF - count;
-	list_append(&pipe->packets, &TAKE(packet)->link);
+	packet_add(pipe, TAKE(packet));
 	return count;
 }
 
@@ -362,6 +368,12 @@ static int wait_for_partner(struct task *task, struct pipe_side *own, const stru
 	return other->opens == opens ? result : 0;
 }
 
+static void bind_fifo(struct pipe *pipe, struct inode *inode)
+{
+	pipe->fifo = inode_get(inode);
+	inode->endpoint = pipe;
+}
+
 static struct pipe *pipe_of_fifo(struct inode *inode)
 {
 	struct pipe *pipe = inode->endpoint;
@@ -369,8 +381,7 @@ static struct pipe *pipe_of_fifo(struct inode *inode)
 	if (pipe) {
 		pipe->references++;
 	} else if ((pipe = pipe_alloc())) {
-		pipe->fifo = inode_get(inode);
-		inode->endpoint = pipe;
+		bind_fifo(pipe, inode);
 	}
 	return pipe;
 }
@@ -399,6 +410,87 @@ int pipe_open_fifo(struct file *file, struct task *task)
 	return 0;
 }
 
+static void load_packet(struct snapshot *snapshot, struct pipe *pipe)
+{
+	const struct packet *last = list_last(&pipe->packets, struct packet, link);
+	AUTO(charged_free) struct packet *packet = charged_alloc(sizeof(*packet));
+
+	if (!snapshot_check_memory(snapshot, packet))
+		return;
+	packet->start = snapshot_count(snapshot, 0, PIPE_SIZE_MAX);
+	packet->size = snapshot_count(snapshot, 0, PIPE_BUF);
+	if (snapshot_check(snapshot,
+			   packet->size > 0 && (!last || packet->start >= last->start + last->size),
+			   "a pipe's packet"))
+		packet_add(pipe, TAKE(packet));
+}
+
+/* The packets come first, so that the bytes that follow vouch for their counts. */
+static void pipe_visit(struct snapshot *snapshot, void *object)
+{
+	struct pipe *pipe = object;
+	size_t count = 0;
+
+	list_for_each(struct packet, packet, &pipe->packets, link)
+		count++;
+	count = snapshot_count(snapshot, count, PIPE_SIZE_MAX / PIPE_BUF);
+	list_for_each(struct packet, packet, &pipe->packets, link) {
+		uint64_t start = MAX(packet->start, pipe->consumed);
+
+		snapshot_count(snapshot, start - pipe->consumed, PIPE_SIZE_MAX);
+		snapshot_count(snapshot, packet->start + packet->size - start, PIPE_BUF);
+	}
+	while (snapshot_is_loading(snapshot) && count-- > 0)
+		load_packet(snapshot, pipe);
+	ring_snapshot(snapshot, &pipe->ring, PIPE_SIZE_MAX);
+	SNAPSHOT_FIELD(snapshot, pipe->size);
+
+	const struct packet *last = list_last(&pipe->packets, struct packet, link);
+
+	snapshot_check(snapshot,
+		       pipe->size >= PAGE_SIZE && pipe->size <= PIPE_SIZE_MAX &&
+			       (!last || last->start + last->size <= pipe->consumed + pipe->ring.length),
+		       "a pipe");
+}
+
+static void *pipe_create(UNUSED struct snapshot *snapshot)
+{
+	struct pipe *pipe = pipe_alloc();
+
+	/* Its writers may all have gone, which is a hang-up. */
+	if (pipe)
+		pipe->writers.opens = 1;
+	return pipe;
+}
+
+static void pipe_drop(void *pipe)
+{
+	pipe_put(pipe);
+}
+
+static void pipe_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	static const struct snapshot_kind kind = { "pipe", pipe_create, pipe_visit, .put = pipe_drop };
+	const struct pipe_end *end = file->private;
+	struct pipe *pipe = end ? end->pipe : NULL;
+	bool awaits_writer = end && end->writer_opens_to_ignore == pipe->writers.opens;
+
+	snapshot_link(snapshot, &kind, &pipe);
+	snapshot_bool(snapshot, &awaits_writer);
+	snapshot_file_path(snapshot, file);
+	if (!snapshot_is_loading(snapshot) || !snapshot_check(snapshot, pipe, "a pipe's end"))
+		return;
+	if (file->inode && !file->inode->endpoint && !pipe->fifo)
+		bind_fifo(pipe, file->inode);
+	if (!snapshot_check(snapshot,
+			    file_type(file) == S_IFIFO && (!file->inode || pipe->fifo == file->inode),
+			    "a FIFO") ||
+	    !snapshot_check_memory(snapshot, attach(pipe, file) < 0 ? NULL : file))
+		return;
+	if (awaits_writer)
+		((struct pipe_end *)file->private)->writer_opens_to_ignore = pipe->writers.opens;
+}
+
 static const struct file_ops pipe_ops = {
 	.name = "pipe",
 	.read = pipe_read,
@@ -406,5 +498,7 @@ static const struct file_ops pipe_ops = {
 	.poll = pipe_poll,
 	.ioctl = pipe_ioctl,
 	.reopen = pipe_reopen,
+	.snapshot = pipe_snapshot,
 	.release = pipe_release,
 };
+FILE_KIND(pipe_ops);

@@ -15,6 +15,7 @@
 #include "kernel/signal.h"
 #include "kernel/uio.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
 #define HOST_OFFSET (-1) /* for preadv2(): use and advance the descriptor's own */
 #define TERMINAL_WRITE_MAX 256 /* what a terminal that polls writable surely takes */
@@ -227,8 +228,15 @@ static int stream_reopen(struct file *file, UNUSED struct task *task, unsigned f
 	if (!again)
 		return -ENOMEM;
 	again->anon = file->anon;
+	again->standard_stream = file->standard_stream;
 	*opened = again;
 	return 0;
+}
+
+/* snapshot_file() deals with the standard streams, so this is any other. */
+static void stream_snapshot(struct snapshot *snapshot, UNUSED struct file *file)
+{
+	snapshot_fail(snapshot, -EOPNOTSUPP, "a descriptor that was passed in from the host is open");
 }
 
 static const struct file_ops piped_ops = {
@@ -237,8 +245,10 @@ static const struct file_ops piped_ops = {
 	.write = stream_write,
 	.poll = stream_poll,
 	.reopen = stream_reopen,
+	.snapshot = stream_snapshot,
 	.release = stream_release,
 };
+FILE_KIND(piped_ops);
 
 static const struct file_ops regular_ops = {
 	.name = "host-stream-file",
@@ -248,8 +258,10 @@ static const struct file_ops regular_ops = {
 	.mmap = stream_mmap,
 	.host_fd = stream_host_fd,
 	.reopen = stream_reopen,
+	.snapshot = stream_snapshot,
 	.release = stream_release,
 };
+FILE_KIND(regular_ops);
 
 static const struct file_ops null_ops = {
 	.name = "host-stream-null",
@@ -257,8 +269,10 @@ static const struct file_ops null_ops = {
 	.write = stream_write,
 	.seek = stream_seek,
 	.reopen = stream_reopen,
+	.snapshot = stream_snapshot,
 	.release = stream_release,
 };
+FILE_KIND(null_ops);
 
 static const struct file_ops *ops_for(const struct stat *host)
 {

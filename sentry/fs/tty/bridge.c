@@ -162,6 +162,7 @@ static int open_pty(struct tty_bridge *bridge, struct mount_table *mounts,
 		return result;
 	bridge->tty = tty_get(tty_of(master));
 	bridge->tty->state.locked = false;
+	bridge->tty->state.bridged = true;
 	if (!named || !options->console)
 		return 0;
 

@@ -57,11 +57,22 @@ static void release_members(struct pid *session)
 /* May free the terminal. */
 static void detach(struct tty *tty)
 {
-	release_members(tty->session);
 	tty->session->terminal = NULL;
 	pid_put(TAKE(tty->session));
 	pid_put(TAKE(tty->foreground));
 	tty_put(tty);
+}
+
+void tty_link_session(struct tty *tty, struct pid *session, struct pid *foreground)
+{
+	tty_get(tty);
+	if (tty->session)
+		detach(tty);
+	if (session->terminal)
+		detach(session->terminal); /* one that has hung up */
+	tty->session = pid_get(session);
+	tty->foreground = pid_get(foreground);
+	session->terminal = tty;
 }
 
 int tty_take_control(struct tty *tty, struct process *leader, bool steal)
@@ -71,14 +82,9 @@ int tty_take_control(struct tty *tty, struct process *leader, bool steal)
 	if (!is_leader(leader) || tty_of_process(leader) || (tty->session && !steal))
 		return -EPERM;
 
-	tty_get(tty);
 	if (tty->session)
-		detach(tty);
-	if (leader->session->terminal)
-		detach(leader->session->terminal); /* one that has hung up */
-	tty->session = pid_get(leader->session);
-	tty->foreground = pid_get(leader->group);
-	leader->session->terminal = tty;
+		release_members(tty->session);
+	tty_link_session(tty, leader->session, leader->group);
 	leader->has_terminal = true;
 	return 0;
 }
@@ -91,6 +97,7 @@ int tty_give_up_control(struct tty *tty, struct process *process)
 	if (is_leader(process)) {
 		tty_signal_foreground(tty, SIGHUP);
 		tty_signal_foreground(tty, SIGCONT);
+		release_members(tty->session);
 		detach(tty);
 	}
 	return 0;
@@ -121,6 +128,7 @@ void tty_end_session(struct process *leader)
 	tty_signal_foreground(tty, SIGHUP);
 	if (tty->state.hung_up)
 		tty_signal_foreground(tty, SIGCONT);
+	release_members(tty->session);
 	detach(tty);
 }
 

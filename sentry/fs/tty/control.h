@@ -26,6 +26,9 @@ int tty_open_controlling(struct file *file, struct task *task);
 /* Makes `tty` the terminal of the leader's session; with `steal`, even if it is another's. */
 int tty_take_control(struct tty *tty, struct process *leader, bool steal);
 
+/* Only makes the links, in place of any that either side has; for a load. */
+void tty_link_session(struct tty *tty, struct pid *session, struct pid *foreground);
+
 /* TIOCNOTTY and TIOCSPGRP. */
 int tty_give_up_control(struct tty *tty, struct process *process);
 int tty_set_foreground(struct tty *tty, struct task *task, pid_t number);

@@ -224,35 +224,41 @@ void devpts_remove(struct tty *tty)
 {
 	struct devpts *devpts = instance_at(tty->devpts.dentry);
 
-	if (tty->state.index < devpts->capacity && devpts->terminals[tty->state.index] == tty)
+	if (devpts && tty->state.index < devpts->capacity && devpts->terminals[tty->state.index] == tty)
 		devpts->terminals[tty->state.index] = NULL;
+}
+
+int devpts_number(struct tty *tty)
+{
+	static uint64_t last_serial;
+	struct devpts *devpts = instance_at(tty->devpts.dentry);
+	size_t index = tty->state.index;
+
+	if (!devpts)
+		return -ENODEV;
+	while (index < devpts->capacity && devpts->terminals[index])
+		index++;
+	tty->state.serial = ++last_serial;
+	return place(devpts, tty, index);
 }
 
 int devpts_add(const struct path *root, uid_t uid, gid_t gid, struct file *master)
 {
-	static uint64_t last_serial;
-	struct devpts *devpts = instance_at(root->dentry);
-	size_t index = 0;
+	const struct devpts *devpts = instance_at(root->dentry);
 
 	if (!devpts)
 		return -ENODEV;
 
 	AUTO(tty_put) struct tty *tty = tty_new(root);
+	int result = tty ? devpts_number(tty) : -ENOMEM;
 
-	if (!tty)
-		return -ENOMEM;
-	tty->state.serial = ++last_serial;
+	if (result < 0)
+		return result;
 	tty->state.mode = devpts->mode;
 	tty->state.uid = devpts->uid == CRED_ID_NONE ? uid : devpts->uid;
 	tty->state.gid = devpts->gid == CRED_ID_NONE ? gid : devpts->gid;
-	while (index < devpts->capacity && devpts->terminals[index])
-		index++;
-
-	int result = place(devpts, tty, index);
-
-	if (result == 0)
-		tty_open_master(tty, master);
-	return result;
+	tty_open_master(tty, master);
+	return 0;
 }
 
 int devpts_open_master(struct file *file, struct task *task)
@@ -281,17 +287,22 @@ int devpts_open_slave(struct file *file, struct task *task)
 	return result;
 }
 
-int devpts_open_peer(struct tty *tty, struct task *task, unsigned flags, struct file **opened)
+int devpts_find_slave(const struct tty *tty, struct path *found)
 {
 	AUTO(dentry_put) struct dentry *dentry = NULL;
 	char name[NAME_SIZE];
-	int result = dentry_lookup(tty->devpts.dentry, name, name_of(tty->state.index, name), task,
-				   &dentry);
+	int length = name_of(tty->state.index, name);
+	int result = dentry_lookup(tty->devpts.dentry, name, length, NULL, &dentry);
 
-	if (result < 0)
-		return result;
-	if (!dentry->inode)
-		return -EIO;
-	return path_open_unchecked(task, &(struct path){ tty->devpts.mount, dentry }, flags,
-				   opened);
+	if (result < 0 || !dentry->inode)
+		return result ?: -EIO;
+	*found = path_get(&(struct path){ tty->devpts.mount, dentry });
+	return 0;
+}
+
+int devpts_open_peer(struct tty *tty, struct task *task, unsigned flags, struct file **opened)
+{
+	AUTO(path_put) struct path path = { 0 };
+
+	return devpts_find_slave(tty, &path) ?: path_open_unchecked(task, &path, flags, opened);
 }

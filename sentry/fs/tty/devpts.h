@@ -26,5 +26,11 @@ int devpts_open_peer(struct tty *tty, struct task *task, unsigned flags, struct 
  * instance there. The mount's options override the owner. */
 int devpts_add(const struct path *root, uid_t uid, gid_t gid, struct file *master);
 
+/* Gives a terminal the first free number from its `index` on, in the instance that it names. */
+int devpts_number(struct tty *tty);
+
+/* Stores the path of the slave's node. */
+int devpts_find_slave(const struct tty *tty, struct path *found);
+
 /* Frees the terminal's number and name. Harmless if that has been done. */
 void devpts_remove(struct tty *tty);

@@ -9,8 +9,8 @@
 #include "kernel/uio.h"
 #include "kernel/wait.h"
 #include "vfs/readiness.h"
+#include "vfs/file_snapshot.h"
 
-#define QUEUE_MAX (64 * KIB) /* of `typed` and of `output`, as Linux's buffers allow */
 #define WRITABLE_ROOM 256
 #define NS_PER_VTIME (100 * NS_PER_MS)
 #define DEFAULT_STOP_KEY 0x13
@@ -20,7 +20,7 @@ static const struct file_ops master_ops, slave_ops;
 
 static size_t room_in(const struct ring *queue)
 {
-	return QUEUE_MAX - MIN(queue->length, QUEUE_MAX);
+	return TTY_QUEUE_MAX - MIN(queue->length, TTY_QUEUE_MAX);
 }
 
 static bool is_stopped(const struct tty *tty)
@@ -461,8 +461,10 @@ static const struct file_ops master_ops = {
 	.poll = master_poll,
 	.ioctl = tty_ioctl,
 	.describe = master_describe,
+	.snapshot = tty_snapshot,
 	.release = master_release,
 };
+FILE_KIND(master_ops);
 
 static const struct file_ops slave_ops = {
 	.name = "pty-slave",
@@ -470,5 +472,7 @@ static const struct file_ops slave_ops = {
 	.write = slave_write,
 	.poll = slave_poll,
 	.ioctl = tty_ioctl,
+	.snapshot = tty_snapshot,
 	.release = slave_release,
 };
+FILE_KIND(slave_ops);

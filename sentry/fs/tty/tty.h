@@ -22,6 +22,7 @@
 #define TTY_CURRENT_DEVICE makedev(5, 0)
 #define TTY_PTMX_DEVICE makedev(5, 2)
 #define TTY_SLAVE_MAJOR 136
+#define TTY_QUEUE_MAX (64 * KIB) /* of `typed` and of `output` */
 
 /* What a terminal remembers beside its queues and its links to other objects. */
 struct tty_state {
@@ -32,6 +33,7 @@ struct tty_state {
 	uid_t uid;
 	gid_t gid;
 
+	bool bridged; /* its master is a terminal of the host */
 	bool hung_up; /* the master has closed */
 	bool slaves_gone; /* the slave was open, and is not now */
 	bool locked; /* until unlockpt() */
@@ -94,5 +96,6 @@ void tty_report_packet(struct tty *tty, uint8_t status, uint8_t replaced);
 int tty_inject_input(struct tty *tty, uint8_t byte);
 int tty_inject_output(struct tty *tty, uint8_t byte);
 
-/* The `ioctl` operation of both ends. */
+/* Operations that both ends share. */
 long tty_ioctl(struct file *file, struct task *task, unsigned request, uint64_t arg);
+void tty_snapshot(struct snapshot *snapshot, struct file *file);
