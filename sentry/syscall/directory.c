@@ -45,7 +45,7 @@ static bool write_entry(struct dir_context *context, const char *name, uint64_t 
 	header.d_reclen = size;
 	memset(record, 0, size);
 	memcpy(record, &header, header_size);
-	memcpy(record + header_size + !writer->old_layout, name, length);
+	memcpy(record + header_size + !writer->old_layout, name, length + 1);
 	record[writer->old_layout ? size - 1 : header_size] = (char)type;
 	writer->used += size;
 	return true;

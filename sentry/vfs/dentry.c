@@ -38,7 +38,7 @@ static bool set_name(struct dentry *dentry, const char *name, size_t length)
 	return true;
 }
 
-static void cache_add(struct dentry *dentry)
+void dentry_cache(struct dentry *dentry)
 {
 	hash_add(&cache, &dentry->hash,
 		 name_hash(dentry->parent, dentry->name, dentry->name_length));
@@ -190,7 +190,7 @@ static int lookup_afresh(struct dentry *parent, const char *name, size_t length,
 	int result = ask(dentry, task, &dentry->inode);
 	if (result < 0)
 		return result;
-	cache_add(dentry);
+	dentry_cache(dentry);
 	*found = TAKE(dentry);
 	return 0;
 }
@@ -236,7 +236,7 @@ static void rehome(struct dentry *dentry, struct dentry *parent, const char *nam
 	if (!set_name(dentry, name, strlen(name)))
 		return;
 	dentry->parent = dentry_get(parent);
-	cache_add(dentry);
+	dentry_cache(dentry);
 	dentry_put(old_parent);
 }
 

@@ -68,6 +68,9 @@ static inline int dentry_refresh(struct dentry *dentry)
 /* Borrows the cached dentry of a name, current or not; or returns NULL. */
 struct dentry *dentry_peek(const struct dentry *parent, const char *name, size_t length);
 
+/* Puts a new dentry in the cache, which must have none of that name. */
+void dentry_cache(struct dentry *dentry);
+
 /* The name is gone, or stands for something else now. */
 void dentry_drop(struct dentry *dentry);
 

@@ -22,6 +22,7 @@
 #include "vfs/directory.h"
 #include "vfs/glob.h"
 #include "vfs/mount.h"
+#include "vfs/snapshot.h"
 #include "vfs/walk.h"
 
 #define RULE_MARKS_MAX 100000
@@ -30,6 +31,15 @@
 struct mark {
 	struct hash_link link;
 	struct inode *inode;
+	struct dentry *moved; /* set if the pattern alone might not find the file again */
+};
+
+/* A mark from a snapshot, which waits for its rule. */
+struct heirloom {
+	struct list link;
+	struct dentry *dentry;
+	bool exec;
+	char text[];
 };
 
 struct rule {
@@ -50,36 +60,44 @@ struct ruleset {
 };
 
 static struct list rulesets = LIST_INIT(rulesets);
+static struct list heirlooms = LIST_INIT(heirlooms);
 
-static bool is_marked(const struct rule *rule, const struct inode *inode)
+static struct mark *find_mark(const struct rule *rule, const struct inode *inode)
 {
 	if (!inode || inode->deny_marks == 0)
-		return false;
+		return NULL;
 	hash_for_each_match(struct mark, mark, &rule->marks, link, hash_number((uintptr_t)inode)) {
 		if (mark->inode == inode)
-			return true;
+			return mark;
 	}
-	return false;
+	return NULL;
 }
 
-static int mark_one(struct rule *rule, struct inode *inode)
+/* Returns NULL if there is no room for it. */
+static struct mark *mark_inode(struct rule *rule, struct inode *inode)
 {
-	if (!inode || is_marked(rule, inode))
-		return 0;
+	struct mark *mark = find_mark(rule, inode);
 
-	struct mark *mark = rule->marks.count < RULE_MARKS_MAX ? calloc(1, sizeof(*mark)) : NULL;
-	if (!mark)
-		return -ENOMEM;
+	if (mark || rule->marks.count >= RULE_MARKS_MAX || !(mark = calloc(1, sizeof(*mark))))
+		return mark;
 	mark->inode = inode_get(inode);
 	inode->deny_marks++;
 	hash_add(&rule->marks, &mark->link, hash_number((uintptr_t)inode));
-	return 0;
+	return mark;
 }
 
-static int mark_file(struct rule *rule, struct inode *inode)
+static int mark_file(struct rule *rule, struct dentry *dentry, bool moves)
 {
-	int result = mark_one(rule, inode);
-	return result < 0 ? result : mark_one(rule, inode->origin);
+	struct inode *inode = dentry->inode;
+	struct mark *mark = mark_inode(rule, inode);
+
+	if (!mark || (inode->origin && !mark_inode(rule, inode->origin)))
+		return -ENOMEM;
+	if (moves && (!mark->moved || dentry_is_removed(mark->moved))) {
+		dentry_put(mark->moved);
+		mark->moved = dentry_get(dentry);
+	}
+	return 0;
 }
 
 static bool has_other_names(const struct inode *inode)
@@ -89,7 +107,7 @@ static bool has_other_names(const struct inode *inode)
 
 enum reach {
 	SEARCH_SHALLOW, /* stops where "**" begins */
-	SEARCH_DEEP,
+	SEARCH_DEEP, /* before a move */
 	SEARCH_LINKS, /* goes into denied directories too, for files with other names */
 };
 
@@ -112,10 +130,10 @@ static int search_consider(struct search *search, const struct path *path, glob_
 	const struct glob *glob = &search->rule->glob;
 	struct inode *inode = path_inode(path);
 
-	if (search->reach == SEARCH_LINKS && is_marked(search->rule, inode))
+	if (search->reach == SEARCH_LINKS && find_mark(search->rule, inode))
 		state = ~(glob_state)0;
 	if (glob_matched(glob, state) && (search->reach != SEARCH_LINKS || has_other_names(inode)))
-		return mark_file(search->rule, inode);
+		return mark_file(search->rule, path->dentry, search->reach == SEARCH_DEEP);
 	if (!state || !inode_is_dir(inode) || inode->sb->synthetic ||
 	    (search->reach == SEARCH_SHALLOW && glob_is_deep(glob, state)))
 		return 0;
@@ -189,6 +207,7 @@ static void rule_free(struct rule *rule)
 {
 	hash_for_each(struct mark, mark, &rule->marks, link) {
 		mark->inode->deny_marks--;
+		dentry_put(mark->moved);
 		inode_put(mark->inode);
 		free(mark);
 	}
@@ -208,6 +227,10 @@ static int rule_add(struct ruleset *set, const char *text, const char *pattern, 
 	rule->text = strdup(text);
 
 	int result = rule->text ? glob_init(&rule->glob, pattern) : -ENOMEM;
+	list_for_each(struct heirloom, heirloom, &heirlooms, link) {
+		if (result == 0 && heirloom->exec == exec && strcmp(heirloom->text, text) == 0)
+			result = mark_file(rule, heirloom->dentry, true);
+	}
 	if (result < 0)
 		return result;
 	return search_from(set, rule, SEARCH_SHALLOW, &set->root, glob_start(&rule->glob));
@@ -309,7 +332,7 @@ static bool is_under_mark(const struct rule *rule, const struct path *path)
 	do {
 		const struct inode *inode = path_inode(&up);
 
-		if (inode && (is_marked(rule, inode) || is_marked(rule, inode->origin)))
+		if (inode && (find_mark(rule, inode) || find_mark(rule, inode->origin)))
 			return true;
 	} while (path_step_up(&up));
 	return false;
@@ -382,7 +405,7 @@ static int rule_before_move(struct ruleset *set, struct rule *rule, const struct
 	char name[PATH_MAX];
 
 	if (is_under_mark(rule, path))
-		return mark_file(rule, path_inode(path));
+		return mark_file(rule, path->dentry, true);
 	if (path->mount->table != set->root.mount->table)
 		return 0;
 
@@ -407,4 +430,65 @@ int deny_before_move(const struct path *path)
 		}
 	}
 	return 0;
+}
+
+/* A NULL dentry ends the list. */
+static void visit_mark(struct snapshot *snapshot, struct dentry **dentry, char text[PATH_MAX],
+		       bool *exec)
+{
+	snapshot_dentry(snapshot, dentry);
+	if (!*dentry)
+		return;
+	snapshot_text(snapshot, text, PATH_MAX);
+	snapshot_bool(snapshot, exec);
+}
+
+static void save_marks(struct snapshot *snapshot, struct rule *rule)
+{
+	char text[PATH_MAX];
+
+	*stpncpy(text, rule->text, sizeof(text) - 1) = '\0';
+	hash_for_each(struct mark, mark, &rule->marks, link) {
+		/* A host file that has lost this name would be saved with its contents. */
+		if (mark->moved && (!dentry_is_removed(mark->moved) ||
+				    (mark->inode->sb->snapshot && mark->inode->attr.nlink > 0)))
+			visit_mark(snapshot, &mark->moved, text, &rule->exec);
+	}
+}
+
+static bool load_mark(struct snapshot *snapshot)
+{
+	struct dentry *dentry = NULL;
+	char text[PATH_MAX] = "";
+	bool exec = false;
+
+	visit_mark(snapshot, &dentry, text, &exec);
+
+	struct heirloom *heirloom = dentry ? malloc(sizeof(*heirloom) + strlen(text) + 1) : NULL;
+	if (!dentry || !snapshot_check_memory(snapshot, heirloom)) {
+		free(heirloom);
+		return false;
+	}
+	*heirloom = (struct heirloom){ .dentry = dentry, .exec = exec };
+	memcpy(heirloom->text, text, strlen(text) + 1);
+	list_append(&heirlooms, &heirloom->link);
+	return true;
+}
+
+void deny_snapshot(struct snapshot *snapshot, struct mount_table *table)
+{
+	struct dentry *end = NULL;
+
+	if (snapshot_is_loading(snapshot)) {
+		while (load_mark(snapshot))
+			continue;
+		return;
+	}
+	list_for_each(struct ruleset, set, &rulesets, link) {
+		if (set->root.mount->table != table)
+			continue;
+		list_for_each(struct rule, rule, &set->rules, link)
+			save_marks(snapshot, rule);
+	}
+	snapshot_dentry(snapshot, &end);
 }

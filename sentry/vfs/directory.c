@@ -6,8 +6,11 @@
 #include <dirent.h>
 #include <string.h>
 
+#include "kernel/charge.h"
 #include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/picture.h"
+#include "vfs/snapshot.h"
 
 #define LISTING_MAX (256 * MIB)
 #define DOT_ENTRIES 2
@@ -34,7 +37,8 @@ void listing_add(struct buffer *listing, const struct listing_entry *entry)
 
 bool listing_next(const struct buffer *listing, size_t *at, struct listing_entry *entry)
 {
-	if (*at >= listing->size)
+	/* A buffer ends in a NUL, so even a listing from a damaged snapshot is safe to read. */
+	if (*at + sizeof(entry->ino) + sizeof(entry->type) >= listing->size)
 		return false;
 
 	const char *record = listing->data + *at;
@@ -130,7 +134,15 @@ static void directory_release(struct file *file)
 	struct open_directory *open = file->private;
 
 	picture_fini(&open->picture);
-	free(open);
+	charged_free(open);
+}
+
+static void directory_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct open_directory *open = snapshot_file_state(snapshot, file, sizeof(*open));
+
+	if (open && snapshot_opened(snapshot, file, S_IFDIR))
+		picture_snapshot(snapshot, &open->picture);
 }
 
 static const struct file_ops directory_ops = {
@@ -139,12 +151,14 @@ static const struct file_ops directory_ops = {
 	.seek = picture_seek,
 	.iterate = directory_iterate,
 	.sync = directory_sync,
+	.snapshot = directory_snapshot,
 	.release = directory_release,
 };
+FILE_KIND(directory_ops);
 
 int directory_open(struct file *file)
 {
-	struct open_directory *open = calloc(1, sizeof(*open));
+	struct open_directory *open = charged_alloc(sizeof(*open));
 	if (!open)
 		return -ENOMEM;
 	file_set_ops(file, &directory_ops, open);

@@ -23,7 +23,9 @@ struct cred;
 struct dentry;
 struct file;
 struct inode;
+struct mount;
 struct path;
+struct snapshot;
 struct statfs;
 struct superblock;
 struct task;
@@ -136,6 +138,10 @@ struct inode_ops {
 	/* The guest begins or ceases to watch the file with inotify. */
 	int (*watch)(struct dentry *dentry, bool begin);
 
+	/* Saves or loads the inode of a dentry that a load cannot look up: one that is removed or
+	 * synthetic. Never NULL in a file system that has directories. */
+	void (*snapshot)(struct snapshot *snapshot, struct dentry *dentry);
+
 	/* Frees dentry->private. */
 	void (*forget)(struct dentry *dentry);
 
@@ -157,6 +163,9 @@ struct superblock {
 
 	/* May be NULL, and may suspend. Flushes the file system that holds a mount's root. */
 	int (*sync)(struct dentry *root);
+
+	/* Saves or loads all that the mount holds. NULL if it keeps nothing in the sentry. */
+	void (*snapshot)(struct snapshot *snapshot, struct mount *mount);
 
 	/* May be NULL. Called once before each path is resolved through this file system. */
 	void (*catch_up)(void);

@@ -15,7 +15,9 @@
 #include "kernel/wait.h"
 #include "vfs/dnotify.h"
 #include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/notify.h"
+#include "vfs/snapshot.h"
 
 /* The events of an open file, which IN_EXCL_UNLINK stops once its name is gone. */
 #define EVENTS_OF_USE (IN_ACCESS | IN_MODIFY | IN_OPEN | IN_CLOSE)
@@ -311,7 +313,82 @@ static void inotify_release(struct file *file)
 	hash_fini(&instance->watches);
 	list_remove(&instance->link);
 	instance_count--;
-	free(instance);
+	charged_free(instance);
+}
+
+static void instance_init(struct instance *instance)
+{
+	list_init(&instance->events);
+	waitq_init(&instance->readable);
+	list_append(&instances, &instance->link);
+	instance_count++;
+}
+
+static void visit_watch(struct snapshot *snapshot, struct guest_watch *watch)
+{
+	snapshot_path(snapshot, &watch->path);
+	SNAPSHOT_FIELD(snapshot, watch->number);
+	SNAPSHOT_FIELD(snapshot, watch->mask);
+}
+
+static void load_watch(struct snapshot *snapshot, struct instance *instance)
+{
+	struct guest_watch saved = { 0 };
+
+	visit_watch(snapshot, &saved);
+	if (snapshot_check(snapshot, saved.path.dentry && saved.number > 0, "an inotify watch")) {
+		int result = watch_new(instance, &saved.path, saved.number, saved.mask);
+		if (result < 0)
+			snapshot_fail(snapshot, result, "an inotify watch: %s", strerror(-result));
+	}
+	path_put(&saved.path);
+}
+
+/* `event` is NULL when loading. */
+static void visit_event(struct snapshot *snapshot, struct instance *instance,
+			const struct queued_event *event)
+{
+	struct inotify_event header = { 0 };
+	char name[NAME_MAX + 1] = "";
+
+	if (event) {
+		memcpy(&header, event->record, sizeof(header));
+		memcpy(name, event->record + sizeof(header), MIN(header.len, NAME_MAX));
+	}
+	SNAPSHOT_FIELD(snapshot, header);
+	snapshot_text(snapshot, name, sizeof(name));
+	if (!event)
+		enqueue(instance, header.wd,
+			&(struct news){ header.mask, header.cookie, name, false });
+}
+
+static void load_instance(struct snapshot *snapshot, struct instance *instance)
+{
+	instance_init(instance);
+	for (size_t left = snapshot_count(snapshot, 0, INOTIFY_WATCHES_MAX); left > 0; left--)
+		load_watch(snapshot, instance);
+	for (size_t left = snapshot_count(snapshot, 0, INOTIFY_EVENTS_MAX + 1); left > 0; left--)
+		visit_event(snapshot, instance, NULL);
+}
+
+static void inotify_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct instance *instance = snapshot_file_state(snapshot, file, sizeof(*instance));
+
+	if (!instance)
+		return;
+	SNAPSHOT_FIELD(snapshot, instance->last_number);
+	snapshot_check(snapshot, instance->last_number >= 0, "an inotify instance");
+	if (snapshot_is_loading(snapshot)) {
+		load_instance(snapshot, instance);
+		return;
+	}
+	snapshot_count(snapshot, instance->watches.count, INOTIFY_WATCHES_MAX);
+	hash_for_each(struct guest_watch, watch, &instance->watches, by_number)
+		visit_watch(snapshot, watch);
+	snapshot_count(snapshot, instance->event_count, INOTIFY_EVENTS_MAX + 1);
+	list_for_each(struct queued_event, event, &instance->events, link)
+		visit_event(snapshot, instance, event);
 }
 
 static const struct file_ops inotify_ops = {
@@ -321,8 +398,10 @@ static const struct file_ops inotify_ops = {
 	.poll = inotify_poll,
 	.ioctl = inotify_ioctl,
 	.describe = inotify_describe,
+	.snapshot = inotify_snapshot,
 	.release = inotify_release,
 };
+FILE_KIND(inotify_ops);
 
 bool file_is_inotify(const struct file *file)
 {
@@ -334,13 +413,10 @@ int inotify_new(unsigned flags, struct file **made)
 	if (instance_count >= INOTIFY_INSTANCES_MAX)
 		return -EMFILE;
 
-	AUTO(free) struct instance *instance = calloc(1, sizeof(*instance));
+	AUTO(charged_free) struct instance *instance = charged_alloc(sizeof(*instance));
 	*made = instance ? file_new(&inotify_ops, O_RDONLY | flags, instance) : NULL;
 	if (!*made)
 		return -ENOMEM;
-	list_init(&instance->events);
-	waitq_init(&instance->readable);
-	list_append(&instances, &TAKE(instance)->link);
-	instance_count++;
+	instance_init(TAKE(instance));
 	return 0;
 }

@@ -10,11 +10,13 @@
 #include <sys/sysmacros.h>
 
 #include "kernel/charge.h"
+#include "kernel/container.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
 #include "vfs/attr.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 
 /* How long a chain of waiters is searched for a cycle, as on Linux. */
 #define DEADLOCK_STEPS_MAX 10
@@ -436,4 +438,63 @@ int lock_show_all(struct task *viewer, struct buffer *out)
 		}
 	}
 	return out->failed ? -ENOMEM : 0;
+}
+
+static bool is_saved_with(const struct lock *lock, const struct file *file,
+			  const struct snapshot *snapshot)
+{
+	if (lock->kind != LOCK_POSIX)
+		return lock->owner == file;
+	return lock->pid && lock->pid->space == snapshot_container(snapshot)->pids;
+}
+
+static void visit_lock(struct snapshot *snapshot, struct lock *lock, struct fdtable **table)
+{
+	SNAPSHOT_FIELD(snapshot, lock->kind);
+	SNAPSHOT_FIELD(snapshot, lock->type);
+	SNAPSHOT_FIELD(snapshot, lock->first);
+	SNAPSHOT_FIELD(snapshot, lock->last);
+	snapshot_pid(snapshot, &lock->pid);
+	snapshot_fdtable(snapshot, table);
+	snapshot_check(snapshot,
+		       lock->kind <= LOCK_FLOCK && (lock->kind == LOCK_POSIX) == (*table != NULL) &&
+			       (lock->type == F_RDLCK || lock->type == F_WRLCK) &&
+			       lock->first >= 0 && lock->first <= lock->last,
+		       "a lock");
+}
+
+/* A POSIX lock comes once with each open file of its inode; taking it again changes nothing. */
+static void load_lock(struct snapshot *snapshot, struct file *file)
+{
+	AUTO(set_put) struct lock_set *set = set_get(file);
+	struct fdtable *table = NULL;
+	struct lock lock = { 0 };
+
+	visit_lock(snapshot, &lock, &table);
+	lock.owner = table ? (const void *)table : file;
+	if (snapshot_check_memory(snapshot, set))
+		snapshot_check(snapshot, acquire(NULL, set, &lock, false) == 0, "locks conflict");
+	pid_put(lock.pid);
+	fdtable_put(table);
+}
+
+void lock_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	AUTO(set_put) struct lock_set *set = snapshot_is_loading(snapshot) ? NULL : set_find(file);
+	size_t count = 0;
+
+	if (!set) {
+		for (count = snapshot_count(snapshot, 0, LOCKS_PER_FILE_MAX); count > 0; count--)
+			load_lock(snapshot, file);
+		return;
+	}
+	list_for_each(struct lock, lock, &set->locks, link)
+		count += is_saved_with(lock, file, snapshot);
+	snapshot_count(snapshot, count, LOCKS_PER_FILE_MAX);
+	list_for_each(struct lock, lock, &set->locks, link) {
+		struct fdtable *table = lock->kind == LOCK_POSIX ? (void *)lock->owner : NULL;
+
+		if (is_saved_with(lock, file, snapshot))
+			visit_lock(snapshot, lock, &table);
+	}
 }

@@ -7,6 +7,7 @@
 struct buffer;
 struct fdtable;
 struct file;
+struct snapshot;
 struct task;
 
 /* flock(2). May suspend. */
@@ -24,3 +25,6 @@ void lock_file_released(struct file *file);
 
 /* Appends /proc/locks, with process ids as `viewer` sees them. */
 int lock_show_all(struct task *viewer, struct buffer *out);
+
+/* Saves or loads the locks that the open file owns, and the POSIX locks on its inode. */
+void lock_snapshot(struct snapshot *snapshot, struct file *file);

@@ -9,6 +9,7 @@
 #include "vfs/deny.h"
 #include "vfs/directory.h"
 #include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/lease.h"
 #include "vfs/lock.h"
 #include "vfs/mount.h"
@@ -22,7 +23,8 @@
 /* How often to start again when the host makes or replaces the file at the same moment. */
 #define OPEN_RACES_MAX 16
 
-static const struct file_ops path_only_ops = { .name = "path" };
+static const struct file_ops path_only_ops = { .name = "path", .snapshot = snapshot_file_path };
+FILE_KIND(path_only_ops);
 
 static special_open_fn *device_opener;
 static special_open_fn *fifo_opener;
@@ -60,6 +62,31 @@ static bool writes_data(const struct file *file)
 	return (file->mode & FILE_WRITABLE) && S_ISREG(file->inode->attr.mode);
 }
 
+static void hold_path(struct file *file, const struct path *path)
+{
+	file->mount = mount_get(path->mount);
+	file->dentry = dentry_get(path->dentry);
+	file->inode = inode_get(path_inode(path));
+}
+
+static void count_as_open(struct file *file)
+{
+	file->mode |= FILE_OPENED;
+	file->inode->opens++;
+	if (writes_data(file))
+		file->inode->writers++;
+}
+
+void file_attach_path(struct file *file, const struct path *path)
+{
+	hold_path(file, path);
+	file->mode &= ~FILE_OPENED;
+	if (!(file->flags & O_PATH))
+		count_as_open(file);
+	if (file->mode & FILE_EXECUTING)
+		file->inode->executors++;
+}
+
 int path_open_unchecked(struct task *task, const struct path *path, unsigned flags,
 			struct file **opened)
 {
@@ -67,9 +94,7 @@ int path_open_unchecked(struct task *task, const struct path *path, unsigned fla
 	if (!file)
 		return -ENOMEM;
 
-	file->mount = mount_get(path->mount);
-	file->dentry = dentry_get(path->dentry);
-	file->inode = inode_get(path_inode(path));
+	hold_path(file, path);
 	if (!(flags & O_PATH)) {
 		/* A terminal's opener looks for O_NOCTTY, which an open file does not keep. */
 		file->flags |= (flags & O_NOCTTY) | FILE_O_LARGEFILE;
@@ -77,10 +102,7 @@ int path_open_unchecked(struct task *task, const struct path *path, unsigned fla
 		if (result < 0)
 			return result;
 		file->flags &= ~O_NOCTTY;
-		file->mode |= FILE_OPENED;
-		file->inode->opens++;
-		if (writes_data(file))
-			file->inode->writers++;
+		count_as_open(file);
 		notify_file(file, IN_OPEN);
 	}
 	*opened = TAKE(file);

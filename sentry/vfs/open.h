@@ -42,6 +42,9 @@ int path_open_exec(struct task *task, int dirfd, const char *name, unsigned look
 int path_open_unchecked(struct task *task, const struct path *path, unsigned flags,
 			struct file **opened);
 
+/* Gives a file that a snapshot is loading its place, as if it had been opened there. */
+void file_attach_path(struct file *file, const struct path *path);
+
 /* Called by file_put() for every file: drops its locks, and its mount, dentry and inode. */
 void vfs_file_release(struct file *file);
 

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 
 struct file;
+struct snapshot;
 
 /* All zeroes is a picture that has not been taken. */
 struct picture {
@@ -15,6 +16,7 @@ struct picture {
 /* Replaces the picture with `bytes`, which it leaves empty. Gives -ENOMEM if they have failed. */
 int picture_keep(struct picture *picture, struct buffer *bytes);
 void picture_fini(struct picture *picture);
+void picture_snapshot(struct snapshot *snapshot, struct picture *picture);
 
 /* The `seek` of such a file. */
 int64_t picture_seek(struct file *file, int64_t offset, int whence);

@@ -10,10 +10,13 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "kernel/charge.h"
 #include "kernel/uio.h"
 #include "vfs/directory.h"
 #include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/picture.h"
+#include "vfs/snapshot.h"
 
 #define SYNTH_TEXT_MAX (32 * MIB)
 #define SYNTH_ROOT_INO 1
@@ -273,7 +276,16 @@ static unsigned synth_poll(UNUSED struct file *file, UNUSED struct poll_table *t
 static void synth_release(struct file *file)
 {
 	picture_fini(file->private);
-	free(file->private);
+	charged_free(file->private);
+}
+
+static void synth_file_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct picture *picture = snapshot_file_state(snapshot, file, sizeof(*picture));
+
+	if (picture && snapshot_opened(snapshot, file, S_IFREG) &&
+	    snapshot_check(snapshot, synth_node_of(file->inode), "a synthetic file"))
+		picture_snapshot(snapshot, picture);
 }
 
 static const struct file_ops synth_file_ops = {
@@ -282,8 +294,10 @@ static const struct file_ops synth_file_ops = {
 	.write = synth_write,
 	.seek = picture_seek,
 	.poll = synth_poll,
+	.snapshot = synth_file_snapshot,
 	.release = synth_release,
 };
+FILE_KIND(synth_file_ops);
 
 static int synth_open(struct file *file, struct task *task)
 {
@@ -294,11 +308,42 @@ static int synth_open(struct file *file, struct task *task)
 	if ((file->mode & FILE_WRITABLE) && !node->entry->store)
 		return -EACCES;
 
-	struct picture *picture = calloc(1, sizeof(*picture));
+	struct picture *picture = charged_alloc(sizeof(*picture));
 	if (!picture)
 		return -ENOMEM;
 	file_set_ops(file, &synth_file_ops, picture);
 	return 0;
+}
+
+static int show_gone(UNUSED const struct synth_node *node, UNUSED struct task *task,
+		     UNUSED struct buffer *out)
+{
+	return -ESRCH;
+}
+
+static void find_again(UNUSED struct snapshot *snapshot, void *object)
+{
+	AUTO(dentry_put) struct dentry *dentry = object;
+	struct synth_node node;
+
+	if (find_node(dentry, NULL, &node) == 0 &&
+	    (node.entry->mode & S_IFMT) == (dentry->inode->attr.mode & S_IFMT))
+		container_of(dentry->inode, struct synth_inode, inode)->node = node;
+}
+
+/* What a name describes may be loaded after it. Until then, and if it never is, it has gone. */
+static void synth_snapshot(struct snapshot *snapshot, struct dentry *dentry)
+{
+	static const struct synth_entry gone = { .name = "", .show = show_gone };
+
+	if (snapshot_is_loading(snapshot)) {
+		dentry->inode =
+			synth_inode_new(dentry->sb, &(struct synth_node){ .entry = &gone }, 0);
+		if (!snapshot_check_memory(snapshot, dentry->inode))
+			return;
+		snapshot_later(snapshot, SNAPSHOT_ACTIVATE, find_again, dentry_get(dentry));
+	}
+	snapshot_attr(snapshot, &dentry->inode->attr);
 }
 
 static void synth_destroy(struct inode *inode)
@@ -316,6 +361,7 @@ static const struct inode_ops synth_ops = {
 	.jump = synth_jump,
 	.open = synth_open,
 	.list = synth_list_all,
+	.snapshot = synth_snapshot,
 	.destroy = synth_destroy,
 };
 

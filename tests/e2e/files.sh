@@ -81,6 +81,25 @@ test_an_overlay_behaves_as_the_host_does() {
 	eq "$(cd work && bash -c "$describe")" "$overlaid"
 }
 
+test_random_work_ends_as_on_the_host() {
+	local seed mode shuffle=$top/tests/e2e/shuffle.py
+	for seed in ${SEEDS:-1 2 3}; do
+		rm -rf work native start
+		mkdir start
+		(cd start && python3 "$shuffle" "100$seed" 600 >/dev/null)
+		cp -a start native
+		(cd native && python3 "$shuffle" "$seed" 500 && bash -c "$describe") >wanted
+		for mode in rw overlay; do
+			rm -rf work
+			cp -a start work
+			in_work "$mode" --changes layer.tar "python3 - $seed 500 && $describe" <"$shuffle" >got
+			diff wanted got
+			apply_layer layer.tar .
+			eq "$(cd work && bash -c "$describe")" "$(cd native && bash -c "$describe")"
+		done
+	done
+}
+
 test_a_run_that_changes_nothing_has_an_empty_layer() {
 	make_tree
 	in_work overlay --changes layer.tar 'cat src/main >/dev/null; : >>plain'
@@ -196,11 +215,11 @@ libc.inotify_add_watch(fd, b"/work", 8)
 print("listening", flush=True)
 print(os.read(fd, 256)[16:].strip(b"\0").decode())'
 	for mode in ro overlay; do
-		in_work "$mode" --env "LISTEN=$listen" 'python3 -c "$LISTEN"' >"$mode" &
-		retry 20 grep -q listening "$mode"
+		in_work "$mode" --env "LISTEN=$listen" 'python3 -c "$LISTEN"' >"$mode.log" &
+		retry 20 grep -q listening "$mode.log"
 		echo text >work/edited
 		wait $!
-		eq "$(tail -n 1 "$mode")" edited
+		eq "$(tail -n 1 "$mode.log")" edited
 	done
 }
 

@@ -1,6 +1,7 @@
 /* Regular host files. The data stays in the host's page cache, so reads, writes and mappings agree
  * with each other and with the host. */
 #include <fcntl.h>
+#include <string.h>
 #include <sys/inotify.h>
 
 #include "fs/hostfs/descriptor.h"
@@ -10,7 +11,10 @@
 #include "kernel/uio.h"
 #include "vfs/attr.h"
 #include "vfs/file.h"
+#include "vfs/file_snapshot.h"
+#include "vfs/mount.h"
 #include "vfs/notify.h"
+#include "vfs/snapshot.h"
 
 struct flush {
 	int fd;
@@ -145,6 +149,28 @@ static void host_file_release(struct file *file)
 	host_node_closed(file->dentry, is_writable(file));
 }
 
+static int take_descriptor(struct file *file)
+{
+	int fd = host_node_fd(file->dentry, is_writable(file) ? HOST_WRITE : HOST_READ);
+
+	if (fd >= 0)
+		host_node_opened(file->dentry, is_writable(file));
+	return MIN(fd, 0);
+}
+
+static void host_file_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	if (!snapshot_opened(snapshot, file, S_IFREG) || !snapshot_is_loading(snapshot) ||
+	    !snapshot_check(snapshot, file->inode->sb->ops->open == host_file_open, "a host file"))
+		return;
+
+	bool refused = is_writable(file) && (file->mount->flags & MOUNT_READ_ONLY);
+	int result = refused ? -EROFS : take_descriptor(file);
+	if (result < 0)
+		snapshot_fail(snapshot, result, "cannot open \"%s\" again: %s", file->dentry->name,
+			      strerror(-result));
+}
+
 static const struct file_ops host_file_ops = {
 	.name = "hostfs",
 	.read = host_file_read,
@@ -153,15 +179,15 @@ static const struct file_ops host_file_ops = {
 	.mmap = host_file_mmap,
 	.sync = host_file_sync,
 	.host_fd = host_file_fd,
+	.snapshot = host_file_snapshot,
 	.release = host_file_release,
 };
+FILE_KIND(host_file_ops);
 
 int host_file_open(struct file *file, UNUSED struct task *task)
 {
-	int fd = host_node_fd(file->dentry, is_writable(file) ? HOST_WRITE : HOST_READ);
-	if (fd < 0)
-		return fd;
-	host_node_opened(file->dentry, is_writable(file));
-	file_set_ops(file, &host_file_ops, NULL);
-	return 0;
+	int result = take_descriptor(file);
+	if (result == 0)
+		file_set_ops(file, &host_file_ops, NULL);
+	return result;
 }

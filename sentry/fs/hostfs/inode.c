@@ -392,6 +392,7 @@ static const struct inode_ops hostfs_ops = {
 	.list_xattr = host_list_xattr,
 	.set_xattr = host_set_xattr,
 	.watch = host_watch,
+	.snapshot = host_snapshot_unlisted,
 	.forget = host_node_forget,
 	.destroy = host_destroy,
 };

@@ -120,6 +120,9 @@ int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
 int host_sync_directory(struct dentry *dentry);
 int host_sync_all(struct dentry *root);
 
+/* snapshot.c */
+void host_snapshot_unlisted(struct snapshot *snapshot, struct dentry *dentry);
+
 /* xattr.c */
 long host_get_xattr(struct dentry *dentry, const char *name, void *value, size_t size);
 long host_list_xattr(struct dentry *dentry, char *names, size_t size);

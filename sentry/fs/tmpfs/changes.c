@@ -149,9 +149,7 @@ static int write_file(struct stream *stream, const struct finding *finding)
 		return 0;
 	}
 
-	int result = S_ISLNK(attr->mode)
-			     ? tmpfs_ops.read_link(dentry, NULL, target, sizeof(target) - 1)
-			     : 0;
+	int result = S_ISLNK(attr->mode) ? tmp_target(inode, target, sizeof(target) - 1) : 0;
 	pack_xattrs(dentry, &xattrs);
 	if (result < 0 || xattrs.failed)
 		return result < 0 ? result : -E2BIG;

@@ -11,6 +11,8 @@
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/transfer.h"
 #include "fs/tmpfs/inode.h"
+#include "fs/tmpfs/memfd.h"
+#include "kernel/snapshot.h"
 #include "kernel/uio.h"
 #include "vfs/file.h"
 #include "vfs/open.h"
@@ -408,4 +410,91 @@ int tmp_data_allocate(struct tmp_inode *inode, int mode, int64_t offset, int64_t
 	int result = fallocate(fd, mode, offset, length) < 0 ? -errno : 0;
 	tmp_data_recount(inode);
 	return result;
+}
+
+/* A mapping keeps its file open, so a small file that is not open can go back to the heap. */
+static uint32_t place_to_save(const struct tmp_inode *inode)
+{
+	const struct tmp_data *data = &inode->data;
+
+	if (data->place != DATA_STORE)
+		return data->place;
+	return data->opens == 0 && inode->inode.attr.size <= (int64_t)HEAP_FILE_MAX &&
+			       inode->usage == in_pages(inode->inode.attr.size)
+		       ? DATA_HEAP
+		       : DATA_MEMFD;
+}
+
+static void save_data(struct snapshot *snapshot, struct tmp_inode *inode, uint32_t place)
+{
+	static char bytes[HEAP_FILE_MAX];
+	long result = 0;
+
+	tmp_data_open(inode);
+	if (place == DATA_HEAP) {
+		struct uio room = uio_local(bytes, inode->inode.attr.size);
+
+		result = tmp_data_read(inode, &room, 0, NULL);
+		snapshot_bytes(snapshot, bytes, inode->inode.attr.size);
+	} else if ((result = tmp_data_fd(inode, true)) >= 0) {
+		snapshot_memfd(snapshot, &inode->data.fd);
+	}
+	tmp_data_close(inode);
+	if (result < 0)
+		snapshot_fail(snapshot, (int)result, "reading a file in memory: %s",
+			      strerror(-result));
+}
+
+/* After the mappings, which a seal against future writes would refuse. */
+static void seal_again(struct snapshot *snapshot, void *object)
+{
+	const struct tmp_data *data = object;
+
+	snapshot_check(snapshot, memfd_seal_on_host(data->fd, data->seals) == 0, "a memfd's seals");
+}
+
+static void load_data(struct snapshot *snapshot, struct tmp_inode *inode, uint32_t place)
+{
+	struct tmp_data *data = &inode->data;
+	int64_t size = inode->inode.attr.size;
+
+	data->place = place;
+	if (place == DATA_MEMFD) {
+		snapshot_memfd(snapshot, &data->fd);
+		host_adopt(data->fd);
+		data->sparse = true;
+		tmp_data_recount(inode);
+		snapshot_later(snapshot, SNAPSHOT_RESUME, seal_again, data);
+	} else if (snapshot_check(snapshot, size <= (int64_t)HEAP_FILE_MAX, "a file's size") &&
+		   size > 0 &&
+		   snapshot_check_memory(snapshot, heap_reserve(data, size) ? NULL : data)) {
+		snapshot_bytes(snapshot, data->bytes, size);
+		set_usage(inode, in_pages(size));
+	}
+
+	const struct tmpfs_quota *quota = tmp_superblock_of(inode)->quota;
+	if (quota->used > quota->limit)
+		snapshot_fail(snapshot, -ENOSPC, "its files do not fit in --disk");
+}
+
+void tmp_data_snapshot(struct snapshot *snapshot, struct tmp_inode *inode)
+{
+	struct tmp_data *data = &inode->data;
+	uint32_t place = place_to_save(inode);
+	uint32_t seals = data->place == DATA_MEMFD ? data->seals : F_SEAL_SEAL;
+
+	SNAPSHOT_FIELD(snapshot, place);
+	SNAPSHOT_FIELD(snapshot, seals);
+	if (!snapshot_is_loading(snapshot)) {
+		if (place != DATA_LOWER)
+			save_data(snapshot, inode, place);
+		return;
+	}
+
+	bool is_fresh = !is_on_host(data) && inode->usage == 0;
+	bool is_known = place == DATA_HEAP || place == DATA_MEMFD || place == data->place;
+	data->seals = seals;
+	if (snapshot_check(snapshot, is_fresh && is_known, "a file's contents") &&
+	    place != DATA_LOWER)
+		load_data(snapshot, inode, place);
 }

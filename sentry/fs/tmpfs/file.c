@@ -8,8 +8,10 @@
 #include "kernel/uio.h"
 #include "vfs/attr.h"
 #include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/mount.h"
 #include "vfs/notify.h"
+#include "vfs/snapshot.h"
 
 /* Linux's relatime, but for its daily update. */
 static void note_access(struct file *file)
@@ -141,6 +143,14 @@ static void tmp_file_release(struct file *file)
 	tmp_data_close(tmp_inode_of(file->inode));
 }
 
+static void tmp_file_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	if (snapshot_opened(snapshot, file, S_IFREG) && snapshot_is_loading(snapshot) &&
+	    snapshot_check(snapshot, file->inode->sb->ops == &tmpfs_ops, "a file in memory") &&
+	    tmp_data_open(tmp_inode_of(file->inode)) < 0)
+		snapshot_fail(snapshot, -EIO, "cannot open \"%s\" again", file->dentry->name);
+}
+
 static const struct file_ops tmp_file_ops = {
 	.name = "tmpfs",
 	.read = tmp_file_read,
@@ -148,8 +158,10 @@ static const struct file_ops tmp_file_ops = {
 	.seek = tmp_file_seek,
 	.mmap = tmp_file_mmap,
 	.sync = tmp_file_sync,
+	.snapshot = tmp_file_snapshot,
 	.release = tmp_file_release,
 };
+FILE_KIND(tmp_file_ops);
 
 int tmp_file_open(struct file *file, UNUSED struct task *task)
 {

@@ -133,15 +133,18 @@ static int tmp_change(struct dentry *dentry, const struct attr_change *change)
 	return result;
 }
 
-static int tmp_read_link(struct dentry *dentry, struct task *task, char *target, size_t size)
+int tmp_target(const struct tmp_inode *inode, char *target, size_t size)
 {
-	struct tmp_inode *inode = tmp_inode_of(dentry->inode);
-
 	if (inode->lower)
-		return inode->lower->sb->ops->read_link(inode->lower, task, target, size);
-	size = MIN(size, (size_t)dentry->inode->attr.size);
+		return inode->lower->sb->ops->read_link(inode->lower, NULL, target, size);
+	size = MIN(size, strlen(inode->target));
 	memcpy(target, inode->target, size);
 	return (int)size;
+}
+
+static int tmp_read_link(struct dentry *dentry, UNUSED struct task *task, char *target, size_t size)
+{
+	return tmp_target(tmp_inode_of(dentry->inode), target, size);
 }
 
 const struct inode_ops tmpfs_ops = {
@@ -161,6 +164,7 @@ const struct inode_ops tmpfs_ops = {
 	.list_xattr = tmp_list_xattr,
 	.set_xattr = tmp_set_xattr,
 	.watch = overlay_watch,
+	.snapshot = tmp_snapshot_unlisted,
 	.forget = tmp_forget,
 	.destroy = tmp_destroy,
 };
@@ -194,6 +198,7 @@ static struct tmp_superblock *tmp_superblock_new(const char *type, uint32_t magi
 
 	superblock_init(&fs->sb, type, magic, &tmpfs_ops);
 	fs->sb.statfs = tmp_statfs;
+	fs->sb.snapshot = tmp_snapshot;
 	fs->sb.destroy = tmp_superblock_destroy;
 	fs->own_quota.limit = options->size;
 	fs->quota = options->quota ? options->quota : &fs->own_quota;

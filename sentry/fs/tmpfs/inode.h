@@ -95,6 +95,9 @@ static inline struct tmp_superblock *tmp_superblock_of(const struct tmp_inode *i
 /* Returns NULL when memory is short. */
 struct tmp_inode *tmp_inode_new(struct tmp_superblock *fs, const struct inode_spec *spec);
 
+/* As the `read_link` operation. */
+int tmp_target(const struct tmp_inode *inode, char *target, size_t size);
+
 /* Sets mtime and ctime. */
 void tmp_touch(struct tmp_inode *inode);
 
@@ -140,6 +143,7 @@ void overlay_detach(struct dentry *dentry);
 
 /* Call it before any change to the file. Does nothing in a plain tmpfs. */
 int overlay_raise(struct dentry *dentry);
+void overlay_pin(struct tmp_inode *inode);
 void overlay_unpin(struct tmp_inode *inode);
 
 /* data.c: the bytes of a regular file. The caller holds it open, with tmp_data_open(). */
@@ -161,6 +165,9 @@ void tmp_data_recount(struct tmp_inode *inode);
 /* Borrows a host descriptor of data that is on the host. */
 int tmp_data_fd(struct tmp_inode *inode, bool writable);
 
+/* Opens the file by itself. */
+void tmp_data_snapshot(struct snapshot *snapshot, struct tmp_inode *inode);
+
 /* file.c */
 int tmp_file_open(struct file *file, struct task *task);
 int tmp_allocate(struct file *file, int mode, int64_t offset, int64_t length);
@@ -171,3 +178,8 @@ long tmp_list_xattr(struct dentry *dentry, char *names, size_t size);
 int tmp_set_xattr(struct dentry *dentry, const char *name, const void *value, size_t size,
 		  int flags);
 void tmp_xattrs_clear(struct tmp_inode *inode);
+void tmp_xattrs_snapshot(struct snapshot *snapshot, struct tmp_inode *inode);
+
+/* snapshot.c */
+void tmp_snapshot(struct snapshot *snapshot, struct mount *mount);
+void tmp_snapshot_unlisted(struct snapshot *snapshot, struct dentry *dentry);

@@ -13,6 +13,7 @@
 #include "vfs/file.h"
 #include "vfs/mount.h"
 #include "vfs/open.h"
+#include "vfs/snapshot.h"
 
 #define SEALS_OF_SIZE_AND_DATA (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)
 #define MODE_EXEC_ANY (S_IXUSR | S_IXGRP | S_IXOTH)
@@ -27,18 +28,25 @@ void memfd_set_limit(uint64_t bytes)
 		tmp_superblock_of(tmp_inode_of(hidden->root->inode))->quota->limit = bytes;
 }
 
-static int mount_hidden(void)
+/* Returns NULL when memory is short. */
+static struct mount *hidden_mount(void)
 {
 	AUTO(dentry_put) struct dentry *root = NULL;
 
-	if (hidden)
-		return 0;
+	if (!hidden && tmpfs_new(&(struct tmpfs_options){ .size = size_limit }, &root) == 0)
+		hidden = mount_new(root, NULL, 0);
+	return hidden;
+}
 
-	int result = tmpfs_new(&(struct tmpfs_options){ .size = size_limit }, &root);
-	if (result < 0)
-		return result;
-	hidden = mount_new(root, NULL, 0);
-	return hidden ? 0 : -ENOMEM;
+__attribute__((constructor)) static void offer_hidden_mount(void)
+{
+	snapshot_hidden_mount = hidden_mount;
+}
+
+int memfd_seal_on_host(int fd, unsigned seals)
+{
+	seals &= SEALS_OF_SIZE_AND_DATA;
+	return seals && fcntl(fd, F_ADD_SEALS, seals) < 0 ? -errno : 0;
 }
 
 static int seal(struct tmp_inode *inode, unsigned seals)
@@ -47,11 +55,11 @@ static int seal(struct tmp_inode *inode, unsigned seals)
 		return -EPERM;
 	if ((seals & MEMFD_SEAL_EXEC) && (inode->inode.attr.mode & MODE_EXEC_ANY))
 		seals |= SEALS_OF_SIZE_AND_DATA;
-	if ((seals & SEALS_OF_SIZE_AND_DATA) &&
-	    fcntl(inode->data.fd, F_ADD_SEALS, seals & SEALS_OF_SIZE_AND_DATA) < 0)
-		return -errno;
-	inode->data.seals |= seals;
-	return 0;
+
+	int result = memfd_seal_on_host(inode->data.fd, seals);
+	if (result == 0)
+		inode->data.seals |= seals;
+	return result;
 }
 
 static int create(struct dentry *dentry, const struct cred *cred, const char *name, unsigned flags)
@@ -90,12 +98,11 @@ int memfd_new(struct task *task, const char *name, unsigned flags, struct file *
 	    ((flags & MEMFD_NOEXEC_SEAL) && (flags & MEMFD_EXEC)))
 		return -EINVAL;
 
-	int result = mount_hidden();
-	if (result < 0)
-		return result;
+	if (!hidden_mount())
+		return -ENOMEM;
 
 	AUTO(dentry_put) struct dentry *dentry = dentry_new(hidden->root, shown, length, NULL);
-	result = dentry ? create(dentry, task ? task->cred : NULL, name, flags) : -ENOMEM;
+	int result = dentry ? create(dentry, task ? task->cred : NULL, name, flags) : -ENOMEM;
 	if (result < 0)
 		return result;
 	return path_open_unchecked(task, &(struct path){ hidden, dentry }, O_RDWR, made);

@@ -185,10 +185,8 @@ static void take_attributes(struct dentry *dentry)
 		return;
 	overlay_refresh(dentry);
 	inode->raised = true;
-	if (!inode_is_dir(dentry->inode) && dentry->inode->attr.nlink > 1) {
-		inode->pinned = true;
-		inode_get(dentry->inode);
-	}
+	if (!inode_is_dir(dentry->inode) && dentry->inode->attr.nlink > 1)
+		overlay_pin(inode);
 }
 
 static void note_change(struct dentry *dentry)
@@ -224,6 +222,12 @@ int overlay_raise(struct dentry *dentry)
 	take_attributes(dentry);
 	note_change(dentry);
 	return 0;
+}
+
+void overlay_pin(struct tmp_inode *inode)
+{
+	inode->pinned = true;
+	inode_get(&inode->inode);
 }
 
 void overlay_unpin(struct tmp_inode *inode)

@@ -4,6 +4,7 @@
 
 #include "fs/tmpfs/inode.h"
 #include "kernel/charge.h"
+#include "kernel/snapshot.h"
 #include "vfs/xattr.h"
 
 struct tmp_xattr {
@@ -145,4 +146,39 @@ int tmp_set_xattr(struct dentry *dentry, const char *name, const void *value, si
 		discard(inode, old);
 	dentry->inode->attr.ctime = inode_now();
 	return 0;
+}
+
+/* `xattr` is NULL when loading. */
+static void visit_xattr(struct snapshot *snapshot, struct tmp_inode *inode, struct tmp_xattr *xattr)
+{
+	static char value[XATTR_SIZE_MAX];
+	char name[XATTR_NAME_MAX + 1] = "";
+
+	if (xattr)
+		memcpy(name, xattr->name, strlen(xattr->name) + 1);
+	snapshot_text(snapshot, name, sizeof(name));
+
+	size_t size = snapshot_count(snapshot, xattr ? xattr->size : 0, sizeof(value));
+	snapshot_bytes(snapshot, xattr ? xattr->value : value, size);
+	if (!xattr && !snapshot_has_failed(snapshot) && add(inode, name, value, size) < 0)
+		snapshot_fail(snapshot, -ENOSPC, "its extended attributes do not fit");
+}
+
+void tmp_xattrs_snapshot(struct snapshot *snapshot, struct tmp_inode *inode)
+{
+	size_t count = 0;
+
+	snapshot_bool(snapshot, &inode->own_xattrs);
+	list_for_each(struct tmp_xattr, xattr, &inode->xattrs, link)
+		count++;
+	count = snapshot_count(snapshot, count, XATTR_LIST_MAX);
+
+	if (!snapshot_is_loading(snapshot)) {
+		list_for_each(struct tmp_xattr, xattr, &inode->xattrs, link)
+			visit_xattr(snapshot, inode, xattr);
+		return;
+	}
+	inode->own_xattrs |= !inode->lower;
+	while (count-- > 0)
+		visit_xattr(snapshot, inode, NULL);
 }
