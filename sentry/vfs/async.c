@@ -7,8 +7,8 @@
 
 #include "kernel/charge.h"
 #include "kernel/signal.h"
-#include "vfs/readiness.h"
 #include "kernel/snapshot.h"
+#include "vfs/readiness.h"
 
 struct file_async {
 	struct file *file;
@@ -238,6 +238,20 @@ int file_set_async(struct file *file, int fd, bool on)
 	return 0;
 }
 
+/* Only what cred_may_signal() looks at. */
+static void visit_sender(struct snapshot *snapshot, struct file_async *async)
+{
+	if (!snapshot_count(snapshot, async->sender != NULL, 1))
+		return;
+	if (snapshot_is_loading(snapshot))
+		async->sender = cred_new(0, 0);
+	if (!snapshot_check_memory(snapshot, async->sender))
+		return;
+	SNAPSHOT_FIELD(snapshot, async->sender->uid);
+	SNAPSHOT_FIELD(snapshot, async->sender->euid);
+	SNAPSHOT_FIELD(snapshot, async->sender->cap_effective);
+}
+
 static void listen_again(struct snapshot *snapshot, void *object)
 {
 	struct file *file = object;
@@ -259,10 +273,11 @@ void file_async_snapshot(struct snapshot *snapshot, struct file *file)
 	SNAPSHOT_FIELD(snapshot, async->fd);
 	snapshot_bool(snapshot, &async->awaits_room);
 	snapshot_pid(snapshot, &async->owner);
-	snapshot_cred(snapshot, &async->sender);
+	visit_sender(snapshot, async);
 	snapshot_check(snapshot,
 		       (unsigned)async->owner_type <= F_OWNER_PGRP &&
-			       (unsigned)async->signo <= SIGNAL_COUNT && (async->sender || !async->owner),
+			       (unsigned)async->signo <= SIGNAL_COUNT &&
+			       (async->sender || !async->owner),
 		       "the owner of a file");
 	if (file->flags & O_ASYNC)
 		snapshot_later(snapshot, SNAPSHOT_ACTIVATE, listen_again, file);

@@ -12,10 +12,11 @@
 #include "fs/tty/tty.h"
 #include "kernel/signal.h"
 #include "kernel/uio.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/mount.h"
 #include "vfs/open.h"
 #include "vfs/readiness.h"
-#include "vfs/file_snapshot.h"
+#include "vfs/snapshot.h"
 
 #define MEMORY_MAJOR 1
 #define NODE_MODE (S_IFCHR | DEFFILEMODE)
@@ -103,12 +104,17 @@ static long random_ioctl(UNUSED struct file *file, struct task *task, unsigned r
 	return _IOC_TYPE(request) == _IOC_TYPE(RNDGETENTCNT) ? -EPERM : -EINVAL;
 }
 
+static void device_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	snapshot_opened(snapshot, file, S_IFCHR);
+}
+
 static const struct file_ops null_ops = {
 	.name = "null",
 	.read = null_read,
 	.write = null_write,
 	.seek = null_seek,
-	.snapshot = snapshot_file_path,
+	.snapshot = device_snapshot,
 };
 FILE_KIND(null_ops);
 
@@ -118,7 +124,7 @@ static const struct file_ops zero_ops = {
 	.write = null_write,
 	.seek = null_seek,
 	.mmap = zero_mmap,
-	.snapshot = snapshot_file_path,
+	.snapshot = device_snapshot,
 };
 FILE_KIND(zero_ops);
 
@@ -127,7 +133,7 @@ static const struct file_ops full_ops = {
 	.read = zero_read,
 	.write = full_write,
 	.seek = null_seek,
-	.snapshot = snapshot_file_path,
+	.snapshot = device_snapshot,
 };
 FILE_KIND(full_ops);
 
@@ -138,7 +144,7 @@ static const struct file_ops random_ops = {
 	.seek = null_seek,
 	.poll = random_poll,
 	.ioctl = random_ioctl,
-	.snapshot = snapshot_file_path,
+	.snapshot = device_snapshot,
 };
 FILE_KIND(random_ops);
 
@@ -148,7 +154,7 @@ static const struct file_ops urandom_ops = {
 	.write = null_write,
 	.seek = null_seek,
 	.ioctl = random_ioctl,
-	.snapshot = snapshot_file_path,
+	.snapshot = device_snapshot,
 };
 FILE_KIND(urandom_ops);
 
@@ -157,10 +163,8 @@ static const struct {
 	unsigned minor;
 	const struct file_ops *ops;
 } memory_devices[] = {
-	{ "/dev/null", 3, &null_ops },
-	{ "/dev/zero", 5, &zero_ops },
-	{ "/dev/full", 7, &full_ops },
-	{ "/dev/random", 8, &random_ops },
+	{ "/dev/null", 3, &null_ops },	     { "/dev/zero", 5, &zero_ops },
+	{ "/dev/full", 7, &full_ops },	     { "/dev/random", 8, &random_ops },
 	{ "/dev/urandom", 9, &urandom_ops },
 };
 

@@ -12,9 +12,10 @@
 #include "kernel/uio.h"
 #include "kernel/wait.h"
 #include "net/ring.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/inode.h"
 #include "vfs/readiness.h"
-#include "vfs/file_snapshot.h"
+#include "vfs/snapshot.h"
 
 #define PIPE_SIZE_MAX (1u << 31)
 
@@ -447,10 +448,11 @@ static void pipe_visit(struct snapshot *snapshot, void *object)
 
 	const struct packet *last = list_last(&pipe->packets, struct packet, link);
 
-	snapshot_check(snapshot,
-		       pipe->size >= PAGE_SIZE && pipe->size <= PIPE_SIZE_MAX &&
-			       (!last || last->start + last->size <= pipe->consumed + pipe->ring.length),
-		       "a pipe");
+	snapshot_check(
+		snapshot,
+		pipe->size >= PAGE_SIZE && pipe->size <= PIPE_SIZE_MAX &&
+			(!last || last->start + last->size <= pipe->consumed + pipe->ring.length),
+		"a pipe");
 }
 
 static void *pipe_create(UNUSED struct snapshot *snapshot)
@@ -470,20 +472,23 @@ static void pipe_drop(void *pipe)
 
 static void pipe_snapshot(struct snapshot *snapshot, struct file *file)
 {
-	static const struct snapshot_kind kind = { "pipe", pipe_create, pipe_visit, .put = pipe_drop };
+	static const struct snapshot_kind kind = { "pipe", pipe_create, pipe_visit,
+						   .put = pipe_drop };
 	const struct pipe_end *end = file->private;
 	struct pipe *pipe = end ? end->pipe : NULL;
 	bool awaits_writer = end && end->writer_opens_to_ignore == pipe->writers.opens;
 
 	snapshot_link(snapshot, &kind, &pipe);
 	snapshot_bool(snapshot, &awaits_writer);
-	snapshot_file_path(snapshot, file);
+	if (snapshot_count(snapshot, file->inode != NULL, 1))
+		snapshot_opened(snapshot, file, S_IFIFO);
 	if (!snapshot_is_loading(snapshot) || !snapshot_check(snapshot, pipe, "a pipe's end"))
 		return;
 	if (file->inode && !file->inode->endpoint && !pipe->fifo)
 		bind_fifo(pipe, file->inode);
 	if (!snapshot_check(snapshot,
-			    file_type(file) == S_IFIFO && (!file->inode || pipe->fifo == file->inode),
+			    file_type(file) == S_IFIFO &&
+				    (!file->inode || pipe->fifo == file->inode),
 			    "a FIFO") ||
 	    !snapshot_check_memory(snapshot, attach(pipe, file) < 0 ? NULL : file))
 		return;
