@@ -13,6 +13,16 @@ static glob_state position(unsigned index)
 	return (glob_state)1 << index;
 }
 
+static void add_part(struct glob *glob, const char *part)
+{
+	if (strcmp(part, "..") == 0) {
+		if (glob->count > 0 && glob->parts[glob->count - 1] != any_depth)
+			glob->count--;
+	} else if (strcmp(part, ".") != 0) {
+		glob->parts[glob->count++] = strcmp(part, any_depth) == 0 ? any_depth : part;
+	}
+}
+
 int glob_init(struct glob *glob, const char *pattern)
 {
 	char *rest = NULL;
@@ -27,12 +37,11 @@ int glob_init(struct glob *glob, const char *pattern)
 
 	for (char *part = strtok_r(glob->storage, "/", &rest); part;
 	     part = strtok_r(NULL, "/", &rest)) {
-		if (glob->count == GLOB_PARTS_MAX || strcmp(part, "..") == 0) {
+		if (glob->count == GLOB_PARTS_MAX) {
 			glob_fini(glob);
 			return -EINVAL;
 		}
-		if (strcmp(part, ".") != 0)
-			glob->parts[glob->count++] = strcmp(part, any_depth) ? part : any_depth;
+		add_part(glob, part);
 	}
 	return 0;
 }

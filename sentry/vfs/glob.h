@@ -20,7 +20,8 @@ struct glob {
 	unsigned count;
 };
 
-/* Gives -EINVAL for an empty pattern, or one with ".." or too many components. */
+/* Gives -EINVAL for an empty pattern, or one with too many components. ".." cancels the component
+ * before it. */
 int glob_init(struct glob *glob, const char *pattern);
 void glob_fini(struct glob *glob);
 

@@ -13,7 +13,7 @@ in_work() {
 # start MODE [FLAG...]: starts a lasting sandbox over ./work, for `call`.
 start() {
 	name=files-$BASHPID
-	trap 'picket delete --force "$name"' EXIT
+	trap 'picket delete --force "$name" || true' EXIT
 	oci-run --name "$name" --detach --mount "$PWD/work:/work:$1" --workdir /work "${@:2}" >/dev/null
 }
 
@@ -266,6 +266,63 @@ test_a_denied_program_does_not_run() {
 	mkdir work
 	eq "$(in_work rw --deny-exec /bin/date 'ln -s /usr/bin/date link; for p in date ./link; do $p; done 2>&1 |
 		grep -c "Permission denied"')" 2
+}
+
+# Holds a file of each awkward kind across a snapshot, and prints what became of them.
+readonly holder='import ctypes, fcntl, mmap, os, time
+def opened(name, text):
+    fd = os.open(name, os.O_RDWR | os.O_CREAT)
+    os.write(fd, text)
+    return fd
+deleted, locked = opened("deleted", b"deleted"), opened("locked", b"locked")
+os.unlink("deleted")
+shared = mmap.mmap(deleted, 7)
+fcntl.flock(locked, fcntl.LOCK_EX)
+fcntl.lockf(deleted, fcntl.LOCK_EX, 2, 1)
+sealed = os.memfd_create("sealed", os.MFD_ALLOW_SEALING)
+os.write(sealed, b"sealed")
+fcntl.fcntl(sealed, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+os.setxattr("/tmp", "user.note", b"note")
+listing, status = os.scandir("/usr/bin"), os.open("/proc/self/status", os.O_RDONLY)
+first = next(listing)
+os.mkdir("removed")
+removed = os.open("removed", os.O_RDONLY)
+os.rmdir("removed")
+libc = ctypes.CDLL(None)
+events = libc.inotify_init()
+libc.inotify_add_watch(events, b".", 0x100)
+os.mkdir("before")
+os.mkdir("/tmp/ready")
+while not os.path.exists("/tmp/go"):
+    time.sleep(0.01)
+shared[:1] = b"D"
+os.mkdir("after")
+print(os.pread(deleted, 9, 0), os.fstat(deleted).st_nlink, os.pread(sealed, 9, 0),
+      fcntl.fcntl(sealed, fcntl.F_GET_SEALS), os.getxattr("/tmp", "user.note"), os.read(status, 5),
+      len([first, *listing]) == len(os.listdir("/usr/bin")), os.fstat(removed).st_nlink,
+      len(os.read(events, 999)), open("/proc/locks").read().count("WRITE"))'
+
+test_files_come_through_a_snapshot() {
+	local mode seen wanted="b'Deleted' 0 b'sealed' 8 b'note' b'Name:' True 0 64 2"
+	for mode in overlay rw; do
+		rm -rf work image
+		make_tree
+		mkdir work/keys
+		echo secret >work/keys/key
+		start "$mode" --deny-path /work/keys/key --env "HOLDER=$holder"
+		call "$edits; python3 -c \"\$HOLDER\" >/tmp/said 2>&1 </dev/null &"
+		[ "$mode" = rw ] || call 'mv keys /work/moved'
+		retry 20 call 'test -e /tmp/ready'
+		seen=$(call "$describe" 2>&1 || true)
+		picket checkpoint --image-path image "$name"
+		picket delete --force "$name"
+		start "$mode" --deny-path /work/keys/key --from image
+		eq "$(call "$describe" 2>&1 || true)" "$seen"
+		call 'touch /tmp/go'
+		retry 20 call 'test -s /tmp/said'
+		eq "$(call 'cat /tmp/said')" "$wanted"
+		picket delete --force "$name"
+	done
 }
 
 test_without_root_owners_are_remembered() {

@@ -24,6 +24,8 @@ UNIT_TEST(patterns_match_files_and_what_lies_below)
 		{ ".env", "/a/b/.env", true },
 		{ ".git/config", "/a/.git/.git/config", true },
 		{ ".git/config", "/a/.git/x/config", false },
+		{ "/work/../etc", "/etc/shadow", true },
+		{ "../.env", "/work/.env", true },
 		{ "/", "/anything", true },
 	};
 
@@ -38,10 +40,9 @@ UNIT_TEST(patterns_match_files_and_what_lies_below)
 	}
 }
 
-UNIT_TEST(a_pattern_that_could_never_match_is_refused)
+UNIT_TEST(an_empty_pattern_is_refused)
 {
 	struct glob glob;
 
 	ck_assert_int_eq(glob_init(&glob, ""), -EINVAL);
-	ck_assert_int_eq(glob_init(&glob, "/work/../etc"), -EINVAL);
 }
