@@ -1,4 +1,4 @@
-#include "ipc/mqueue.h"
+#include "ipc/mqueue_state.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -12,40 +12,14 @@
 #include "kernel/wait.h"
 #include "net/netlink.h"
 #include "vfs/context.h"
-#include "vfs/file.h"
-#include "vfs/synth.h"
+#include "vfs/file_snapshot.h"
 
-#define MQUEUE_MAGIC 0x19800202
-#define STATUS_SIZE 80
 #define MESSAGE_OVERHEAD 96 /* what Linux counts against RLIMIT_MSGQUEUE */
 
 /* The last byte of a cookie. */
 enum {
 	COOKIE_WOKEN = 1,
 	COOKIE_REMOVED,
-};
-
-struct queued_message {
-	struct list link;
-	unsigned priority;
-	size_t size;
-	char text[];
-};
-
-struct mqueue {
-	unsigned references;
-	struct list link; /* in space->queues, while it has its name */
-	long serial;
-	struct inode_attr attr;
-	struct list messages; /* most urgent first */
-	int64_t count, capacity, message_size, bytes;
-	unsigned receivers; /* asleep */
-	struct waitq changed;
-
-	struct pid *listener; /* the process that registered `notice`, or NULL */
-	const struct file *listener_file;
-	struct mqueue_notice notice;
-	char name[];
 };
 
 static const struct file_ops mqueue_ops;
@@ -76,7 +50,7 @@ static void listener_tell(struct mqueue *queue, const struct task *sender)
 	listener_forget(queue, COOKIE_WOKEN);
 }
 
-static void queue_put(struct mqueue *queue)
+void mqueue_put(struct mqueue *queue)
 {
 	if (--queue->references > 0)
 		return;
@@ -85,7 +59,7 @@ static void queue_put(struct mqueue *queue)
 	charged_free(queue);
 }
 
-static struct mqueue *queue_find(const struct ipc_space *space, const char *name)
+struct mqueue *mqueue_find(const struct ipc_space *space, const char *name)
 {
 	list_for_each(struct mqueue, queue, &space->queues, link)
 		if (strcmp(queue->name, name) == 0)
@@ -128,24 +102,17 @@ static int check_creation(const struct task *task, int64_t capacity, int64_t mes
 	return cost > task_rlimit(task, RLIMIT_MSGQUEUE) ? -EMFILE : 0;
 }
 
-static struct mqueue *queue_new(struct ipc_space *space, const char *name, int64_t capacity,
-				int64_t message_size)
+struct mqueue *mqueue_new(void)
 {
-	size_t name_size = strlen(name) + 1;
-	struct mqueue *queue = charged_alloc(sizeof(*queue) + name_size);
+	struct mqueue *queue = charged_alloc(sizeof(*queue));
 	static long last_serial;
 
 	if (!queue)
 		return NULL;
 	queue->references = 1;
 	queue->serial = ++last_serial;
-	queue->capacity = capacity;
-	queue->message_size = message_size;
 	list_init(&queue->messages);
 	waitq_init(&queue->changed);
-	memcpy(queue->name, name, name_size);
-	list_append(&space->queues, &queue->link);
-	space->queue_count++;
 	return queue;
 }
 
@@ -166,9 +133,15 @@ static int queue_create(struct task *task, const char *name, mode_t mode,
 	if (result < 0)
 		return result;
 
-	*made = queue_new(space, name, attributes->capacity, attributes->message_size);
+	*made = mqueue_new();
 	if (!*made)
 		return -ENOMEM;
+
+	list_append(&space->queues, &(*made)->link);
+	space->queue_count++;
+	memcpy((*made)->name, name, strlen(name) + 1);
+	(*made)->capacity = attributes->capacity;
+	(*made)->message_size = attributes->message_size;
 	(*made)->attr.mode = S_IFREG | (mode & ALLPERMS & ~task->fs->umask);
 	(*made)->attr.uid = task->cred->fsuid;
 	(*made)->attr.gid = task->cred->fsgid;
@@ -204,7 +177,7 @@ static struct file *queue_file_new(struct mqueue *queue, unsigned flags)
 int mqueue_open(struct task *task, const char *name, unsigned flags, mode_t mode,
 		const struct mqueue_attributes *attributes, struct file **opened)
 {
-	struct mqueue *queue = queue_find(task_container(task)->ipc, name);
+	struct mqueue *queue = mqueue_find(task_container(task)->ipc, name);
 	int result = check_name(name);
 
 	if (result == 0 && queue)
@@ -223,13 +196,13 @@ static void queue_unlink(struct ipc_space *space, struct mqueue *queue)
 {
 	list_remove(&queue->link);
 	space->queue_count--;
-	queue_put(queue);
+	mqueue_put(queue);
 }
 
 int mqueue_unlink(struct task *task, const char *name)
 {
 	struct ipc_space *space = task_container(task)->ipc;
-	struct mqueue *queue = queue_find(space, name);
+	struct mqueue *queue = mqueue_find(space, name);
 
 	if (!queue)
 		return check_name(name) ?: -ENOENT;
@@ -275,7 +248,7 @@ static int wait_until_ready(struct task *task, struct file *file, unsigned event
 	return 0;
 }
 
-static void queue_insert(struct mqueue *queue, struct queued_message *message)
+void mqueue_insert(struct mqueue *queue, struct queued_message *message)
 {
 	struct list *before = queue->messages.prev;
 
@@ -311,7 +284,7 @@ long mqueue_send(struct task *task, struct file *file, uaddr_t from, size_t size
 
 	message->priority = priority;
 	message->size = size;
-	queue_insert(queue, TAKE(message));
+	mqueue_insert(queue, TAKE(message));
 	if (queue->listener && queue->count == 1 && queue->receivers == 0)
 		listener_tell(queue, task);
 	waitq_wake(&queue->changed, POLLIN | POLLRDNORM);
@@ -382,7 +355,7 @@ int mqueue_get_attributes(const struct file *file, struct mqueue_attributes *att
 	return 0;
 }
 
-static void queue_show(const struct mqueue *queue, const struct task *viewer, struct buffer *out)
+void mqueue_show(const struct mqueue *queue, const struct task *viewer, struct buffer *out)
 {
 	buffer_printf(out, "QSIZE:%-10ld NOTIFY:%-5d SIGNO:%-5d NOTIFY_PID:%-6d\n", queue->bytes,
 		      queue->notice.notify,
@@ -394,7 +367,7 @@ static long mqueue_read(struct file *file, struct uio *dst, struct file_io *io)
 {
 	AUTO(buffer_fini) struct buffer text = { 0 };
 
-	queue_show(file->private, io->task, &text);
+	mqueue_show(file->private, io->task, &text);
 	if ((uint64_t)io->pos >= text.size)
 		return 0;
 
@@ -405,7 +378,7 @@ static long mqueue_read(struct file *file, struct uio *dst, struct file_io *io)
 
 static int64_t mqueue_seek(struct file *file, int64_t offset, int whence)
 {
-	return file_seek_within(file, offset, whence, STATUS_SIZE);
+	return file_seek_within(file, offset, whence, MQUEUE_STATUS_SIZE);
 }
 
 static unsigned mqueue_poll(struct file *file, struct poll_table *table)
@@ -422,7 +395,7 @@ static void mqueue_release(struct file *file)
 
 	if (queue->listener_file == file)
 		listener_forget(queue, COOKIE_REMOVED);
-	queue_put(queue);
+	mqueue_put(queue);
 }
 
 static const struct file_ops mqueue_ops = {
@@ -431,88 +404,6 @@ static const struct file_ops mqueue_ops = {
 	.seek = mqueue_seek,
 	.poll = mqueue_poll,
 	.release = mqueue_release,
+	.snapshot = mqueue_snapshot_file,
 };
-
-/* The file system. A node's id is its queue's serial number. */
-static const struct mqueue *queue_of_node(const struct synth_node *node)
-{
-	const struct ipc_space *space = node->context;
-
-	list_for_each(struct mqueue, queue, &space->queues, link)
-		if (queue->serial == node->id)
-			return queue;
-	return NULL;
-}
-
-static int node_show(const struct synth_node *node, struct task *task, struct buffer *out)
-{
-	const struct mqueue *queue = queue_of_node(node);
-
-	if (!queue)
-		return -ENOENT;
-	queue_show(queue, task, out);
-	return 0;
-}
-
-static int node_stat(const struct synth_node *node, struct inode_attr *attr)
-{
-	const struct mqueue *queue = queue_of_node(node);
-
-	if (!queue)
-		return -ENOENT;
-	attr->mode = queue->attr.mode;
-	attr->uid = queue->attr.uid;
-	attr->gid = queue->attr.gid;
-	attr->size = STATUS_SIZE;
-	return 0;
-}
-
-static int root_lookup(const struct synth_node *dir, struct task *task UNUSED, const char *name,
-		       struct synth_node *child)
-{
-	static const struct synth_entry entry = {
-		.name = "queue",
-		.mode = S_IFREG,
-		.show = node_show,
-		.stat = node_stat,
-	};
-	const struct mqueue *queue = queue_find(dir->context, name);
-
-	if (!queue)
-		return -ENOENT;
-	child->entry = &entry;
-	child->id = queue->serial;
-	return 0;
-}
-
-static int root_list(const struct synth_node *dir, struct task *task UNUSED,
-		     struct synth_listing *listing)
-{
-	const struct ipc_space *space = dir->context;
-
-	list_for_each(struct mqueue, queue, &space->queues, link)
-		if (synth_list(listing, queue->name, S_IFREG) < 0)
-			return -ENOMEM;
-	return 0;
-}
-
-static void space_release(void *context)
-{
-	ipc_space_put(context);
-}
-
-int mqueuefs_new(struct ipc_space *space, struct dentry **root)
-{
-	static const struct synth_entry top = {
-		.name = "",
-		.mode = S_IFDIR | S_ISVTX | ACCESSPERMS,
-		.lookup = root_lookup,
-		.list = root_list,
-	};
-	static const struct synth_type type = { "mqueue", MQUEUE_MAGIC, &top, space_release };
-
-	int result = synth_new(&type, space, root);
-	if (result == 0)
-		ipc_space_get(space);
-	return result;
-}
+FILE_KIND(mqueue_ops);

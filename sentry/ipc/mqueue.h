@@ -50,3 +50,6 @@ int mqueue_get_attributes(const struct file *file, struct mqueue_attributes *att
 
 /* Stores the root of a file system that lists the queues, for /dev/mqueue. */
 int mqueuefs_new(struct ipc_space *space, struct dentry **root);
+
+/* Saves or loads the queues that have names. */
+void mqueue_snapshot_names(struct snapshot *snapshot, struct ipc_space *space);

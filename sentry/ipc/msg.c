@@ -79,6 +79,25 @@ static void queue_release(struct ipc_object *object)
 		charged_free(message);
 }
 
+static struct msg_queue *queue_new(void)
+{
+	struct msg_queue *queue = charged_alloc(sizeof(*queue));
+	if (!queue)
+		return NULL;
+
+	list_init(&queue->messages);
+	list_init(&queue->sleepers);
+	queue->object.release = queue_release;
+	return queue;
+}
+
+static void queue_append(struct msg_queue *queue, struct message *message)
+{
+	list_append(&queue->messages, &message->link);
+	queue->count++;
+	queue->bytes += message->size;
+}
+
 long msg_get(struct task *task, key_t key, int flags)
 {
 	struct ipc_table *table = ipc_table_of(task, IPC_KIND_MESSAGES);
@@ -89,14 +108,11 @@ long msg_get(struct task *task, key_t key, int flags)
 	if (result < 0 || found)
 		return result ?: ipc_open(task, found, flags);
 
-	struct msg_queue *queue = charged_alloc(sizeof(*queue));
+	struct msg_queue *queue = queue_new();
 	if (!queue)
 		return -ENOMEM;
 
-	list_init(&queue->messages);
-	list_init(&queue->sleepers);
 	queue->capacity = limits[IPC_MSGMNB];
-	queue->object.release = queue_release;
 	return ipc_add(task, table, &queue->object, key, flags, limits[IPC_MSGMNI]);
 }
 
@@ -112,9 +128,7 @@ static int find_queue(struct task *task, int id, int access, struct msg_queue **
 
 static void queue_add(struct task *task, struct msg_queue *queue, struct message *message)
 {
-	list_append(&queue->messages, &message->link);
-	queue->count++;
-	queue->bytes += message->size;
+	queue_append(queue, message);
 	queue->send_time = ipc_now();
 	ipc_note_user(&queue->object.last_user[LAST_SENDER], task);
 	wake_sleepers(queue, HAS_MESSAGE);
@@ -321,4 +335,39 @@ void msg_show(const struct task *viewer, struct buffer *out)
 		buffer_printf(out, " %10ld %10ld %10ld\n", status.msg_stime, status.msg_rtime,
 			      status.msg_ctime);
 	}
+}
+
+static void load_message(struct snapshot *snapshot, struct msg_queue *queue)
+{
+	size_t size = snapshot_count(snapshot, 0, INT32_MAX);
+	struct message *message = charged_alloc(sizeof(*message) + size);
+
+	if (!snapshot_check_memory(snapshot, message))
+		return;
+	message->size = size;
+	SNAPSHOT_FIELD(snapshot, message->type);
+	snapshot_bytes(snapshot, message->text, size);
+	snapshot_check(snapshot, message->type > 0, "message type");
+	queue_append(queue, message);
+}
+
+struct ipc_object *msg_visit(struct snapshot *snapshot, struct ipc_object *object)
+{
+	struct msg_queue *queue = object ? queue_of(object) : queue_new();
+	if (!queue)
+		return NULL;
+
+	SNAPSHOT_FIELD(snapshot, queue->capacity);
+	SNAPSHOT_FIELD(snapshot, queue->send_time);
+	SNAPSHOT_FIELD(snapshot, queue->receive_time);
+
+	size_t count = snapshot_count(snapshot, queue->count, INT32_MAX);
+	list_for_each(struct message, message, &queue->messages, link) {
+		snapshot_count(snapshot, message->size, INT32_MAX);
+		SNAPSHOT_FIELD(snapshot, message->type);
+		snapshot_bytes(snapshot, message->text, message->size);
+	}
+	while (queue->count < count && !snapshot_has_failed(snapshot))
+		load_message(snapshot, queue);
+	return &queue->object;
 }

@@ -60,12 +60,8 @@ int ipc_open(const struct task *task, const struct ipc_object *object, int flags
 	return check_access(task, object, flags & IPC_MODE_MASK) ?: object->id;
 }
 
-/* Keeps a third of the slots free, so that they are quick to find and slow to come round again. */
-static int make_room(struct ipc_table *table)
+static int table_grow(struct ipc_table *table)
 {
-	if (table->count * 3 / 2 < table->capacity || table->capacity == IPC_SLOTS_MAX)
-		return 0;
-
 	const size_t slot_size = sizeof(void *);
 	unsigned capacity = table->capacity ? table->capacity * 2 : SLOTS_FIRST;
 	struct ipc_object **slots = charged_realloc(table->slots, capacity * slot_size);
@@ -76,6 +72,24 @@ static int make_room(struct ipc_table *table)
 	table->slots = slots;
 	table->capacity = capacity;
 	return 0;
+}
+
+/* Keeps a third of the slots free, so that they are quick to find and slow to come round again. */
+static int make_room(struct ipc_table *table)
+{
+	bool roomy = table->count * 3 / 2 < table->capacity || table->capacity == IPC_SLOTS_MAX;
+
+	return roomy ? 0 : table_grow(table);
+}
+
+static void table_insert(struct ipc_table *table, struct ipc_object *object)
+{
+	object->table = table;
+	table->slots[object->id % IPC_SLOTS_MAX] = object;
+	table->count++;
+	table->units += object->units;
+	if (object->perm.__key != IPC_PRIVATE)
+		hash_add(&table->keys, &object->key_link, hash_number(object->perm.__key));
 }
 
 static unsigned take_slot(struct ipc_table *table)
@@ -108,7 +122,6 @@ int ipc_add(const struct task *task, struct ipc_table *table, struct ipc_object 
 	}
 
 	unsigned slot = take_slot(table);
-	object->table = table;
 	object->id = (int)(table->generation * IPC_SLOTS_MAX + slot);
 	object->change_time = ipc_now();
 	object->perm = (struct ipc_perm){
@@ -120,11 +133,7 @@ int ipc_add(const struct task *task, struct ipc_table *table, struct ipc_object 
 		.mode = flags & IPC_MODE_MASK,
 		.__seq = table->generation,
 	};
-	table->slots[slot] = object;
-	table->count++;
-	table->units += object->units;
-	if (key != IPC_PRIVATE)
-		hash_add(&table->keys, &object->key_link, hash_number(key));
+	table_insert(table, object);
 	return object->id;
 }
 
@@ -241,4 +250,46 @@ void ipc_table_fini(struct ipc_table *table)
 			ipc_destroy(table->slots[slot]);
 	charged_free(table->slots);
 	hash_fini(&table->keys);
+}
+
+static void visit_common(struct snapshot *snapshot, struct ipc_object *object)
+{
+	SNAPSHOT_FIELD(snapshot, object->id);
+	SNAPSHOT_FIELD(snapshot, object->perm);
+	SNAPSHOT_FIELD(snapshot, object->change_time);
+	for (size_t i = 0; i < ARRAY_SIZE(object->last_user); i++)
+		snapshot_pid(snapshot, &object->last_user[i]);
+}
+
+static void load_object(struct snapshot *snapshot, struct ipc_table *table, ipc_visit_fn *visit)
+{
+	struct ipc_object *object = visit(snapshot, NULL);
+
+	if (!snapshot_check_memory(snapshot, object))
+		return;
+	visit_common(snapshot, object);
+
+	unsigned slot = (unsigned)object->id % IPC_SLOTS_MAX;
+	while (slot >= table->capacity && table_grow(table) == 0)
+		continue;
+	if (snapshot_check(snapshot,
+			   object->id >= 0 && slot < table->capacity && !table->slots[slot],
+			   "IPC id"))
+		table_insert(table, object);
+}
+
+void ipc_table_snapshot(struct snapshot *snapshot, struct ipc_table *table, ipc_visit_fn *visit)
+{
+	size_t count = snapshot_count(snapshot, table->count, IPC_SLOTS_MAX);
+
+	SNAPSHOT_FIELD(snapshot, table->next_slot);
+	SNAPSHOT_FIELD(snapshot, table->generation);
+	snapshot_check(snapshot, table->generation < GENERATIONS, "IPC generation");
+	if (snapshot_is_loading(snapshot)) {
+		while (count-- > 0 && !snapshot_has_failed(snapshot))
+			load_object(snapshot, table, visit);
+		return;
+	}
+	for (struct ipc_object *object = NULL; (object = ipc_next(table, object));)
+		visit_common(snapshot, visit(snapshot, object));
 }

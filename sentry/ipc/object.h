@@ -9,6 +9,7 @@
 
 #include "ipc/sysv.h"
 #include "kernel/container.h"
+#include "kernel/snapshot.h"
 
 #define IPC_SLOTS_MAX 32768
 #define IPC_MODE_MASK 0777
@@ -91,3 +92,10 @@ int ipc_highest_slot(const struct ipc_table *table);
 void ipc_show_owner(const struct ipc_object *object, struct buffer *out);
 
 void ipc_table_fini(struct ipc_table *table);
+
+/* Saves what is the kind's own of `object`. Given NULL, loads that into a new object, which is in
+ * no table yet. Returns the object, or NULL. */
+typedef struct ipc_object *ipc_visit_fn(struct snapshot *snapshot, struct ipc_object *object);
+ipc_visit_fn msg_visit, sem_visit, shm_visit;
+
+void ipc_table_snapshot(struct snapshot *snapshot, struct ipc_table *table, ipc_visit_fn *visit);

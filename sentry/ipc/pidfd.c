@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "kernel/uaccess.h"
-#include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 
 #define IOCTL_TYPE 0xFF
 #define IOCTL_GET_INFO 11
@@ -96,13 +96,24 @@ static void pidfd_release(struct file *file)
 	pid_put(file->private);
 }
 
+static void pidfd_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	struct pid *pid = file->private;
+
+	snapshot_pid(snapshot, &pid);
+	snapshot_check(snapshot, pid, "pidfd");
+	file->private = pid;
+}
+
 static const struct file_ops pidfd_ops = {
 	.name = "pidfd",
 	.poll = pidfd_poll,
 	.ioctl = pidfd_ioctl,
 	.describe = pidfd_describe,
 	.release = pidfd_release,
+	.snapshot = pidfd_snapshot,
 };
+FILE_KIND(pidfd_ops);
 
 struct file *pidfd_new(struct pid *pid, unsigned flags)
 {

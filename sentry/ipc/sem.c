@@ -35,7 +35,7 @@ static void set_release(struct ipc_object *object)
 		pid_put(set->members[i].last_user);
 }
 
-struct sem_set *sem_set_new(size_t count)
+static struct sem_set *sem_set_new(size_t count)
 {
 	struct sem_set *set = charged_alloc(sizeof(*set) + count * sizeof(*set->members));
 	if (!set)
@@ -152,24 +152,47 @@ void sem_set_changed(struct sem_set *set)
 	while (serve_requests(set, true));
 }
 
-static struct sem_undo_list *undo_list_of(struct task *task)
+static void *undo_list_new(struct snapshot *snapshot UNUSED)
 {
-	struct sem_undo_list *list = task->extras.sem_undo;
-
-	if (list || !(list = charged_alloc(sizeof(*list))))
-		return list;
-	list->references = 1;
-	list_init(&list->undos);
-	task->extras.sem_undo = list;
-	return list;
-}
-
-struct sem_undo *sem_undo_of(struct task *task, struct sem_set *set)
-{
-	struct sem_undo_list *list = undo_list_of(task);
+	struct sem_undo_list *list = charged_alloc(sizeof(*list));
 	if (!list)
 		return NULL;
 
+	list->references = 1;
+	list_init(&list->undos);
+	return list;
+}
+
+static void undo_list_get(void *object)
+{
+	struct sem_undo_list *list = object;
+
+	list->references++;
+}
+
+static void undo_list_put(void *object)
+{
+	struct sem_undo_list *list = object;
+
+	if (--list->references > 0)
+		return;
+	list_for_each_safe(struct sem_undo, undo, &list->undos, list_link)
+		undo_free(undo);
+	charged_free(list);
+}
+
+static struct sem_undo_list *undo_list_of(struct task *task)
+{
+	if (!task->extras.sem_undo)
+		task->extras.sem_undo = undo_list_new(NULL);
+	return task->extras.sem_undo;
+}
+
+/* Finds or makes the list's record for the set. NULL if `list` is, or when memory is short. */
+static struct sem_undo *undo_of(struct sem_undo_list *list, struct sem_set *set)
+{
+	if (!list)
+		return NULL;
 	list_for_each(struct sem_undo, undo, &list->undos, list_link)
 		if (undo->set == set)
 			return undo;
@@ -179,6 +202,7 @@ struct sem_undo *sem_undo_of(struct task *task, struct sem_set *set)
 		return NULL;
 
 	undo->set = set;
+	undo->list = list;
 	list_append(&set->undos, &undo->set_link);
 	list_append(&list->undos, &undo->list_link);
 	return undo;
@@ -190,7 +214,7 @@ int sem_undo_share(struct task *child, struct task *parent)
 
 	if (!list)
 		return -ENOMEM;
-	list->references++;
+	undo_list_get(list);
 	child->extras.sem_undo = list;
 	return 0;
 }
@@ -212,13 +236,12 @@ void sem_undo_leave(struct task *task)
 {
 	struct sem_undo_list *list = TAKE(task->extras.sem_undo);
 
-	if (!list || --list->references > 0)
+	if (!list)
 		return;
-	list_for_each_safe(struct sem_undo, undo, &list->undos, list_link) {
-		undo_apply(task, undo);
-		undo_free(undo);
-	}
-	charged_free(list);
+	if (list->references == 1)
+		list_for_each(struct sem_undo, undo, &list->undos, list_link)
+			undo_apply(task, undo);
+	undo_list_put(list);
 }
 
 static int request_prepare(struct sem_request *request, int id, struct sem_set **set)
@@ -236,7 +259,7 @@ static int request_prepare(struct sem_request *request, int id, struct sem_set *
 		if (request->operations[i].sem_num >= object->units)
 			return -EFBIG;
 		if (result == 0 && (request->operations[i].sem_flg & SEM_UNDO) && !request->undo) {
-			request->undo = sem_undo_of(task, *set);
+			request->undo = undo_of(undo_list_of(task), *set);
 			result = request->undo ? 0 : -ENOMEM;
 		}
 	}
@@ -276,4 +299,59 @@ long sem_operate(struct task *task, int id, uaddr_t operations, unsigned count, 
 	if (result == 0 && request_alters(&request))
 		sem_set_changed(set);
 	return result == MUST_WAIT ? request_wait(set, &request, deadline) : result;
+}
+
+/* A list's records are saved with their sets. */
+static void undo_list_visit(struct snapshot *snapshot UNUSED, void *object UNUSED)
+{
+}
+
+static const struct snapshot_kind undo_list_kind = {
+	.name = "semaphore undo list",
+	.create = undo_list_new,
+	.visit = undo_list_visit,
+	.get = undo_list_get,
+	.put = undo_list_put,
+};
+
+void sem_undo_snapshot(struct snapshot *snapshot, struct task *task)
+{
+	snapshot_ref(snapshot, &undo_list_kind, &task->extras.sem_undo);
+}
+
+/* Each record follows its list, and a NULL list ends them. */
+static void visit_undos(struct snapshot *snapshot, struct sem_set *set)
+{
+	struct sem_undo *undo = list_first(&set->undos, struct sem_undo, set_link);
+
+	for (;;) {
+		struct sem_undo_list *list = undo ? undo->list : NULL;
+
+		snapshot_link(snapshot, &undo_list_kind, &list);
+		if (!list)
+			return;
+		undo = undo_of(list, set);
+		if (!snapshot_check_memory(snapshot, undo))
+			return;
+		snapshot_bytes(snapshot, undo->adjustments, set->object.units * sizeof(int16_t));
+		undo = list_next(&set->undos, undo, set_link);
+	}
+}
+
+struct ipc_object *sem_visit(struct snapshot *snapshot, struct ipc_object *object)
+{
+	size_t count = snapshot_count(snapshot, object ? object->units : 0, INT32_MAX);
+	struct sem_set *set = object ? sem_set_of(object) : sem_set_new(count);
+	if (!set)
+		return NULL;
+
+	SNAPSHOT_FIELD(snapshot, set->operation_time);
+	for (struct semaphore *member = set->members; member < set->members + count; member++) {
+		SNAPSHOT_FIELD(snapshot, member->value);
+		snapshot_check(snapshot, member->value >= 0 && member->value <= SEM_VALUE_LIMIT,
+			       "semaphore value");
+		snapshot_pid(snapshot, &member->last_user);
+	}
+	visit_undos(snapshot, set);
+	return &set->object;
 }

@@ -24,6 +24,7 @@ struct sem_set {
 struct sem_undo {
 	struct list set_link, list_link;
 	struct sem_set *set;
+	struct sem_undo_list *list;
 	int16_t adjustments[];
 };
 
@@ -47,12 +48,6 @@ static inline struct sem_set *sem_set_of(struct ipc_object *object)
 {
 	return container_of(object, struct sem_set, object);
 }
-
-/* Makes a set that is in no table yet, or returns NULL. */
-struct sem_set *sem_set_new(size_t count);
-
-/* Finds or makes the task's record for the set; NULL when memory is short. */
-struct sem_undo *sem_undo_of(struct task *task, struct sem_set *set);
 
 /* Call after any change of values: completes the waiting requests that now can be. */
 void sem_set_changed(struct sem_set *set);

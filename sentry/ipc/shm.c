@@ -16,7 +16,7 @@
 #include "kernel/uaccess.h"
 #include "mm/mm.h"
 #include "vfs/attr.h"
-#include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/open.h"
 
 enum {
@@ -105,6 +105,18 @@ static void segment_release(struct ipc_object *object)
 	file_put(segment_of(object)->file);
 }
 
+static struct segment *segment_new(size_t size)
+{
+	struct segment *segment = charged_alloc(sizeof(*segment));
+	if (!segment)
+		return NULL;
+
+	segment->size = size;
+	segment->object.units = align_up(size, PAGE_SIZE) / PAGE_SIZE;
+	segment->object.release = segment_release;
+	return segment;
+}
+
 static int check_size(struct task *task, size_t size, int flags)
 {
 	const uint64_t *limits = ipc_space_of(task)->limits;
@@ -134,14 +146,11 @@ static int segment_create(struct task *task, key_t key, size_t size, int flags,
 	if (result < 0)
 		return result;
 
-	struct segment *segment = charged_alloc(sizeof(*segment));
+	struct segment *segment = segment_new(size);
 	if (!segment)
 		return -ENOMEM;
 
 	segment->file = TAKE(file);
-	segment->size = size;
-	segment->object.units = align_up(size, PAGE_SIZE) / PAGE_SIZE;
-	segment->object.release = segment_release;
 	ipc_note_user(&segment->object.last_user[CREATOR], task);
 	return ipc_add(task, segments_of(task), &segment->object, key, flags,
 		       ipc_space_of(task)->limits[IPC_SHMMNI]);
@@ -406,4 +415,30 @@ void shm_show(const struct task *viewer, struct buffer *out)
 		buffer_printf(out, " %10ld %10ld %10ld %21lu %21d\n", status.shm_atime,
 			      status.shm_dtime, status.shm_ctime, resident_bytes(object), 0);
 	}
+}
+
+static void segment_connect(struct snapshot *snapshot, void *object)
+{
+	const struct segment *segment = object;
+	const struct file *file = segment->file;
+
+	snapshot_check(snapshot, file && file->inode && file->mount && file->dentry, "segment");
+	if (segment->object.perm.mode & SHM_DEST)
+		snapshot_container(snapshot)->ipc->doomed_segments++;
+}
+
+struct ipc_object *shm_visit(struct snapshot *snapshot, struct ipc_object *object)
+{
+	size_t size = object ? segment_of(object)->size : 0;
+
+	SNAPSHOT_FIELD(snapshot, size);
+
+	struct segment *segment = object ? segment_of(object) : segment_new(size);
+	if (!segment)
+		return NULL;
+
+	SNAPSHOT_FIELD(snapshot, segment->attach_time);
+	SNAPSHOT_FIELD(snapshot, segment->detach_time);
+	snapshot_later(snapshot, SNAPSHOT_CONNECT, segment_connect, segment);
+	return &segment->object;
 }

@@ -63,3 +63,20 @@ int ipc_limit_set(struct ipc_space *space, enum ipc_limit limit, uint64_t value)
 	space->limits[limit] = value;
 	return 0;
 }
+
+void ipc_space_snapshot(struct snapshot *snapshot, struct ipc_space *space)
+{
+	static ipc_visit_fn *const visitors[IPC_KINDS] = {
+		[IPC_KIND_MESSAGES] = msg_visit,
+		[IPC_KIND_SEMAPHORES] = sem_visit,
+		[IPC_KIND_MEMORY] = shm_visit,
+	};
+
+	SNAPSHOT_FIELD(snapshot, space->limits);
+	for (int limit = 0; limit < IPC_LIMITS; limit++)
+		snapshot_check(snapshot, space->limits[limit] <= ranges[limit].highest,
+			       "IPC limit");
+	for (int kind = 0; kind < IPC_KINDS; kind++)
+		ipc_table_snapshot(snapshot, &space->tables[kind], visitors[kind]);
+	mqueue_snapshot_names(snapshot, space);
+}

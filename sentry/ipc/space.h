@@ -5,6 +5,8 @@
 #include "base/hash.h"
 #include "base/list.h"
 
+struct snapshot;
+
 enum ipc_kind {
 	IPC_KIND_MESSAGES,
 	IPC_KIND_SEMAPHORES,
@@ -62,3 +64,6 @@ void ipc_space_put(struct ipc_space *space);
 
 /* Returns 0, or -EINVAL if the value is out of that limit's range. */
 int ipc_limit_set(struct ipc_space *space, enum ipc_limit limit, uint64_t value);
+
+/* Saves everything in the space, or loads it into an empty one. */
+void ipc_space_snapshot(struct snapshot *snapshot, struct ipc_space *space);

@@ -22,6 +22,7 @@ long sem_control(struct task *task, int id, int number, int command, uint64_t ar
 int sem_undo_share(struct task *child, struct task *parent);
 /* The last task to leave a list undoes what SEM_UNDO recorded in it. */
 void sem_undo_leave(struct task *task);
+void sem_undo_snapshot(struct snapshot *snapshot, struct task *task);
 
 /* Makes the file behind a new segment, as memfd_new() does. */
 typedef int shm_memory_fn(struct task *task, const char *name, unsigned flags, struct file **made);

@@ -61,6 +61,30 @@ static int gid_compare(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
+static void sift_down(gid_t *heap, size_t count, size_t hole, gid_t id)
+{
+	for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
+		child += child + 1 < count && heap[child + 1] > heap[child];
+		if (heap[child] <= id)
+			break;
+		heap[hole] = heap[child];
+	}
+	heap[hole] = id;
+}
+
+/* A heap sort: the C library's qsort() makes a host call that the sentry may not. */
+static void gids_sort(gid_t *ids, size_t count)
+{
+	for (size_t parent = count / 2; parent-- > 0;)
+		sift_down(ids, count, parent, ids[parent]);
+	while (count-- > 1) {
+		gid_t last = ids[count];
+
+		ids[count] = ids[0];
+		sift_down(ids, count, 0, last);
+	}
+}
+
 int cred_set_groups(struct cred *cred, const gid_t *ids, size_t count)
 {
 	if (count > CRED_GROUPS_MAX)
@@ -77,7 +101,7 @@ int cred_set_groups(struct cred *cred, const gid_t *ids, size_t count)
 	groups->count = count;
 	if (count > 0) {
 		memcpy(groups->ids, ids, count * sizeof(*ids));
-		qsort(groups->ids, count, sizeof(*ids), gid_compare);
+		gids_sort(groups->ids, count);
 	}
 	group_list_put(cred->groups);
 	cred->groups = groups;

@@ -14,6 +14,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+struct snapshot;
+
 #define CRED_GROUPS_MAX 65536
 #define CRED_CAP_LAST CAP_CHECKPOINT_RESTORE
 #define CRED_CAP(cap) (UINT64_C(1) << (cap))
@@ -94,3 +96,6 @@ bool cred_file_caps_valid(const void *value, size_t size);
  * Returns 0, -EPERM, -EINVAL or -ENOMEM. */
 int cred_for_exec(const struct cred *old, const struct cred_exec_file *file, bool restrained,
 		  struct cred **result, bool *secure);
+
+/* Saves or loads a reference, or NULL. */
+void snapshot_cred(struct snapshot *snapshot, struct cred **cred);

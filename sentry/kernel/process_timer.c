@@ -8,6 +8,7 @@
 #include "base/timer.h"
 #include "kernel/charge.h"
 #include "kernel/signal.h"
+#include "kernel/snapshot.h"
 
 /* The least time between two looks, when the last signal was wanted and when it was not. */
 #define REST_SHORT (20 * NS_PER_US)
@@ -322,4 +323,77 @@ void process_timers_free(struct process *process)
 	for (int i = 0; i < BUILTIN_COUNT; i++)
 		timer_cancel(&process->extras.timers->builtin[i].look);
 	charged_free(TAKE(process->extras.timers));
+}
+
+static void timer_resume(struct snapshot *snapshot UNUSED, void *object)
+{
+	struct process_timer *timer = object;
+
+	if (timer->id == NOT_POSIX && timer->clock.id != CLOCK_MONOTONIC)
+		timer->clock.owner = timer->process->pid;
+	timer_schedule(timer, 0);
+}
+
+static void visit_setting(struct snapshot *snapshot, struct process_timer *timer)
+{
+	snapshot_bool(snapshot, &timer->armed);
+	SNAPSHOT_FIELD(snapshot, timer->expiry);
+	SNAPSHOT_FIELD(snapshot, timer->interval);
+	snapshot_check(snapshot, timer->expiry >= 0 && timer->interval >= 0, "timer setting");
+	snapshot_later(snapshot, SNAPSHOT_RESUME, timer_resume, timer);
+}
+
+static void visit_posix_timer(struct snapshot *snapshot, struct process_timer *timer)
+{
+	struct timer_notice *notice = &timer->notice;
+
+	SNAPSHOT_FIELD(snapshot, timer->id);
+	SNAPSHOT_FIELD(snapshot, timer->overrun);
+	SNAPSHOT_FIELD(snapshot, timer->clock.id);
+	snapshot_pid(snapshot, &timer->clock.owner);
+	snapshot_bool(snapshot, &timer->clock.of_thread);
+	snapshot_bool(snapshot, &timer->clock.user_only);
+	SNAPSHOT_FIELD(snapshot, notice->notify);
+	SNAPSHOT_FIELD(snapshot, notice->signo);
+	SNAPSHOT_FIELD(snapshot, notice->value);
+	snapshot_pid(snapshot, &notice->thread);
+
+	bool signals_well = notice->signo > 0 && notice->signo <= SIGNAL_COUNT;
+	snapshot_check(snapshot,
+		       timer->id >= 0 && (timer->clock.owner || timer->clock.id >= 0) &&
+			       (signals_well || notice->notify == SIGEV_NONE),
+		       "POSIX timer");
+	visit_setting(snapshot, timer);
+}
+
+static void load_posix_timer(struct snapshot *snapshot, struct process *process)
+{
+	struct process_timer *timer = charged_alloc(sizeof(*timer));
+
+	if (!snapshot_check_memory(snapshot, timer))
+		return;
+	timer->process = process;
+	visit_posix_timer(snapshot, timer);
+	hash_add(&process->extras.timers->posix, &timer->link, hash_number(timer->id));
+}
+
+void process_timers_snapshot(struct snapshot *snapshot, struct process *process)
+{
+	bool present = process->extras.timers;
+
+	snapshot_bool(snapshot, &present);
+	if (!present || !snapshot_check_memory(snapshot, timers_of(process)))
+		return;
+
+	struct process_timers *timers = process->extras.timers;
+	SNAPSHOT_FIELD(snapshot, timers->next_id);
+	snapshot_check(snapshot, timers->next_id >= 0, "timer id");
+	for (int i = 0; i < BUILTIN_COUNT; i++)
+		visit_setting(snapshot, &timers->builtin[i]);
+
+	size_t count = snapshot_count(snapshot, timers->posix.count, INT_MAX);
+	hash_for_each(struct process_timer, timer, &timers->posix, link)
+		visit_posix_timer(snapshot, timer);
+	while (timers->posix.count < count && !snapshot_has_failed(snapshot))
+		load_posix_timer(snapshot, process);
 }

@@ -19,6 +19,7 @@ struct timer_notice {
 };
 
 struct process_timer;
+struct snapshot;
 
 /* `which` is ITIMER_REAL, ITIMER_VIRTUAL or ITIMER_PROF. Setting returns 0 or -ENOMEM. */
 struct timer_setting itimer_get(struct process *process, int which);
@@ -43,3 +44,5 @@ int cpu_limit_watch(struct process *process);
 /* execve() deletes the POSIX timers and keeps the rest. */
 void process_timers_exec(struct process *process);
 void process_timers_free(struct process *process);
+
+void process_timers_snapshot(struct snapshot *snapshot, struct process *process);

@@ -155,3 +155,11 @@ int scheduling_set_affinity(const struct task *caller, struct task *target,
 	target->extras.sched.affinity = everywhere ? (struct cpu_mask){ 0 } : chosen;
 	return 0;
 }
+
+void scheduling_apply_affinity(struct task *task)
+{
+	struct cpu_mask cpus = scheduling_affinity(task);
+
+	if (cpu_mask_count(&task->extras.sched.affinity) > 0)
+		scheduling_set_affinity(task, task, &cpus);
+}

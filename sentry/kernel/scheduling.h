@@ -22,6 +22,9 @@ void scheduling_inherit(struct task *child, const struct task *parent);
 /* Tells the host of settings that were written directly. */
 void scheduling_apply(const struct task *task);
 
+/* The same for the affinity, keeping what the task's container still allows of it. */
+void scheduling_apply_affinity(struct task *task);
+
 /* Whether `caller` may change how `target` is scheduled at all. */
 bool scheduling_may_change(const struct task *caller, const struct task *target);
 

@@ -5,8 +5,10 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "base/auto.h"
 #include "kernel/bpf.h"
 #include "kernel/charge.h"
+#include "kernel/snapshot.h"
 
 /* Linux's bound on the instructions in one stack, and what each filter adds to its length. */
 #define STACK_COST_MAX 32768
@@ -25,6 +27,7 @@ struct seccomp_filter {
 	unsigned depth; /* these two count the filters below as well */
 	size_t cost;
 	bool strict;
+	size_t length;
 	uint8_t shortcuts[CACHED_CALLS]; /* enum shortcut, for the whole stack */
 	struct sock_filter code[];
 };
@@ -46,6 +49,7 @@ int seccomp_push(struct seccomp_filter **top, const struct sock_filter *code, si
 	filter->previous = *top;
 	filter->depth = seccomp_depth(*top) + 1;
 	filter->cost = cost;
+	filter->length = length;
 	memcpy(filter->code, code, length * sizeof(*code));
 	*top = filter;
 	return 0;
@@ -150,4 +154,66 @@ bool seccomp_contains(const struct seccomp_filter *top, const struct seccomp_fil
 	while (top && top != filter)
 		top = top->previous;
 	return top == filter;
+}
+
+/* A snapshot lists each stack from the bottom up. A filter that has not been mentioned before is
+ * then loaded on top of the one just listed, with no recursion. */
+static struct seccomp_filter *loaded_so_far;
+
+static void filter_save(struct snapshot *snapshot, void *object)
+{
+	struct seccomp_filter *filter = object;
+
+	snapshot_bool(snapshot, &filter->strict);
+	snapshot_count(snapshot, filter->length, BPF_MAXINSNS);
+	snapshot_bytes(snapshot, filter->code, filter->length * sizeof(*filter->code));
+}
+
+static void *filter_load(struct snapshot *snapshot)
+{
+	struct seccomp_filter *top = seccomp_get(loaded_so_far);
+	static struct sock_filter code[BPF_MAXINSNS];
+	bool strict = false;
+
+	snapshot_bool(snapshot, &strict);
+	size_t length = snapshot_count(snapshot, 0, BPF_MAXINSNS);
+	snapshot_bytes(snapshot, code, length * sizeof(*code));
+	if (!snapshot_check(snapshot, seccomp_push(&top, code, length) == 0, "seccomp filter"))
+		return NULL;
+	top->strict = strict;
+	return top;
+}
+
+static void filter_get(void *filter)
+{
+	seccomp_get(filter);
+}
+
+static void filter_put(void *filter)
+{
+	seccomp_put(filter);
+}
+
+void snapshot_seccomp(struct snapshot *snapshot, struct seccomp_filter **top)
+{
+	static const struct snapshot_kind kind = {
+		.name = "seccomp filter",
+		.save = filter_save,
+		.load = filter_load,
+		.get = filter_get,
+		.put = filter_put,
+	};
+	size_t depth = snapshot_count(snapshot, seccomp_depth(*top), STACK_COST_MAX);
+
+	loaded_so_far = NULL;
+	for (size_t level = 1; level <= depth; level++) {
+		struct seccomp_filter *filter = *top;
+
+		while (seccomp_depth(filter) > level)
+			filter = filter->previous;
+		snapshot_link(snapshot, &kind, &filter);
+		loaded_so_far = filter;
+	}
+	if (snapshot_is_loading(snapshot))
+		*top = seccomp_get(loaded_so_far);
 }

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 struct seccomp_filter;
+struct snapshot;
 
 /* Checks and copies a program, and stacks it on *top, which may be NULL.
  * Returns 0, -EINVAL or -ENOMEM. */
@@ -37,3 +38,6 @@ unsigned seccomp_depth(const struct seccomp_filter *top);
 
 /* Whether `filter`, which may be NULL, is `top` or lies under it. */
 bool seccomp_contains(const struct seccomp_filter *top, const struct seccomp_filter *filter);
+
+/* Saves or loads a reference to a stack, or NULL. */
+void snapshot_seccomp(struct snapshot *snapshot, struct seccomp_filter **top);

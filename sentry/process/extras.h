@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 struct process;
+struct snapshot;
 struct task;
 
 /* Defaults for a task that has no guest parent, and for its process. */
@@ -26,3 +27,8 @@ void extras_exit_task(struct task *task);
 
 /* Call after the last task of the process has gone. */
 void extras_exit_process(struct process *process);
+
+/* Save or load the extras, which start zeroed. The container's ipc_space is saved apart. A task
+ * that is being traced cannot be saved. */
+void extras_snapshot_task(struct snapshot *snapshot, struct task *task);
+void extras_snapshot_process(struct snapshot *snapshot, struct process *process);

@@ -17,7 +17,7 @@
 	(SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH | SECCOMP_FILTER_FLAG_LOG | \
 	 SECCOMP_FILTER_FLAG_SPEC_ALLOW)
 
-static void watch_if_needed(struct task *task)
+void filter_watch(struct task *task)
 {
 	for (int number = 0; number < SCOPE_SYSCALLS; number++) {
 		if (guest_filter_is_direct(number) &&
@@ -33,7 +33,7 @@ int filter_install(struct task *task, const struct sock_filter *code, size_t len
 	int result = seccomp_push(&task->extras.seccomp, code, length);
 
 	if (result == 0)
-		watch_if_needed(task);
+		filter_watch(task);
 	return result;
 }
 
@@ -42,7 +42,7 @@ long filter_set_strict(struct task *task)
 	int result = task->extras.seccomp ? -EINVAL : seccomp_push_strict(&task->extras.seccomp);
 
 	if (result == 0)
-		watch_if_needed(task);
+		filter_watch(task);
 	return result;
 }
 

@@ -8,6 +8,9 @@
  * the filter has an opinion about a call in it. Returns 0, -EINVAL or -ENOMEM. */
 int filter_install(struct task *task, const struct sock_filter *code, size_t length);
 
+/* Closes that lane for filters that the task has got by other means. */
+void filter_watch(struct task *task);
+
 /* seccomp(2), which prctl(PR_SET_SECCOMP) shares. */
 long filter_set_strict(struct task *task);
 long filter_set_program(struct task *task, unsigned flags, uaddr_t program);

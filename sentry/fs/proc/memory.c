@@ -11,7 +11,7 @@
 #include "kernel/uio.h"
 #include "kernel/usage.h"
 #include "mm/mm.h"
-#include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 
 #define MAPS_NAME_COLUMN 73
 #define MEM_CHUNK (16 * KIB)
@@ -189,17 +189,22 @@ int proc_show_smaps_rollup(const struct synth_node *node, struct task *task, str
 
 /* An open /proc/PID/mem is bound to the memory of that moment, so it cannot follow its task into
  * a more privileged program. */
+static struct task *mem_target(const struct file *file)
+{
+	struct task *target;
+
+	if (!file->private || proc_live_task(synth_node_of(file->inode), NULL, &target) < 0)
+		return NULL;
+	return target->mm == file->private ? target : NULL;
+}
+
 static long mem_transfer(struct file *file, struct uio *data, struct file_io *io, bool write)
 {
 	static char chunk[MEM_CHUNK];
-	struct task *target;
+	struct task *target = mem_target(file);
 	long total = 0;
 
-	if (proc_live_task(synth_node_of(file->inode), NULL, &target) < 0 ||
-	    target->mm != file->private)
-		return 0;
-
-	while (data->left > 0) {
+	while (target && data->left > 0) {
 		long count = (long)MIN(data->left, sizeof(chunk));
 
 		if (write)
@@ -235,22 +240,45 @@ static int64_t mem_seek(struct file *file, int64_t offset, int whence)
 
 static void mem_release(struct file *file)
 {
-	mm_put(file->private);
+	if (file->private)
+		mm_put(file->private);
 }
+
+static void mem_rebind(struct snapshot *snapshot UNUSED, void *object)
+{
+	struct file *file = object;
+	const struct synth_node *node = file->inode ? synth_node_of(file->inode) : NULL;
+	struct task *target;
+
+	if (node && node->entry->open == proc_open_mem && proc_live_task(node, NULL, &target) == 0)
+		file->private = mm_get(target->mm);
+}
+
+static void mem_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	bool bound = mem_target(file);
+
+	snapshot_bool(snapshot, &bound);
+	if (bound)
+		snapshot_later(snapshot, SNAPSHOT_RESUME, mem_rebind, file);
+}
+
+static const struct file_ops mem_ops = {
+	.name = "proc-mem",
+	.read = mem_read,
+	.write = mem_write,
+	.seek = mem_seek,
+	.release = mem_release,
+	.snapshot = mem_snapshot,
+};
+FILE_KIND(mem_ops);
 
 int proc_open_mem(const struct synth_node *node, struct task *task, struct file *file)
 {
-	static const struct file_ops ops = {
-		.name = "proc-mem",
-		.read = mem_read,
-		.write = mem_write,
-		.seek = mem_seek,
-		.release = mem_release,
-	};
 	struct task *target;
 	int result = proc_live_task(node, task, &target);
 
 	if (result == 0)
-		file_set_ops(file, &ops, mm_get(target->mm));
+		file_set_ops(file, &mem_ops, mm_get(target->mm));
 	return result == -ENOENT ? -ESRCH : result;
 }

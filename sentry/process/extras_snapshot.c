@@ -1,0 +1,93 @@
+/* Limits, scheduling, timers and filters in a snapshot. A restored task has a new host thread,
+ * whose CPU clock starts again, so what it had used is carried as an offset. */
+#include "process/extras.h"
+
+#include "ipc/sysv.h"
+#include "kernel/process_timer.h"
+#include "kernel/rlimit.h"
+#include "kernel/scheduling.h"
+#include "kernel/seccomp.h"
+#include "kernel/snapshot.h"
+#include "kernel/usage.h"
+#include "process/filter.h"
+
+/* Low enough that sums of many cannot overflow. */
+#define CPU_TIME_MAX (INT64_C(1) << 56)
+
+static void visit_cpu_time(struct snapshot *snapshot, int64_t used, int64_t *offset)
+{
+	SNAPSHOT_FIELD(snapshot, used);
+	if (snapshot_check(snapshot, used >= 0 && used < CPU_TIME_MAX, "CPU time") &&
+	    snapshot_is_loading(snapshot))
+		*offset = used;
+}
+
+static void visit_scheduling(struct snapshot *snapshot, struct sched_settings *settings)
+{
+	SNAPSHOT_FIELD(snapshot, settings->policy);
+	SNAPSHOT_FIELD(snapshot, settings->nice);
+	SNAPSHOT_FIELD(snapshot, settings->io_priority);
+	snapshot_bool(snapshot, &settings->reset_on_fork);
+	SNAPSHOT_FIELD(snapshot, settings->affinity);
+	SNAPSHOT_FIELD(snapshot, settings->timer_slack);
+	SNAPSHOT_FIELD(snapshot, settings->default_timer_slack);
+	snapshot_check(snapshot,
+		       scheduling_priority_max(settings->policy) == 0 &&
+			       settings->nice >= NICE_MIN && settings->nice <= NICE_MAX,
+		       "scheduling");
+}
+
+static void task_resume(struct snapshot *snapshot UNUSED, void *object)
+{
+	struct task *task = object;
+
+	if (task->state == TASK_DEAD)
+		return;
+	if (task->extras.sched.nice > 0 || task->extras.sched.policy != 0)
+		scheduling_apply(task);
+	scheduling_apply_affinity(task);
+	filter_watch(task);
+}
+
+void extras_snapshot_task(struct snapshot *snapshot, struct task *task)
+{
+	struct task_extras *extras = &task->extras;
+	bool loading = snapshot_is_loading(snapshot);
+
+	if (extras->tracee)
+		snapshot_fail(snapshot, -EBUSY, "process %d is being traced", task_pid(task));
+
+	visit_scheduling(snapshot, &extras->sched);
+	visit_cpu_time(snapshot, loading ? 0 : task_cpu_total(task), &extras->cpu_before_restore);
+	SNAPSHOT_FIELD(snapshot, extras->personality);
+	SNAPSHOT_FIELD(snapshot, extras->robust_list);
+	SNAPSHOT_FIELD(snapshot, extras->parent_death_signal);
+	snapshot_check(snapshot, (unsigned)extras->parent_death_signal <= SIGNAL_COUNT, "signal");
+	snapshot_seccomp(snapshot, &extras->seccomp);
+	sem_undo_snapshot(snapshot, task);
+	snapshot_later(snapshot, SNAPSHOT_RESUME, task_resume, task);
+}
+
+static void process_resume(struct snapshot *snapshot UNUSED, void *process)
+{
+	rlimits_apply(process);
+}
+
+void extras_snapshot_process(struct snapshot *snapshot, struct process *process)
+{
+	struct process_extras *extras = &process->extras;
+	bool loading = snapshot_is_loading(snapshot);
+
+	SNAPSHOT_FIELD(snapshot, extras->limits);
+	visit_cpu_time(snapshot, loading ? 0 : process_cpu_total(process),
+		       &extras->cpu_before_restore);
+	visit_cpu_time(snapshot, extras->cpu_reported.user, &extras->cpu_reported.user);
+	visit_cpu_time(snapshot, extras->cpu_reported.system, &extras->cpu_reported.system);
+	snapshot_bool(snapshot, &extras->undumpable);
+	snapshot_bool(snapshot, &extras->child_subreaper);
+	snapshot_bool(snapshot, &extras->thp_disabled);
+	SNAPSHOT_FIELD(snapshot, extras->oom_score_adj);
+	SNAPSHOT_FIELD(snapshot, extras->coredump_filter);
+	process_timers_snapshot(snapshot, process);
+	snapshot_later(snapshot, SNAPSHOT_RESUME, process_resume, process);
+}

@@ -1,0 +1,164 @@
+/* /proc and /sys. */
+#include "harness.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+static const char *link_text(const char *path)
+{
+	static char text[PATH_MAX];
+
+	text[CHECK_OK(readlink(path, text, sizeof(text) - 1))] = '\0';
+	return text;
+}
+
+static const char *path_in(const char *prefix, long number, const char *suffix)
+{
+	static char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s%ld%s", prefix, number, suffix);
+	return path;
+}
+
+static long field_of(const char *path, const char *key)
+{
+	const char *line = strstr(read_file(path), key);
+
+	CHECK(line);
+	return strtol(line + strlen(key), NULL, 10);
+}
+
+static int count_entries(const char *path)
+{
+	struct dirent **names;
+
+	return (int)CHECK_OK(scandir(path, &names, NULL, NULL)) - 2;
+}
+
+TEST(status_and_stat_describe_the_process)
+{
+	int spaces = 0;
+
+	CHECK_STR(link_text("/proc/self"), path_in("", getpid(), ""));
+	CHECK_EQ(field_of("/proc/self/status", "\nPPid:"), getppid());
+	CHECK(field_of("/proc/self/status", "\nVmRSS:") > 0);
+	CHECK_EQ(field_of("/proc/self/stat", ") R "), getppid());
+	for (const char *next = strrchr(read_file("/proc/self/stat"), ')'); *next; next++)
+		spaces += *next == ' ';
+	CHECK_EQ(spaces, 50);
+	CHECK_ERRNO(access(path_in("/proc/0", getpid(), ""), F_OK), ENOENT);
+}
+
+TEST(a_zombie_shows_until_it_is_reaped)
+{
+	pid_t child = CHECK_OK(fork());
+	siginfo_t info;
+
+	if (child == 0)
+		_exit(0);
+	CHECK_OK(waitid(P_PID, child, &info, WEXITED | WNOWAIT));
+	CHECK(strstr(read_file(path_in("/proc/", child, "/status")), "Z (zombie)"));
+	CHECK_STR(read_file(path_in("/proc/", child, "/cmdline")), "");
+	CHECK_EQ(child_status(child), 0);
+	CHECK_ERRNO(access(path_in("/proc/", child, ""), F_OK), ENOENT);
+}
+
+static void *look_at_threads(void *unused)
+{
+	CHECK_EQ(count_entries("/proc/self/task"), 2);
+	CHECK_EQ(field_of("/proc/thread-self/status", "\nPid:"), gettid());
+	CHECK_EQ(field_of("/proc/thread-self/status", "\nTgid:"), getpid());
+
+	/* The other thread waits in a private futex. */
+	wait_until_asleep(getpid());
+	return unused;
+}
+
+TEST(threads_are_listed)
+{
+	pthread_t thread;
+
+	CHECK_EQ(pthread_create(&thread, NULL, look_at_threads, NULL), 0);
+	CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+TEST(a_descriptor_leads_to_its_removed_file)
+{
+	write_file("file", "contents");
+
+	int before = count_entries("/proc/self/fd");
+	int fd = CHECK_OK(open("file", O_RDONLY));
+	CHECK_OK(unlink("file"));
+	CHECK_OK(lseek(fd, 3, SEEK_SET));
+	CHECK_EQ(count_entries("/proc/self/fd"), before + 1);
+	CHECK(strstr(link_text(path_in("/proc/self/fd/", fd, "")), "/file (deleted)"));
+	CHECK_STR(read_file(path_in("/proc/self/fd/", fd, "")), "contents");
+	CHECK_EQ(field_of(path_in("/proc/self/fdinfo/", fd, ""), "pos:"), 3);
+}
+
+TEST(maps_name_the_guests_files_and_mem_reads_them)
+{
+	char start[32], text[8] = "";
+
+	write_file("mapped", "hello");
+	char *map = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE, open("mapped", O_RDONLY), 0);
+	snprintf(start, sizeof(start), "%lx-%lx ---p ", (long)map, (long)map + 4096);
+
+	const char *line = strstr(read_file("/proc/self/maps"), start);
+	CHECK(line && strncmp(strchr(line, '\n') - 7, "/mapped", 7) == 0);
+	CHECK(strstr(read_file("/proc/self/maps"), "[stack]"));
+	CHECK_EQ(field_of("/proc/self/smaps", "\nKernelPageSize:"), 4);
+	CHECK_EQ(pread(CHECK_OK(open("/proc/self/mem", O_RDONLY)), text, 5, (off_t)map), 5);
+	CHECK_STR(text, "hello");
+}
+
+/* Exits with the count that it can read through the descriptor and at the address given. */
+HELPER(read_inherited_mem)
+{
+	char byte;
+
+	(void)argc;
+	return (int)pread((int)strtol(argv[1], NULL, 10), &byte, 1, (off_t)argv[0]);
+}
+
+TEST(an_open_mem_does_not_follow_an_exec)
+{
+	pid_t child = CHECK_OK(fork());
+
+	if (child == 0)
+		CHECK_OK(execl(helper_path(), "helper", "--helper", "read_inherited_mem",
+			       path_in("", open("/proc/self/mem", O_RDONLY), ""), NULL));
+	CHECK_EQ(child_status(child), 0);
+}
+
+TEST(a_process_keeps_its_descriptors_after_setuid)
+{
+	struct stat status;
+
+	CHECK_OK(setuid(1000));
+	CHECK(count_entries("/proc/self/fd") > 0);
+	CHECK_OK(stat("/proc/self/environ", &status));
+	CHECK_EQ(status.st_uid, 0);
+	CHECK_ERRNO(open(path_in("/proc/", getppid(), "/maps"), O_RDONLY), EACCES);
+}
+
+TEST(the_machine_is_the_same_everywhere)
+{
+	struct sysinfo info;
+	struct stat own, parents;
+	cpu_set_t cpus;
+
+	CHECK_OK(sysinfo(&info));
+	CHECK_EQ(field_of("/proc/meminfo", "MemTotal:"), info.totalram * info.mem_unit / 1024);
+	CHECK_OK(sched_getaffinity(0, sizeof(cpus), &cpus));
+	CHECK(CPU_COUNT(&cpus) <= get_nprocs() && get_nprocs() <= get_nprocs_conf());
+	CHECK(strstr(read_file("/proc/cpuinfo"), " sse2 "));
+	CHECK_OK(stat("/proc/self/ns/pid", &own));
+	CHECK_OK(stat(path_in("/proc/", getppid(), "/ns/pid"), &parents));
+	CHECK_EQ(own.st_ino, parents.st_ino);
+	CHECK_STR(link_text("/proc/self/ns/pid"), path_in("pid:[", (long)own.st_ino, "]"));
+}
