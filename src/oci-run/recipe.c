@@ -170,7 +170,8 @@ static void set_limits(const struct arguments *arguments, struct oci_resources *
 	set_number(&resources->memory_limit, arguments->memory);
 	/* Memory and swap together, so that swap is no way round the limit. */
 	set_number(&resources->memory_swap, arguments->memory);
-	set_number(&resources->pids_limit, arguments->pids);
+	set_number(&resources->pids_limit,
+		   arguments->pids ? arguments->pids + SANDBOX_OWN_PIDS_MAX : 0);
 	set_number(&resources->cpu_quota, arguments->cpu_quota);
 	set_number(&resources->cpu_period, arguments->cpu_quota ? CPU_PERIOD : 0);
 }
@@ -225,6 +226,7 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error
 
 	*recipe = (struct recipe){ .extras = { .mortal_init = !arguments->detach,
 					       .report_refusals = true,
+					       .guest_pids = arguments->pids,
 					       .changes_path = arguments->changes },
 				   .snapshot = IMAGE_INIT };
 

@@ -6,6 +6,7 @@ static const struct sentry_limit {
 	const char *name; /* as in audit records */
 	const char *words;
 } sentry_limits[] = {
+	{ "pids", "pids limit reached: a fork was refused" },
 	{ "disk", "the overlay is full: raise --disk" },
 	{ "tmpfs", "a tmpfs is full: raise its size" },
 	{ "kernel-memory",

@@ -145,7 +145,7 @@ struct run_order {
 	struct strv cgroup_folders;
 	struct strv allow;
 	struct order_numbers {
-		uint64_t timeout, memory_limit, pids_limit;
+		uint64_t timeout, memory_limit;
 		uint32_t slot;
 		uint32_t network; /* enum order_network */
 	} numbers;

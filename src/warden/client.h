@@ -18,6 +18,11 @@ struct oci_config;
 struct oci_process;
 struct settings;
 
+/* How much of the first container's pids limit Picket takes: the stand-in, the sentry and the
+ * zygote, and at most two workers. */
+#define SANDBOX_OWN_PIDS_MIN 3
+#define SANDBOX_OWN_PIDS_MAX 5
+
 /* Names one container. */
 struct sandbox_ref {
 	const char *folder; /* the state folder of the sandbox's first container */
@@ -40,6 +45,7 @@ struct sandbox_extras {
 	bool mortal_init; /* signals act on the first process as on any other */
 	bool idle_init; /* the first process only waits: it reaps orphans, and SIGTERM ends it */
 	bool report_refusals; /* list refused egress on stderr at the end */
+	uint64_t guest_pids; /* a limit on guests alone, within the cgroup's; or 0 */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
 	const char *snapshot_dir; /* resume this snapshot instead of running process, or NULL */
 	const struct image *snapshot; /* the same, opened */

@@ -180,7 +180,9 @@ static int create(const struct sandbox_request *request, struct sandbox_pids *pi
 	};
 
 	limit_update(&draft.order.numbers.memory_limit, limits.memory);
-	limit_update(&draft.order.numbers.pids_limit, limits.pids);
+	if (!request->join && limits.pids && limits.pids <= SANDBOX_OWN_PIDS_MIN)
+		return error_set(error, -EINVAL, "pids limit: the sandbox itself needs %d",
+				 SANDBOX_OWN_PIDS_MIN);
 
 	int result = request->join ? join_sandbox(request, &draft, error)
 				   : start_warden(request, &draft.stand_in.connection,

@@ -178,6 +178,8 @@ void describe_container(struct buffer *body, const struct sandbox_request *reque
 	};
 	int result = spec.mounts && spec.devices ? 0 : -ENOMEM;
 
+	if (request->extras.guest_pids)
+		spec.numbers.limits.pids = request->extras.guest_pids;
 	for (size_t i = 0; result == 0 && i < config->sysctls.count; i++)
 		result = strv_assign(&spec.sysctls, config->sysctls.items[i].key,
 				     config->sysctls.items[i].value);

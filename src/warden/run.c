@@ -49,44 +49,27 @@ static void record_limit(const struct run *run, const char *limit, uint64_t valu
 	run_notice(run, NOTICE_PREFIX "%s\n", text);
 }
 
-/* Nobody can tell which exec met a container's limit, so each of them hears of it. */
-static void report_limit(const struct run *run, const char *limit, uint64_t value, const char *text)
+static void check_memory(struct run *run)
 {
-	record_limit(run, limit, value, text);
+	uint64_t kills = run->oom.active ? cgroup_oom_kills(&run->cgroup) : 0;
+	char text[NAME_MAX];
+
+	if (kills <= run->oom_kills)
+		return;
+	run->oom_kills = kills;
+	snprintf(text, sizeof(text),
+		 "memory limit of %" PRIu64 " MiB reached: a process was killed",
+		 run->order.memory_limit / MIB);
+	record_limit(run, "memory", run->order.memory_limit, text);
+	/* Nobody can tell whose process it was, so each exec hears of it too. */
 	list_for_each(struct run, exec, &runs, link)
 		if (exec != run && exec->container == run->number && !exec->ended)
 			run_notice(exec, NOTICE_PREFIX "%s\n", text);
 }
 
-static void check_limits(struct run *run)
-{
-	char text[NAME_MAX];
-
-	if (!run->cgroup.folders.count)
-		return;
-
-	uint64_t kills = run->oom.active ? cgroup_oom_kills(&run->cgroup) : 0;
-	uint64_t refused = run->order.pids_limit ? cgroup_forks_refused(&run->cgroup) : 0;
-
-	if (kills > run->oom_kills) {
-		snprintf(text, sizeof(text),
-			 "memory limit of %" PRIu64 " MiB reached: a process was killed",
-			 run->order.memory_limit / MIB);
-		report_limit(run, "memory", run->order.memory_limit, text);
-		run->oom_kills = kills;
-	}
-	if (refused > run->forks_refused) {
-		snprintf(text, sizeof(text),
-			 "pids limit of %" PRIu64 " reached: %" PRIu64 " forks were refused",
-			 run->order.pids_limit, refused - run->forks_refused);
-		report_limit(run, "pids", run->order.pids_limit, text);
-		run->forks_refused = refused;
-	}
-}
-
 static void recount_oom(struct timer *timer)
 {
-	check_limits(container_of(timer, struct run, oom_recount));
+	check_memory(container_of(timer, struct run, oom_recount));
 }
 
 static void oom_ready(struct watch *watch, UNUSED uint32_t events)
@@ -217,7 +200,7 @@ void run_end(struct run *run, int status)
 	struct run *container = run_find(run->container);
 
 	if (container)
-		check_limits(container);
+		check_memory(container);
 	run_disarm(run);
 	run->ended = true;
 	run->status = run->timed_out ? STATUS_DEADLINE : status;

@@ -29,7 +29,7 @@ struct run {
 	struct cgroup cgroup;
 	struct watch oom;
 	struct timer oom_recount;
-	uint64_t oom_kills, forks_refused;
+	uint64_t oom_kills;
 };
 
 /* With `container` NULL, the run is a new container's first. Returns NULL if memory is short. */

@@ -157,7 +157,6 @@ static int handle_update(struct exchange *exchange, struct run *container)
 	if (!reader_copy(&body, &limits, sizeof(limits)))
 		return -EBADMSG;
 	limit_update(&container->order.memory_limit, limits.memory);
-	limit_update(&container->order.pids_limit, limits.pids);
 	return forward(exchange, container);
 }
 

@@ -49,10 +49,10 @@ for made in range(100):
     try:
         if os.fork() == 0: signal.pause()
     except OSError as error:
-        print(errno.errorcode[error.errno], 10 < made < 20)
+        print(errno.errorcode[error.errno], made)
         break' 2>words)
-	eq "$out" 'EAGAIN True'
-	has "$(<words)" 'pids limit of 20'
+	eq "$out" 'EAGAIN 19'
+	has "$(<words)" 'pids limit reached'
 	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" pids
 }
 
