@@ -220,7 +220,9 @@ static int run_plan(struct thread *thread, struct plan *plan, const struct host_
 
 	if (!from_stub)
 		thread_regs(thread);
+	mailbox_flush(thread);
 	plan->script.traps = !from_stub;
+	plan->script.mailbox = thread->new_mailbox;
 	plan->script.calls[plan->count].number = -1;
 
 	int result = host_copy(thread, true, &plan->script.traps, SCRIPT_ADDRESS + start, size);

@@ -73,9 +73,14 @@ struct thread {
 	struct list held_link;
 
 	bool scripting;
+	uint64_t new_mailbox; /* for the script to give it */
 	const struct host_loan *loans; /* of the script that is running */
 
 	struct mailbox *mailbox; /* the sentry's view */
+	struct window {
+		uint64_t address, size;
+	} input, output; /* what it carries of this call's buffers; checked copies */
+	size_t output_used;
 	unsigned mailbox_place;
 	struct list listen_link;
 	unsigned carried_calls;
@@ -159,11 +164,12 @@ uint64_t mailbox_address(const struct thread *thread);
 /* Takes the call if one is posted. */
 bool mailbox_take(struct thread *thread);
 void mailbox_answer(struct thread *thread, long result);
+/* Does what the stub would have done with the output, and carries no more of this call. */
+void mailbox_flush(struct thread *thread);
 
 /* spin.c: how the loop waits. */
 void spin_wait(int64_t deadline);
-void spin_note_call(struct thread *thread);
-void spin_note_ring(void);
+void spin_note_ring(struct thread *thread);
 void spin_forget(struct thread *thread);
 
 /* thread.c */

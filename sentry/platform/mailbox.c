@@ -7,11 +7,12 @@
 #include "platform/lanes.h"
 
 #include <linux/audit.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 enum {
-	CALLS_TO_EARN = 256
+	CALLS_TO_EARN = 24
 };
 
 uint64_t mailbox_address(const struct thread *thread)
@@ -31,8 +32,11 @@ static int map_in_guest(struct thread *thread, int fd)
 		{ .number = SYS_madvise, .args = { address, STUB_MAILBOX_SIZE, MADV_DONTFORK } },
 	};
 
-	thread_regs(thread); /* GS is set when the stop ends. */
-	return (int)thread_host_calls(thread, calls, ARRAY_SIZE(calls), loans);
+	thread->new_mailbox = address;
+
+	int result = (int)thread_host_calls(thread, calls, ARRAY_SIZE(calls), loans);
+	thread->new_mailbox = 0;
+	return result;
 }
 
 static void mailbox_attach(struct thread *thread)
@@ -58,9 +62,23 @@ static void mailbox_attach(struct thread *thread)
 void mailbox_consider(struct thread *thread)
 {
 	if (thread->in_call && thread->in_stub && !thread->mailbox &&
-	    ++thread->carried_calls == CALLS_TO_EARN && lanes.cpus > 1 &&
+	    ++thread->carried_calls == CALLS_TO_EARN &&
 	    thread->process->space->mailboxes != UINT64_MAX)
 		mailbox_attach(thread);
+}
+
+static void close_windows(struct thread *thread)
+{
+	thread->input.size = 0;
+	thread->output.size = 0;
+	thread->output_used = 0;
+}
+
+static struct window window_of(const struct mailbox_window *claimed, size_t capacity)
+{
+	uint64_t size = atomic_load_explicit(&claimed->size, memory_order_relaxed);
+
+	return (struct window){ atomic_load_explicit(&claimed->address, memory_order_relaxed), MIN(size, capacity) };
 }
 
 void mailbox_detach(struct thread *thread)
@@ -68,6 +86,7 @@ void mailbox_detach(struct thread *thread)
 	if (!thread->mailbox)
 		return;
 	spin_forget(thread);
+	close_windows(thread);
 	munmap(TAKE(thread->mailbox), STUB_MAILBOX_SIZE);
 	thread->process->space->mailboxes &= ~(UINT64_C(1) << thread->mailbox_place);
 }
@@ -87,11 +106,56 @@ bool mailbox_take(struct thread *thread)
 	thread->call.ip = stub_address(stub_plain_called);
 	thread->call.arch = AUDIT_ARCH_X86_64;
 	thread_take_call(thread, true);
+	thread->input = window_of(&mailbox->input_window, MAILBOX_INPUT_MAX);
+	thread->output = window_of(&mailbox->output_window, MAILBOX_OUTPUT_MAX);
 	return true;
 }
 
 void mailbox_answer(struct thread *thread, long result)
 {
+	atomic_store_explicit(&thread->mailbox->output_size, thread->output_used, memory_order_relaxed);
 	atomic_store_explicit(&thread->mailbox->result, result, memory_order_relaxed);
 	atomic_store_explicit(&thread->mailbox->state, MAILBOX_ANSWERED, memory_order_release);
+}
+
+void mailbox_flush(struct thread *thread)
+{
+	if (thread->output_used && host_copy(thread, true, thread->mailbox->output, thread->output.address, thread->output_used) < 0)
+		thread->result = -EFAULT;
+	close_windows(thread);
+}
+
+static bool overlaps(uint64_t address, size_t size, uint64_t other, size_t other_size)
+{
+	return size && other_size && (address - other < other_size || other - address < size);
+}
+
+void thread_settle(struct thread *thread, bool write, uint64_t address, size_t size)
+{
+	if (thread->in_call && (overlaps(address, size, thread->output.address, thread->output_used) ||
+	    (write && overlaps(address, size, thread->input.address, thread->input.size))))
+		mailbox_flush(thread);
+}
+
+size_t thread_copy_carried(struct thread *thread, bool write, void *local, uint64_t address, size_t size)
+{
+	if (!thread->in_call || !thread->mailbox)
+		return 0;
+	if (write) {
+		uint64_t offset = address - thread->output.address;
+
+		/* The stub copies one run, from the start of the window. */
+		if (offset > thread->output_used || size > thread->output.size - offset)
+			return 0;
+		memcpy(thread->mailbox->output + offset, local, size);
+		thread->output_used = MAX(thread->output_used, offset + size);
+		return size;
+	}
+
+	uint64_t offset = address - thread->input.address;
+	if (offset >= thread->input.size || overlaps(address, size, thread->output.address, thread->output_used))
+		return 0;
+	size = MIN(size, thread->input.size - offset);
+	memcpy(local, thread->mailbox->input + offset, size);
+	return size;
 }

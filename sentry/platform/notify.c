@@ -95,7 +95,7 @@ static void serve_script(struct thread *thread, const struct seccomp_notif *requ
 		lend(thread, request->id, request->data.args[0]);
 		break;
 	case STUB_RING: /* It had stopped spinning when the script was ordered. */
-		send_reply(request->id, STUB_RUN_SCRIPT);
+		send_reply(request->id, 0);
 		break;
 	case STUB_REPORT:
 		hold(thread, request->id);
@@ -107,15 +107,15 @@ static void serve_script(struct thread *thread, const struct seccomp_notif *requ
 	}
 }
 
-/* The thread gave up spinning: before its call was taken, while it was served, or too soon to
+/* The answer is in the mailbox. The thread did not spin, or gave up: before its call was taken, while it was served, or too soon to
  * see the answer. */
 static void serve_ring(struct thread *thread, uint64_t id)
 {
 	if (thread->in_call || mailbox_take(thread))
 		hold(thread, id);
 	else
-		send_reply(id, thread->result);
-	spin_note_ring();
+		send_reply(id, 0);
+	spin_note_ring(thread);
 }
 
 static void take_call(struct thread *thread, const struct seccomp_notif *request)
@@ -131,7 +131,6 @@ static void take_call(struct thread *thread, const struct seccomp_notif *request
 	};
 	hold(thread, request->id);
 	thread_take_call(thread, data->instruction_pointer == stub_address(stub_plain_called));
-	spin_note_call(thread);
 }
 
 void notify_receive(void)

@@ -52,9 +52,11 @@ static void stop_spinning(int64_t now)
 	notify_set_synchronous(true);
 }
 
-void spin_note_call(struct thread *thread)
+void spin_note_ring(struct thread *thread)
 {
-	if (!thread->mailbox || !thread->in_stub || !allowed)
+	if (list_is_linked(&thread->listen_link))
+		gain -= RING_COST;
+	if (!allowed || lanes.cpus < 2)
 		return;
 
 	int64_t now = clock_now();
@@ -68,11 +70,6 @@ void spin_note_call(struct thread *thread)
 	list_append(&listening, &thread->listen_link);
 	atomic_store_explicit(&thread->mailbox->spins, GUEST_SPINS, memory_order_relaxed);
 	notify_set_synchronous(false); /* so that the guest wakes on another CPU */
-}
-
-void spin_note_ring(void)
-{
-	gain -= RING_COST;
 }
 
 static bool poll_lanes(int64_t timeout)

@@ -4,15 +4,22 @@
  * It makes host calls for the sentry: one, set up in registers, or a script of them.
  *
  * It carries the calls of patched sites (patch.c), by mailbox if the thread has one and otherwise
- * by notify. On that path it changes only what a syscall instruction would, and one word under
- * the red zone. So wherever a thread stops in it, unwind.c can tell from the labels whether the
- * call has begun, and can put the thread back at its site. Keep the two files in step. */
+ * by notify. On that path it changes only what a syscall instruction would, one word under the red
+ * zone, and registers that it has stored in the mailbox. So wherever a thread stops or faults in
+ * it, unwind.c can tell from the labels whether the call has begun, and can put the thread back at
+ * its site. Keep the two files in step.
+ *
+ * With a mailbox it also carries small buffers, since a copy costs it far less than it costs the
+ * sentry. It makes sure beforehand that the output can be written: a call with a bad pointer
+ * faults before it has begun, and is then made the slow way, to get its EFAULT. */
 #include "platform/stub.h"
 
 #include <asm/unistd.h>
 
 #define LABEL(name) .globl name; .hidden name; name:
 #define MAP_ANONYMOUS 0x20
+#define F_GETLK 5
+#define F_SETLKW 7
 #define PT_LOAD 1
 #define PT_GNU_STACK 0x6474e551
 #define READ_EXECUTE 5
@@ -22,6 +29,44 @@
 .macro segment type, flags, address, file_size, memory_size
 	.long \type, \flags
 	.quad 0, \address, \address, \file_size, \memory_size, 0x1000
+.endm
+
+/* A buffer is 16 bits: which argument points to it, which holds its length, and the size of an
+ * element. Arguments count from 1 here, so that 0 is none. A string's element has no size. */
+#define NONE 0
+#define ARRAY(pointer, length, size) (((pointer) + 1) | (((length) + 1) << 3) | ((size) << 6))
+#define BYTES(pointer, length) ARRAY(pointer, length, 1)
+#define STRUCT(pointer, size) ARRAY(pointer, -1, size)
+#define STRING(pointer) STRUCT(pointer, 0)
+#define BUFFERS(name, input, output) .org .Lbuffers + 4 * __NR_##name; .short input, output
+#define STRING_GUESS 160
+
+/* For the buffer in dx: its address in the register, and its size in rcx, or 0. Uses rax. */
+.macro window pointer
+	xor %ecx, %ecx
+	mov %edx, %eax
+	and $7, %eax
+	jz 12f
+	mov MAILBOX_ARGS - 8(%r11, %rax, 8), \pointer
+	test \pointer, \pointer
+	jz 12f
+	movzwl %dx, %ecx
+	shr $6, %ecx
+	jz 11f
+	mov %edx, %eax
+	shr $3, %eax
+	and $7, %eax
+	jz 12f
+	mov MAILBOX_ARGS - 8(%r11, %rax, 8), %eax
+	imul %rax, %rcx
+	jmp 12f
+11:	mov \pointer, %rax			/* to the end of its page at most */
+	or $-0x1000, %rax
+	neg %rax
+	mov $STRING_GUESS, %ecx
+	cmp %rcx, %rax
+	cmovb %rax, %rcx
+12:
 .endm
 
 	.section .rodata.stub, "a"
@@ -81,7 +126,11 @@ LABEL(stub_script)
 	add $SCRIPT_CALL_SIZE, %rbx
 	cmp $-4095, %rax
 	jb 1b
-2:	lea SCRIPT(%rip), %rcx
+	jmp 3f
+2:	mov SCRIPT + SCRIPT_MAILBOX(%rip), %rcx
+	jrcxz 3f
+	wrgsbase %rcx
+3:	lea SCRIPT(%rip), %rcx
 	cmpq $0, SCRIPT_TRAPS(%rcx)
 	jne .Ltrap
 	mov SCRIPT_SAVED(%rcx), %rbx
@@ -109,28 +158,72 @@ LABEL(stub_saved)
 	sub %rcx, %r11
 	cmp $STUB_MAILBOXES * STUB_MAILBOX_SIZE, %r11
 	jae .Lplain
-	cmpl $0, %gs:MAILBOX_SPINS
-	je .Lplain
-	mov %eax, %gs:MAILBOX_NUMBER
+	mov %ax, %gs:MAILBOX_NUMBER
 	mov %rdi, %gs:MAILBOX_ARGS
 	mov %rsi, %gs:MAILBOX_ARGS + 8
 	mov %rdx, %gs:MAILBOX_ARGS + 16
 	mov %r10, %gs:MAILBOX_ARGS + 24
 	mov %r8, %gs:MAILBOX_ARGS + 32
 	mov %r9, %gs:MAILBOX_ARGS + 40
-	movl $MAILBOX_POSTED, %gs:MAILBOX_STATE
+LABEL(stub_stored)
+	add %rcx, %r11				/* the mailbox */
+	cmp $__NR_fcntl, %eax
+	jne 1f
+	sub $F_GETLK, %esi			/* only its locks take a pointer */
+	cmp $F_SETLKW - F_GETLK, %esi
+	jbe 1f
+	mov $__NR_getpid, %eax
+1:	lea .Lbuffers(%rip), %rcx
+	mov (%rcx, %rax, 4), %edx
+
+	window %rsi
+	cmp $MAILBOX_INPUT_MAX, %rcx
+	jbe 2f
+	xor %ecx, %ecx				/* part of it would be no use */
+2:	mov %rsi, MAILBOX_WINDOWS(%r11)
+	mov %rcx, MAILBOX_WINDOWS + 8(%r11)
+	jrcxz 3f
+	lea MAILBOX_INPUT(%r11), %rdi
+	rep movsb
+
+3:	shr $16, %edx
+	window %rdi
+	mov $MAILBOX_OUTPUT_MAX, %eax
+	cmp %rax, %rcx
+	cmova %rax, %rcx
+	mov %rdi, MAILBOX_WINDOWS + 16(%r11)
+	mov %rcx, MAILBOX_WINDOWS + 24(%r11)
+	jrcxz 5f
+	add %rdi, %rcx
+4:	lock orb $0, (%rdi)
+	or $0xfff, %rdi
+	inc %rdi
+	cmp %rcx, %rdi
+	jb 4b
+
+5:	movw $MAILBOX_POSTED, MAILBOX_STATE(%r11)
 LABEL(stub_posted)
-	mov %gs:MAILBOX_SPINS, %ecx
-3:	cmpl $MAILBOX_ANSWERED, %gs:MAILBOX_STATE
-	je 5f
-	ja 4f
+	mov MAILBOX_SPINS(%r11), %ecx
+	jrcxz 7f
+6:	cmpw $MAILBOX_ANSWERED, %gs:MAILBOX_STATE
+	je 8f
+	ja 7f
 	pause
 	dec %ecx
-	jns 3b
-4:	mov $STUB_RING, %eax
+	jnz 6b
+7:	mov $STUB_RING, %eax
 	syscall
-	jmp .Lreturn
-5:	mov %gs:MAILBOX_RESULT, %rax
+8:	mov %gs:MAILBOX_OUTPUT_SIZE, %ecx
+	jrcxz 9f
+	rdgsbase %rsi
+	add $MAILBOX_OUTPUT, %rsi
+	mov %gs:MAILBOX_WINDOWS + 16, %rdi
+	rep movsb
+9:	mov %gs:MAILBOX_RESULT, %rax
+	mov %gs:MAILBOX_ARGS, %rdi
+	mov %gs:MAILBOX_ARGS + 8, %rsi
+	mov %gs:MAILBOX_ARGS + 16, %rdx
+LABEL(stub_answered)
 	jmp .Lreturn
 
 LABEL(stub_plain)
@@ -143,12 +236,16 @@ LABEL(stub_plain_called)
 .Lreport:
 	mov $STUB_REPORT, %eax
 	syscall
-LABEL(stub_return)
 .Lreturn:
 	cmp $STUB_RUN_SCRIPT, %rax
 	je .Lscript
 	jmp *STUB_RETURN_SLOT(%rsp)
 LABEL(stub_call_end)
+
+	.balign 4
+.Lbuffers:
+#include "platform/stub_buffers.def"
+	.org .Lbuffers + 4 * STUB_CALLS_MAX
 LABEL(stub_image_end)
 .Lend:
 

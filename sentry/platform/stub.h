@@ -10,12 +10,15 @@
 #define STUB_SCRIPT_OFFSET 0x1000 /* one private page: struct stub_script */
 #define STUB_MAILBOXES_OFFSET 0x10000
 #define STUB_MAILBOXES 64
-#define STUB_MAILBOX_SIZE 0x1000
+#define STUB_MAILBOX_SIZE 0x4000
 #define STUB_SIZE (STUB_MAILBOXES_OFFSET + STUB_MAILBOXES * STUB_MAILBOX_SIZE)
 
 /* The descriptors of a guest's host process, after the slots for loans. */
 #define STUB_PROGRAM_FD 3
 #define STUB_SOCKET_FD 4 /* on the ptrace platform, where loans arrive */
+
+/* No patched site has a higher number. */
+#define STUB_CALLS_MAX 448
 
 /* Call numbers that no kernel has. The filter notifies them; on the host they give ENOSYS. */
 #define STUB_CARRIED 0x10000 /* plus the number of a guest's call */
@@ -32,10 +35,16 @@
 
 /* struct mailbox */
 #define MAILBOX_STATE 0
-#define MAILBOX_NUMBER 4
+#define MAILBOX_NUMBER 2
+#define MAILBOX_OUTPUT_SIZE 4
 #define MAILBOX_RESULT 8
 #define MAILBOX_ARGS 16
 #define MAILBOX_SPINS 64
+#define MAILBOX_WINDOWS 128
+#define MAILBOX_INPUT 160
+#define MAILBOX_INPUT_MAX 0x1f60
+#define MAILBOX_OUTPUT 0x2000
+#define MAILBOX_OUTPUT_MAX 0x2000
 
 #define MAILBOX_IDLE 0
 #define MAILBOX_POSTED 1
@@ -45,6 +54,7 @@
 /* struct stub_script */
 #define SCRIPT_SAVED 0
 #define SCRIPT_TRAPS 56
+#define SCRIPT_MAILBOX 64
 #define SCRIPT_CALLS 192
 #define SCRIPT_CALL_SIZE 64
 #define SCRIPT_CALL_RESULT 56
@@ -56,25 +66,39 @@
 #include <stdatomic.h>
 #include <sys/socket.h>
 
-/* A page that one guest thread shares with the sentry. A call fits in one cache line. */
+/* A buffer of the call, in the guest's own memory. */
+struct mailbox_window {
+	_Atomic uint64_t address, size;
+};
+
+/* Pages that one guest thread shares with the sentry. A call fits in one cache line. */
 struct mailbox {
-	_Atomic uint32_t state;
-	_Atomic uint32_t number;
+	_Atomic uint16_t state;
+	_Atomic uint16_t number;
+	_Atomic uint32_t output_size; /* how much of `output` the stub is to copy to its window */
 	_Atomic int64_t result;
 	_Atomic uint64_t args[CALL_ARGS];
 	_Atomic uint32_t spins; /* how long to wait for an answer; 0 while nobody listens */
+	_Alignas(64) struct mailbox_window input_window;
+	struct mailbox_window output_window;
+	char input[MAILBOX_INPUT_MAX]; /* a copy of its window */
+	char output[MAILBOX_OUTPUT_MAX];
 };
 
 struct stub_script {
 	uint64_t saved[7];
 	uint64_t traps; /* end with int3, not with STUB_REPORT */
+	uint64_t mailbox; /* if not 0, what GS is to be when the script has succeeded */
 	struct msghdr message; /* for recvmsg() of loans */
-	char control[SCRIPT_CALLS - 64 - sizeof(struct msghdr)];
+	char control[SCRIPT_CALLS - 72 - sizeof(struct msghdr)];
 	struct host_call calls[HOST_CALLS_MAX + HOST_SLOTS + 3]; /* until a negative number */
 };
 
 _Static_assert(offsetof(struct mailbox, args) == MAILBOX_ARGS, "stub.S depends on it");
 _Static_assert(offsetof(struct mailbox, spins) == MAILBOX_SPINS, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, input) == MAILBOX_INPUT, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, output) == MAILBOX_OUTPUT, "stub.S depends on it");
+_Static_assert(sizeof(struct mailbox) == STUB_MAILBOX_SIZE, "stub.S depends on it");
 _Static_assert(offsetof(struct stub_script, traps) == SCRIPT_TRAPS, "stub.S depends on it");
 _Static_assert(offsetof(struct stub_script, calls) == SCRIPT_CALLS, "stub.S depends on it");
 _Static_assert(sizeof(struct host_call) == SCRIPT_CALL_SIZE, "stub.S depends on it");
@@ -83,8 +107,8 @@ _Static_assert(sizeof(struct stub_script) <= PAGE_SIZE, "a script has one page")
 /* The stub's ELF file, and the labels within it. */
 extern const char stub_image[], stub_image_end[], stub_argv[];
 extern const char stub_single[], stub_fix_result[], stub_fix_jump[], stub_script[];
-extern const char stub_enter_mmap[], stub_enter[], stub_saved[], stub_posted[], stub_plain[];
-extern const char stub_plain_called[], stub_return[], stub_call_end[];
+extern const char stub_enter_mmap[], stub_enter[], stub_saved[], stub_stored[], stub_posted[];
+extern const char stub_answered[], stub_plain[], stub_plain_called[], stub_call_end[];
 
 /* Where a label is in a guest. */
 static inline uint64_t stub_address(const char *label)

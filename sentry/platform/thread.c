@@ -52,6 +52,9 @@ void thread_take_call(struct thread *thread, bool in_stub)
 	thread->in_stub = in_stub;
 	thread->running = false;
 	thread->result = -ENOSYS;
+	thread->input.size = 0;
+	thread->output.size = 0;
+	thread->output_used = 0;
 	thread_wake_owner(thread);
 }
 
@@ -90,7 +93,7 @@ static bool has_signal_queued(const struct thread *thread)
 static void take_signal_stop(struct thread *thread)
 {
 	const siginfo_t *info = &thread->signal;
-	bool lacks_stack = thread->regs.rip == stub_address(stub_enter);
+	bool in_stub = thread->regs.rip >= stub_address(stub_enter) && thread->regs.rip < stub_address(stub_call_end);
 
 	if (ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &thread->signal) < 0)
 		return;
@@ -98,9 +101,8 @@ static void take_signal_stop(struct thread *thread)
 		take_trapped_call(thread, info->si_syscall, info->si_arch);
 		return;
 	}
-	/* A syscall instruction needs no stack, so the stub's want of one is not the guest's fault.
-	 */
-	thread->has_signal = !(lacks_stack && info->si_signo == SIGSEGV);
+	/* The stub faults where a syscall instruction would not: on a bad pointer, or with no stack. */
+	thread->has_signal = !in_stub || info->si_code <= 0 || (info->si_signo != SIGSEGV && info->si_signo != SIGBUS);
 	unwind_stop(thread);
 }
 

@@ -36,6 +36,8 @@ static int64_t call_not_begun(struct thread *thread)
 {
 	const struct user_regs_struct *regs = &thread->regs;
 
+	if (thread->mailbox && is_between(regs->rip, stub_stored, stub_posted))
+		return thread->mailbox->number;
 	if (is_between(regs->rip, stub_enter_mmap, stub_posted) ||
 	    is_between(regs->rip, stub_plain, stub_plain_called))
 		return (uint32_t)regs->rax & ~STUB_CARRIED;
@@ -51,6 +53,13 @@ static void unwind_carried_call(struct thread *thread)
 	struct user_regs_struct *regs = &thread->regs;
 	int64_t number = thread->in_call ? -1 : call_not_begun(thread);
 
+	if (thread->mailbox && is_between(regs->rip, stub_stored, stub_answered)) {
+		regs->rdi = thread->mailbox->args[0];
+		regs->rsi = thread->mailbox->args[1];
+		regs->rdx = thread->mailbox->args[2];
+		if (number < 0)
+			mailbox_flush(thread);
+	}
 	leave_stub(thread);
 	regs->rax = thread->result;
 	regs->orig_rax = -1;
