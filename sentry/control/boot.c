@@ -55,6 +55,7 @@ static int start_platform(const struct boot_spec *spec, struct error *error)
 					     : PLATFORM_KIND_AUTO,
 		.trace_direct = audit_scope() == AUDIT_SCOPE_ALL,
 		.mailbox = spec->mailbox,
+		.restored = spec->restored,
 		.empty_root = empty_root,
 		.procfs = open_folder(SENTRY_PROC),
 	};

@@ -1,24 +1,15 @@
 #include "control/job.h"
 
-#include "base/io.h"
-#include "control/boot.h"
-#include "control/identity.h"
-#include "fs/proc/proc.h"
+#include "control/birth.h"
 #include "fs/tty/bridge.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "net/relay.h"
-#include "process/filter.h"
 #include "process/spawn.h"
 #include "protocol/limit.h"
 #include "protocol/message.h"
-#include "protocol/status.h"
-#include "vfs/context.h"
-#include "vfs/mount.h"
 
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* How long a terminal's last output may wait for the host to read it. */
 #define DRAIN_MAX (5 * NS_PER_SECOND)
@@ -63,16 +54,6 @@ static void job_free(struct job *job)
 		scope_put(job->scope);
 	member_put(job->member);
 	free(job);
-}
-
-static void job_exited(void *context, int status)
-{
-	struct job *job = context;
-
-	job->task = NULL;
-	job->exited = true;
-	job->status = status_from_wait(status);
-	waitq_wake(&job->changed, WAIT_ANY);
 }
 
 static void await_exit(struct job *job)
@@ -141,127 +122,33 @@ static void see_out(void *argument)
 	job_free(job);
 }
 
-static int enter_directory(struct fs_context *fs, const char *cwd, struct error *error)
+static int take_scope(struct job *job, const struct scope_spec *spec, struct error *error)
 {
-	AUTO(path_put) struct path path = { 0 };
-	int result = mount_lookup(fs->mounts, cwd, &path);
+	if (job->is_first) {
+		job->scope = scope_get(job->member->scope);
+		return 0;
+	}
 
-	if (result == 0 && !S_ISDIR(path_inode(&path)->attr.mode))
-		result = -ENOTDIR;
-	/* Not ENOENT, which would say that the program is missing. */
-	if (result < 0)
-		return error_set(error, -EINVAL,
-				 "chdir to cwd (\"%s\") set in config.json failed: %s", cwd,
-				 strerror(-result));
-	path_put(&fs->cwd);
-	fs->cwd = path_get(&path);
-	return 0;
+	int result = member_narrow(job->member, spec, &job->scope, error);
+	if (result == 0)
+		job->scope->exec_id = job->run;
+	return result;
 }
 
-static int prepare(struct job *job, const struct job_request *request, struct error *error)
+static int bring_to_life(struct job *job, const struct job_request *request, struct error *error)
 {
 	const struct process_spec *spec = request->process;
-	struct spawn_request spawn = { .container = job->member->container,
-				       .cred = identity_cred(spec),
-				       .fs = fs_context_new(job->member->container->mounts),
-				       .on_exit = job_exited,
-				       .context = job };
-	int result = 0;
-
-	if (job->is_first)
-		job->scope = scope_get(job->member->scope);
-	else
-		result = member_narrow(job->member, &spec->scope, &job->scope, error);
-	if (result == 0 && (!spawn.cred || !spawn.fs))
-		result = -ENOMEM;
-	if (result == 0) {
-		job->scope->exec_id = job->is_first ? 0 : job->run;
-		spawn.scope = job->scope;
-		spawn.fs->umask = spec->numbers.umask & ACCESSPERMS;
-		result = enter_directory(spawn.fs, spec->cwd, error);
-	}
-	result = result ?: spawn_prepare(&spawn, &job->task, error);
-	if (result == 0)
-		job->pid = pid_get(job->task->process->pid);
-	cred_put(spawn.cred);
-	fs_context_put(spawn.fs);
-	return result;
-}
-
-static int place_on_host(const struct job *job, const struct job_request *request,
-			 struct error *error)
-{
-	const struct process_numbers *numbers = &request->process->numbers;
-	pid_t pid = thread_host_pid(job->task->thread);
-	char text[NAME_MAX];
-	int length = snprintf(text, sizeof(text), "%d", pid);
-
-	boot_set_guest_oom_score(pid, numbers->oom_score_adj);
-	for (size_t i = 0; i < numbers->cgroup_fd_count; i++) {
-		int result =
-			io_write_all(request->passed->fds[numbers->fd_count + i], text, length);
-
-		if (result < 0)
-			return error_wrap(error, result, "cannot enter the container's cgroup");
-	}
-	return 0;
-}
-
-static int apply_sysctls(struct task *task, const struct strv *sysctls, struct error *error)
-{
-	for (size_t i = 0; i < sysctls->count; i++) {
-		const char *entry = sysctls->items[i];
-		AUTO(free) char *key = strndup(entry, strcspn(entry, "="));
-		const char *value = strchr(entry, '=');
-		int result = key && value ? sysctl_set(task, key, value + 1) : -EINVAL;
-
-		if (result < 0) {
-			error_wrap(error, result, "linux.sysctl: %s", entry);
-			return -EINVAL;
-		}
-	}
-	return 0;
-}
-
-static int apply_seccomp(struct task *task, const struct buffer *program, struct error *error)
-{
-	int result = program->size ? filter_install(task, (const void *)program->data,
-						    program->size / sizeof(struct sock_filter))
-				   : 0;
-
-	return result < 0 ? error_wrap(error, result, "linux.seccomp") : 0;
-}
-
-static int load(struct job *job, const struct job_request *request, struct error *error)
-{
-	struct strv environment = { 0 };
-	int result = strv_extend(&environment, &request->process->env);
+	struct streams streams = { 0 };
+	int result = take_scope(job, &spec->scope, error);
 
 	result = result
-			 ?: identity_complete_environment(job->task, &environment,
-							  request->more_environment);
+			 ?: streams_open(&streams, job->member->container->mounts, &spec->numbers,
+					 request->passed, job->is_first, error);
+	job->terminal = streams.terminal;
 	result = result
-			 ?: spawn_load(job->task, request->process->args.items, environment.items,
-				       error);
-	strv_fini(&environment);
-	return result;
-}
-
-static int furnish(struct job *job, const struct job_request *request, struct error *error)
-{
-	int result = place_on_host(job, request, error);
-
-	if (job->is_idle)
-		signal_set_action(job->task->process, SIGCHLD,
-				  &(struct signal_action){ .handler = (uintptr_t)SIG_IGN });
-	identity_apply_limits(job->task, &request->process->numbers);
-	result = result
-			 ?: streams_install(job->task, &request->process->numbers, request->passed,
-					    job->is_first, &job->terminal, error);
-	if (request->container)
-		result = result ?: apply_sysctls(job->task, &request->container->sysctls, error);
-	result = result ?: apply_seccomp(job->task, &job->member->seccomp, error);
-	result = result ?: load(job, request, error);
+			 ?: (job->is_restored ? birth_restore : birth_spawn)(job, request, &streams,
+									     error);
+	streams_put_files(&streams);
 	if (result == 0 && job->member->ended)
 		return error_set(error, -ESRCH, "container not running");
 	return result;
@@ -283,10 +170,11 @@ int job_create(const struct job_request *request, struct error *error)
 	job->member = member_get(request->member);
 	job->is_first = request->container;
 	job->is_idle = job->is_first && request->container->numbers.idle_init;
+	job->is_restored = job->is_first && request->container->numbers.restored;
 	job->timeout = numbers->timeout;
 	waitq_init(&job->changed);
 
-	int result = prepare(job, request, error) ?: furnish(job, request, error);
+	int result = bring_to_life(job, request, error);
 
 	if (result == 0 && fiber_start(see_out, job)) {
 		list_append(&jobs, &job->link);
@@ -313,6 +201,10 @@ int job_start(struct job *job, struct error *error)
 	if (job->timeout)
 		job->deadline =
 			ns_add(clock_now(), (int64_t)MIN(job->timeout, (uint64_t)NO_DEADLINE));
-	spawn_start(TAKE(job->task));
+	if (job->is_restored)
+		container_thaw(job->member->container);
+	else
+		spawn_start(job->task);
+	job->task = NULL;
 	return 0;
 }

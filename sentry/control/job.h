@@ -14,6 +14,8 @@ struct job {
 	struct member *member;
 	bool is_first; /* of its container */
 	bool is_idle; /* a first process that only keeps the container alive */
+	bool is_restored;
+	int oom_score;
 	struct scope *scope;
 	struct task *task; /* until it starts or exits */
 	struct pid *pid;

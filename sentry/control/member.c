@@ -11,6 +11,7 @@
 #include "mm/mm.h"
 #include "platform/platform.h"
 #include "policy/scope.h"
+#include "process/checkpoint.h"
 #include "protocol/message.h"
 #include "syscall/table.h"
 #include "vfs/mount.h"
@@ -191,6 +192,26 @@ void member_resume(struct member *member)
 	if (member->paused)
 		container_thaw(member->container);
 	member->paused = false;
+}
+
+int member_save(struct member *member, int state_fd, int memory_fd, struct clocks_spec *clocks,
+		struct error *error)
+{
+	if (containers.next != containers.prev)
+		return error_set(error, -ENOTSUP, "a pod cannot be checkpointed");
+
+	int result = container_freeze(member->container, clock_now() + PAUSE_MAX);
+
+	if (result < 0)
+		error_wrap(error, result, "cannot hold the container still");
+	else if (member->ended)
+		result = error_set(error, -ESRCH, "container not running");
+	else
+		result = checkpoint_save(member->container, (struct file *[SNAPSHOT_STDIO]){ 0 },
+					 state_fd, memory_fd, error);
+	*clocks = (struct clocks_spec){ clock_read(CLOCK_MONOTONIC), clock_read(CLOCK_BOOTTIME) };
+	container_thaw(member->container);
+	return result;
 }
 
 /* Leaves `command` terminated, with spaces between the arguments. */

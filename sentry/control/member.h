@@ -32,5 +32,9 @@ void member_set_limits(struct member *member, const struct limits_spec *limits);
 int member_pause(struct member *member, struct error *error);
 void member_resume(struct member *member);
 
+/* Writes a snapshot, and stores the clocks of that moment. Suspends. */
+int member_save(struct member *member, int state_fd, int memory_fd, struct clocks_spec *clocks,
+		struct error *error);
+
 /* Appends a struct process_entry for each living process. */
 void member_list_processes(const struct member *member, struct buffer *entries);

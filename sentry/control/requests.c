@@ -149,6 +149,23 @@ static int handle_changes(struct exchange *exchange)
 	return result;
 }
 
+static int handle_checkpoint(struct exchange *exchange)
+{
+	const struct channel_fds *passed = &exchange->request.passed;
+	struct clocks_spec clocks;
+
+	if (passed->count != 2)
+		return -EBADMSG;
+
+	struct member *member = member_get(exchange->job->member);
+	int result = member_save(member, passed->fds[0], passed->fds[1], &clocks, &exchange->error);
+
+	member_put(member);
+	if (result == 0)
+		buffer_add(&exchange->reply.body, &clocks, sizeof(clocks));
+	return result;
+}
+
 static int handle_shutdown(UNUSED struct exchange *exchange)
 {
 	for (int64_t end = clock_now() + LINGER_MAX; netstack_lingering() && clock_now() < end;)
@@ -171,6 +188,7 @@ static const struct handler {
 	[MESSAGE_UPDATE] = { handle_update },
 	[MESSAGE_PROCESSES] = { handle_processes },
 	[MESSAGE_CHANGES] = { handle_changes, true },
+	[MESSAGE_CHECKPOINT] = { handle_checkpoint },
 	[MESSAGE_SHUTDOWN] = { handle_shutdown, true },
 };
 

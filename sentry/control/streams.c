@@ -4,52 +4,65 @@
 #include "fs/stream/stream.h"
 #include "fs/tty/bridge.h"
 #include "kernel/task.h"
-#include "vfs/context.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 
-static int open_terminal(struct task *task, const struct process_numbers *numbers,
-			 const struct tty_bridge_options *options, struct tty_bridge **terminal,
-			 struct file **slave)
+static int open_terminal(struct streams *streams, struct mount_table *mounts,
+			 const struct process_numbers *numbers, struct channel_fds *passed,
+			 bool console)
 {
-	int result = tty_bridge_new(task->fs->mounts, options, terminal, slave);
+	AUTO(file_put) struct file *slave = NULL;
+	struct tty_bridge_options options = { .input_fd = fd_take(&passed->fds[STDIN_FILENO]),
+					      .output_fd = fd_take(&passed->fds[STDOUT_FILENO]),
+					      .owner = numbers->uid,
+					      .console = console };
+	int result = tty_bridge_new(mounts, &options, &streams->terminal, &slave);
 
 	if (result < 0)
 		return result;
-	tty_bridge_resize(*terminal, numbers->rows, numbers->columns);
-	return tty_bridge_control(*terminal, task->process);
+	tty_bridge_resize(streams->terminal, numbers->rows, numbers->columns);
+	for (int fd = 0; fd < STDIO_COUNT; fd++)
+		if (numbers->terminal & (1U << fd))
+			streams->files[fd] = file_get(slave);
+	return 0;
 }
 
-static int install_stream(struct task *task, int fd, int host_fd)
+int streams_open(struct streams *streams, struct mount_table *mounts,
+		 const struct process_numbers *numbers, struct channel_fds *passed, bool console,
+		 struct error *error)
 {
-	AUTO(file_put) struct file *file = NULL;
+	if (numbers->fd_count < STDIO_COUNT || numbers->fd_count > passed->count)
+		return -EBADMSG;
+	streams->count = numbers->fd_count;
 
-	return stream_open(host_fd, task->cred->uid, task->cred->gid, &file)
-		       ?: fdtable_replace(task->fds, fd, file, false);
-}
+	int result =
+		numbers->terminal ? open_terminal(streams, mounts, numbers, passed, console) : 0;
 
-int streams_install(struct task *task, const struct process_numbers *numbers,
-		    struct channel_fds *passed, bool console, struct tty_bridge **terminal,
-		    struct error *error)
-{
-	AUTO(file_put) struct file *slave = NULL;
-	int result = numbers->fd_count < STDIO_COUNT ? -EBADMSG : 0;
-
-	if (result == 0 && numbers->terminal) {
-		struct tty_bridge_options options = { .input_fd =
-							      fd_take(&passed->fds[STDIN_FILENO]),
-						      .output_fd =
-							      fd_take(&passed->fds[STDOUT_FILENO]),
-						      .owner = task->cred->uid,
-						      .console = console };
-
-		result = open_terminal(task, numbers, &options, terminal, &slave);
-	}
-	for (int fd = 0; result >= 0 && fd < (int)numbers->fd_count; fd++) {
-		if (fd < STDIO_COUNT && numbers->terminal & (1U << fd))
-			result = fdtable_replace(task->fds, fd, slave, false);
-		else
-			result = install_stream(task, fd, fd_take(&passed->fds[fd]));
+	for (size_t fd = 0; result == 0 && fd < streams->count; fd++) {
+		if (streams->files[fd])
+			continue;
+		result = stream_open(fd_take(&passed->fds[fd]), numbers->uid, numbers->gid,
+				     &streams->files[fd]);
+		if (result == 0 && fd < STDIO_COUNT)
+			streams->files[fd]->standard_stream = fd + 1;
 	}
 	return result < 0 ? error_wrap(error, result, "cannot set up the standard streams") : 0;
+}
+
+int streams_install(const struct streams *streams, struct task *task)
+{
+	for (size_t fd = 0; fd < streams->count; fd++) {
+		int result = fdtable_replace(task->fds, (int)fd, streams->files[fd], false);
+
+		if (result < 0)
+			return result;
+	}
+	return streams->terminal ? tty_bridge_control(streams->terminal, task->process) : 0;
+}
+
+void streams_put_files(struct streams *streams)
+{
+	for (size_t fd = 0; fd < streams->count; fd++)
+		if (streams->files[fd])
+			file_put(TAKE(streams->files[fd]));
 }

@@ -5,11 +5,23 @@
 #include "base/error.h"
 #include "protocol/spec.h"
 
+struct mount_table;
 struct task;
-struct tty_bridge;
 
-/* Takes them from the front of `passed`. If some are a terminal, stores its bridge in *terminal,
- * for the caller to free even after a failure; `console` shows it as /dev/console too. */
-int streams_install(struct task *task, const struct process_numbers *numbers,
-		    struct channel_fds *passed, bool console, struct tty_bridge **terminal,
-		    struct error *error);
+/* All zeroes is an empty set. */
+struct streams {
+	struct file *files[CHANNEL_MAX_FDS]; /* by the guest's descriptor */
+	size_t count;
+	struct tty_bridge *terminal; /* or NULL; the caller's to free */
+};
+
+/* Takes them from the front of `passed`. With `console`, a terminal is /dev/console too. */
+int streams_open(struct streams *streams, struct mount_table *mounts,
+		 const struct process_numbers *numbers, struct channel_fds *passed, bool console,
+		 struct error *error);
+
+/* Gives them to a new session leader, and the terminal as its controlling one. */
+int streams_install(const struct streams *streams, struct task *task);
+
+/* Drops the files, so that each closes when the guest closes it. */
+void streams_put_files(struct streams *streams);

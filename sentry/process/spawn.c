@@ -149,7 +149,7 @@ static int search_path(struct task *task, const char *name, const char *folders,
 		int result = path_open_exec(task, AT_FDCWD, path, LOOKUP_FOLLOW, file);
 		if (result == 0)
 			return 0;
-		if (result == -EACCES && task->audit.verdict == AUDIT_VERDICT_DENY)
+		if (result == -EACCES)
 			failure = result;
 	}
 	return failure;

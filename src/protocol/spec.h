@@ -55,6 +55,7 @@ struct blob {
 struct boot_spec {
 	uint32_t force_notify, force_ptrace;
 	uint32_t mailbox;
+	uint32_t restored;
 	uint32_t has_oom_score;
 	int32_t oom_score;
 	uint32_t rootless; /* one host id is mapped, as 0 */
@@ -73,6 +74,11 @@ static inline void limit_update(uint64_t *limit, uint64_t given)
 	if (given != LIMIT_NOT_GIVEN)
 		*limit = given;
 }
+
+/* Plain data: what the guests' clocks read at a checkpoint, in nanoseconds. */
+struct clocks_spec {
+	int64_t monotonic, boottime;
+};
 
 /* What a process and its descendants may not do. */
 struct scope_spec {

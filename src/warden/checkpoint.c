@@ -18,11 +18,15 @@ static int fill(struct image *image, int connection, const struct sandbox_ref *r
 {
 	AUTO(message_release) struct message request = control_request(ref, MESSAGE_CHECKPOINT, 0);
 	AUTO(message_release) struct message origin = { 0 };
+	AUTO(message_release) struct message saved = { 0 };
 	int result = ask(connection, ref, MESSAGE_ORIGIN, 0, &origin, error);
 
 	buffer_add(&image->origin, origin.body.data, origin.body.size);
 	result = result ?: image_pass(image, &request);
-	return result ?: control_call(connection, &request, NULL, error);
+	result = result ?: control_call(connection, &request, &saved, error);
+
+	struct reader clocks = message_reader(&saved);
+	return result ?: reader_copy(&clocks, &image->clocks, sizeof(image->clocks)) ? 0 : -EBADMSG;
 }
 
 int sandbox_checkpoint(const struct sandbox_ref *ref, const char *image_dir, bool leave_running,

@@ -20,6 +20,7 @@ void describe_boot(struct buffer *body, const struct sandbox_request *request)
 		.force_notify = settings->platform == PLATFORM_CHOICE_NOTIFY,
 		.force_ptrace = settings->platform == PLATFORM_CHOICE_PTRACE,
 		.mailbox = settings->mailbox == MAILBOX_CHOICE_ON,
+		.restored = request->extras.snapshot != NULL,
 		.has_oom_score = process->oom_score_adj.set,
 		.oom_score = (int32_t)process->oom_score_adj.value,
 		.rootless = idmap_is_single(request->config),

@@ -34,6 +34,7 @@ struct stamp {
 /* What follows the manifest's own checksum, and comes before the origin. */
 struct contents {
 	uint64_t number;
+	struct clocks_spec clocks;
 	struct {
 		struct stamp stamp;
 		struct checksum sum;
@@ -126,7 +127,7 @@ static void remove_other_parts(const struct image *image)
 
 int image_commit(struct image *image, struct error *error)
 {
-	struct contents contents = { .number = image->number };
+	struct contents contents = { .number = image->number, .clocks = image->clocks };
 	AUTO(buffer_fini) struct buffer body = { 0 };
 	struct checksum sum;
 	int result = 0;
@@ -180,6 +181,7 @@ static int parse_manifest(struct image *image, const struct buffer *text, struct
 		return error_set(error, -EINVAL, "its manifest is truncated or altered");
 	memcpy(image->hash, &found, sizeof(found));
 	image->number = contents->number;
+	image->clocks = contents->clocks;
 	image->origin_seal = contents->origin_seal;
 	buffer_add(&image->origin, reader.next, reader.left);
 	return image->origin.failed ? -ENOMEM : 0;

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "protocol/message.h"
+#include "protocol/spec.h"
 #include "warden/checksum.h"
 
 enum image_part {
@@ -28,6 +29,7 @@ struct image {
 	bool uncommitted;
 	struct buffer origin; /* see origin.h */
 	struct checksum origin_seal;
+	struct clocks_spec clocks;
 	char hash[sizeof(struct checksum) + 1]; /* names the whole snapshot */
 };
 

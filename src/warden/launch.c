@@ -10,6 +10,8 @@
 #include "warden/child.h"
 #include "warden/grant.h"
 #include "warden/idmap.h"
+#include "warden/image.h"
+#include "warden/timens.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -102,6 +104,8 @@ static int become_sentry(const struct sandbox_request *request, bool mapped, str
 	struct grants grants;
 	int result = mapped ? child_await_report(SENTRY_CHANNEL_FD, "the warden", error) : 0;
 
+	if (request->extras.snapshot)
+		result = result ?: timens_catch_up(&request->extras.snapshot->clocks, error);
 	result = result ?: grants_open(&grants, request, 0, error);
 
 	int program = result ?: open_program(error);

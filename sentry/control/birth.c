@@ -1,0 +1,192 @@
+#include "control/birth.h"
+
+#include "base/io.h"
+#include "control/boot.h"
+#include "control/identity.h"
+#include "fs/proc/proc.h"
+#include "kernel/scope.h"
+#include "kernel/signal.h"
+#include "process/checkpoint.h"
+#include "process/filter.h"
+#include "process/spawn.h"
+#include "protocol/status.h"
+#include "vfs/context.h"
+#include "vfs/mount.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static void job_exited(void *context, int status)
+{
+	struct job *job = context;
+
+	job->task = NULL;
+	job->exited = true;
+	job->status = status_from_wait(status);
+	waitq_wake(&job->changed, WAIT_ANY);
+}
+
+static int enter_directory(struct fs_context *fs, const char *cwd, struct error *error)
+{
+	AUTO(path_put) struct path path = { 0 };
+	int result = mount_lookup(fs->mounts, cwd, &path);
+
+	if (result == 0 && !S_ISDIR(path_inode(&path)->attr.mode))
+		result = -ENOTDIR;
+	/* Not ENOENT, which would say that the program is missing. */
+	if (result < 0)
+		return error_set(error, -EINVAL,
+				 "chdir to cwd (\"%s\") set in config.json failed: %s", cwd,
+				 strerror(-result));
+	path_put(&fs->cwd);
+	fs->cwd = path_get(&path);
+	return 0;
+}
+
+static int prepare(struct job *job, const struct job_request *request, struct error *error)
+{
+	const struct process_spec *spec = request->process;
+	struct spawn_request spawn = { .container = job->member->container,
+				       .cred = identity_cred(spec),
+				       .fs = fs_context_new(job->member->container->mounts),
+				       .scope = job->scope,
+				       .on_exit = job_exited,
+				       .context = job };
+	int result = spawn.cred && spawn.fs ? 0 : -ENOMEM;
+
+	if (result == 0) {
+		spawn.fs->umask = spec->numbers.umask & ACCESSPERMS;
+		result = enter_directory(spawn.fs, spec->cwd, error);
+	}
+	result = result ?: spawn_prepare(&spawn, &job->task, error);
+	if (result == 0)
+		job->pid = pid_get(job->task->process->pid);
+	cred_put(spawn.cred);
+	fs_context_put(spawn.fs);
+	return result;
+}
+
+static int place_on_host(const struct job_request *request, pid_t pid, struct error *error)
+{
+	const struct process_numbers *numbers = &request->process->numbers;
+	char text[NAME_MAX];
+	int length = snprintf(text, sizeof(text), "%d", pid);
+
+	boot_set_guest_oom_score(pid, numbers->oom_score_adj);
+	for (size_t i = 0; i < numbers->cgroup_fd_count; i++) {
+		int result =
+			io_write_all(request->passed->fds[numbers->fd_count + i], text, length);
+
+		if (result < 0)
+			return error_wrap(error, result, "cannot enter the container's cgroup");
+	}
+	return 0;
+}
+
+static int apply_sysctls(struct task *task, const struct strv *sysctls, struct error *error)
+{
+	for (size_t i = 0; i < sysctls->count; i++) {
+		const char *entry = sysctls->items[i];
+		AUTO(free) char *key = strndup(entry, strcspn(entry, "="));
+		const char *value = strchr(entry, '=');
+		int result = key && value ? sysctl_set(task, key, value + 1) : -EINVAL;
+
+		if (result < 0) {
+			error_wrap(error, result, "linux.sysctl: %s", entry);
+			return -EINVAL;
+		}
+	}
+	return 0;
+}
+
+static int apply_seccomp(struct task *task, const struct buffer *program, struct error *error)
+{
+	int result = program->size ? filter_install(task, (const void *)program->data,
+						    program->size / sizeof(struct sock_filter))
+				   : 0;
+
+	return result < 0 ? error_wrap(error, result, "linux.seccomp") : 0;
+}
+
+static int load(struct job *job, const struct job_request *request, struct error *error)
+{
+	struct strv environment = { 0 };
+	int result = strv_extend(&environment, &request->process->env);
+
+	result = result
+			 ?: identity_complete_environment(job->task, &environment,
+							  request->more_environment);
+	result = result
+			 ?: spawn_load(job->task, request->process->args.items, environment.items,
+				       error);
+	strv_fini(&environment);
+	return result;
+}
+
+int birth_spawn(struct job *job, const struct job_request *request, const struct streams *streams,
+		struct error *error)
+{
+	int result = prepare(job, request, error);
+
+	if (result < 0)
+		return result;
+	if (job->is_idle)
+		signal_set_action(job->task->process, SIGCHLD,
+				  &(struct signal_action){ .handler = (uintptr_t)SIG_IGN });
+	identity_apply_limits(job->task, &request->process->numbers);
+	result = place_on_host(request, thread_host_pid(job->task->thread), error);
+	result = result ?: streams_install(streams, job->task);
+	if (request->container)
+		result = result ?: apply_sysctls(job->task, &request->container->sysctls, error);
+	result = result ?: apply_seccomp(job->task, &job->member->seccomp, error);
+	return result ?: load(job, request, error);
+}
+
+static int place_restored(void *context, pid_t host_pid)
+{
+	const struct job *job = context;
+
+	boot_set_guest_oom_score(host_pid, job->oom_score);
+	return 0;
+}
+
+/* The filters in a snapshot are its own word, so the config's goes on top of them. */
+static int filter_restored(const struct member *member, struct error *error)
+{
+	int result = 0;
+
+	list_for_each(struct process, process, &member->container->processes, container_link)
+		list_for_each(struct task, task, &process->tasks, sibling)
+			result = result ?: apply_seccomp(task, &member->seccomp, error);
+	return result;
+}
+
+int birth_restore(struct job *job, const struct job_request *request, const struct streams *streams,
+		  struct error *error)
+{
+	const struct channel_fds *passed = request->passed;
+	size_t first = request->process->numbers.fd_count;
+	struct process *init = NULL;
+
+	if (request->container->numbers.slot || passed->count != first + 2)
+		return error_set(error, -ENOTSUP, "a snapshot cannot be restored into a pod");
+
+	struct checkpoint_request load = { .container = job->member->container,
+					   .scope = job->scope,
+					   .on_exit = job_exited,
+					   .context = job,
+					   .state_fd = passed->fds[first],
+					   .memory_fd = passed->fds[first + 1],
+					   .on_host_process = place_restored };
+
+	memcpy(load.stdio, streams->files, sizeof(load.stdio));
+	job->oom_score = request->process->numbers.oom_score_adj;
+
+	int result = checkpoint_load(&load, &init, error);
+	if (result < 0)
+		return error_wrap(error, result, "cannot restore the snapshot");
+	job->pid = pid_get(init->pid);
+	job->task = process_any_task(init);
+	return filter_restored(job->member, error);
+}

@@ -1,0 +1,287 @@
+/* The order of a snapshot's `state`:
+ *
+ *	the host's fingerprint, mounts, IPC, processes	and then every object that these mention
+ *	for each address space, its regions		and then the files that those mention
+ *	for each task, its registers
+ *
+ * A load reads all but the last part before it makes a host process. */
+#include "process/checkpoint.h"
+
+#include "ipc/space.h"
+#include "kernel/container.h"
+#include "kernel/scope.h"
+#include "mm/image.h"
+#include "mm/saved.h"
+#include "process/extras.h"
+#include "process/fingerprint.h"
+#include "process/run.h"
+#include "process/saved_task.h"
+#include "vfs/snapshot.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* An address space, and the first task that uses it. */
+struct space {
+	struct hash_link link;
+	struct task *task;
+	struct mm_plan *plan;
+};
+
+struct spaces {
+	struct hash by_mm;
+	struct buffer shared;
+};
+
+static struct space *space_of(const struct spaces *spaces, const struct mm *mm)
+{
+	hash_for_each_match(struct space, space, &spaces->by_mm, link, hash_number((uintptr_t)mm))
+		if (space->task->mm == mm)
+			return space;
+	return NULL;
+}
+
+static void visit_spaces(struct snapshot *snapshot, struct spaces *spaces)
+{
+	list_for_each(struct process, process, &snapshot->container->processes, container_link) {
+		struct task *task = process_any_task(process);
+
+		if (!task || snapshot_has_failed(snapshot) || space_of(spaces, task->mm))
+			continue;
+
+		struct space *space = calloc(1, sizeof(*space));
+		if (!space) {
+			snapshot_check_memory(snapshot, space);
+			return;
+		}
+		space->task = task;
+		hash_add(&spaces->by_mm, &space->link, hash_number((uintptr_t)task->mm));
+		if (snapshot->loading)
+			space->plan = mm_plan_load(snapshot, &spaces->shared);
+		else
+			mm_save(snapshot, task, &spaces->shared);
+	}
+	snapshot_drain(snapshot);
+}
+
+static void spaces_fini(struct spaces *spaces)
+{
+	hash_for_each(struct space, space, &spaces->by_mm, link)
+		free(space);
+	hash_fini(&spaces->by_mm);
+	buffer_fini(&spaces->shared);
+}
+
+static void visit_registers(struct snapshot *snapshot, struct task *task)
+{
+	char xstate[XSTATE_MAX];
+
+	if (!snapshot->loading) {
+		thread_leave_patch(task->thread);
+		snapshot_check(snapshot, thread_get_xstate(task->thread, xstate) == 0,
+			       "a thread has died");
+	}
+	snapshot_bytes(snapshot, thread_regs(task->thread), sizeof(struct user_regs_struct));
+	snapshot_bytes(snapshot, xstate, thread_xstate_size());
+	if (snapshot->loading && !snapshot_has_failed(snapshot))
+		snapshot_check(snapshot, thread_set_xstate(task->thread, xstate) == 0,
+			       "a thread's registers");
+}
+
+/* The process list keeps its order through a snapshot. A leader is always first among its tasks. */
+static void visit_all_registers(struct snapshot *snapshot)
+{
+	list_for_each(struct process, process, &snapshot->container->processes, container_link)
+		list_for_each(struct task, task, &process->tasks, sibling)
+			if (!snapshot_has_failed(snapshot))
+				visit_registers(snapshot, task);
+}
+
+static void visit_container(struct snapshot *snapshot)
+{
+	struct container *container = snapshot->container;
+
+	fingerprint_visit(snapshot);
+	SNAPSHOT_FIELD(snapshot, container->pids->last);
+	if (snapshot_check(snapshot,
+			   container->pids->last >= 0 && container->pids->last < PID_LIMIT,
+			   "a process id"))
+		mounts_snapshot(snapshot, container->mounts);
+	if (!snapshot_has_failed(snapshot))
+		ipc_space_snapshot(snapshot, container->ipc);
+}
+
+/* Whatever is restored gets the scope of the first process. */
+static void check_whole(struct snapshot *snapshot)
+{
+	const struct container *container = snapshot->container;
+	const struct process *init = container->pids->init;
+
+	if (!init || container->pids->references > container->pids->pids.count + 1) {
+		snapshot_fail(snapshot, -EBUSY,
+			      "the container has stopped, or shares its process ids with another");
+		return;
+	}
+	list_for_each(struct process, process, &container->processes, container_link)
+		if (!scope_may_inspect(process->scope, init->scope))
+			snapshot_fail(
+				snapshot, -EBUSY,
+				"process %d comes from a narrowed exec, and would be restored wider",
+				process->pid->number);
+}
+
+int checkpoint_save(struct container *container, struct file *const stdio[SNAPSHOT_STDIO],
+		    int state_fd, int memory_fd, struct error *error)
+{
+	struct snapshot snapshot = {
+		.error = error, .container = container, .state_fd = state_fd, .memory_fd = memory_fd
+	};
+	struct spaces spaces = { 0 };
+	size_t count = 0;
+
+	memcpy(snapshot.stdio, stdio, sizeof(snapshot.stdio));
+	check_whole(&snapshot);
+	visit_container(&snapshot);
+	list_for_each(struct process, process, &container->processes, container_link)
+		count++;
+	snapshot_count(&snapshot, count, PID_LIMIT);
+	list_for_each(struct process, process, &container->processes, container_link)
+		if (!snapshot_has_failed(&snapshot))
+			process_save(&snapshot, process);
+	snapshot_drain(&snapshot);
+	visit_spaces(&snapshot, &spaces);
+	visit_all_registers(&snapshot);
+	spaces_fini(&spaces);
+	return snapshot_finish(&snapshot);
+}
+
+static int make_process(struct snapshot *snapshot, const struct checkpoint_request *request,
+			struct task *task, struct space *space)
+{
+	struct fresh_layout fresh;
+	int result;
+
+	if (space->task != task)
+		return thread_clone(space->task->thread, THREAD_VFORK, &task->thread);
+	result = thread_spawn(&task->thread);
+	if (result == 0 && request->on_host_process)
+		result = request->on_host_process(request->context, thread_host_pid(task->thread));
+	if (result == 0)
+		result = thread_exec(task->thread, &fresh);
+	if (result == 0)
+		mm_restore(snapshot, task, TAKE(space->plan));
+	return result;
+}
+
+static void make_threads(struct snapshot *snapshot, const struct checkpoint_request *request,
+			 struct process *process, const struct spaces *spaces)
+{
+	struct task *first = process_any_task(process);
+
+	list_for_each(struct task, task, &process->tasks, sibling) {
+		if (snapshot_has_failed(snapshot))
+			return;
+
+		int result =
+			task == first
+				? make_process(snapshot, request, task, space_of(spaces, task->mm))
+				: thread_clone(first->thread, THREAD_SIBLING, &task->thread);
+		if (result < 0) {
+			snapshot_fail(snapshot, result, "making thread %d: %s", task_tid(task),
+				      strerror(-result));
+			return;
+		}
+		extras_apply_limits(task);
+		if (task->mm->watched || scope_needs_watching(process->scope)) {
+			task->mm->watched = true;
+			thread_set_watched(task->thread);
+		}
+	}
+}
+
+static void start_fibers(struct snapshot *snapshot)
+{
+	list_for_each(struct process, process, &snapshot->container->processes, container_link) {
+		list_for_each(struct task, task, &process->tasks, sibling) {
+			task->attention = true;
+			task->fiber = fiber_start(task_run, task);
+			snapshot_check_memory(snapshot, task->fiber);
+		}
+	}
+}
+
+static void load_processes(struct snapshot *snapshot, const struct checkpoint_request *request)
+{
+	struct pid_space *pids = request->container->pids;
+
+	for (size_t count = snapshot_count(snapshot, 0, PID_LIMIT);
+	     count && !snapshot_has_failed(snapshot); count--) {
+		struct process *process = process_load(snapshot, request->scope);
+
+		if (!pids->init)
+			pids->init = process;
+	}
+	snapshot_check(snapshot, pids->init && !pids->init->zombie, "it has no first process");
+}
+
+static void load_all(struct snapshot *snapshot, const struct checkpoint_request *request)
+{
+	struct container *container = request->container;
+	struct spaces spaces = { 0 };
+
+	container->freeze_count++;
+	visit_container(snapshot);
+	load_processes(snapshot, request);
+	snapshot_drain(snapshot);
+	visit_spaces(snapshot, &spaces);
+	snapshot_run_stage(snapshot, SNAPSHOT_CONNECT);
+	snapshot_check(snapshot, container->pids->init && !container->pids->init->parent,
+		       "its first process has a parent");
+	list_for_each(struct process, process, &container->processes, container_link)
+		snapshot_check(snapshot, process->parent || !process->zombie,
+			       "a zombie has no parent");
+	snapshot_run_stage(snapshot, SNAPSHOT_ACTIVATE);
+
+	list_for_each(struct process, process, &container->processes, container_link)
+		make_threads(snapshot, request, process, &spaces);
+	visit_all_registers(snapshot);
+	snapshot_run_stage(snapshot, SNAPSHOT_RESUME);
+	mm_shared_close(&spaces.shared);
+	spaces_fini(&spaces);
+}
+
+int checkpoint_load(const struct checkpoint_request *request, struct process **init,
+		    struct error *error)
+{
+	struct snapshot snapshot = { .loading = true,
+				     .error = error,
+				     .container = request->container,
+				     .memory_fd = request->memory_fd };
+	struct stat state;
+	struct stat memory;
+
+	if (fstat(request->state_fd, &state) < 0 || fstat(request->memory_fd, &memory) < 0)
+		return error_errno(error, "reading the snapshot");
+
+	void *bytes = mmap(NULL, state.st_size, PROT_READ, MAP_PRIVATE, request->state_fd, 0);
+	if (bytes == MAP_FAILED)
+		return error_errno(error, "reading the snapshot");
+	snapshot.in = reader_of(bytes, state.st_size);
+	snapshot.memory_size = align_down(memory.st_size, PAGE_SIZE);
+	memcpy(snapshot.stdio, request->stdio, sizeof(snapshot.stdio));
+	image_set_inode(memory.st_ino);
+
+	load_all(&snapshot, request);
+	snapshot_check(&snapshot, !snapshot.in.left, "it goes on past its end");
+	if (!snapshot_has_failed(&snapshot))
+		start_fibers(&snapshot);
+
+	int result = snapshot_finish(&snapshot);
+	munmap(bytes, state.st_size);
+	if (result < 0)
+		return result;
+	*init = request->container->pids->init;
+	(*init)->on_exit = request->on_exit;
+	(*init)->context = request->context;
+	return 0;
+}

@@ -1,0 +1,157 @@
+#!/bin/bash
+# Snapshots from the outside: warm starts, forks, and snapshots that must be refused.
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+need busybox-static jq python3
+isolate "$@"
+# Keeps the key that seals snapshots off the host.
+mkdir /run/lib && mount --bind /run/lib /var/lib
+
+# A server whose only state is in its memory: it answers each line of /tmp/ask with a count.
+# shellcheck disable=SC2016
+counter='mkfifo /tmp/ask /tmp/answer; n=0; while read -r _ </tmp/ask; do n=$((n + 1)); echo $n >/tmp/answer; done'
+ask() { picket exec "$1" sh -c 'until test -p /tmp/answer; do sleep 0.01; done; echo >/tmp/ask; cat /tmp/answer'; }
+
+# warm [FLAG...]: leaves a snapshot in ./warm of a counter that has reached 1.
+warm() {
+	oci-run --name first --detach "$@" -- sh -c "$counter"
+	eq "$(ask first)" 1
+	picket checkpoint --image-path warm first
+}
+
+refused() {
+	eq "$(status oci-run --from "$1" --name never --detach 2>words)" 125
+	has "$(<words)" "$2"
+	eq "$(picket list -q)" ''
+}
+
+flip_a_byte() {
+	python3 -c 'import sys
+with open(sys.argv[1], "r+b") as f:
+    f.seek(f.seek(0, 2) // 2); byte = f.read(1); f.seek(-1, 1); f.write(bytes([byte[0] ^ 1]))' "$1"
+}
+
+test_forks_go_their_own_ways() {
+	warm
+	eq "$(picket list -q)" ''
+	local before
+	before=$(sha256sum warm/*)
+	oci-run --from warm --name one --detach
+	oci-run --from warm --name two --detach
+	eq "$(ask one) $(ask one) $(ask two)" '2 3 2'
+	picket exec one touch /only-one
+	eq "$(status picket exec two test -e /only-one)" 1
+	picket delete --force one two
+	eq "$(sha256sum warm/*)" "$before"
+}
+
+test_leave_running_and_roll_back() {
+	oci-run --name agent --detach -- sh -c "$counter"
+	eq "$(ask agent)" 1
+	picket checkpoint --image-path warm --leave-running agent
+	eq "$(ask agent)" 2
+	picket checkpoint --image-path warm --leave-running agent
+	eq "$(find warm -type f | wc -l)" 3
+	picket exec agent rm /etc/passwd
+	picket delete --force agent
+	oci-run --from warm --name agent --detach
+	eq "$(ask agent)" 3
+	picket exec agent test -e /etc/passwd
+	picket delete --force agent
+}
+
+test_a_restore_in_the_foreground_has_the_new_streams_and_the_status() {
+	oci-run --name first --detach -- sh -c 'touch /ready; read -r _ </dev/null
+		until test -e /mnt/go; do sleep 0.02; done; echo resumed; exit 7'
+	retry 10 picket exec first test -e /ready
+	picket checkpoint --image-path warm first
+	mkdir signal && touch signal/go
+	eq "$(status oci-run --from warm --mount signal:/mnt 2>out)" 7
+	eq "$(<out)" resumed
+}
+
+test_restore_with_a_bundle() {
+	busybox_root rootfs
+	picket spec
+	jq --arg script "$counter" '.process.terminal = false | .process.args = ["sh", "-c", $script] |
+		.mounts += [{destination: "/tmp", type: "tmpfs", source: "tmpfs"}]' config.json >edited
+	mv edited config.json
+	picket run --detach first
+	eq "$(ask first)" 1
+	picket checkpoint --image-path warm first
+	picket --audit log restore --image-path warm --bundle . --detach second
+	eq "$(ask second)" 2
+	picket delete --force second
+	eq "$(head -n 1 log | jq -r .snapshot)" "$(tail -c +19 warm/manifest | head -c 64)"
+}
+
+test_damage_is_refused() {
+	warm
+	local file
+	for file in warm/*; do
+		rm -rf bad && cp -a warm bad
+		flip_a_byte "bad/${file#*/}"
+		refused bad altered
+		truncate -s 40 "bad/${file#*/}"
+		refused bad truncated
+		rm "bad/${file#*/}"
+		refused bad 'No such file'
+	done
+	rm -rf bad && cp -a warm bad
+	sed -i '1s/ 1$/ 2/' bad/manifest
+	refused bad 'needs a later Picket'
+	flip_a_byte warm/memory.*
+	refused warm altered
+}
+
+test_a_strangers_snapshot_gets_no_host_path() {
+	mkdir shared
+	warm --mount shared:/shared:rw
+	cp -a warm copy
+	oci-run --from copy --name own --detach
+	picket delete --force own
+	rm /var/lib/picket-snapshot.key
+	refused copy 'give --mount HOST:/shared'
+	oci-run --from copy --mount shared:/shared --name named --detach
+	eq "$(ask named)" 2
+	picket delete --force named
+}
+
+test_a_full_disk_harms_neither_the_sandbox_nor_the_last_snapshot() {
+	mkdir disk && mount -t tmpfs -o size=64m tmpfs disk
+	oci-run --name agent --detach -- sh -c "$counter"
+	eq "$(ask agent)" 1
+	picket checkpoint --image-path disk/warm --leave-running agent
+	cat /dev/zero >disk/filler || true
+	eq "$(status picket checkpoint --image-path disk/warm agent 2>words)" 1
+	has "$(<words)" 'No space left'
+	eq "$(ask agent) $(ask agent)" '2 3'
+	oci-run --from disk/warm --name earlier --detach
+	eq "$(ask earlier)" 2
+	picket delete --force agent earlier
+	umount disk
+}
+
+# As after a reboot, the host's clock is behind the snapshot's.
+test_the_monotonic_clock_never_goes_back() {
+	local now=(/usr/bin/python3 -c 'import time; print(int(time.monotonic()))') before
+	unshare --time --monotonic 1000000 --boottime 1000000 --fork oci-run --name first --detach
+	before=$(picket exec first "${now[@]}")
+	picket checkpoint --image-path warm first
+	oci-run --from warm --name second --detach
+	(($(picket exec second "${now[@]}") >= before))
+	picket delete --force second
+}
+
+test_an_ordinary_user() {
+	mkdir bin && cp "$build"/{oci-run,picket,picket-sentry,picket-digest} bin/
+	install -d -o 54321 home
+	mount -t tmpfs tmpfs /var/tmp
+	cd home
+	PATH=$PWD/../bin:/usr/bin:/bin XDG_RUNTIME_DIR=$PWD counter=$counter \
+		setpriv --reuid 54321 --regid 54321 --clear-groups bash -ec "$(declare -f ask warm eq fail)
+			warm; oci-run --from warm --name again --detach; eq \$(ask again) 2; picket delete -f again"
+	umount /var/tmp
+}
+
+run_tests "$@"
