@@ -113,7 +113,8 @@ static int set_status_flags(struct task *task, int fd, struct file *file, unsign
 
 	if ((changed & flags & O_NOATIME) && !may_set_noatime(task, file))
 		return -EPERM;
-	if ((flags & O_DIRECT) && file_type(file) != S_IFIFO && file_type(file) != S_IFREG)
+	if ((changed & flags & O_DIRECT) && file_type(file) != S_IFIFO &&
+	    file_type(file) != S_IFREG)
 		return -EINVAL;
 	if ((changed & O_ASYNC) && file_supports_async(file) &&
 	    file_set_async(file, fd, flags & O_ASYNC) < 0)

@@ -5,10 +5,10 @@
 
 #include "base/hash.h"
 #include "kernel/charge.h"
+#include "kernel/snapshot.h"
 #include "vfs/async.h"
 #include "vfs/file.h"
 #include "vfs/inode.h"
-#include "kernel/snapshot.h"
 
 struct interest {
 	struct hash_link link;

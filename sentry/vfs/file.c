@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "kernel/charge.h"
+#include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
@@ -225,6 +226,14 @@ long file_write_at(struct task *task, struct file *file, struct uio *src, int64_
 int file_io_wait(const struct file_io *io, struct waitq *queue, uint32_t events)
 {
 	return io->nonblock ? -EAGAIN : task_wait(io->task, queue, events, NO_DEADLINE);
+}
+
+int file_io_pause(const struct file_io *io)
+{
+	if (!io->task)
+		return 0;
+	fiber_yield();
+	return signal_pending(io->task) ? -ERESTARTSYS : 0;
 }
 
 int file_ioctl_answer(struct task *task, uint64_t arg, int value)

@@ -219,6 +219,10 @@ unsigned file_poll(struct file *file, struct poll_table *table);
 /* For an operation that cannot go on yet: -EAGAIN if io->nonblock, else as task_wait(). */
 int file_io_wait(const struct file_io *io, struct waitq *queue, uint32_t events);
 
+/* For a long transfer that never has to wait: lets other tasks have a turn. Returns 0, or
+ * -ERESTARTSYS if a signal wants it cut short. */
+int file_io_pause(const struct file_io *io);
+
 /* For `ioctl` operations: stores an int at the guest address `arg`. */
 int file_ioctl_answer(struct task *task, uint64_t arg, int value);
 

@@ -37,7 +37,8 @@ static const struct file_ops *visit_kind(struct snapshot *snapshot, const struct
 	const struct file_ops *ops = kind_named(name);
 
 	if (!ops && !snapshot_is_loading(snapshot))
-		snapshot_fail(snapshot, -EOPNOTSUPP, "an open file of kind %s cannot be saved", name);
+		snapshot_fail(snapshot, -EOPNOTSUPP, "an open file of kind %s cannot be saved",
+			      name);
 	return snapshot_check(snapshot, ops, "the kind of a file") ? ops : NULL;
 }
 
@@ -101,8 +102,8 @@ static void visit_standard_stream(struct snapshot *snapshot, int number, struct 
 
 void snapshot_file(struct snapshot *snapshot, struct file **file)
 {
-	static const struct snapshot_kind kind = { "file", file_create, file_visit, .get = file_hold,
-						   .put = file_drop };
+	static const struct snapshot_kind kind = { "file", file_create, file_visit,
+						   .get = file_hold, .put = file_drop };
 	uint8_t stream = !snapshot_is_loading(snapshot) && *file ? (*file)->standard_stream : 0;
 
 	SNAPSHOT_FIELD(snapshot, stream);

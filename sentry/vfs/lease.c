@@ -1,11 +1,11 @@
 #include "vfs/lease.h"
 
 #include "kernel/charge.h"
+#include "kernel/snapshot.h"
 #include "kernel/wait.h"
 #include "vfs/async.h"
 #include "vfs/file.h"
 #include "vfs/inode.h"
-#include "kernel/snapshot.h"
 
 #define BREAK_TIME (45 * NS_PER_SECOND) /* fs.lease-break-time */
 

@@ -34,6 +34,11 @@ test_files_share_the_hosts_offset() {
 	eq "$(cat out)" $'before\none\ntwo'
 }
 
+test_a_file_can_be_flushed() {
+	oci-run -- python3 -c 'import os; os.write(1, b"kept"); os.fsync(1)' >out
+	eq "$(cat out)" kept
+}
+
 test_streams_open_again_by_name() {
 	eq "$(echo in | oci-run -- sh -c 'cat /dev/stdin >/dev/stdout; echo err >/dev/stderr' 2>&1)" \
 		$'in\nerr'

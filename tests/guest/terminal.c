@@ -331,3 +331,19 @@ TEST(exit_of_the_leader_hangs_up_the_foreground)
 	expect_screen("hung up");
 	CHECK_OK(ioctl(slave, TIOCSCTTY, 0));
 }
+
+TEST(endless_typing_yields_to_a_signal)
+{
+	size_t size = 1 << 30;
+	char *keys = calloc(1, size);
+
+	open_pty();
+
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(write(master, keys, size) < 0);
+	CHECK_EQ(poll(&(struct pollfd){ master, POLLIN, 0 }, 1, PATIENCE_MS), 1);
+	kill(child, SIGKILL);
+	CHECK_EQ(child_status(child), 128 + SIGKILL);
+}

@@ -10,7 +10,6 @@
 #include "fs/tty/control.h"
 #include "fs/tty/devpts.h"
 #include "fs/tty/tty.h"
-#include "kernel/signal.h"
 #include "kernel/uio.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/mount.h"
@@ -58,10 +57,7 @@ static long read_endless(struct uio *dst, struct file_io *io, long (*fill)(struc
 		if (count <= 0)
 			return total ? (long)total : count;
 		total += count;
-		if (total % STEP_SIZE != 0 || dst->left == 0)
-			continue;
-		fiber_yield();
-		if (signal_pending(io->task))
+		if (total % STEP_SIZE == 0 && dst->left > 0 && file_io_pause(io) < 0)
 			break;
 	}
 	return (long)total;

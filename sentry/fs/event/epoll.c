@@ -14,8 +14,8 @@
 #include "kernel/charge.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
-#include "vfs/readiness.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/readiness.h"
 
 #define NESTING_MAX 4 /* links in a chain of sets */
 #define BATCH_MAX 1024 /* events for one call; the rest wait for the next */

@@ -7,8 +7,8 @@
 
 #include "kernel/charge.h"
 #include "kernel/uio.h"
-#include "vfs/readiness.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/readiness.h"
 
 #define COUNT_MAX (UINT64_MAX - 1)
 

@@ -11,8 +11,8 @@
 #include "kernel/charge.h"
 #include "kernel/signal.h"
 #include "kernel/uio.h"
-#include "vfs/readiness.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/readiness.h"
 
 struct signalfd {
 	uint64_t mask;
@@ -118,7 +118,7 @@ static struct signalfd_siginfo flatten(const siginfo_t *info)
 		.ssi_code = info->si_code,
 	};
 
-	if ((info->si_code > 0 && info->si_code != SI_KERNEL)) {
+	if (info->si_code > 0 && info->si_code != SI_KERNEL) {
 		add_kernel_details(&out, info);
 	} else if (info->si_code == SI_SIGIO) {
 		out.ssi_band = info->si_band;

@@ -11,8 +11,8 @@
 #include "base/timer.h"
 #include "kernel/charge.h"
 #include "kernel/uio.h"
-#include "vfs/readiness.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/readiness.h"
 
 struct timerfd {
 	clockid_t clock;
@@ -169,7 +169,8 @@ static void timerfd_snapshot(struct snapshot *snapshot, struct file *file)
 		return;
 
 	/* An absolute expiry is kept by its own clock, which may have moved on further. */
-	int64_t lead = timer->set_flags & TFD_TIMER_ABSTIME ? clock_read(timer->clock) - clock_now() : 0;
+	int64_t lead =
+		timer->set_flags & TFD_TIMER_ABSTIME ? clock_read(timer->clock) - clock_now() : 0;
 	int64_t expiry = timer->armed ? MAX(ns_add(timer->next, lead), 0) : 0;
 
 	SNAPSHOT_FIELD(snapshot, expiry);

@@ -4,7 +4,6 @@
 
 #include "fs/pipe/pipe.h"
 #include "kernel/charge.h"
-#include "kernel/signal.h"
 #include "kernel/uio.h"
 
 #define CHUNK_SIZE (256 * KIB)
@@ -130,9 +129,8 @@ static long copy_from(struct file *source, struct file_io *at, struct splice_end
 			return total ? (long)total : count;
 		total += count;
 		at->pos += count;
-		if (count < (long)CHUNK_SIZE || signal_pending(at->task))
+		if (count < (long)CHUNK_SIZE || file_io_pause(at) < 0)
 			break;
-		fiber_yield();
 	}
 	return (long)total;
 }

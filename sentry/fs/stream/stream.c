@@ -11,11 +11,12 @@
 #include <sys/sysmacros.h>
 
 #include "base/loop.h"
+#include "fs/hostfs/worker.h"
 #include "kernel/charge.h"
 #include "kernel/signal.h"
 #include "kernel/uio.h"
-#include "vfs/readiness.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/readiness.h"
 
 #define HOST_OFFSET (-1) /* for preadv2(): use and advance the descriptor's own */
 #define TERMINAL_WRITE_MAX 256 /* what a terminal that polls writable surely takes */
@@ -138,6 +139,9 @@ static long transfer(struct stream *stream, bool write, struct uio *uio, struct 
 		io->pos += count;
 		if (!write && stream->host_type != S_IFREG)
 			break;
+		/* As on Linux, a signal cuts short only a transfer that has to wait. */
+		if (uio->left > 0 && count == sizeof(bounce))
+			(void)file_io_pause(io);
 	}
 	return total;
 }
@@ -171,6 +175,18 @@ static int64_t stream_seek(struct file *file, int64_t offset, int whence)
 	off_t pos = lseek(stream->fd, offset, whence);
 
 	return pos < 0 ? -errno : (file->pos = pos);
+}
+
+static long run_fsync(void *fd)
+{
+	return fsync(*(int *)fd) < 0 ? -errno : 0;
+}
+
+static int stream_sync(struct file *file, UNUSED struct task *task, UNUSED bool data_only)
+{
+	int fd = ((const struct stream *)file->private)->fd;
+
+	return (int)worker_run(run_fsync, &fd);
 }
 
 static int stream_host_fd(struct file *file)
@@ -236,7 +252,8 @@ static int stream_reopen(struct file *file, UNUSED struct task *task, unsigned f
 /* snapshot_file() deals with the standard streams, so this is any other. */
 static void stream_snapshot(struct snapshot *snapshot, UNUSED struct file *file)
 {
-	snapshot_fail(snapshot, -EOPNOTSUPP, "a descriptor that was passed in from the host is open");
+	snapshot_fail(snapshot, -EOPNOTSUPP,
+		      "a descriptor that was passed in from the host is open");
 }
 
 static const struct file_ops piped_ops = {
@@ -256,6 +273,7 @@ static const struct file_ops regular_ops = {
 	.write = stream_write,
 	.seek = stream_seek,
 	.mmap = stream_mmap,
+	.sync = stream_sync,
 	.host_fd = stream_host_fd,
 	.reopen = stream_reopen,
 	.snapshot = stream_snapshot,

@@ -224,7 +224,8 @@ void devpts_remove(struct tty *tty)
 {
 	struct devpts *devpts = instance_at(tty->devpts.dentry);
 
-	if (devpts && tty->state.index < devpts->capacity && devpts->terminals[tty->state.index] == tty)
+	if (devpts && tty->state.index < devpts->capacity &&
+	    devpts->terminals[tty->state.index] == tty)
 		devpts->terminals[tty->state.index] = NULL;
 }
 

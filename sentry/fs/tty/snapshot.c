@@ -1,6 +1,7 @@
 /* Terminals in a snapshot. A terminal is loaded whole at its first mention, so that its slave can
  * be found by name at once. The one that was bridged to the host is not made again: its settings
  * and its session pass to the terminal on which the sandbox is restored. */
+#include "vfs/snapshot.h"
 #include "fs/tty/control.h"
 #include "fs/tty/devpts.h"
 #include "fs/tty/tty.h"
@@ -8,7 +9,6 @@
 #include "kernel/pid.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/open.h"
-#include "vfs/snapshot.h"
 
 struct session_link {
 	struct tty *tty;
@@ -120,7 +120,8 @@ static void *tty_load(struct snapshot *snapshot)
 	snapshot_bool(snapshot, &hung_up);
 	snapshot_bool(snapshot, &bridged);
 
-	struct tty *tty = bridged && !hung_up ? given_terminal(snapshot) : tty_new(&(struct path){ 0 });
+	struct tty *tty =
+		bridged && !hung_up ? given_terminal(snapshot) : tty_new(&(struct path){ 0 });
 
 	if (!tty)
 		return NULL;

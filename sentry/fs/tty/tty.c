@@ -8,9 +8,10 @@
 #include "kernel/charge.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
-#include "vfs/readiness.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/readiness.h"
 
+#define TYPING_STEP KIB /* one key can cost the echo of a whole line */
 #define WRITABLE_ROOM 256
 #define NS_PER_VTIME (100 * NS_PER_MS)
 #define DEFAULT_STOP_KEY 0x13
@@ -278,6 +279,9 @@ static long slave_write(struct file *file, struct uio *src, struct file_io *io)
 		else
 			result = file_io_wait(io, &tty->slave_changed, POLLOUT);
 		total += MAX(result, 0);
+		/* Output that processing swallows never fills the queue. */
+		if (result > 0 && src->left > 0 && total > (long)TTY_QUEUE_MAX)
+			result = file_io_pause(io);
 	}
 	return total ? total : result;
 }
@@ -376,11 +380,14 @@ static long master_write(struct file *file, struct uio *src, struct file_io *io)
 
 	while (result >= 0 && src->left > 0) {
 		if (master_can_write(tty))
-			result = ring_fill(&tty->typed, src, MIN(src->left, room_in(&tty->typed)));
+			result = ring_fill(&tty->typed, src,
+					   MIN(MIN(src->left, TYPING_STEP), room_in(&tty->typed)));
 		else
 			result = file_io_wait(io, &tty->master_changed, POLLOUT);
 		total += MAX(result, 0);
 		feed(tty);
+		if (result > 0 && src->left > 0 && total > (long)PAGE_SIZE)
+			result = file_io_pause(io);
 	}
 	return total ? total : result;
 }
