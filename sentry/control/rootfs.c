@@ -129,7 +129,8 @@ static int attach(const struct site *site)
 		if (result < 0)
 			return result;
 		result = mount_attach(site->container->mounts, mount->destination, root,
-				      file_systems[i].source, mount_flags_of(mount->flags));
+				      *mount->source ? mount->source : file_systems[i].source,
+				      mount_flags_of(mount->flags));
 		dentry_put(root);
 		return result;
 	}

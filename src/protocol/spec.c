@@ -118,6 +118,7 @@ static void mount_spec_code(struct codec *codec, struct mount_spec *spec)
 	codec_string(codec, &spec->destination);
 	codec_string(codec, &spec->type);
 	codec_string(codec, &spec->data);
+	codec_string(codec, &spec->source);
 	codec_plain(codec, &spec->flags, sizeof(spec->flags));
 	codec_flag(codec, &spec->copy_up);
 	codec_flag(codec, &spec->overlay);
@@ -134,6 +135,8 @@ void container_spec_code(struct codec *codec, struct container_spec *spec)
 	codec_string(codec, &spec->id);
 	codec_string(codec, &spec->hostname);
 	codec_string(codec, &spec->domainname);
+	codec_string(codec, &spec->uid_map);
+	codec_string(codec, &spec->gid_map);
 	spec->mounts = codec_array(codec, spec->mounts, &spec->mount_count, sizeof(*spec->mounts));
 	for (size_t i = 0; i < spec->mount_count; i++)
 		mount_spec_code(codec, &spec->mounts[i]);

@@ -113,6 +113,7 @@ struct process_spec {
 
 struct mount_spec {
 	const char *destination, *type, *data;
+	const char *source; /* for show; empty for a bind mount */
 	uint64_t flags; /* MS_* */
 	bool copy_up, overlay;
 };
@@ -126,6 +127,7 @@ struct device_spec {
 
 struct container_spec {
 	const char *id, *hostname, *domainname;
+	const char *uid_map, *gid_map; /* for show, as /proc has them; empty if there are none */
 	struct mount_spec *mounts;
 	size_t mount_count;
 	struct device_spec *devices;

@@ -110,6 +110,9 @@ static struct mount_spec *describe_mounts(const struct oci_config *config)
 
 		specs[i] = (struct mount_spec){ .destination = mount->destination,
 						.type = grant_mount_type(mount),
+						.source = strcmp(mount->type, "bind") != 0
+								  ? mount->source
+								  : NULL,
 						.data = mount->data,
 						.flags = mount->flags,
 						.copy_up = mount->copy_up,
@@ -164,7 +167,11 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 void describe_container(struct buffer *body, const struct sandbox_request *request, unsigned slot)
 {
 	const struct oci_config *config = request->config;
+	AUTO(buffer_fini) struct buffer uid_map = { 0 };
+	AUTO(buffer_fini) struct buffer gid_map = { 0 };
 	struct container_spec spec = {
+		.uid_map = idmap_print(&config->uid_map, &uid_map),
+		.gid_map = idmap_print(&config->gid_map, &gid_map),
 		.id = request->ref.id,
 		.hostname = config->hostname,
 		.domainname = config->domainname,

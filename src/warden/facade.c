@@ -154,8 +154,9 @@ int facade_finish(const struct sandbox_request *request, struct error *error)
 	const struct oci_config *config = request->config;
 	const char *user_path = config->namespaces[OCI_NS_USER].path;
 	AUTO(close) int user = user_path ? open(user_path, O_RDONLY | O_CLOEXEC) : -1;
-	int result = config->namespaces[OCI_NS_MOUNT].path ? enter(config, OCI_NS_MOUNT, error)
-							   : take_root(config, error);
+	const struct oci_namespace *mounts = &config->namespaces[OCI_NS_MOUNT];
+	int result = mounts->listed && !mounts->path ? take_root(config, error)
+						     : enter(config, OCI_NS_MOUNT, error);
 
 	if (result == 0 && user_path && setns(user, CLONE_NEWUSER) < 0)
 		result = error_errno(error, "linux.namespaces: cannot join %s", user_path);

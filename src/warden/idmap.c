@@ -45,6 +45,14 @@ bool idmap_is_single(const struct oci_config *config)
 	return idmap_is_needed(config) && map_is_single(&config->uid_map);
 }
 
+const char *idmap_print(const struct oci_id_map *map, struct buffer *text)
+{
+	for (size_t i = 0; i < map->count; i++)
+		buffer_printf(text, "%10u %10u %10u\n", map->ranges[i].container_id,
+			      map->ranges[i].host_id, map->ranges[i].size);
+	return text->failed ? NULL : text->data;
+}
+
 static int write_proc_file(pid_t pid, const char *name, const char *text)
 {
 	char path[NAME_MAX];
@@ -86,15 +94,13 @@ static int map_write(pid_t pid, const struct map_kind *kind, const struct oci_id
 	AUTO(buffer_fini) struct buffer text = { 0 };
 	bool has_root = false;
 
-	for (size_t i = 0; i < map.count; i++) {
+	for (size_t i = 0; i < map.count; i++)
 		has_root |= map.ranges[i].container_id == 0;
-		buffer_printf(&text, "%u %u %u\n", map.ranges[i].container_id,
-			      map.ranges[i].host_id, map.ranges[i].size);
-	}
 	if (!has_root)
 		return error_set(error, -EINVAL, "%s: container id 0 is not mapped", kind->field);
 
-	int result = text.failed ? -ENOMEM : write_proc_file(pid, kind->file, text.data);
+	int result =
+		idmap_print(&map, &text) ? write_proc_file(pid, kind->file, text.data) : -ENOMEM;
 
 	if (result == -EPERM && given->count)
 		return run_helper(pid, kind, &map, error);
