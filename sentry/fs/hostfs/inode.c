@@ -91,7 +91,8 @@ bool host_inode_is(const struct inode *inode, const struct statx *found)
  * the host's overlayfs the time of birth proves nothing: a copy-up changes it. */
 static bool is_successor(const struct inode *inode, const struct statx *found)
 {
-	bool is_held = inode->opens > 0 || inode->endpoint || inode_is_dir(inode);
+	bool is_held = inode->opens > 0 || inode->endpoint || !list_is_empty(&inode->watches) ||
+		       inode_is_dir(inode);
 
 	return inode->attr.nlink == 0 ||
 	       (!is_held && !time_equal(inode->attr.btime, birth_of(found)));

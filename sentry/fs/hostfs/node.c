@@ -119,9 +119,10 @@ int host_node_fd(struct dentry *dentry, enum host_access access)
 	if (node->fds[access] >= 0)
 		return node->fds[access];
 
-	int fd = dentry->parent ? open_by_name(dentry, access_flags[access]) : -ENOENT;
-	if ((fd == -ENOENT || fd == -ESTALE) && host_node_held_fd(dentry) >= 0)
-		fd = host_reopen(host_node_held_fd(dentry), access_flags[access]);
+	int held = host_node_held_fd(dentry);
+	int fd = dentry->cached || held < 0 ? open_by_name(dentry, access_flags[access]) : -ENOENT;
+	if ((fd == -ENOENT || fd == -ESTALE) && held >= 0)
+		fd = host_reopen(held, access_flags[access]);
 	if (fd >= 0)
 		host_node_adopt(dentry, access, fd);
 	else

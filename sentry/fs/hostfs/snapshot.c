@@ -41,6 +41,7 @@ void host_snapshot_unlisted(struct snapshot *snapshot, struct dentry *dentry)
 	struct statx found = { .stx_mode = attr.mode, .stx_ino = attr.ino };
 	if (!snapshot_check_memory(snapshot, host_node_attach(dentry)))
 		return;
+	host_node_fd(dentry->parent, HOST_PATH);
 	if (S_ISREG(attr.mode))
 		load_contents(snapshot, dentry, &found);
 	if (snapshot_has_failed(snapshot) || host_inode_find(&found, &dentry->inode) < 0)

@@ -473,7 +473,7 @@ static void load_data(struct snapshot *snapshot, struct tmp_inode *inode, uint32
 	}
 
 	const struct tmpfs_quota *quota = tmp_superblock_of(inode)->quota;
-	if (quota->used > quota->limit)
+	if (quota->used - quota->used_by_names > quota->limit)
 		snapshot_fail(snapshot, -ENOSPC, "its files do not fit in --disk");
 }
 

@@ -54,6 +54,7 @@ struct tmp_entry *tmp_entry_add(struct tmp_inode *directory, const char *name, b
 	list_append(&directory->entries, &entry->link);
 	fs->names++;
 	fs->quota->used += name_cost(fs);
+	fs->quota->used_by_names += name_cost(fs);
 	return entry;
 }
 
@@ -65,6 +66,7 @@ static void entry_free(struct tmp_inode *directory, struct tmp_entry *entry)
 	list_remove(&entry->link);
 	fs->names--;
 	fs->quota->used -= name_cost(fs);
+	fs->quota->used_by_names -= name_cost(fs);
 	if (entry->inode)
 		inode_put(&entry->inode->inode);
 	charged_free(entry);

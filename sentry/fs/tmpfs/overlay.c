@@ -124,6 +124,11 @@ void overlay_detach(struct dentry *dentry)
 	dentry_put(TAKE(dentry->private));
 }
 
+bool overlay_same_rights(const struct inode_attr *a, const struct inode_attr *b)
+{
+	return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid;
+}
+
 bool overlay_is_current(struct dentry *child, struct task *task)
 {
 	struct dentry *lower = child->private;
@@ -132,7 +137,7 @@ bool overlay_is_current(struct dentry *child, struct task *task)
 		return true;
 	if (!lower->cached || !lower->inode != !child->inode || !dentry_is_current(lower, task))
 		return false;
-	if (child->inode && child->inode->attr.ctime.tv_nsec != lower->inode->attr.ctime.tv_nsec)
+	if (child->inode && !overlay_same_rights(&child->inode->attr, &lower->inode->attr))
 		reflect(tmp_inode_of(child->inode));
 	return true;
 }

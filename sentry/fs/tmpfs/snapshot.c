@@ -251,10 +251,10 @@ static void install(struct snapshot *snapshot, struct dentry *directory, const c
 
 	if (prepared_directory(directory, name) || (cached && cached->mounts > 0))
 		return;
-	if (!entry && !(entry = tmp_entry_add(parent, name, false))) {
-		snapshot_fail(snapshot, -ENOSPC, "its files do not fit in --disk");
+	if (!entry)
+		entry = tmp_entry_add(parent, name, true);
+	if (!snapshot_check_memory(snapshot, entry))
 		return;
-	}
 	unused = entry->inode ? &entry->inode->inode : NULL;
 	entry->inode = inode;
 	if (cached)

@@ -143,13 +143,9 @@ static int compare_directory(struct survey *survey, const struct pair *pair)
 static bool has_changed_twin(const struct tmp_superblock *fs)
 {
 	list_for_each(struct tmp_inode, inode, &fs->inodes, link) {
-		if (!inode->pinned)
-			continue;
-
-		const struct inode_attr *now = &inode->inode.attr;
-		const struct inode_attr *was = &inode->lower->inode->attr;
-		if (inode->data.place != DATA_LOWER || now->mode != was->mode ||
-		    now->uid != was->uid || now->gid != was->gid)
+		if (inode->pinned &&
+		    (inode->data.place != DATA_LOWER ||
+		     !overlay_same_rights(&inode->inode.attr, &inode->lower->inode->attr)))
 			return true;
 	}
 	return false;

@@ -13,6 +13,7 @@ struct task;
 struct tmpfs_quota {
 	uint64_t limit;
 	uint64_t used;
+	uint64_t used_by_names; /* part of `used`; whiteouts may take it past the limit */
 };
 
 struct tmpfs_options {
