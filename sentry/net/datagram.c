@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 
+#include "kernel/snapshot.h"
 #include "net/option.h"
 #include "net/packet.h"
 #include "net/parcel.h"
@@ -16,6 +17,11 @@ static const struct socket_ops datagram_ops;
 /* The datagram on its way out. Nothing suspends between filling this and sending it. */
 static uint8_t scratch[IP_PACKET_MAX];
 
+static int link_protocol(int protocol)
+{
+	return protocol == IPPROTO_UDP ? IPPROTO_UDP : IPPROTO_ICMP;
+}
+
 struct inet_socket *datagram_socket_new(int family, int type, int protocol)
 {
 	struct datagram_socket *self =
@@ -23,7 +29,7 @@ struct inet_socket *datagram_socket_new(int family, int type, int protocol)
 
 	if (!self)
 		return NULL;
-	inet_init(&self->inet, protocol == IPPROTO_UDP ? IPPROTO_UDP : IPPROTO_ICMP);
+	inet_init(&self->inet, link_protocol(protocol));
 	list_init(&self->errors);
 	return &self->inet;
 }
@@ -62,7 +68,7 @@ static int datagram_connect(struct socket *socket, struct task *task,
 	if (status == 0)
 		status = check_destination(self, &request.destination) ?: need_port(self);
 	request.source.port = self->local.port;
-	if (status == 0 && !interface_owning(&request.destination.address))
+	if (status == 0 && !inet_stays_inside(self, &request.destination.address))
 		status = gate_route(&request, &link);
 	if (status < 0)
 		return status;
@@ -81,7 +87,11 @@ static void apply_options(const struct inet_socket *self, const struct message *
 
 	if (!ip_is_unspecified(&message->source) && ip_is_v4(&message->source) == v4)
 		datagram->source.address = message->source;
-	datagram->hop_limit = message->hop_limit ?: (v4 ? options->ttl : options->hop_limit);
+	datagram->hop_limit = v4 ? options->ttl : options->hop_limit;
+	if (ip_is_multicast(&datagram->destination.address))
+		datagram->hop_limit = v4 ? options->multicast_ttl : options->multicast_hops;
+	if (message->hop_limit)
+		datagram->hop_limit = message->hop_limit;
 	datagram->traffic_class =
 		message->traffic_class ?: (v4 ? options->tos : options->traffic_class);
 	datagram->dont_fragment = discover == IP_PMTUDISC_DO || discover == IP_PMTUDISC_PROBE ||
@@ -99,6 +109,8 @@ static int address_datagram(struct inet_socket *self, const struct message *mess
 				  &datagram->source.address);
 	else if (!self->connected)
 		return -EDESTADDRREQ;
+	else /* the interface may be another since a restore */
+		status = inet_source_for(self, &self->remote.address, &datagram->source.address);
 	if (status < 0)
 		return status;
 	if (self->protocol == IPPROTO_UDP && datagram->destination.port == 0)
@@ -138,34 +150,55 @@ static void answer_echo(struct inet_socket *self, const struct datagram *request
 	datagram_queue(self, &reply);
 }
 
+static int send_outward(struct task *task, const struct datagram *datagram)
+{
+	struct gate_request request = { task, datagram->protocol, datagram->source,
+					.destination = datagram->destination };
+	const struct link *link;
+	int status = gate_route(&request, &link);
+
+	if (status == 0)
+		return link->send(datagram, task);
+	if (status != -ECONNREFUSED || !request.local)
+		return status;
+	link_bounce(datagram, status);
+	return 0;
+}
+
+static int send_to_group(struct inet_socket *self, struct task *task,
+			 const struct datagram *datagram)
+{
+	const struct ip_address *group = &datagram->destination.address;
+	int status = inet_stays_inside(self, group) ? 0 : send_outward(task, datagram);
+	bool loops =
+		ip_is_v4(group) ? self->options.multicast_loop : self->options.multicast_loop_v6;
+
+	if (status == 0 && (loops || !ip_is_multicast(group)))
+		port_visit_audience(datagram, datagram_queue);
+	return status;
+}
+
 static int dispatch(struct inet_socket *self, struct task *task, struct datagram *datagram)
 {
-	struct gate_request request = { task, self->protocol, datagram->source,
-					.destination = datagram->destination };
 	bool local = interface_owning(&datagram->destination.address);
-	const struct link *link;
 
 	datagram->data = scratch;
-	if (self->protocol == IPPROTO_ICMP && stamp_echo(self, datagram) < 0)
-		return -EINVAL;
-	if (local && self->protocol == IPPROTO_ICMP) {
+	if (self->protocol == IPPROTO_ICMP) {
+		if (stamp_echo(self, datagram) < 0)
+			return -EINVAL;
+		if (!local)
+			return send_outward(task, datagram);
 		answer_echo(self, datagram);
 		return 0;
 	}
+	if (address_is_group(&datagram->destination.address))
+		return send_to_group(self, task, datagram);
 
 	struct inet_socket *receiver =
 		local ? port_find(IPPROTO_UDP, &datagram->destination, &datagram->source) : NULL;
-	if (receiver) {
-		datagram_queue(receiver, datagram);
-		return 0;
-	}
-
-	int status = gate_route(&request, &link);
-	if (status == 0)
-		return link->send(datagram, task);
-	if (status != -ECONNREFUSED || !local)
-		return status;
-	link_bounce(datagram, status);
+	if (!receiver)
+		return send_outward(task, datagram);
+	datagram_queue(receiver, datagram);
 	return 0;
 }
 
@@ -282,6 +315,27 @@ static int datagram_get_option(struct socket *socket, struct task *task, int lev
 				: -ENOPROTOOPT;
 }
 
+/* The error queue is not saved: it tells of a network that the copy is no longer on. */
+static void datagram_visit(struct socket *socket, struct snapshot *snapshot)
+{
+	struct datagram_socket *self = datagram_of(socket);
+
+	self->inet.protocol = self->held.protocol = link_protocol(socket->protocol);
+	inet_visit(&self->inet, snapshot);
+	SNAPSHOT_FIELD(snapshot, self->cork);
+	SNAPSHOT_FIELD(snapshot, self->raw_id);
+	snapshot_bool(snapshot, &self->holding);
+	if (!self->holding)
+		return;
+	SNAPSHOT_FIELD(snapshot, self->held.source);
+	SNAPSHOT_FIELD(snapshot, self->held.destination);
+	snapshot_check(snapshot,
+		       ip_is_v4(&self->held.source.address) ==
+			       ip_is_v4(&self->held.destination.address),
+		       "held datagram");
+	ring_snapshot(snapshot, &self->held_data, size_max(&self->held));
+}
+
 static void datagram_close(struct socket *socket)
 {
 	struct datagram_socket *self = datagram_of(socket);
@@ -303,5 +357,6 @@ static const struct socket_ops datagram_ops = {
 	.summarize = datagram_summarize,
 	.set_option = datagram_set_option,
 	.get_option = datagram_get_option,
+	.visit = datagram_visit,
 	.close = datagram_close,
 };

@@ -64,11 +64,12 @@ void datagram_queue(struct inet_socket *receiver, const struct datagram *datagra
 
 int link_deliver(const struct datagram *datagram)
 {
+	if (datagram->protocol == IPPROTO_UDP && address_is_group(&datagram->destination.address))
+		return port_visit_audience(datagram, datagram_queue) > 0 ? 0 : -ECONNREFUSED;
+
 	struct inet_socket *receiver =
 		port_find(datagram->protocol, &datagram->destination, &datagram->source);
-
-	/* No socket can join a group. */
-	if (!receiver || ip_is_multicast(&datagram->destination.address))
+	if (!receiver)
 		return -ECONNREFUSED;
 	datagram_queue(receiver, datagram);
 	if (installed_gate->datagram_arrived)

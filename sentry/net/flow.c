@@ -10,6 +10,9 @@
 /* The two buffers of a loopback connection are one ring, which stays within the cache. */
 #define LOOPBACK_CAPACITY_MAX (2 * MIB)
 
+/* A cork holds back less than this. */
+#define LOOPBACK_SEGMENT (32 * KIB)
+
 /* The gate may hold bytes back until it has seen more, however small the buffer. */
 #define INSPECTION_ROOM (256 * KIB)
 
@@ -41,6 +44,7 @@ void flow_release(struct flow *flow)
 	if (flow->gated && installed_gate->flow_ended)
 		installed_gate->flow_ended(flow);
 	list_remove(&flow->member);
+	timer_cancel(&flow->uncork);
 	ring_fini(&flow->send);
 	ring_fini(&flow->receive);
 	charged_free(flow);
@@ -119,6 +123,30 @@ void flow_sent(struct flow *flow, size_t size)
 	flow_offer_room(flow);
 }
 
+void flow_uncork(struct flow *flow)
+{
+	flow->withheld = 0;
+	timer_cancel(&flow->uncork);
+	wake(flow, SOCKET_READABLE);
+}
+
+static void uncork_fired(struct timer *timer)
+{
+	flow_uncork(container_of(timer, struct flow, uncork));
+}
+
+static void tell_twin(struct flow *flow, size_t size)
+{
+	struct flow *twin = flow->twin;
+
+	twin->withheld += size;
+	if (!flow->options.cork ||
+	    twin->withheld >= MIN(LOOPBACK_SEGMENT, flow_send_capacity(flow) / 2))
+		flow_uncork(twin);
+	else if (!twin->uncork.armed)
+		timer_arm(&twin->uncork, clock_now() + FLOW_CORK_TIME, uncork_fired);
+}
+
 long flow_write(struct flow *flow, struct task *task, struct uio *data, size_t size)
 {
 	long moved = ring_fill(flow->twin ? &flow->twin->receive : &flow->send, data, size);
@@ -126,7 +154,7 @@ long flow_write(struct flow *flow, struct task *task, struct uio *data, size_t s
 	if (moved <= 0)
 		return moved;
 	if (flow->twin) {
-		wake(flow->twin, SOCKET_READABLE);
+		tell_twin(flow, moved);
 		return moved;
 	}
 
@@ -165,6 +193,7 @@ void flow_consume(struct flow *flow, size_t size)
 void flow_receive_end(struct flow *flow)
 {
 	flow->receive_ended = true;
+	flow->withheld = 0;
 	if (flow->socket)
 		stream_base(flow->socket)->shut |= SOCKET_SHUT_RECEIVE;
 	wake(flow, SOCKET_READABLE | POLLRDHUP | POLLHUP);
@@ -174,7 +203,7 @@ void flow_detach(struct flow *flow, int error)
 {
 	flow->ops = NULL;
 	flow->link_state = NULL;
-	flow->cleared = 0;
+	flow->cleared = flow->withheld = 0;
 	ring_fini(&flow->send);
 	if (flow->socket) {
 		struct socket *socket = stream_base(flow->socket);

@@ -14,7 +14,11 @@
 
 #include "base/ip.h"
 #include "base/list.h"
+#include "base/timer.h"
 #include "net/ring.h"
+
+/* How long a corked socket may hold data back. */
+#define FLOW_CORK_TIME (200 * NS_PER_MS)
 
 struct flow;
 struct link;
@@ -72,6 +76,8 @@ struct flow {
 	struct flow *twin; /* the other end on loopback, into whose `receive` we write directly */
 	struct list member;
 	size_t send_limit, receive_limit;
+	size_t withheld; /* the last bytes of `receive`, which the twin has corked */
+	struct timer uncork;
 	unsigned holds;
 	bool gated; /* the gate knows of it */
 	bool established;

@@ -1,5 +1,6 @@
 #include "net/inet.h"
 
+#include "kernel/snapshot.h"
 #include "net/interface.h"
 #include "net/option.h"
 #include "net/packet.h"
@@ -110,7 +111,7 @@ static int parse_endpoint(int family, const struct socket_address *address,
 static bool may_bind_to(const struct inet_socket *self, const struct ip_address *address)
 {
 	return ip_is_unspecified(address) || interface_owning(address) || self->options.free_bind ||
-	       ip_is_multicast(address) || interface_is_broadcast(address);
+	       address_is_group(address);
 }
 
 int inet_bind(struct socket *socket, struct task *task, const struct socket_address *given)
@@ -161,6 +162,17 @@ int inet_name(struct socket *socket, bool peer, struct socket_address *address)
 	return 0;
 }
 
+bool inet_stays_inside(const struct inet_socket *self, const struct ip_address *destination)
+{
+	const struct inet_options *options = &self->options;
+
+	if (!ip_is_multicast(destination))
+		return interface_owning(destination);
+	if (ip_is_v4(destination))
+		return options->multicast_if == LOOPBACK_INDEX || options->multicast_ttl == 0;
+	return options->multicast_if_v6 == LOOPBACK_INDEX || options->multicast_hops == 0;
+}
+
 int inet_source_for(const struct inet_socket *self, const struct ip_address *destination,
 		    struct ip_address *source)
 {
@@ -168,6 +180,8 @@ int inet_source_for(const struct inet_socket *self, const struct ip_address *des
 	uint32_t device = self->socket.options.device;
 	struct route route;
 
+	if (ip_is_multicast(destination) && inet_stays_inside(self, destination))
+		destination = ip_is_v4(destination) ? &ipv4_loopback : &ipv6_loopback;
 	if (route_find(destination, &route) < 0)
 		return -ENETUNREACH;
 
@@ -250,6 +264,37 @@ static bool has_level(const struct socket *socket, int level)
 	return level == SOL_IP || (level == SOL_IPV6 && socket->family == AF_INET6);
 }
 
+/* Takes an address, or a struct ip_mreqn with an address or an index. */
+static int set_multicast_interface(struct inet_socket *self, struct reader value)
+{
+	struct ip_mreqn request = { 0 };
+
+	if (value.left >= sizeof(struct ip_mreq))
+		reader_copy(&value, &request, MIN(value.left, sizeof(request)));
+	else if (!reader_copy(&value, &request.imr_address, sizeof(request.imr_address)))
+		return -EINVAL;
+
+	struct ip_address address = ip_from_wire(AF_INET, &request.imr_address);
+	const struct interface *interface = request.imr_ifindex
+						    ? interface_by_index(request.imr_ifindex)
+						    : interface_owning(&address);
+
+	if (!interface && (request.imr_ifindex || !ip_is_unspecified(&address)))
+		return -EADDRNOTAVAIL;
+	self->options.multicast_if = interface ? (int)interface->config.index : 0;
+	return 0;
+}
+
+static int get_multicast_interface(const struct inet_socket *self, struct buffer *value)
+{
+	const struct interface *interface = interface_by_index(self->options.multicast_if);
+	const struct interface_address *own =
+		interface ? interface_address(interface, AF_INET) : NULL;
+
+	return option_answer(value, ip_wire_bytes(own ? &own->address : &ipv4_any),
+			     IPV4_ADDRESS_SIZE);
+}
+
 int inet_set_option(struct socket *socket, struct task *task UNUSED, int level, int name,
 		    struct reader value)
 {
@@ -263,7 +308,12 @@ int inet_set_option(struct socket *socket, struct task *task UNUSED, int level, 
 	/* We send no IP options, so the only list that can be set is the empty one. */
 	if (level == SOL_IP && name == IP_OPTIONS)
 		return value.left == 0 ? 0 : -EINVAL;
-	return option_table_set(table, &self->options, level, name, value);
+	if (level == SOL_IP && name == IP_MULTICAST_IF)
+		return set_multicast_interface(self, value);
+
+	int status = memberships_set_option(&self->memberships, level, name, value);
+	return status == -ENOPROTOOPT ? option_table_set(table, &self->options, level, name, value)
+				      : status;
 }
 
 int inet_get_option(struct socket *socket, struct task *task UNUSED, int level, int name,
@@ -276,9 +326,37 @@ int inet_get_option(struct socket *socket, struct task *task UNUSED, int level, 
 									 : -EOPNOTSUPP;
 	if (level == SOL_IP && name == IP_OPTIONS)
 		return 0;
+	if (level == SOL_IP && name == IP_MULTICAST_IF)
+		return get_multicast_interface(self, value);
 	if (name == (level == SOL_IP ? IP_MTU : IPV6_MTU))
 		return self->connected
 			       ? option_answer_int(value, (int)path_mtu(&self->remote.address))
 			       : -ENOTCONN;
 	return option_table_get(table, &self->options, level, name, value);
+}
+
+static void announce_again(struct snapshot *snapshot UNUSED, void *object)
+{
+	struct inet_socket *self = object;
+
+	port_announce(self,
+		      self->has_port && (self->protocol != IPPROTO_TCP || self->socket.listening));
+}
+
+void inet_visit(struct inet_socket *self, struct snapshot *snapshot)
+{
+	snapshot_check(snapshot, self->socket.family == AF_INET || self->socket.family == AF_INET6,
+		       "socket family");
+	option_table_snapshot(snapshot, table, &self->options);
+	memberships_snapshot(snapshot, &self->memberships);
+	SNAPSHOT_FIELD(snapshot, self->options.multicast_if);
+	SNAPSHOT_FIELD(snapshot, self->owner);
+	SNAPSHOT_FIELD(snapshot, self->local);
+	SNAPSHOT_FIELD(snapshot, self->remote);
+	SNAPSHOT_FIELD(snapshot, self->chosen);
+	snapshot_bool(snapshot, &self->connected);
+	snapshot_bool(snapshot, &self->has_port);
+	if (snapshot_is_loading(snapshot) && self->has_port)
+		port_enter(self);
+	snapshot_later(snapshot, SNAPSHOT_RESUME, announce_again, self);
 }

@@ -5,13 +5,15 @@
 #pragma once
 
 #include "net/link.h"
+#include "net/multicast.h"
 #include "net/socket.h"
 
 struct inet_options {
 	int v6_only, free_bind, bind_no_port;
 	int ttl, hop_limit, tos, traffic_class;
 	int mtu_discover, mtu_discover_v6, dont_fragment;
-	int multicast_ttl, multicast_loop, multicast_hops, multicast_loop_v6, multicast_if_v6;
+	int multicast_ttl, multicast_loop, multicast_hops, multicast_loop_v6;
+	int multicast_if, multicast_if_v6; /* interface indexes, or 0 */
 	int want_errors, want_packet_info, want_ttl, want_tos, want_options;
 	int want_errors_v6, want_packet_info_v6, want_hop_limit, want_traffic_class;
 };
@@ -19,6 +21,7 @@ struct inet_options {
 struct inet_socket {
 	struct socket socket;
 	struct inet_options options;
+	struct memberships memberships;
 	int protocol; /* as links name it */
 	uid_t owner;
 	struct ip_endpoint local, remote;
@@ -56,6 +59,9 @@ int inet_aim(const struct inet_socket *self, const struct socket_address *addres
 int inet_source_for(const struct inet_socket *self, const struct ip_address *destination,
 		    struct ip_address *source);
 
+/* Whether what the socket sends to this address is for the sandbox alone. */
+bool inet_stays_inside(const struct inet_socket *self, const struct ip_address *destination);
+
 /* Forgets the peer, and whatever of the local endpoint bind() did not fix. */
 void inet_disconnect(struct inet_socket *self);
 
@@ -64,9 +70,14 @@ int inet_set_option(struct socket *socket, struct task *task, int level, int nam
 int inet_get_option(struct socket *socket, struct task *task, int level, int name,
 		    struct buffer *value);
 
+void inet_visit(struct inet_socket *self, struct snapshot *snapshot);
+
 /* Takes `port`, or a free one for 0, at the socket's local address. 0 or -EADDRINUSE. */
 int port_take(struct inet_socket *self, uint16_t port);
 void port_release(struct inet_socket *self);
+
+/* Enters the port that the socket names, whoever else has it. */
+void port_enter(struct inet_socket *self);
 
 /* Whether another socket stands in the way of this one listening. */
 bool port_is_contested(const struct inet_socket *self);
@@ -77,6 +88,11 @@ void port_announce(struct inet_socket *self, bool open);
 /* The listener or datagram socket that should get traffic from `remote` to `local`, or NULL. */
 struct inet_socket *port_find(int protocol, const struct ip_endpoint *local,
 			      const struct ip_endpoint *remote);
+
+/* Visits each UDP socket that should get a datagram to a multicast or broadcast address, and
+ * returns how many there were. */
+size_t port_visit_audience(const struct datagram *datagram,
+			   void (*visit)(struct inet_socket *, const struct datagram *));
 
 /* Asks the gate, if there is one. Sets request->local. */
 int gate_route(struct gate_request *request, const struct link **link);

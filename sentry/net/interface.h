@@ -48,6 +48,11 @@ struct interface *interface_owning(const struct ip_address *address);
 /* Whether this is 255.255.255.255, or the broadcast address of one of our subnets. */
 bool interface_is_broadcast(const struct ip_address *address);
 
+static inline bool address_is_group(const struct ip_address *address)
+{
+	return ip_is_multicast(address) || interface_is_broadcast(address);
+}
+
 /* The first address of a family, or NULL. */
 const struct interface_address *interface_address(const struct interface *interface, int family);
 

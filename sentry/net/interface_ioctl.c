@@ -111,6 +111,14 @@ static int query(struct task *task, unsigned request, uaddr_t argument)
 		       ?: copy_to_guest(task, argument, &answer, sizeof(answer));
 }
 
+static int refuse_change(struct task *task, uaddr_t argument)
+{
+	struct ifreq wanted;
+
+	audit_unsupported(task);
+	return copy_from_guest(task, &wanted, argument, sizeof(wanted)) ?: -EPERM;
+}
+
 long interface_ioctl(struct task *task, unsigned request, uaddr_t argument)
 {
 	switch (request) {
@@ -139,8 +147,7 @@ long interface_ioctl(struct task *task, unsigned request, uaddr_t argument)
 	case SIOCSIFMTU:
 	case SIOCSIFNAME:
 	case SIOCSIFNETMASK:
-		audit_unsupported(task);
-		return -EPERM;
+		return refuse_change(task, argument);
 	default:
 		return -ENOTTY;
 	}

@@ -32,6 +32,12 @@ static void loopback_drained(struct flow *flow)
 		flow_offer_room(flow->twin);
 }
 
+static void loopback_configure(struct flow *flow)
+{
+	if (flow->twin && flow->twin->withheld > 0 && !flow->options.cork)
+		flow_uncork(flow->twin);
+}
+
 static void loopback_close(struct flow *flow, bool reset)
 {
 	struct flow *twin = part(flow);
@@ -49,6 +55,7 @@ static const struct flow_ops loopback_ops = {
 	.transmit = loopback_transmit,
 	.drained = loopback_drained,
 	.close = loopback_close,
+	.configure = loopback_configure,
 };
 
 /* Returns false if the backlog is full. */
@@ -80,6 +87,13 @@ static int loopback_connect(struct flow *flow, struct task *task UNUSED)
 		list_append(&stream_of(&listener->socket)->callers, &flow->member);
 	}
 	return 0;
+}
+
+void loopback_adopt(struct flow *flow)
+{
+	flow->link = &loopback_link;
+	flow->ops = &loopback_ops;
+	flow_hold(flow);
 }
 
 void loopback_admit(struct stream_socket *listener)

@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 
+#include "kernel/snapshot.h"
 #include "net/control.h"
 #include "net/option.h"
 #include "net/parcel.h"
@@ -267,6 +268,19 @@ static int netlink_get_option(struct socket *socket, struct task *task UNUSED, i
 	return option_table_get(table, netlink_of(socket), level, name, value);
 }
 
+static void netlink_visit(struct socket *socket, struct snapshot *snapshot)
+{
+	struct netlink_socket *self = netlink_of(socket);
+
+	SNAPSHOT_FIELD(snapshot, self->id);
+	SNAPSHOT_FIELD(snapshot, self->groups);
+	option_table_snapshot(snapshot, table, self);
+	snapshot_check(snapshot, socket->type == SOCK_RAW || socket->type == SOCK_DGRAM,
+		       "netlink socket");
+	if (snapshot_is_loading(snapshot) && self->id)
+		hash_add(&ids, &self->link, hash_number(self->id));
+}
+
 static void netlink_close(struct socket *socket)
 {
 	hash_remove(&ids, &netlink_of(socket)->link);
@@ -282,5 +296,6 @@ static const struct socket_ops netlink_ops = {
 	.summarize = netlink_summarize,
 	.set_option = netlink_set_option,
 	.get_option = netlink_get_option,
+	.visit = netlink_visit,
 	.close = netlink_close,
 };

@@ -95,8 +95,7 @@ static bool is_for_us(const struct packet *packet)
 		return false;
 	if (interface_owning(to))
 		return !interface_is_broadcast(&packet->source);
-	return packet->protocol != IPPROTO_TCP &&
-	       (ip_is_multicast(to) || interface_is_broadcast(to));
+	return packet->protocol != IPPROTO_TCP && address_is_group(to);
 }
 
 void ip_input(struct packet *packet, int family)
@@ -227,8 +226,7 @@ int ip_output(struct outgoing *outgoing)
 	if (route_find(&outgoing->destination, &route) < 0 ||
 	    interface_is_loopback(route.interface))
 		return -ENETUNREACH;
-	if (ip_is_multicast(&outgoing->destination) ||
-	    interface_is_broadcast(&outgoing->destination))
+	if (address_is_group(&outgoing->destination))
 		route.next_hop = outgoing->destination;
 	return ip_output_on(&route, outgoing);
 }

@@ -1,6 +1,7 @@
 /* Option tables, and the options at SOL_SOCKET. */
 #include "net/option.h"
 
+#include "kernel/snapshot.h"
 #include "net/interface.h"
 #include "net/socket.h"
 #include "net/tunable.h"
@@ -58,6 +59,17 @@ int option_table_get(struct option_table table, const void *base, int level, int
 		   : -ENOPROTOOPT;
 }
 
+void option_table_snapshot(struct snapshot *snapshot, struct option_table table, void *base)
+{
+	for (const struct option_row *row = table.rows; row < table.rows + table.count; row++) {
+		int *number = (int *)((char *)base + row->offset);
+
+		SNAPSHOT_FIELD(snapshot, *number);
+		snapshot_check(snapshot, *number >= row->least && *number <= (row->most ?: 1),
+			       "socket option");
+	}
+}
+
 int option_answer(struct buffer *value, const void *bytes, size_t size)
 {
 	buffer_add(value, bytes, size);
@@ -88,6 +100,22 @@ static const struct option_row rows[] = {
 	{ ROW(SO_TIMESTAMPNS, timestamp_ns) },
 };
 static const struct option_table table = { rows, ARRAY_SIZE(rows) };
+
+void socket_options_snapshot(struct snapshot *snapshot, struct socket_options *options)
+{
+	option_table_snapshot(snapshot, table, options);
+	SNAPSHOT_FIELD(snapshot, options->send_buffer);
+	SNAPSHOT_FIELD(snapshot, options->receive_buffer);
+	SNAPSHOT_FIELD(snapshot, options->device);
+	SNAPSHOT_FIELD(snapshot, options->linger);
+	SNAPSHOT_FIELD(snapshot, options->send_timeout);
+	SNAPSHOT_FIELD(snapshot, options->receive_timeout);
+	snapshot_check(snapshot,
+		       (size_t)options->send_buffer <= 2 * FORCED_BUFFER_MAX &&
+			       (size_t)options->receive_buffer <= 2 * FORCED_BUFFER_MAX &&
+			       options->send_timeout >= 0 && options->receive_timeout >= 0,
+		       "socket option");
+}
 
 static int set_timeout(int64_t *timeout, struct reader value)
 {
@@ -150,7 +178,7 @@ static int set_linger(struct socket *socket, struct reader value)
 
 static int buffer_size(int wanted, size_t least, size_t most)
 {
-	return (int)MAX(2 * MIN((unsigned)wanted, most), least);
+	return (int)MAX(2 * MIN((unsigned)wanted, MIN(most, FORCED_BUFFER_MAX)), least);
 }
 
 static bool is_permitted(const struct task *task, int name, int number)

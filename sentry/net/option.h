@@ -3,6 +3,9 @@
 
 #include "base/buffer.h"
 
+struct snapshot;
+struct socket_options;
+
 struct option_row {
 	int level, name;
 	size_t offset;
@@ -24,6 +27,10 @@ int option_table_set(struct option_table table, void *base, int level, int name,
 		     struct reader value);
 int option_table_get(struct option_table table, const void *base, int level, int name,
 		     struct buffer *value);
+
+/* Saves or loads every option of a table, or of SOL_SOCKET. */
+void option_table_snapshot(struct snapshot *snapshot, struct option_table table, void *base);
+void socket_options_snapshot(struct snapshot *snapshot, struct socket_options *options);
 
 /* Returns 0, or -EINVAL if the value is too short. */
 int option_read_int(struct reader value, int *number);

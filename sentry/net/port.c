@@ -71,6 +71,12 @@ static uint16_t choose(const struct inet_socket *self)
 	return 0;
 }
 
+void port_enter(struct inet_socket *self)
+{
+	self->has_port = true;
+	hash_add(&ports, &self->port_link, hash_of(self->protocol, self->local.port));
+}
+
 int port_take(struct inet_socket *self, uint16_t port)
 {
 	if (port == 0)
@@ -78,8 +84,7 @@ int port_take(struct inet_socket *self, uint16_t port)
 	if (port == 0 || is_taken(self, port, false))
 		return -EADDRINUSE;
 	self->local.port = port;
-	self->has_port = true;
-	hash_add(&ports, &self->port_link, hash_of(self->protocol, port));
+	port_enter(self);
 	if (self->protocol != IPPROTO_TCP)
 		port_announce(self, true);
 	return 0;
@@ -160,4 +165,22 @@ struct inet_socket *port_find(int protocol, const struct ip_endpoint *local,
 		}
 	}
 	return best;
+}
+
+size_t port_visit_audience(const struct datagram *datagram,
+			   void (*visit)(struct inet_socket *, const struct datagram *))
+{
+	const struct ip_endpoint *to = &datagram->destination;
+	size_t count = 0;
+
+	hash_for_each_match(struct inet_socket, each, &ports, port_link,
+			    hash_of(IPPROTO_UDP, to->port)) {
+		if (each->protocol != IPPROTO_UDP || score(each, to, &datagram->source) == 0 ||
+		    (ip_is_multicast(&to->address) &&
+		     !memberships_include(&each->memberships, &to->address)))
+			continue;
+		visit(each, datagram);
+		count++;
+	}
+	return count;
 }

@@ -9,9 +9,11 @@
 
 #include "base/timer.h"
 #include "kernel/charge.h"
+#include "kernel/snapshot.h"
 #include "net/control.h"
 #include "net/parcel.h"
 #include "vfs/fdtable.h"
+#include "vfs/file_snapshot.h"
 
 #define COLLECT_DELAY (10 * NS_PER_MS)
 
@@ -19,6 +21,15 @@ static struct list flying = LIST_INIT(flying); /* sockets, by `flight_link` */
 static struct list dying = LIST_INIT(dying);
 static size_t files_in_flight;
 static struct timer collector;
+
+static void take_off(struct file *file)
+{
+	struct socket *socket = socket_of(file);
+
+	if (socket && socket->in_flight++ == 0)
+		list_append(&flying, &socket->flight_link);
+	files_in_flight++;
+}
 
 int rights_add(struct rights **rights, struct task *task, int fd)
 {
@@ -36,10 +47,7 @@ int rights_add(struct rights **rights, struct task *task, int fd)
 	if ((*rights)->count == RIGHTS_MAX)
 		return -EINVAL;
 
-	struct socket *socket = socket_of(file);
-	if (socket && socket->in_flight++ == 0)
-		list_append(&flying, &socket->flight_link);
-	files_in_flight++;
+	take_off(file);
 	(*rights)->files[(*rights)->count++] = TAKE(file);
 	return 0;
 }
@@ -154,4 +162,27 @@ void rights_collect_soon(void)
 {
 	if (!list_is_empty(&flying) && !collector.armed)
 		timer_arm(&collector, clock_now() + COLLECT_DELAY, collect);
+}
+
+static void take_off_again(struct snapshot *snapshot UNUSED, void *file)
+{
+	take_off(file);
+}
+
+void rights_snapshot(struct snapshot *snapshot, struct rights **rights)
+{
+	size_t count = snapshot_count(snapshot, *rights ? (*rights)->count : 0, RIGHTS_MAX);
+
+	if (count == 0)
+		return;
+	if (!*rights)
+		*rights = charged_alloc(sizeof(**rights));
+	if (!snapshot_check_memory(snapshot, *rights))
+		return;
+	(*rights)->count = count;
+	for (size_t i = 0; i < count; i++) {
+		snapshot_file(snapshot, &(*rights)->files[i]);
+		snapshot_check(snapshot, (*rights)->files[i], "descriptor in flight");
+		snapshot_later(snapshot, SNAPSHOT_CONNECT, take_off_again, (*rights)->files[i]);
+	}
 }

@@ -22,3 +22,6 @@ void rights_install(const struct rights *rights, struct message *message);
 
 /* A socket has closed, so others that are in flight may have become unreachable. */
 void rights_collect_soon(void);
+
+/* *rights may be NULL. */
+void rights_snapshot(struct snapshot *snapshot, struct rights **rights);

@@ -12,9 +12,11 @@
 #include "net/interface_ioctl.h"
 #include "net/parcel.h"
 #include "net/rights.h"
+#include "net/socket_snapshot.h"
 #include "net/tunable.h"
 #include "vfs/async.h"
 #include "vfs/fdtable.h"
+#include "vfs/file_snapshot.h"
 
 struct list all_sockets = LIST_INIT(all_sockets);
 
@@ -272,8 +274,10 @@ static const struct file_ops socket_file_ops = {
 	.write = socket_file_write,
 	.poll = socket_file_poll,
 	.ioctl = socket_file_ioctl,
+	.snapshot = socket_file_snapshot,
 	.release = socket_file_release,
 };
+FILE_KIND(socket_file_ops);
 
 struct file *socket_open(struct socket *socket, struct task *task, bool nonblock)
 {

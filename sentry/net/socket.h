@@ -74,6 +74,7 @@ struct socket_summary {
 	uint64_t peer_inode;
 };
 
+struct snapshot;
 struct socket;
 
 /* Failure is a negative errno. Only `connect` may suspend. A NULL member gives EOPNOTSUPP. */
@@ -109,6 +110,9 @@ struct socket_ops {
 
 	/* SIOCATMARK. May be NULL. */
 	bool (*at_mark)(struct socket *socket);
+
+	/* Saves or loads the family's own fields, and checks `family`, `type` and `protocol`. */
+	void (*visit)(struct socket *socket, struct snapshot *snapshot);
 
 	/* Lets go of everything but the socket's memory. */
 	void (*close)(struct socket *socket);

@@ -155,7 +155,7 @@ static int begin_connect(struct stream_socket *self, struct task *task,
 
 	if (status < 0)
 		return status;
-	if (ip_is_multicast(&remote.address) || interface_is_broadcast(&remote.address))
+	if (address_is_group(&remote.address))
 		return -ENETUNREACH;
 	if (!inet->local.port && port_take(inet, 0) < 0)
 		return -EADDRNOTAVAIL;
@@ -275,7 +275,7 @@ static void stream_summarize(struct socket *socket, struct socket_summary *summa
 	summary->state = stream_state(self);
 	if (!self->flow)
 		return;
-	summary->unread = self->flow->receive.length;
+	summary->unread = flow_readable(self->flow);
 	summary->unsent = self->flow->send.length;
 	if (self->has_mark && !socket->options.oob_inline)
 		summary->unread = self->mark;
@@ -296,5 +296,6 @@ static const struct socket_ops stream_ops = {
 	.get_option = stream_get_option,
 	.configure = stream_configure,
 	.at_mark = stream_at_mark,
+	.visit = stream_visit,
 	.close = stream_close,
 };

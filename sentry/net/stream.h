@@ -3,6 +3,7 @@
  *	stream.c		listening, connecting and closing
  *	stream_transfer.c	reading, writing and readiness
  *	stream_option.c		the options at SOL_TCP
+ *	stream_snapshot.c	saving and loading
  *	flow.c			the meeting of a socket and a link
  *	loopback.c		the link between two of our own sockets
  *
@@ -65,6 +66,8 @@ bool stream_at_mark(struct socket *socket);
 /* TCP_ESTABLISHED or one of its kin. */
 int stream_state(struct stream_socket *self);
 
+void stream_visit(struct socket *socket, struct snapshot *snapshot);
+void stream_options_snapshot(struct snapshot *snapshot, struct stream_options *options);
 void stream_options_init(struct stream_options *options);
 void stream_configure(struct socket *socket);
 int stream_set_option(struct socket *socket, struct task *task, int level, int name,
@@ -94,6 +97,14 @@ bool flow_is_writable(const struct flow *flow);
 /* Takes `size` bytes and passes them on. Returns the count, or an error. */
 long flow_write(struct flow *flow, struct task *task, struct uio *data, size_t size);
 
+static inline size_t flow_readable(const struct flow *flow)
+{
+	return flow->receive.length - flow->withheld;
+}
+
+/* Lets the guest read what the twin had corked. */
+void flow_uncork(struct flow *flow);
+
 /* Drops bytes that the guest has read. */
 void flow_consume(struct flow *flow, size_t size);
 
@@ -101,6 +112,9 @@ void flow_consume(struct flow *flow, size_t size);
 void flow_offer_room(struct flow *flow);
 
 extern const struct link loopback_link;
+
+/* Makes a loaded flow a loopback one. */
+void loopback_adopt(struct flow *flow);
 
 /* Completes the connections that wait on a listener, as far as it has room; or refuses them, if
  * it no longer listens. */

@@ -6,9 +6,6 @@
 #include "net/stream.h"
 #include "net/tunable.h"
 
-/* Linux grows a buffer that nobody has sized. Ours grows on demand too, up to this. */
-#define AUTOMATIC_BUFFER (2 * MIB)
-
 #define MSS_MIN 88
 #define CONGESTION_NAME_SIZE 16
 #define USUAL_WINDOW_SEGMENTS 10
@@ -48,6 +45,11 @@ void stream_options_init(struct stream_options *options)
 	};
 }
 
+void stream_options_snapshot(struct snapshot *snapshot, struct stream_options *options)
+{
+	option_table_snapshot(snapshot, table, options);
+}
+
 void stream_configure(struct socket *socket)
 {
 	struct flow *flow = stream_of(socket)->flow;
@@ -56,8 +58,10 @@ void stream_configure(struct socket *socket)
 		return;
 	flow->options = stream_of(socket)->options.flow;
 	flow->options.keepalive = socket->options.keepalive;
-	flow->send_limit = (size_t)socket->options.send_buffer ?: AUTOMATIC_BUFFER;
-	flow->receive_limit = (size_t)socket->options.receive_buffer ?: AUTOMATIC_BUFFER;
+	flow->send_limit =
+		(size_t)socket->options.send_buffer ?: tunables.tcp_send_buffer[TUNABLE_CEILING];
+	flow->receive_limit = (size_t)socket->options.receive_buffer
+				      ?: tunables.tcp_receive_buffer[TUNABLE_CEILING];
 	if (flow->ops && flow->ops->configure)
 		flow->ops->configure(flow);
 }

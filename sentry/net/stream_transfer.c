@@ -51,6 +51,9 @@ long stream_send(struct socket *socket, struct message *message)
 		return -EAGAIN;
 	}
 
+	flow->options.cork = (self->options.flow.cork || (message->flags & MSG_MORE)) &&
+			     !(message->flags & MSG_OOB);
+
 	long moved = flow_write(flow, message->task, message->data,
 				MIN(message->data->left, capacity - flow_backlog(flow)));
 	if (moved > 0 && (message->flags & MSG_OOB) && message->data->left == 0)
@@ -92,7 +95,7 @@ static void consume(struct stream_socket *self, size_t size)
 /* A read stops before the urgent byte, and the next one steps over it unless it is in line. */
 static size_t readable_run(struct stream_socket *self, struct message *message, size_t *offset)
 {
-	size_t length = self->flow->receive.length;
+	size_t length = flow_readable(self->flow);
 
 	if (self->has_mark && self->mark > 0) {
 		message->complete = true;
@@ -151,7 +154,7 @@ unsigned stream_poll(struct socket *socket)
 
 	size_t enough = MIN((size_t)socket->options.receive_low_water, flow->receive_limit / 2) +
 			(stream_at_mark(socket) && !socket->options.oob_inline);
-	if (flow->receive.length >= enough)
+	if (flow_readable(flow) >= enough)
 		events |= SOCKET_READABLE;
 	if (self->urgent_unread)
 		events |= POLLPRI;

@@ -240,12 +240,14 @@ static bool settle_state(struct connection *connection)
 			tcp_enter_time_wait(connection);
 		return false;
 	}
-	if (fin_acked)
+	if (fin_acked && connection->state != TCP_FIN_WAIT2) {
 		connection->state = TCP_FIN_WAIT2;
-	else if (fin_received && connection->state == TCP_ESTABLISHED)
+		tcp_arm_idle(connection);
+	} else if (fin_received && connection->state == TCP_ESTABLISHED) {
 		connection->state = TCP_CLOSE_WAIT;
-	else if (fin_received && connection->state == TCP_FIN_WAIT1)
+	} else if (fin_received && connection->state == TCP_FIN_WAIT1) {
 		connection->state = TCP_CLOSING;
+	}
 	return true;
 }
 

@@ -4,7 +4,6 @@
 #include "net/tcp.h"
 
 #define BURST_MAX (IP_PACKET_MAX - FRAME_HEADERS_MAX)
-#define CORK_TIME (200 * NS_PER_MS)
 
 /* Milliseconds from a random origin, which hides the host's uptime. */
 static uint32_t timestamp_now(void)
@@ -140,7 +139,7 @@ static bool holds_tail(struct connection *connection)
 		       !sequence_after(send->small_end, send->next);
 
 	if (!send->corked_until)
-		send->corked_until = clock_now() + CORK_TIME;
+		send->corked_until = clock_now() + FLOW_CORK_TIME;
 	if (clock_now() >= send->corked_until)
 		return false;
 	tcp_pace(connection, send->corked_until);

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "net/tcp.h"
+#include "net/tunable.h"
 
 #define TIMEOUT_INITIAL NS_PER_SECOND
 #define TIMEOUT_MARGIN_MIN (200 * NS_PER_MS)
@@ -155,7 +156,9 @@ static int64_t idle_deadline(const struct connection *connection)
 	if (connection->state == TCP_TIME_WAIT)
 		return connection->heard_at + TIME_WAIT_TIME;
 	if (connection->orphan)
-		return connection->recovery.progress_at + ORPHAN_PATIENCE;
+		return connection->recovery.progress_at +
+		       (connection->state == TCP_FIN_WAIT2 ? tunables.fin_timeout * NS_PER_SECOND
+							   : ORPHAN_PATIENCE);
 	if (tcp_is_opening(connection) || !connection->flow->options.keepalive)
 		return NO_DEADLINE;
 

@@ -22,6 +22,10 @@ struct tunables tunables = {
 	.keepalive_interval = 75,
 	.keepalive_count = 9,
 	.syn_retries = 6,
+	.fin_timeout = 60,
+	.tcp_receive_buffer = { 4 * KIB, 128 * KIB, 2 * MIB },
+	.tcp_send_buffer = { 4 * KIB, 16 * KIB, 2 * MIB },
+	.syn_backlog = 4096,
 };
 
 enum directory {
@@ -39,17 +43,23 @@ static const struct tunable {
 	size_t count;
 	unsigned least, most;
 } table[] = {
-	{ CORE, "rmem_max", &tunables.receive_buffer_max, 1, 4 * KIB, 64 * MIB },
+	{ CORE, "rmem_max", &tunables.receive_buffer_max, 1, 4 * KIB, INT32_MAX },
 	{ CORE, "somaxconn", &tunables.backlog_max, 1, 0, INT32_MAX },
-	{ CORE, "wmem_max", &tunables.send_buffer_max, 1, 4 * KIB, 64 * MIB },
-	{ IPV4, "ip_forward", &tunables.forwarding, 1, 0, 0 },
+	{ CORE, "wmem_max", &tunables.send_buffer_max, 1, 4 * KIB, INT32_MAX },
+	{ IPV4, "ip_forward", &tunables.forwarding, 1, 0, 1 },
 	{ IPV4, "ip_local_port_range", tunables.local_ports, 2, 1, UINT16_MAX },
 	{ IPV4, "ip_unprivileged_port_start", &tunables.unprivileged_port, 1, 0, UINT16_MAX },
 	{ IPV4, "ping_group_range", tunables.ping_groups, 2, 0, UINT32_MAX },
+	{ IPV4, "tcp_fin_timeout", &tunables.fin_timeout, 1, 1, INT16_MAX },
 	{ IPV4, "tcp_keepalive_intvl", &tunables.keepalive_interval, 1, 1, INT16_MAX },
 	{ IPV4, "tcp_keepalive_probes", &tunables.keepalive_count, 1, 1, INT8_MAX },
 	{ IPV4, "tcp_keepalive_time", &tunables.keepalive_idle, 1, 1, INT16_MAX },
+	{ IPV4, "tcp_max_syn_backlog", &tunables.syn_backlog, 1, 0, INT32_MAX },
+	{ IPV4, "tcp_rmem", tunables.tcp_receive_buffer, 3, KIB, 128 * MIB },
 	{ IPV4, "tcp_syn_retries", &tunables.syn_retries, 1, 1, INT8_MAX },
+	{ IPV4, "tcp_syncookies", &tunables.syn_cookies, 1, 0, 2 },
+	{ IPV4, "tcp_tw_reuse", &tunables.time_wait_reuse, 1, 0, 2 },
+	{ IPV4, "tcp_wmem", tunables.tcp_send_buffer, 3, KIB, 128 * MIB },
 	{ IPV6, "bindv6only", &tunables.v6_only, 1, 0, 1 },
 	{ IPV6_ALL, "disable_ipv6", &tunables.v6_disabled, 1, 0, 0 },
 	{ UNIX, "max_dgram_qlen", &tunables.unix_queue_max, 1, 0, INT32_MAX },
@@ -69,7 +79,7 @@ static int store(const struct synth_node *node, struct task *task UNUSED, const 
 		 size_t length UNUSED)
 {
 	const struct tunable *tunable = &table[node->subid];
-	unsigned values[2] = { 0 };
+	unsigned values[TUNABLE_VALUES_MAX] = { 0 };
 
 	for (size_t i = 0; i < tunable->count; i++) {
 		char *end;

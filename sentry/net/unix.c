@@ -12,8 +12,10 @@
 #include "net/entropy.h"
 #include "net/option.h"
 #include "net/parcel.h"
+#include "net/socket_snapshot.h"
 #include "vfs/inode.h"
 #include "vfs/name.h"
+#include "vfs/snapshot.h"
 
 #define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
 
@@ -34,13 +36,18 @@ static struct unix_socket *unix_new(int type)
 	return self;
 }
 
+static bool is_type(int type)
+{
+	return type == SOCK_STREAM || type == SOCK_DGRAM || type == SOCK_SEQPACKET;
+}
+
 int unix_create(int type, int protocol, struct socket **socket)
 {
 	if (protocol != 0 && protocol != PF_UNIX)
 		return -EPROTONOSUPPORT;
 	if (type == SOCK_RAW)
 		type = SOCK_DGRAM;
-	if (type != SOCK_STREAM && type != SOCK_DGRAM && type != SOCK_SEQPACKET)
+	if (!is_type(type))
 		return -ESOCKTNOSUPPORT;
 
 	struct unix_socket *self = unix_new(type);
@@ -144,8 +151,8 @@ static int bind_path(struct unix_socket *self, struct task *task, const struct s
 	int status = name_create(task, at, &spec, &path);
 	if (status < 0)
 		return status == -EEXIST ? -EADDRINUSE : status;
-	self->inode = inode_get(path_inode(&path));
-	self->inode->endpoint = self;
+	self->path = path_get(&path);
+	path_inode(&path)->endpoint = self;
 	self->name = *name;
 	return 0;
 }
@@ -338,10 +345,9 @@ static void unix_close(struct socket *socket)
 	set_peer_identity(self, NULL, NULL);
 	list_remove(&self->stalled_link);
 	hash_remove(&abstract_names, &self->link);
-	if (self->inode) {
-		self->inode->endpoint = NULL;
-		inode_put(self->inode);
-	}
+	if (self->path.dentry)
+		path_inode(&self->path)->endpoint = NULL;
+	path_put(&self->path);
 }
 
 static void unix_summarize(struct socket *socket, struct socket_summary *summary)
@@ -384,6 +390,48 @@ static int unix_get_option(struct socket *socket, struct task *task, int level, 
 	return -ENOPROTOOPT;
 }
 
+static void claim_path(struct snapshot *snapshot, void *object)
+{
+	struct unix_socket *self = object;
+	struct inode *inode = path_inode(&self->path);
+
+	if (snapshot_check(snapshot, inode && S_ISSOCK(inode->attr.mode) && !inode->endpoint,
+			   "socket path"))
+		inode->endpoint = self;
+}
+
+static void visit_name(struct unix_socket *self, struct snapshot *snapshot)
+{
+	bool abstract =
+		self->name.size > 0 && find_abstract(&self->name, self->socket.type) == self;
+
+	snapshot_address(snapshot, &self->name);
+	snapshot_bool(snapshot, &abstract);
+	snapshot_path(snapshot, &self->path);
+	if (!snapshot_is_loading(snapshot) ||
+	    !snapshot_check(snapshot, self->name.size == 0 || self->name.size > PATH_OFFSET,
+			    "socket name"))
+		return;
+	if (abstract && bind_abstract(self, &self->name) < 0)
+		snapshot_fail(snapshot, -EADDRINUSE, "an abstract socket's name is in use");
+	if (self->path.dentry)
+		snapshot_later(snapshot, SNAPSHOT_CONNECT, claim_path, self);
+}
+
+static void unix_visit(struct socket *socket, struct snapshot *snapshot)
+{
+	struct unix_socket *self = unix_of(socket);
+	struct socket *peer = self->peer ? &self->peer->socket : NULL;
+
+	visit_name(self, snapshot);
+	snapshot_pid(snapshot, &self->peer_pid);
+	snapshot_cred(snapshot, &self->peer_cred);
+	snapshot_socket(snapshot, &peer, true);
+	if (snapshot_check(snapshot, is_type(socket->type) && (!peer || peer->ops == &unix_ops),
+			   "UNIX socket"))
+		self->peer = peer ? unix_of(peer) : NULL;
+}
+
 static const struct socket_ops unix_ops = {
 	.bind = unix_bind,
 	.connect = unix_connect,
@@ -398,5 +446,6 @@ static const struct socket_ops unix_ops = {
 	.summarize = unix_summarize,
 	.set_option = unix_set_option,
 	.get_option = unix_get_option,
+	.visit = unix_visit,
 	.close = unix_close,
 };

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "net/socket.h"
+#include "vfs/path.h"
 
 struct unix_socket {
 	struct socket socket;
 	struct socket_address name; /* an accepted socket has its listener's */
-	struct inode *inode; /* owned, if it is bound to a path */
+	struct path path; /* where it is bound, or zeroed */
 	struct hash_link link; /* among the abstract names */
 	struct unix_socket *peer; /* owned; it may have closed */
 

@@ -347,3 +347,18 @@ TEST(proc_lists_a_listener)
 		 port_of(listener_at("127.0.0.1", 1)));
 	CHECK(strstr(read_file("/proc/net/tcp"), line));
 }
+
+TEST(corked_data_comes_out_in_the_end)
+{
+	struct pair pair = connected("127.0.0.1");
+
+	CHECK_EQ(send(pair.client, "one ", 4, MSG_MORE), 4);
+	say(pair.client, "piece");
+	CHECK_STR(hear(pair.server, 0), "one piece");
+	set_option(pair.client, SOL_TCP, TCP_CORK, 1);
+	say(pair.client, "by the timer");
+	CHECK_STR(hear(pair.server, 0), "by the timer");
+	say(pair.client, "by the close");
+	close(pair.client);
+	CHECK_STR(hear(pair.server, MSG_DONTWAIT), "by the close");
+}

@@ -181,3 +181,26 @@ TEST(ping)
 	CHECK_EQ(ntohs(echo.un.echo.id), port_of(fd));
 	CHECK_ERRNO(sendto(fd, &echo, sizeof(echo), 0, AT(place)), EINVAL);
 }
+
+TEST(multicast_on_loopback_reaches_every_member)
+{
+	struct place group = place_of("239.1.2.3", 5353);
+	struct ip_mreqn request = { group.v4.sin_addr, .imr_ifindex = 1 };
+	int sender = CHECK_OK(socket(AF_INET, SOCK_DGRAM, 0));
+	int members[2];
+
+	for (int i = 0; i < 2; i++) {
+		members[i] = CHECK_OK(socket(AF_INET, SOCK_DGRAM, 0));
+		set_option(members[i], SOL_SOCKET, SO_REUSEADDR, 1);
+		CHECK_OK(bind(members[i], AT(group)));
+		CHECK_OK(setsockopt(members[i], SOL_IP, IP_ADD_MEMBERSHIP, &request,
+				    sizeof(request)));
+	}
+	CHECK_OK(setsockopt(sender, SOL_IP, IP_MULTICAST_IF, &request, sizeof(request)));
+	CHECK_EQ(sendto(sender, "all", 3, 0, AT(group)), 3);
+	CHECK_STR(hear(members[0], 0), "all");
+	CHECK_STR(hear(members[1], 0), "all");
+	CHECK_OK(setsockopt(members[0], SOL_IP, IP_DROP_MEMBERSHIP, &request, sizeof(request)));
+	CHECK_ERRNO(setsockopt(members[0], SOL_IP, IP_DROP_MEMBERSHIP, &request, sizeof(request)),
+		    EADDRNOTAVAIL);
+}
