@@ -33,7 +33,7 @@ static void add_value(struct buffer *out, const struct json *value)
 	} else if (value->type == JSON_STRING && !is_symbolic(value)) {
 		visible_add_quoted(out, value->text, value->length);
 	} else {
-		buffer_add_text(out, value->text ? value->text : "null");
+		buffer_add_text(out, value->type == JSON_NULL ? "null" : value->text);
 	}
 }
 
@@ -145,7 +145,7 @@ void describe_command(struct buffer *out, const struct entry *entry)
 
 	add_program(out, entry, name);
 	for (const struct json *word = name ? name->next : NULL; word; word = word->next) {
-		if (!word->text)
+		if (word->type != JSON_STRING)
 			continue;
 		buffer_add_text(out, " ");
 		if (needs_quotes(word))

@@ -46,7 +46,7 @@ static inline void add_digits(struct buffer *out, uint64_t value, unsigned base,
 	char text[DIGITS_MAX];
 	const char *start = spell(text + sizeof(text), value, base, width);
 
-	buffer_add(out, start, text + sizeof(text) - start);
+	line_add(out, start, text + sizeof(text) - start);
 }
 
 static void add_time(struct buffer *out, int64_t time)
@@ -63,7 +63,7 @@ static void add_time(struct buffer *out, int64_t time)
 		spelled = parts.tv_sec;
 	}
 	spell(text + AUDIT_TIME_LENGTH - 1, parts.tv_nsec, DECIMAL, NANOSECOND_DIGITS);
-	buffer_add(out, text, AUDIT_TIME_LENGTH);
+	line_add(out, text, AUDIT_TIME_LENGTH);
 }
 
 int64_t line_parse_time(const char *text)
@@ -98,13 +98,13 @@ size_t line_open(struct buffer *out, uint64_t seq, const char *type, int64_t tim
 {
 	size_t start = out->size;
 
-	buffer_add_text(out, "{\"seq\":");
+	line_add_text(out, "{\"seq\":");
 	add_digits(out, seq, DECIMAL, 0);
-	buffer_add_text(out, ",\"type\":\"");
-	buffer_add_text(out, type);
-	buffer_add_text(out, "\",\"time\":\"");
+	line_add_text(out, ",\"type\":\"");
+	line_add_text(out, type);
+	line_add_text(out, "\",\"time\":\"");
 	add_time(out, time);
-	buffer_add_text(out, "\"");
+	line_add_text(out, "\"");
 	return start;
 }
 
@@ -137,7 +137,7 @@ void line_close(struct buffer *out, size_t start)
 		return;
 	spell_checksum(checksum, out->data + start, out->size - start);
 	checksum[CHECKSUM_LENGTH] = '\n';
-	buffer_add(out, checksum, sizeof(checksum));
+	line_add(out, checksum, sizeof(checksum));
 }
 
 bool line_is_intact(const char *line, size_t size)
@@ -152,9 +152,9 @@ bool line_is_intact(const char *line, size_t size)
 
 static void add_hex_string(struct buffer *out, const char *opening, uint64_t value)
 {
-	buffer_add_text(out, opening);
+	line_add_text(out, opening);
 	add_digits(out, value, HEXADECIMAL, 0);
-	buffer_add_text(out, "\"");
+	line_add_text(out, "\"");
 }
 
 void line_add_address(struct buffer *out, uint64_t value)
@@ -169,7 +169,7 @@ void line_add_integer(struct buffer *out, uint64_t magnitude, bool negative)
 		return;
 	}
 	if (negative)
-		buffer_add_text(out, "-");
+		line_add_text(out, "-");
 	add_digits(out, magnitude, DECIMAL, 0);
 }
 
@@ -186,20 +186,20 @@ static size_t add_escaped(struct buffer *out, const uint8_t *bytes, size_t size)
 	size_t length = utf8_decode(bytes, size, &character);
 
 	if (length == 0 || (character == '\\' && size > 1 && bytes[1] == 'x')) {
-		buffer_add_text(out, "\\\\x");
+		line_add_text(out, "\\\\x");
 		add_digits(out, bytes[0], HEXADECIMAL, 2);
 		return 1;
 	}
 	if (character == '"' || character == '\\') {
-		buffer_add_text(out, character == '"' ? "\\\"" : "\\\\");
+		line_add_text(out, character == '"' ? "\\\"" : "\\\\");
 	} else if (character == '\n' || character == '\t') {
-		buffer_add_text(out, character == '\n' ? "\\n" : "\\t");
+		line_add_text(out, character == '\n' ? "\\n" : "\\t");
 	} else if (character <= C1_CONTROL_LAST || character == LINE_SEPARATOR ||
 		   character == PARAGRAPH_SEPARATOR) {
-		buffer_add_text(out, "\\u");
+		line_add_text(out, "\\u");
 		add_digits(out, character, HEXADECIMAL, UNICODE_ESCAPE_DIGITS);
 	} else {
-		buffer_add(out, bytes, length);
+		line_add(out, bytes, length);
 	}
 	return length;
 }
@@ -209,25 +209,25 @@ void line_add_string(struct buffer *out, const void *bytes, size_t size)
 	const uint8_t *next = bytes;
 	const uint8_t *end = next + size;
 
-	buffer_add_text(out, "\"");
+	line_add_text(out, "\"");
 	while (next < end) {
 		const uint8_t *run = next;
 
 		while (next < end && is_plain(*next))
 			next++;
-		buffer_add(out, run, next - run);
+		line_add(out, run, next - run);
 		if (next < end)
 			next += add_escaped(out, next, end - next);
 	}
-	buffer_add_text(out, "\"");
+	line_add_text(out, "\"");
 }
 
 void line_add_hex(struct buffer *out, const uint8_t *bytes, size_t size)
 {
-	buffer_add_text(out, "\"");
+	line_add_text(out, "\"");
 	for (size_t i = 0; i < size; i++)
 		add_digits(out, bytes[i], HEXADECIMAL, 2);
-	buffer_add_text(out, "\"");
+	line_add_text(out, "\"");
 }
 
 bool hex_parse(const char *text, uint8_t *bytes, size_t size)

@@ -7,6 +7,8 @@
  * seal can only say that one was. */
 #pragma once
 
+#include <string.h>
+
 #include "base/buffer.h"
 
 enum {
@@ -15,6 +17,24 @@ enum {
 	AUDIT_LINE_MAX = 4 << 20,
 	AUDIT_TIME_LENGTH = sizeof("2026-01-02T03:04:05.000000006Z") - 1,
 };
+
+/* As buffer_add(), for a buffer with no limit. A line is a hundred small pieces, so the common
+ * case is inlined. */
+static inline void line_add(struct buffer *out, const void *bytes, size_t size)
+{
+	if (size >= out->capacity - out->size) {
+		buffer_add(out, bytes, size);
+		return;
+	}
+	memcpy(out->data + out->size, bytes, size);
+	out->size += size;
+	out->data[out->size] = '\0';
+}
+
+static inline void line_add_text(struct buffer *out, const char *text)
+{
+	line_add(out, text, strlen(text));
+}
 
 /* Appends the opening of a line, and returns where in `out` the line starts. */
 size_t line_open(struct buffer *out, uint64_t seq, const char *type, int64_t time);

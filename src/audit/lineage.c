@@ -69,6 +69,28 @@ static void name_node(struct lineage_node *node, const struct entry *entry, bool
 	node->ran_program = ran_program;
 }
 
+/* A process that runs a second program goes on as its own child, so that both stay in the tree. */
+static struct lineage_node *succeed(struct lineage *lineage, struct lineage_node *node,
+				    const struct entry *entry)
+{
+	hash_remove(&lineage->by_pid, &node->by_pid);
+
+	struct lineage_node *successor = node_of(lineage, entry, node->pid);
+	if (successor)
+		adopt(node, successor);
+	return successor;
+}
+
+static void find_parent(struct lineage *lineage, struct lineage_node *node,
+			const struct entry *entry)
+{
+	int64_t pid = entry_number(entry->json, "ppid");
+	struct lineage_node *parent = pid > 0 ? node_of(lineage, entry, pid) : NULL;
+
+	if (parent)
+		adopt(parent, node);
+}
+
 void lineage_add(struct lineage *lineage, const struct entry *entry)
 {
 	if (!entry->syscall[0] || entry->pid <= 0 || entry->time < 0)
@@ -79,21 +101,18 @@ void lineage_add(struct lineage *lineage, const struct entry *entry)
 
 	node->last_time = MAX(node->last_time, entry->time);
 	node->refusals += strcmp(entry->verdict, "deny") == 0;
-
-	int64_t parent_pid = node->parent ? 0 : entry_number(entry->json, "ppid");
-	struct lineage_node *parent = parent_pid > 0 ? node_of(lineage, entry, parent_pid) : NULL;
-	if (parent)
-		adopt(parent, node);
+	if (!node->parent)
+		find_parent(lineage, node, entry);
 
 	bool ran_program = strcmp(entry->effect, "exec") == 0 && !entry->error_name[0];
+	if (ran_program && node->ran_program && !(node = succeed(lineage, node, entry)))
+		return;
 	if (ran_program || !node->command)
 		name_node(node, entry, ran_program);
 
 	if (strcmp(entry->syscall, "exit_group") == 0) {
 		node->exited = true;
-		node->status = entry->args && entry->args->first
-				       ? entry_number(entry->args, entry->args->first->key ?: "")
-				       : 0;
+		node->status = (uint8_t)entry_number(entry->args, "status");
 		hash_remove(&lineage->by_pid, &node->by_pid);
 	}
 }

@@ -50,16 +50,16 @@ static bool key_is_word(const char *key, size_t length)
 static bool render_key(struct rendering *rendering, const char *key, size_t length)
 {
 	if (!rendering->after_opening)
-		buffer_add_text(rendering->out, ",");
+		line_add_text(rendering->out, ",");
 	rendering->after_opening = false;
 
 	if (rendering->closers[rendering->depth] == ']')
 		return length == 0;
 	if (!key_is_word(key, length) || (rendering->depth == 0 && key_is_reserved(key, length)))
 		return false;
-	buffer_add_text(rendering->out, "\"");
-	buffer_add(rendering->out, key, length);
-	buffer_add_text(rendering->out, "\":");
+	line_add_text(rendering->out, "\"");
+	line_add(rendering->out, key, length);
+	line_add_text(rendering->out, "\":");
 	return true;
 }
 
@@ -67,7 +67,7 @@ static bool render_open(struct rendering *rendering, const char *brackets)
 {
 	if (rendering->depth == AUDIT_RECORD_DEPTH_MAX)
 		return false;
-	buffer_add(rendering->out, &brackets[0], 1);
+	line_add(rendering->out, &brackets[0], 1);
 	rendering->closers[++rendering->depth] = brackets[1];
 	rendering->after_opening = true;
 	return true;
@@ -77,7 +77,7 @@ static bool render_close(struct rendering *rendering)
 {
 	if (rendering->depth == 0)
 		return false;
-	buffer_add(rendering->out, &rendering->closers[rendering->depth--], 1);
+	line_add(rendering->out, &rendering->closers[rendering->depth--], 1);
 	rendering->after_opening = false;
 	return true;
 }
@@ -96,7 +96,7 @@ static bool render_text(struct rendering *rendering, bool is_json)
 	/* In JSON a line break can only be spacing. */
 	for (size_t i = 0; i < size; i++)
 		if (text[i] != '\n')
-			buffer_add(rendering->out, &text[i], 1);
+			line_add(rendering->out, &text[i], 1);
 	return true;
 }
 
@@ -117,7 +117,7 @@ static bool render_value(struct rendering *rendering, enum audit_field_kind kind
 		line_add_address(rendering->out, reader_u64(&rendering->fields));
 		return true;
 	case AUDIT_FIELD_TRUE:
-		buffer_add_text(rendering->out, "true");
+		line_add_text(rendering->out, "true");
 		return true;
 	case AUDIT_FIELD_STRING:
 	case AUDIT_FIELD_JSON:
@@ -158,6 +158,6 @@ int render_fields(struct buffer *out, const struct audit_record *record, size_t 
 	if (rendering.fields.failed || rendering.depth > 0)
 		return -EBADMSG;
 	if (record->header.truncated)
-		buffer_add_text(out, ",\"truncated\":true");
+		line_add_text(out, ",\"truncated\":true");
 	return 0;
 }

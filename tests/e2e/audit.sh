@@ -206,6 +206,36 @@ test_guest_text_stays_text() {
 	END
 }
 
+test_a_browser_shows_guest_text_as_text() {
+	type chromium >/dev/null 2>&1 || skip 'chromium is not installed'
+	audited -- sh -c 'mkdir -p "/tmp/$1"' sh '<script>document.title="owned"</script><img src=x>'
+	picket audit report log >page.html
+	HOME=$PWD chromium --headless --no-sandbox --disable-gpu --dump-dom "file://$PWD/page.html" >dom
+	has "$(<dom)" '/tmp/&lt;script&gt;document.title="owned"&lt;/script&gt;&lt;img src=x&gt;'
+	has "$(<dom)" 'Picket audit report</title>'
+}
+
+# Each record is of a new process and a new file, so every table overflows.
+test_a_summary_needs_bounded_memory() {
+	calls_of() {
+		seq "$1" | sed 's|.*|{"seq":&,"type":"syscall","time":"2026-01-02T03:04:05.000000006Z","pid":&,"syscall":"mkdir","effect":"change","paths":["/&"]}|'
+	}
+	calls_of 300000 | (ulimit -d 16384 && picket audit show --summary -) >summary
+	has "$(<summary)" 'Files changed: 10000'
+	has "$(<summary)" '290000  more'
+}
+
+test_the_example_agent_rolls_back_and_collects() {
+	mkdir project
+	echo 0 >project/answer
+	"$top/contrib/agent.py" project out >told
+	eq "$(cut -d: -f1 told | head -n 3 | paste -sd,)" 'kept,rolled back,kept'
+	eq "$(tar -xOf out/changes.tar --wildcards '*answer')" 42
+	has "$(tar -tf out/changes.tar)" NOTES
+	eq "$(cat project/*)" 0
+	has "$(head -n 1 out/*.jsonl)" '"snapshot"'
+}
+
 test_random_calls_leave_the_sentry_standing() {
 	"$top/dev" random-calls 1 6
 }
