@@ -73,21 +73,24 @@ static X509 *certificate_new(const struct identity *subject, X509 *issuer, EVP_P
 }
 
 /* Host names hold none of the punctuation of OpenSSL's extension syntax. */
-static const char *hosts_list(const struct vault *vault, const char *prefix, struct buffer *text)
+static const char *hosts_list(const struct vault *vault, struct buffer *text)
 {
-	for (size_t i = 0; i < vault->count; i++)
-		buffer_printf(text, "%s%s%s", i ? "," : "", prefix, vault->entries[i].secret.host);
+	for (size_t i = 0; i < vault->count; i++) {
+		const char *host = vault->entries[i].secret.host;
+		struct ip_address address;
+
+		buffer_printf(text, "%s%s:%s", i ? "," : "",
+			      ip_parse(host, &address) == 0 ? "IP" : "DNS", host);
+	}
 	return text->failed ? "" : text->data;
 }
 
-static X509 *root_new(const struct vault *vault, EVP_PKEY *key)
+static X509 *root_new(EVP_PKEY *key)
 {
-	AUTO(buffer_fini) struct buffer hosts = { 0 };
 	const struct extension extensions[] = {
 		{ NID_basic_constraints, "critical,CA:TRUE,pathlen:0" },
 		{ NID_key_usage, "critical,keyCertSign" },
 		{ NID_subject_key_identifier, "hash" },
-		{ NID_name_constraints, hosts_list(vault, "permitted;DNS:", &hosts) },
 		{ 0 },
 	};
 
@@ -103,7 +106,7 @@ static X509 *leaf_new(const struct vault *vault, EVP_PKEY *key, X509 *root, EVP_
 		{ NID_key_usage, "critical,digitalSignature" },
 		{ NID_ext_key_usage, "serverAuth" },
 		{ NID_authority_key_identifier, "keyid" },
-		{ NID_subject_alt_name, hosts_list(vault, "DNS:", &hosts) },
+		{ NID_subject_alt_name, hosts_list(vault, &hosts) },
 		{ 0 },
 	};
 
@@ -129,7 +132,7 @@ bool authority_create(const struct vault *vault, SSL_CTX *context, struct buffer
 	/* The CA's key is dropped on return: nothing more can ever be signed with it. */
 	AUTO(EVP_PKEY_free) EVP_PKEY *root_key = EVP_EC_gen("P-256");
 	AUTO(EVP_PKEY_free) EVP_PKEY *leaf_key = EVP_EC_gen("P-256");
-	AUTO(X509_free) X509 *root = root_key && leaf_key ? root_new(vault, root_key) : NULL;
+	AUTO(X509_free) X509 *root = root_key && leaf_key ? root_new(root_key) : NULL;
 	AUTO(X509_free) X509 *leaf = root ? leaf_new(vault, leaf_key, root, root_key) : NULL;
 
 	return leaf && SSL_CTX_use_certificate(context, leaf) &&

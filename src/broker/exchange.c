@@ -65,11 +65,13 @@ void exchange_complain(struct exchange *exchange, const char *cause)
 static int server_handshake(struct exchange *exchange, int64_t deadline)
 {
 	SSL *ssl = exchange->server.ssl;
+	char *host = exchange->order.host;
+	struct ip_address address;
 
 	SSL_set_connect_state(ssl);
 	SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-	if (!SSL_set_tlsext_host_name(ssl, exchange->order.host) ||
-	    !SSL_set1_host(ssl, exchange->order.host))
+	if (!SSL_set1_host(ssl, host) ||
+	    (ip_parse(host, &address) < 0 && !SSL_set_tlsext_host_name(ssl, host)))
 		return -ENOMEM;
 	return tls_handshake(&exchange->server, deadline);
 }

@@ -1,5 +1,6 @@
 #include "broker/vault.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
 #include <strings.h>
@@ -54,6 +55,20 @@ static void form_encode(const struct buffer *value, size_t shift, struct buffer 
 		buffer_add(form, text.data + first, end - first);
 }
 
+static void forms_escape(const char *value, size_t size, struct buffer *url, struct buffer *json)
+{
+	for (size_t i = 0; i < size; i++) {
+		unsigned char c = (unsigned char)value[i];
+
+		buffer_printf(url, isalnum(c) || strchr("-._~", c) ? "%c" : "%%%02X", c);
+		buffer_printf(json, c == '"' || c == '\\' ? "\\%c" : "%c", c);
+	}
+	if (url->size == size)
+		buffer_fini(url);
+	if (json->size == size)
+		buffer_fini(json);
+}
+
 int vault_add(struct vault *vault, const struct secret *secret, const char *value, size_t size)
 {
 	struct vault_entry *entry = reallocarray(vault->entries, vault->count + 1, sizeof(*entry));
@@ -64,14 +79,16 @@ int vault_add(struct vault *vault, const struct secret *secret, const char *valu
 	entry += vault->count++;
 	*entry = (struct vault_entry){ .secret = *secret };
 	buffer_printf(&entry->placeholder, BROKER_PLACEHOLDER_FORMAT, secret->name);
-	buffer_add(&entry->forms[0], value, size);
+	buffer_add(&entry->forms[VAULT_PLAIN], value, size);
+	forms_escape(value, size, &entry->forms[VAULT_IN_URL], &entry->forms[VAULT_IN_JSON]);
+	for (size_t shift = 0; shift < BASE64_GROUP; shift++)
+		form_encode(&entry->forms[VAULT_PLAIN], shift,
+			    &entry->forms[VAULT_IN_BASE64 + shift]);
 
-	bool failed = entry->placeholder.failed || entry->forms[0].failed;
-	for (size_t shift = 0; shift < BASE64_GROUP && !failed; shift++) {
-		form_encode(&entry->forms[0], shift, &entry->forms[1 + shift]);
-		failed = entry->forms[1 + shift].failed;
-	}
-	return failed ? -ENOMEM : 0;
+	for (size_t form = 0; form < VAULT_FORMS; form++)
+		if (entry->forms[form].failed)
+			return -ENOMEM;
+	return entry->placeholder.failed ? -ENOMEM : 0;
 }
 
 int vault_load(struct vault *vault, const char *text, struct error *error)
@@ -137,7 +154,7 @@ static bool swap_plain(const struct vault *vault, const char *host, uint16_t por
 			continue;
 		}
 		buffer_add(out, text + copied, at - copied);
-		buffer_add(out, entry->forms[0].data, entry->forms[0].size);
+		buffer_add(out, entry->forms[VAULT_PLAIN].data, entry->forms[VAULT_PLAIN].size);
 		at += entry->placeholder.size;
 		copied = at;
 	}

@@ -6,14 +6,18 @@
 #include "policy/network.h"
 
 enum {
-	/* A secret as it is, and inside Base64 at each of the three alignments. */
-	VAULT_FORMS = 4
+	/* The ways in which a server may echo a secret. */
+	VAULT_PLAIN,
+	VAULT_IN_URL,
+	VAULT_IN_JSON,
+	VAULT_IN_BASE64, /* and the next two, for the other alignments */
+	VAULT_FORMS = VAULT_IN_BASE64 + 3,
 };
 
 struct vault_entry {
 	struct secret secret;
 	struct buffer placeholder;
-	struct buffer forms[VAULT_FORMS]; /* the first is the value; the others may be empty */
+	struct buffer forms[VAULT_FORMS]; /* all but the plain one may be empty */
 };
 
 /* Starts out zeroed. */

@@ -169,17 +169,19 @@ static int lookups_learn(struct lesson *lesson)
 	return result;
 }
 
-static bool is_redundant(const struct rule_list *list, size_t index)
+static bool is_redundant(const struct lesson *lesson, size_t index)
 {
+	const struct rule_list *list = &lesson->learned;
 	const struct rule_list before = { list->rules, index };
 	const struct rule_list after = { list->rules + index + 1, list->count - index - 1 };
 
-	return rule_list_covers(&before, &list->rules[index]) ||
-	       rule_list_covers(&after, &list->rules[index]);
+	return rule_list_covers_on(&before, lesson->host, &list->rules[index]) ||
+	       rule_list_covers_on(&after, lesson->host, &list->rules[index]);
 }
 
-static int policy_print(const struct rule_list *rules, struct error *error)
+static int policy_print(const struct lesson *lesson, struct error *error)
 {
+	const struct rule_list *rules = &lesson->learned;
 	struct json_writer writer;
 	char text[RULE_TEXT_SIZE];
 
@@ -188,7 +190,7 @@ static int policy_print(const struct rule_list *rules, struct error *error)
 	json_put_unsigned(&writer, "version", LEARNED_VERSION);
 	json_begin_array(&writer, "allow");
 	for (size_t i = 0; i < rules->count; i++)
-		if (!is_redundant(rules, i))
+		if (!is_redundant(lesson, i))
 			json_put_string(&writer, NULL, rule_format(&rules->rules[i], text));
 	json_end_array(&writer);
 	json_end_object(&writer);
@@ -206,7 +208,7 @@ int policy_learn(const struct zone_host *host, const char *path, struct error *e
 	if (!result && (result = lookups_learn(&lesson)) < 0)
 		error_wrap(error, result, "policy learn");
 	if (!result)
-		result = policy_print(&lesson.learned, error);
+		result = policy_print(&lesson, error);
 	rule_list_fini(&lesson.learned);
 	rule_list_fini(&lesson.looked_up);
 	rule_list_fini(&lesson.mentioned);

@@ -8,7 +8,6 @@
 #include "picket/learn.h"
 #include "picket/verb.h"
 #include "policy/egress.h"
-#include "warden/relay.h"
 
 DEFINE_AUTO(struct egress_scope *, egress_scope_put)
 
@@ -157,7 +156,7 @@ int verb_policy(struct globals *globals, int argc, char **argv, struct error *er
 				 spelling_hint(&guess));
 	}
 
-	int result = relay_host_addresses(&view.host);
+	int result = zone_host_load(&view.host);
 	if (result < 0)
 		return error_wrap(error, result, "reading this host's addresses");
 	result = check ? policy_check(&globals->settings, &view, argv[first + 1], error)

@@ -56,7 +56,7 @@ int secret_parse(const char *text, struct secret *out, struct rule_problem *prob
 
 	const char *colon = strchrnul(at, ':');
 	if (!hostname_parse(at + 1, (size_t)(colon - at - 1), parsed.host, NULL))
-		return secret_refuse(problem, "HOST must be one host's name");
+		return secret_refuse(problem, "HOST must be one name or IPv4 address");
 	if (*colon && !ip_port_parse(colon + 1, strlen(colon + 1), &parsed.port))
 		return secret_refuse(problem, "PORT must be a number from 1 to 65535");
 

@@ -305,26 +305,26 @@ bool rule_matches_port(const struct rule *rule, uint16_t port)
 	return !rule->port || rule->port == port;
 }
 
-static bool range_covers(const struct ip_range *outer, const struct ip_range *inner)
+static bool range_is_internal(const struct zone_host *host, const struct rule *rule)
 {
-	const struct zone_host no_host = { 0 };
-
-	if (!ip_range_covers(outer, inner))
-		return false;
-	/* 0.0.0.0/0 holds 10.0.0.0/8, and yet does not open it. */
-	return !zone_opened_by(&no_host, inner, &inner->base) ||
-	       zone_opened_by(&no_host, outer, &inner->base);
+	return rule->has_range && zone_opened_by(host, &rule->range, &rule->range.base);
 }
 
-static bool target_covers(const struct rule *outer, const struct rule *inner)
+static bool range_covers(const struct zone_host *host, const struct rule *outer,
+			 const struct rule *inner)
 {
-	const struct zone_host no_host = { 0 };
+	/* 0.0.0.0/0 holds 10.0.0.0/8, and yet does not open it. */
+	return outer->has_range && ip_range_covers(&outer->range, &inner->range) &&
+	       (!range_is_internal(host, inner) ||
+		zone_opened_by(host, &outer->range, &inner->range.base));
+}
 
+static bool target_covers(const struct zone_host *host, const struct rule *outer,
+			  const struct rule *inner)
+{
 	if (outer->kind == RULE_PUBLIC)
-		return inner->kind != RULE_HOST &&
-		       !(inner->has_range &&
-			 zone_opened_by(&no_host, &inner->range, &inner->range.base));
-	if (inner->has_range && !(outer->has_range && range_covers(&outer->range, &inner->range)))
+		return inner->kind != RULE_HOST && !range_is_internal(host, inner);
+	if (inner->has_range && !range_covers(host, outer, inner))
 		return false;
 
 	switch (inner->kind) {
@@ -341,24 +341,38 @@ static bool target_covers(const struct rule *outer, const struct rule *inner)
 }
 
 /* A `port` of 0 asks for every port. */
-static bool list_covers_port(const struct rule_list *list, const struct rule *rule, uint16_t port)
+static bool list_covers_port(const struct rule_list *list, const struct zone_host *host,
+			     const struct rule *rule, uint16_t port)
 {
 	for (size_t i = 0; i < list->count; i++) {
 		const struct rule *outer = &list->rules[i];
 
 		if (outer->protocol == rule->protocol && rule_matches_port(outer, port) &&
-		    target_covers(outer, rule))
+		    target_covers(host, outer, rule))
 			return true;
 	}
 	return false;
 }
 
-bool rule_list_covers(const struct rule_list *list, const struct rule *rule)
+bool rule_list_covers_on(const struct rule_list *list, const struct zone_host *host,
+			 const struct rule *rule)
 {
 	if (rule_means_web_ports(rule))
-		return list_covers_port(list, rule, PORT_HTTP) &&
-		       list_covers_port(list, rule, PORT_HTTPS);
-	return list_covers_port(list, rule, rule->port);
+		return list_covers_port(list, host, rule, PORT_HTTP) &&
+		       list_covers_port(list, host, rule, PORT_HTTPS);
+	return list_covers_port(list, host, rule, rule->port);
+}
+
+bool rule_list_covers(const struct rule_list *list, const struct rule *rule)
+{
+	struct zone_host host = { 0 };
+
+	if (rule->has_range && zone_host_load(&host) < 0)
+		return false;
+
+	bool covered = rule_list_covers_on(list, &host, rule);
+	zone_host_fini(&host);
+	return covered;
 }
 
 static bool rule_equal(const struct rule *a, const struct rule *b)

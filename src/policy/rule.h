@@ -12,6 +12,8 @@
 #include "policy/address.h"
 #include "policy/hostname.h"
 
+struct zone_host;
+
 enum {
 	RULE_TEXT_SIZE = HOSTNAME_SIZE + IP_TEXT_SIZE + 32,
 	RULE_PROBLEM_SIZE = 512,
@@ -61,5 +63,8 @@ int rule_list_add(struct rule_list *list, const struct rule *rule);
 /* rule_parse() and rule_list_add(). Every failure fills `problem`. */
 int rule_list_parse(struct rule_list *list, const char *text, struct rule_problem *problem);
 /* Whether `list` permits all that `rule` does: the test for `grantable`, and for narrowing. */
+bool rule_list_covers_on(const struct rule_list *list, const struct zone_host *host,
+			 const struct rule *rule);
+/* The same on this host, whose own addresses a wide range does not cover. Not for the sentry. */
 bool rule_list_covers(const struct rule_list *list, const struct rule *rule);
 void rule_list_fini(struct rule_list *list);

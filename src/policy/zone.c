@@ -1,6 +1,7 @@
 #include "policy/zone.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -145,6 +146,31 @@ int zone_host_add(struct zone_host *host, const struct ip_address *address)
 	grown[host->count++] = *address;
 	host->addresses = grown;
 	return 0;
+}
+
+int zone_host_load(struct zone_host *host)
+{
+	struct zone_host found = { 0 };
+	struct ifaddrs *all;
+	int result = 0;
+
+	if (getifaddrs(&all) < 0)
+		return -errno;
+	for (const struct ifaddrs *one = all; one && !result; one = one->ifa_next) {
+		const union ip_sockaddr *address = (const void *)one->ifa_addr;
+
+		if (address &&
+		    (address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6)) {
+			struct ip_endpoint own = ip_endpoint_from_sockaddr(address);
+
+			result = zone_host_add(&found, &own.address);
+		}
+	}
+	freeifaddrs(all);
+	zone_host_fini(result ? &found : host);
+	if (!result)
+		*host = found;
+	return result;
 }
 
 void zone_host_fini(struct zone_host *host)

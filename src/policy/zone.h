@@ -33,4 +33,6 @@ bool zone_name_is_metadata(const char *name);
 
 /* Returns 0 or -ENOMEM. */
 int zone_host_add(struct zone_host *host, const struct ip_address *address);
+/* Replaces `host` with the addresses of the caller's network namespace. Not for the sentry. */
+int zone_host_load(struct zone_host *host);
 void zone_host_fini(struct zone_host *host);

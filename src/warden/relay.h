@@ -6,7 +6,8 @@
  * keeps its own rules and its own record of lookups, and checks each request against them. No host
  * network socket is ever given to the sentry.
  *
- * A warden has one relay. It runs on the event loop and never waits for the sentry.
+ * A warden has one relay. It runs on the event loop and never waits for the sentry. SIGPIPE must be
+ * ignored.
  */
 #pragma once
 
@@ -16,7 +17,6 @@
 
 struct oci_config;
 struct settings;
-struct zone_host;
 
 /* For relay_connect(): the container is to have a loopback and nothing else. */
 #define RELAY_NO_NETWORK (-2)
@@ -48,6 +48,3 @@ void relay_describe_refusals(struct buffer *text);
 
 /* Stops and reaps the broker, and gives the interfaces back. Safe in any state. */
 void relay_close(void);
-
-/* Replaces `host` with the addresses of the caller's network namespace. Needs no open relay. */
-int relay_host_addresses(struct zone_host *host);

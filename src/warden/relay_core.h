@@ -55,6 +55,19 @@ int64_t throttle_book(struct throttle *throttle, size_t size);
 /* For datagrams, which do not wait: books them, or returns false if they should be dropped. */
 bool throttle_admit(struct throttle *throttle, size_t size);
 
+/* relay_pipe.c */
+
+struct relay_pipe;
+
+/* NULL if none is free. */
+struct relay_pipe *relay_pipe_take(void);
+/* Drops what is left in it. Accepts NULL. */
+void relay_pipe_return(struct relay_pipe *pipe);
+/* Reads a socket, and returns as recv() would, but with a negative errno. */
+ssize_t relay_pipe_fill(struct relay_pipe *pipe, int fd);
+/* Writes to a socket. Returns 0 once the pipe is empty. May raise SIGPIPE. */
+int relay_pipe_drain(struct relay_pipe *pipe, int fd);
+
 /* relay_stream.c */
 
 relay_handler relay_on_connect, relay_on_end, relay_on_reset;

@@ -3,13 +3,11 @@
  * thread enters the container's to make it. The warden itself never does: a rootless one could
  * not come back.
  */
-#include <ifaddrs.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/socket.h>
 
 #include "base/auto.h"
-#include "warden/relay.h"
 #include "warden/relay_core.h"
 
 #define HOST_ADDRESSES_LIFETIME NS_PER_SECOND
@@ -71,38 +69,13 @@ int relay_socket_connect(int fd, const struct ip_endpoint *peer)
 	return connect(fd, &address.any, size) < 0 && errno != EINPROGRESS ? -errno : 0;
 }
 
-int relay_host_addresses(struct zone_host *host)
-{
-	struct zone_host found = { 0 };
-	struct ifaddrs *all;
-	int result = 0;
-
-	if (getifaddrs(&all) < 0)
-		return -errno;
-	for (const struct ifaddrs *one = all; one && !result; one = one->ifa_next) {
-		const union ip_sockaddr *address = (const void *)one->ifa_addr;
-
-		if (address &&
-		    (address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6)) {
-			struct ip_endpoint own = ip_endpoint_from_sockaddr(address);
-
-			result = zone_host_add(&found, &own.address);
-		}
-	}
-	freeifaddrs(all);
-	zone_host_fini(result ? &found : host);
-	if (!result)
-		*host = found;
-	return result;
-}
-
 const struct egress_view *relay_view(void)
 {
 	static int64_t fresh_until;
 	int64_t now = clock_now();
 
 	if (now >= fresh_until) {
-		if (relay_host_addresses(&relay.view.host) < 0)
+		if (zone_host_load(&relay.view.host) < 0)
 			return NULL;
 		fresh_until = now + HOST_ADDRESSES_LIFETIME;
 	}

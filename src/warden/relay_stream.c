@@ -26,6 +26,7 @@ enum {
 	KEPT_PLENTY = 8 * MIB,
 	KEPT_MAX = 96 * MIB,
 	SMALL_CHUNK_SIZE = 4 * KIB,
+	BULK_SIZE = 32 * KIB,
 	INSIDE_BUFFER_SIZE = 1 * MIB,
 	KEEPALIVE_SECONDS = 60,
 };
@@ -43,6 +44,8 @@ struct direction {
 	struct side *from, *to;
 	struct throttle *throttle;
 	struct buffer kept;
+	struct relay_pipe *pipe; /* holds what was read instead, in a bulk transfer */
+	bool bulk;
 	int64_t due; /* when the throttle lets `kept` go */
 	bool finished;
 };
@@ -97,6 +100,7 @@ static void direction_finish(struct direction *direction)
 {
 	kept_total -= direction->kept.size;
 	buffer_fini(&direction->kept);
+	relay_pipe_return(TAKE(direction->pipe));
 	direction->finished = true;
 }
 
@@ -194,33 +198,47 @@ static int inspection_start(struct stream *stream)
 	return 0;
 }
 
+/* Puts the broker in the server's place, if the hello is for the host of a secret. */
+static int secret_intercept(struct stream *stream)
+{
+	const char *host = stream->inspector->name;
+	char address[IP_TEXT_SIZE];
+
+	if (!host[0])
+		host = ip_format(&stream->peer.address, address);
+	if (!relay_secret_applies(host, stream->peer.port))
+		return 0;
+
+	int broker = relay_secret_intercept(stream->outside.fd, host, stream->peer.port);
+	if (broker < 0)
+		return broker;
+	side_close(&stream->outside);
+	stream->outside.fd = broker;
+	inspection_stop(stream);
+	return 0;
+}
+
 static int inspect(struct stream *stream, size_t size)
 {
-	struct inspector *inspector = stream->inspector;
-	int result = inspector_feed(inspector, chunk, size);
+	int result = inspector_feed(stream->inspector, chunk, size);
 
-	if (result < 0)
-		return result;
-	if (inspector->held && kept_total > KEPT_MAX)
+	if (!result && stream->inspector->held && kept_total > KEPT_MAX)
 		return -ENOBUFS;
-	if (!stream->has_sent && inspector->hellos &&
-	    relay_secret_applies(inspector->name, stream->peer.port)) {
-		int broker = relay_secret_intercept(stream->outside.fd, inspector->name,
-						    stream->peer.port);
-		if (broker < 0)
-			return broker;
-		side_close(&stream->outside);
-		stream->outside.fd = broker;
+	if (!result && !stream->has_sent && stream->inspector->hellos)
+		result = secret_intercept(stream);
+	if (stream->inspector && inspector_is_done(stream->inspector))
 		inspection_stop(stream);
-	} else if (inspector_is_done(inspector)) {
-		inspection_stop(stream);
-	}
-	return 0;
+	return result;
+}
+
+static bool direction_is_inspected(const struct stream *stream, const struct direction *direction)
+{
+	return direction == &stream->outward && stream->inspector;
 }
 
 static size_t direction_held(const struct stream *stream, const struct direction *direction)
 {
-	return direction == &stream->outward && stream->inspector ? stream->inspector->held : 0;
+	return direction_is_inspected(stream, direction) ? stream->inspector->held : 0;
 }
 
 /* Writes what may go of `bytes`, and returns how much that was. */
@@ -244,9 +262,23 @@ static ssize_t direction_write(struct stream *stream, struct direction *directio
 	return MAX(sent, 0);
 }
 
+static int direction_drain(struct direction *direction)
+{
+	int result = relay_pipe_drain(direction->pipe, direction->to->fd);
+
+	if (result == -EAGAIN)
+		direction->to->wanted |= EPOLLOUT;
+	else
+		relay_pipe_return(TAKE(direction->pipe));
+	return result;
+}
+
 /* Returns 0 once nothing is kept but what the inspector holds; else -EAGAIN or a write's error. */
 static int direction_flush(struct stream *stream, struct direction *direction)
 {
+	if (direction->pipe)
+		return direction_drain(direction);
+
 	struct buffer *kept = &direction->kept;
 	size_t ready = kept->size - direction_held(stream, direction);
 	ssize_t sent = direction_write(stream, direction, kept->data, ready);
@@ -260,12 +292,15 @@ static int direction_flush(struct stream *stream, struct direction *direction)
 	return (size_t)sent < ready ? -EAGAIN : 0;
 }
 
-/* Passes on `size` bytes of the chunk, or keeps them. Returns as direction_flush(). */
+/* Passes on the `size` bytes that were read, or keeps them. Returns as direction_flush(). */
 static int direction_forward(struct stream *stream, struct direction *direction, size_t size)
 {
 	bool direct = !direction->kept.size && !direction_held(stream, direction);
 	ssize_t sent = 0;
 
+	direction->bulk = size >= BULK_SIZE;
+	if (direction->pipe)
+		return direction_drain(direction);
 	direction->due = throttle_book(direction->throttle, size);
 	if (direct)
 		sent = direction_write(stream, direction, chunk, size);
@@ -279,12 +314,23 @@ static int direction_forward(struct stream *stream, struct direction *direction,
 	return direct ? -EAGAIN : direction_flush(stream, direction);
 }
 
-static ssize_t direction_read(const struct direction *direction)
+/* Reads into the chunk; or into a pipe, where nobody needs to see the bytes or pace them. */
+static ssize_t direction_read(const struct stream *stream, struct direction *direction)
 {
 	size_t most = kept_total > KEPT_PLENTY ? SMALL_CHUNK_SIZE : CHUNK_SIZE;
-	ssize_t size = recv(direction->from->fd, chunk,
-			    MIN(most, throttle_quantum(direction->throttle)), 0);
+	ssize_t size;
 
+	if (direction->bulk && !direction->throttle->rate &&
+	    !direction_is_inspected(stream, direction))
+		direction->pipe = relay_pipe_take();
+	if (direction->pipe) {
+		size = relay_pipe_fill(direction->pipe, direction->from->fd);
+		if (size <= 0)
+			relay_pipe_return(TAKE(direction->pipe));
+		return size;
+	}
+	size = recv(direction->from->fd, chunk, MIN(most, throttle_quantum(direction->throttle)),
+		    0);
 	return size < 0 ? -errno : size;
 }
 
@@ -295,7 +341,7 @@ static int outward_advance(struct stream *stream)
 	int result = direction_flush(stream, direction);
 
 	for (int turn = 0; !result && turn < CHUNKS_PER_TURN; turn++) {
-		ssize_t size = direction_read(direction);
+		ssize_t size = direction_read(stream, direction);
 
 		if (size <= 0 && stream->ended) {
 			shutdown(stream->outside.fd, SHUT_WR);
@@ -330,7 +376,7 @@ static int inward_advance(struct stream *stream)
 	int result = direction_flush(stream, direction);
 
 	for (int turn = 0; !result && turn < CHUNKS_PER_TURN; turn++) {
-		ssize_t size = direction_read(direction);
+		ssize_t size = direction_read(stream, direction);
 
 		if (size == -EAGAIN)
 			break;

@@ -72,8 +72,8 @@ each_sent_name_is_checked() {
 
 each_stream_ends_as_it_should() {
 	eq "$(probe '--allow 192.0.2.1 --allow udp://192.0.2.1' 'bulk 192.0.2.1 20000000' \
-		'crowd 192.0.2.1 200' 'reset 192.0.2.1' 'udp 192.0.2.1 8 connect' 'leave 192.0.2.1 3000000')" \
-		'intact 200 last words,ECONNRESET ECONNREFUSED ok'
+		'crowd 192.0.2.1 1000' 'reset 192.0.2.1' 'udp 192.0.2.1 8 connect' 'leave 192.0.2.1 3000000')" \
+		'intact 1000 last words,ECONNRESET ECONNREFUSED ok'
 	retry 5 grep -qx 'counted 3000000' "$world/seen"
 }
 
@@ -198,6 +198,26 @@ test_a_secret_in_basic_credentials_is_swapped_and_masked() {
 	forget
 	lacks "$(with_secret 'curl -sS -u "me:$TOKEN" https://good.test/echo')" "${encoded:8:8}"
 	has "$(seen)" "/echo Basic $encoded"
+}
+
+test_each_secret_goes_to_its_own_host_which_may_be_an_address() {
+	echo another-s3cr3t >other
+	forget
+	with_secret 'for url in good.test 192.0.2.1:8443; do curl -sS -H "Authorization: $TOKEN,$OTHER" https://$url; done' \
+		--allow 192.0.2.1:8443 --secret OTHER=other@192.0.2.1:8443
+	has "$(seen)" "http good.test / $secret,picket-"
+	has "$(seen)" 'placeholder,another-s3cr3t'
+}
+
+test_an_ordinary_user_has_rules_and_secrets_too() {
+	mkdir -m 777 home
+	cp "$build"/{oci-run,picket-sentry,picket-broker} home/
+	chmod 644 "$world/token"
+	forget
+	XDG_RUNTIME_DIR=$PWD/home SSL_CERT_FILE=$world/ca.pem setpriv --reuid 65534 --regid 65534 --clear-groups \
+		home/oci-run --allow good.test --secret "TOKEN=$world/token@good.test" -- \
+		sh -c 'curl -sS -H "Authorization: $TOKEN" https://good.test && ! curl -s 192.0.2.2'
+	has "$(seen)" "http good.test / $secret"
 }
 
 test_a_secret_goes_nowhere_else() {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "policy/network.h"
+#include "policy/zone.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -15,7 +16,7 @@ static void round_trip(struct rule *rule)
 
 	if (rule_parse(rule_format(rule, first), &again, &problem) < 0 ||
 	    again.kind != rule->kind || strcmp(first, rule_format(&again, second)) != 0 ||
-	    !rule_list_covers(&(struct rule_list){ rule, 1 }, &again))
+	    !rule_list_covers_on(&(struct rule_list){ rule, 1 }, &(struct zone_host){ 0 }, &again))
 		abort();
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/macro.h"
 #include "policy/network.h"
+#include "policy/zone.h"
 #include "unit.h"
 
 static struct rule_problem problem;
@@ -102,7 +103,12 @@ UNIT_TEST(a_ceiling_covers_only_what_it_permits)
 		{ "public", "a.org@10.0.0.0/8", false },
 		{ "public", "host.internal:80", false },
 		{ "*.internal", "host.internal:80", false },
+		{ "public", "203.0.113.9", false },
+		{ "public", "a.org@203.0.113.9", false },
+		{ "203.0.113.0/24", "203.0.113.9", false },
+		{ "203.0.113.9", "203.0.113.9:22", true },
 	};
+	const struct zone_host host = { &(struct ip_address)IPV4_ADDRESS(203, 0, 113, 9), 1 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct rule_list ceiling = { 0 };
@@ -110,8 +116,8 @@ UNIT_TEST(a_ceiling_covers_only_what_it_permits)
 
 		ck_assert_int_eq(rule_list_parse(&ceiling, cases[i].ceiling, &problem), 0);
 		ck_assert_int_eq(rule_parse(cases[i].asked, &asked, &problem), 0);
-		ck_assert_msg(rule_list_covers(&ceiling, &asked) == cases[i].covered, "%s over %s",
-			      cases[i].ceiling, cases[i].asked);
+		ck_assert_msg(rule_list_covers_on(&ceiling, &host, &asked) == cases[i].covered,
+			      "%s over %s", cases[i].ceiling, cases[i].asked);
 		rule_list_fini(&ceiling);
 	}
 }

@@ -74,3 +74,12 @@ UNIT_TEST(echoed_basic_credentials_are_masked_at_every_alignment)
 		ck_assert_ptr_nonnull(strstr(text, "***********************"));
 	}
 }
+
+UNIT_TEST(an_escaped_echo_is_masked)
+{
+	char text[] = "?t=a%2Bb%22c {\"t\":\"a+b\\\"c\"}";
+
+	ck_assert_int_eq(vault_add(&vault, &(struct secret){ .name = "T" }, "a+b\"c", 5), 0);
+	vault_mask(&vault, text, strlen(text));
+	ck_assert_str_eq(text, "?t=********* {\"t\":\"******\"}");
+}
