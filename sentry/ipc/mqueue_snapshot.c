@@ -27,6 +27,7 @@ static void visit_notice(struct snapshot *snapshot, struct mqueue_notice *notice
 	SNAPSHOT_FIELD(snapshot, notice->signo);
 	SNAPSHOT_FIELD(snapshot, notice->value);
 	SNAPSHOT_FIELD(snapshot, notice->cookie);
+	snapshot_file(snapshot, &notice->socket);
 	snapshot_check(snapshot,
 		       notice->notify != SIGEV_SIGNAL || (unsigned)notice->signo <= SIGNAL_COUNT,
 		       "message queue signal");

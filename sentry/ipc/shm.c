@@ -439,6 +439,7 @@ struct ipc_object *shm_visit(struct snapshot *snapshot, struct ipc_object *objec
 
 	SNAPSHOT_FIELD(snapshot, segment->attach_time);
 	SNAPSHOT_FIELD(snapshot, segment->detach_time);
+	snapshot_file(snapshot, &segment->file);
 	snapshot_later(snapshot, SNAPSHOT_CONNECT, segment_connect, segment);
 	return &segment->object;
 }

@@ -11,7 +11,7 @@
 #include "platform/platform.h"
 
 #define HOST_PATH_SIZE 64
-#define MEMORY_SAMPLE_LIFE (20 * NS_PER_MS)
+#define SURVEY_REST_FACTOR 20
 
 /* Field numbers, as proc(5) counts them. */
 enum {
@@ -234,35 +234,64 @@ struct rusage task_usage(struct task *task, enum usage_extent extent)
 	};
 }
 
-static struct memory_usage measure_memory(const struct container *container)
+/* Where the host gives the three parts of a process's memory. */
+struct memory_source {
+	const char *file;
+	const char *anonymous, *shared, *mapped;
+};
+
+static struct memory_usage sum_memory(const struct container *container,
+				      struct memory_source source)
 {
-	AUTO(buffer_fini) struct buffer status = { 0 };
+	AUTO(buffer_fini) struct buffer text = { 0 };
 	struct memory_usage sum = { 0 };
 
 	list_for_each(struct process, process, &container->processes, container_link) {
-		buffer_clear(&status);
-		if (task_read_host_file(process_any_task(process), "status", &status) < 0)
+		buffer_clear(&text);
+		if (task_read_host_file(process_any_task(process), source.file, &text) < 0)
 			continue;
-		sum.anonymous += host_text_field(&status, "RssAnon:") * KIB;
-		sum.shared += host_text_field(&status, "RssShmem:") * KIB;
-		sum.mapped += host_text_field(&status, "RssFile:") * KIB;
+		sum.anonymous += host_text_field(&text, source.anonymous) * KIB;
+		sum.shared += host_text_field(&text, source.shared) * KIB;
+		sum.mapped += host_text_field(&text, source.mapped) * KIB;
 	}
+	return sum;
+}
 
-	/* Pages that processes share were counted once for each. */
+/* Resident sizes are cheap to read, but count a shared page once for each process. Proportional
+ * sizes take a walk of the page tables, so they are kept for when memory looks scarce. */
+static struct memory_usage measure_memory(const struct container *container)
+{
+	const struct memory_source resident = { "status", "RssAnon:", "RssShmem:", "RssFile:" };
+	const struct memory_source proportional = { "smaps_rollup",
+						    "Pss_Anon:", "Pss_Shmem:", "Pss_File:" };
 	uint64_t total = machine_memory(&container->limits);
+	struct memory_usage sum = sum_memory(container, resident);
+
+	if (memory_usage_total(sum) > total / 4)
+		sum = sum_memory(container, proportional);
 	sum.anonymous = MIN(sum.anonymous, total);
 	sum.shared = MIN(sum.shared, total - sum.anonymous);
 	sum.mapped = MIN(sum.mapped, total - sum.anonymous - sum.shared);
 	return sum;
 }
 
+/* A survey of every process is kept in proportion to what it cost, so that asking for it in a loop
+ * takes a bounded share of the sentry's time. */
+static int64_t survey_expiry(int64_t started)
+{
+	int64_t now = clock_now();
+
+	return now + MIN((now - started) * SURVEY_REST_FACTOR, NS_PER_SECOND);
+}
+
 struct memory_usage container_memory(struct container *container)
 {
 	struct container_view *view = view_of(container);
+	int64_t now = clock_now();
 
-	if (clock_now() >= view->memory_expiry) {
+	if (now >= view->memory_expiry) {
 		view->memory = measure_memory(container);
-		view->memory_expiry = clock_now() + MEMORY_SAMPLE_LIFE;
+		view->memory_expiry = survey_expiry(now);
 	}
 	return view->memory;
 }
@@ -281,19 +310,25 @@ unsigned container_running(const struct container *container)
 
 /* An idle sandbox never wakes, so there is no sampling. The load since the last reading is taken
  * to be the number of CPUs that were kept busy. */
-void container_load(struct container *container, double averages[LOAD_AVERAGES])
+static void update_load(struct container *container, struct container_view *view, int64_t now)
 {
 	static const double periods[LOAD_AVERAGES] = { 60e9, 300e9, 900e9 };
-	struct container_view *view = view_of(container);
 	struct cpu_time used = container_cpu_time(container);
-	int64_t now = clock_now();
 	double elapsed = (double)(now - (view->load_time ?: container->start_time));
 	double busy = (double)(used.user + used.system - view->load_cpu);
 
-	for (int i = 0; i < LOAD_AVERAGES; i++) {
+	for (int i = 0; i < LOAD_AVERAGES; i++)
 		view->load[i] = (view->load[i] * periods[i] + busy) / (periods[i] + elapsed);
-		averages[i] = view->load[i];
-	}
 	view->load_time = now;
 	view->load_cpu = used.user + used.system;
+}
+
+void container_load(struct container *container, double averages[LOAD_AVERAGES])
+{
+	struct container_view *view = view_of(container);
+	int64_t now = clock_now();
+
+	if (now - view->load_time >= NS_PER_SECOND)
+		update_load(container, view, now);
+	memcpy(averages, view->load, sizeof(view->load));
 }

@@ -11,6 +11,7 @@
 #include "process/tracee.h"
 
 #define SYSCALL_TRAP_MARK 0x80
+#define EXIT_STOP_PATIENCE NS_PER_SECOND
 
 int tracee_attach(struct task *task, struct task *tracer, unsigned options, bool seized)
 {
@@ -105,7 +106,17 @@ static void relay_news(struct tracee *tracee)
 	tell_tracer(tracee, CLD_TRAPPED, code);
 }
 
-static void await_tracer(struct tracee *tracee)
+/* Death ends every stop but the one that announces it. That one lasts long enough for a tracer that
+ * is paying attention, and no longer, since nothing else could end the task. */
+static void await_tracer_briefly(struct task *task)
+{
+	int64_t deadline = clock_now() + EXIT_STOP_PATIENCE;
+
+	while (task->extras.trace_stopped && fiber_suspend_until(deadline))
+		continue;
+}
+
+static void await_tracer(struct tracee *tracee, bool exiting)
 {
 	struct task *task = tracee->task;
 
@@ -118,6 +129,8 @@ static void await_tracer(struct tracee *tracee)
 		else
 			fiber_suspend();
 	}
+	if (exiting)
+		await_tracer_briefly(task);
 	task->state = TASK_RUNNING;
 	task->extras.trace_stopped = false;
 }
@@ -132,7 +145,9 @@ struct stop {
 /* Returns the signal with which the task was resumed. It may no longer be traced by then. */
 static int stop_for_tracer(struct task *task, struct stop stop)
 {
-	if (task->killed || !task->extras.tracee)
+	bool exiting = stop.code >> EVENT_SHIFT == PTRACE_EVENT_EXIT;
+
+	if ((task->killed && !exiting) || !task->extras.tracee)
 		return 0;
 
 	/* Both suspend, and the tracer may go meanwhile. */
@@ -155,7 +170,7 @@ static int stop_for_tracer(struct task *task, struct stop stop)
 		tracee->info = *stop.info;
 	task->extras.trace_stopped = true;
 	tell_tracer(tracee, CLD_TRAPPED, stop.code);
-	await_tracer(tracee);
+	await_tracer(tracee, exiting);
 
 	int signo = tracee->resume_signal;
 	bool xstate_changed = tracee->xstate_changed;

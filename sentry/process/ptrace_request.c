@@ -321,7 +321,7 @@ long ptrace_request(struct task *task, long request, pid_t pid, uint64_t address
 		task_poke(target);
 		return 0;
 	}
-	if (!target->extras.trace_stopped || tracee->listens || target->killed)
+	if (!target->extras.trace_stopped || tracee->listens)
 		return -ESRCH;
 	return serve_stopped(task, tracee, request, address, data);
 }

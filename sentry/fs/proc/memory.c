@@ -258,6 +258,7 @@ static void mem_snapshot(struct snapshot *snapshot, struct file *file)
 {
 	bool bound = mem_target(file);
 
+	snapshot_file_path(snapshot, file);
 	snapshot_bool(snapshot, &bound);
 	if (bound)
 		snapshot_later(snapshot, SNAPSHOT_RESUME, mem_rebind, file);
