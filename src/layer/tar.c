@@ -8,6 +8,7 @@
 
 #include "audit/visible.h"
 #include "base/auto.h"
+#include "base/io.h"
 #include "protocol/changes.h"
 
 #define WHITEOUT_PREFIX ".wh."
@@ -119,6 +120,16 @@ static int write_change(int stream, struct archive *archive, const struct change
 	return copy_contents(stream, archive, change->size, error);
 }
 
+/* `file` is -1 once the archive has been given up. */
+static la_ssize_t write_block(struct archive *archive, void *file, const void *bytes, size_t size)
+{
+	int result = io_write_all(*(int *)file, bytes, size);
+
+	if (result < 0)
+		archive_set_error(archive, -result, "cannot write");
+	return result < 0 ? -1 : (la_ssize_t)size;
+}
+
 int layer_write(int stream, int file, struct error *error)
 {
 	AUTO(archive_write_free) struct archive *archive = archive_write_new();
@@ -130,7 +141,7 @@ int layer_write(int stream, int file, struct error *error)
 		return error_wrap(error, -ENOMEM, "writing the layer");
 	if (archive_write_set_format_pax(archive) != ARCHIVE_OK ||
 	    archive_write_set_options(archive, "xattrheader=SCHILY") != ARCHIVE_OK ||
-	    archive_write_open_fd(archive, file) != ARCHIVE_OK)
+	    archive_write_open(archive, &file, NULL, write_block, NULL) != ARCHIVE_OK)
 		return archive_failure(archive, error);
 
 	while ((result = change_read(stream, &storage, &change, error)) == 0 &&
@@ -140,8 +151,10 @@ int layer_write(int stream, int file, struct error *error)
 			break;
 	}
 	if (result < 0) {
-		/* Closing would pad the last file and end the archive as if it were whole. */
+		/* It must not be padded and ended as if it were whole. */
+		file = -1;
 		archive_write_fail(archive);
+		archive_write_close(archive);
 		return result;
 	}
 	return archive_write_close(archive) == ARCHIVE_OK ? 0 : archive_failure(archive, error);
