@@ -207,8 +207,7 @@ int member_save(struct member *member, int state_fd, int memory_fd, struct clock
 	else if (member->ended)
 		result = error_set(error, -ESRCH, "container not running");
 	else
-		result = checkpoint_save(member->container, (struct file *[SNAPSHOT_STDIO]){ 0 },
-					 state_fd, memory_fd, error);
+		result = checkpoint_save(member->container, state_fd, memory_fd, error);
 	*clocks = (struct clocks_spec){ clock_read(CLOCK_MONOTONIC), clock_read(CLOCK_BOOTTIME) };
 	container_thaw(member->container);
 	return result;

@@ -17,7 +17,7 @@
  * undone. Failure sticks, and later reads give zeroes and NULL. What is loaded is untrusted: check
  * every count, index, enum and pointer before it is used, and derive what can be derived (reference
  * counts, list links, totals) rather than saving it. Times by clock_now() stay valid as they are.
-*/
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -97,7 +97,7 @@ void snapshot_later(struct snapshot *snapshot, enum snapshot_stage stage,
 /* The container that is being saved or filled. */
 struct container *snapshot_container(const struct snapshot *snapshot);
 
-/* What the caller of the save or load has for descriptors 0, 1 and 2 of the first process; may be
+/* What the caller of a load has for descriptors 0, 1 and 2 of the first process; may be
  * NULL. Borrowed. */
 struct file *snapshot_stdio(const struct snapshot *snapshot, int fd);
 

@@ -117,9 +117,8 @@ static void check_whole(struct snapshot *snapshot)
 	const struct container *container = snapshot->container;
 	const struct process *init = container->pids->init;
 
-	if (!init || container->pids->references > container->pids->pids.count + 1) {
-		snapshot_fail(snapshot, -EBUSY,
-			      "the container has stopped, or shares its process ids with another");
+	if (!init) {
+		snapshot_fail(snapshot, -ESRCH, "the container has stopped");
 		return;
 	}
 	list_for_each(struct process, process, &container->processes, container_link)
@@ -130,8 +129,7 @@ static void check_whole(struct snapshot *snapshot)
 				process->pid->number);
 }
 
-int checkpoint_save(struct container *container, struct file *const stdio[SNAPSHOT_STDIO],
-		    int state_fd, int memory_fd, struct error *error)
+int checkpoint_save(struct container *container, int state_fd, int memory_fd, struct error *error)
 {
 	struct snapshot snapshot = {
 		.error = error, .container = container, .state_fd = state_fd, .memory_fd = memory_fd
@@ -139,7 +137,6 @@ int checkpoint_save(struct container *container, struct file *const stdio[SNAPSH
 	struct spaces spaces = { 0 };
 	size_t count = 0;
 
-	memcpy(snapshot.stdio, stdio, sizeof(snapshot.stdio));
 	check_whole(&snapshot);
 	visit_container(&snapshot);
 	list_for_each(struct process, process, &container->processes, container_link)

@@ -5,10 +5,8 @@
 #include "kernel/snapshot_stream.h"
 #include "kernel/task.h"
 
-/* The container must be frozen, and stays so, unchanged. `stdio` is what its first process was
- * given. The files must be empty. */
-int checkpoint_save(struct container *container, struct file *const stdio[SNAPSHOT_STDIO],
-		    int state_fd, int memory_fd, struct error *error);
+/* The container must be frozen, and stays so, unchanged. The files must be empty. */
+int checkpoint_save(struct container *container, int state_fd, int memory_fd, struct error *error);
 
 struct checkpoint_request {
 	struct container *container; /* without processes, and with the mounts that it had */

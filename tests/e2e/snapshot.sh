@@ -5,7 +5,9 @@
 need busybox-static jq python3
 isolate "$@"
 # Keeps the key that seals snapshots off the host.
-mkdir /run/lib && mount --bind /run/lib /var/lib
+mkdir -p /run/lib/dpkg
+mount --bind /var/lib/dpkg /run/lib/dpkg
+mount --rbind /run/lib /var/lib
 
 # A server whose only state is in its memory: it answers each line of /tmp/ask with a count.
 # shellcheck disable=SC2016
@@ -119,6 +121,7 @@ test_a_strangers_snapshot_gets_no_host_path() {
 
 test_a_full_disk_harms_neither_the_sandbox_nor_the_last_snapshot() {
 	mkdir disk && mount -t tmpfs -o size=64m tmpfs disk
+	trap 'umount -l disk' EXIT
 	oci-run --name agent --detach -- sh -c "$counter"
 	eq "$(ask agent)" 1
 	picket checkpoint --image-path disk/warm --leave-running agent
@@ -129,7 +132,6 @@ test_a_full_disk_harms_neither_the_sandbox_nor_the_last_snapshot() {
 	oci-run --from disk/warm --name earlier --detach
 	eq "$(ask earlier)" 2
 	picket delete --force agent earlier
-	umount disk
 }
 
 # As after a reboot, the host's clock is behind the snapshot's.
