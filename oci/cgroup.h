@@ -62,9 +62,8 @@ bool cgroup_host_is_v2(void);
 /* Returns the folder that serves `controller` ("memory", "pids"...), or NULL. */
 const char *cgroup_folder(const struct cgroup *cgroup, const char *controller, bool *is_v2);
 
-/* Running totals of limits that were hit; 0 where the kernel does not say. */
+/* How many processes the memory limit has killed so far. */
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
-uint64_t cgroup_forks_refused(const struct cgroup *cgroup);
 
 /* Returns a descriptor that polls readable after an OOM; drain it with read. Or -errno. */
 int cgroup_oom_watch(const struct cgroup *cgroup);

@@ -242,14 +242,6 @@ uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
 	return kills;
 }
 
-uint64_t cgroup_forks_refused(const struct cgroup *cgroup)
-{
-	uint64_t refused = 0;
-
-	cgroup_read_number(cgroup, "pids", "pids.events", "max", &refused);
-	return refused;
-}
-
 static int oom_watch_v2(const char *path)
 {
 	AUTO(close) int watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);

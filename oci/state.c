@@ -98,8 +98,7 @@ static int state_lock(struct oci_state *state)
 		state->lock_fd = lock_open(state, O_RDWR | O_CREAT);
 	if (state->lock_fd < 0)
 		return state->lock_fd;
-	if (TEMP_FAILURE_RETRY(fcntl(state->lock_fd, F_SETLKW, &lock)) < 0 ||
-	    fstat(state->lock_fd, &status) < 0)
+	if (fcntl(state->lock_fd, F_SETLKW, &lock) < 0 || fstat(state->lock_fd, &status) < 0)
 		return -errno;
 	state->locked = true;
 	return status.st_nlink == 0 ? -ENOENT : 0;
@@ -116,7 +115,12 @@ void oci_state_unlock(struct oci_state *state)
 
 bool oci_state_relock(struct oci_state *state)
 {
-	return state_lock(state) == 0;
+	int status;
+
+	do
+		status = state_lock(state);
+	while (status == -EINTR);
+	return status == 0;
 }
 
 static bool creator_is_at_work(const struct oci_state *state)

@@ -66,8 +66,8 @@ int oci_state_create(struct oci_state *state, const char *root, const char *id, 
 
 /*
  * Loads a container, with its status as of now; -ENOENT if there is none. One whose creator
- * died half-way has stopped. -EBADMSG means a damaged file; the state can still be removed. With
- * `lock`, first waits for other verbs to finish.
+ * died half-way has stopped. After -EBADMSG, for a damaged file, it can still be removed.
+ * With `lock`, first waits for other verbs to finish, or for a signal (-EINTR).
  */
 int oci_state_open(struct oci_state *state, const char *root, const char *id, bool lock,
 		   struct error *error);

@@ -3,6 +3,7 @@
  * when that is not well, how to mend it. Only a failure makes the exit status 1.
  */
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -22,7 +23,6 @@
 
 #define OLDEST_KERNEL "5.15"
 #define SANDBOX_PATIENCE_SECONDS 20
-#define CONTRIB_FOLDER "share/picket/contrib"
 
 enum finding {
 	WELL,
@@ -198,24 +198,34 @@ static enum finding check_sandbox(struct globals *globals UNUSED, struct error *
 
 struct engine {
 	const char *name, *program;
-	const char *files[3];
-	const char *fix;
+	const char *sample; /* in contrib/ */
+	const char *files[3]; /* the sample belongs in the first */
 };
 
 static const struct engine engines[] = {
 	{ "podman",
 	  "podman",
-	  { "/etc/containers/containers.conf", "/etc/containers/containers.conf.d/picket.conf" },
-	  "copy " CONTRIB_FOLDER "/podman.conf to /etc/containers/containers.conf.d/picket.conf" },
-	{ "containerd",
-	  "containerd",
-	  { "/etc/containerd/config.toml" },
-	  "add " CONTRIB_FOLDER "/containerd.toml to /etc/containerd/config.toml" },
-	{ "docker",
-	  "dockerd",
-	  { "/etc/docker/daemon.json" },
-	  "merge " CONTRIB_FOLDER "/docker.json into /etc/docker/daemon.json" },
+	  "podman.conf",
+	  { "/etc/containers/containers.conf.d/picket.conf", "/etc/containers/containers.conf" } },
+	{ "containerd", "containerd", "containerd.toml", { "/etc/containerd/config.toml" } },
+	{ "docker", "dockerd", "docker.json", { "/etc/docker/daemon.json" } },
 };
+
+/* Finds a file of contrib/, from PREFIX/bin or from a build folder. */
+static const char *sample_find(const char *name, char found[PATH_MAX])
+{
+	static const char *const places[] = { "../share/picket/contrib", "../contrib" };
+	AUTO(free) char *program = realpath("/proc/self/exe", NULL);
+	const char *folder = program ? dirname(program) : ".";
+	char path[PATH_MAX];
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		snprintf(path, sizeof(path), "%s/%s/%s", folder, places[i], name);
+		if (realpath(path, found))
+			return found;
+	}
+	return name;
+}
 
 static bool program_is_installed(const char *program)
 {
@@ -234,6 +244,8 @@ static bool program_is_installed(const char *program)
 
 static enum finding check_engine(const struct engine *engine, struct error *note)
 {
+	char sample[PATH_MAX];
+
 	if (!program_is_installed(engine->program))
 		return FIND(note, WELL, "not installed");
 	for (const char *const *file = engine->files; *file; file++) {
@@ -242,7 +254,8 @@ static enum finding check_engine(const struct engine *engine, struct error *note
 		if (hostfile_read(*file, MIB, &text, NULL) == 0 && strstr(text, "picket"))
 			return FIND(note, WELL, "%s names Picket", *file);
 	}
-	return FIND(note, WARNING, "not set up for Picket; %s", engine->fix);
+	return FIND(note, WARNING, "not set up for Picket; add %s to %s",
+		    sample_find(engine->sample, sample), engine->files[0]);
 }
 
 static const struct {

@@ -152,7 +152,6 @@ static int process_from_flags(struct oci_process *process, struct exec *exec, ch
 {
 	int status = 0;
 
-	command += *command && strcmp(*command, "--") == 0;
 	if (!*command)
 		return error_set(error, -EINVAL, "no command; usage: picket %s", syntax.usage);
 	if (exec->cwd && exec->cwd[0] != '/')
@@ -232,6 +231,16 @@ static int exec_run(struct exec *exec, struct verb_call call, struct error *erro
 
 	if (first <= 0)
 		return first;
+
+	/* No command begins with a dash, so options may follow the id as well. */
+	struct verb_syntax after_id = syntax;
+
+	after_id.min_operands = 0;
+
+	int command = verb_parse(&after_id, exec, call.argc - first, call.argv + first, error);
+
+	if (command <= 0)
+		return command;
 	if (state.status == OCI_STOPPED || state.status == OCI_CREATING)
 		return error_set(error, -ESRCH, "cannot exec in a %s container",
 				 oci_status_name(state.status));
@@ -240,10 +249,10 @@ static int exec_run(struct exec *exec, struct verb_call call, struct error *erro
 			error, -EBUSY,
 			"cannot exec in a paused container (use --ignore-paused to override)");
 
-	int status =
-		exec->process_file
-			? process_from_file(&state.process, exec->process_file, error)
-			: process_from_flags(&state.process, exec, call.argv + first + 1, error);
+	int status = exec->process_file
+			     ? process_from_file(&state.process, exec->process_file, error)
+			     : process_from_flags(&state.process, exec, call.argv + first + command,
+						  error);
 
 	return status < 0 ? status : process_run(&state, exec, error);
 }

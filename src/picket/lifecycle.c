@@ -138,14 +138,36 @@ static int container_build(struct oci_state *state, const struct lifecycle_reque
 			  : lifecycle_write_pid(request->pid_file, state->stand_in.pid, error);
 }
 
-/* Deletes after a failure, whose own words are the ones to keep. */
-static int container_abandon(struct oci_state *state, int failure)
+/* Makes sure that a process of ours is gone, and reaps it if it is our child. */
+static int process_end(const struct oci_pid *process, struct error *error)
+{
+	if (process->pid <= 0)
+		return 0;
+	if (oci_pid_signal(process, SIGKILL) == 0 && !oci_pid_wait(process, EXIT_PATIENCE_MS))
+		return error_set(error, -EBUSY, "process %d does not exit", process->pid);
+	waitpid(process->pid, NULL, WNOHANG);
+	return 0;
+}
+
+static int processes_end(const struct oci_state *state, struct error *error)
+{
+	int status = process_end(&state->warden, error);
+
+	return status < 0 ? status : process_end(&state->stand_in, error);
+}
+
+/* Deletes, and returns `outcome`: an exit status, or a failure whose words are the ones to keep. */
+static int container_abandon(struct oci_state *state, int outcome)
 {
 	struct error error = { 0 };
 
-	if (lifecycle_delete(state, &error) < 0)
+	/* If someone has deleted it meanwhile, the id may be another's: only the pids are ours. */
+	int status = oci_state_relock(state) ? lifecycle_delete(state, &error)
+					     : processes_end(state, &error);
+
+	if (status < 0)
 		report(REPORT_WARNING, "%s", error.text);
-	return failure;
+	return outcome;
 }
 
 int lifecycle_create(struct oci_state *state, const struct lifecycle_request *request,
@@ -175,26 +197,12 @@ int lifecycle_create(struct oci_state *state, const struct lifecycle_request *re
 	return 0;
 }
 
-/* Makes sure that a process of ours is gone, and reaps it if it is our child. */
-static int process_end(const struct oci_pid *process, struct error *error)
-{
-	if (process->pid <= 0)
-		return 0;
-	if (oci_pid_signal(process, SIGKILL) == 0 && !oci_pid_wait(process, EXIT_PATIENCE_MS))
-		return error_set(error, -EBUSY, "process %d does not exit", process->pid);
-	waitpid(process->pid, NULL, WNOHANG);
-	return 0;
-}
-
 static int container_stop(const struct oci_state *state, struct error *error)
 {
 	struct sandbox_ref ref = lifecycle_ref(state);
 
 	sandbox_destroy(&ref);
-
-	int status = process_end(&state->warden, error);
-
-	return status < 0 ? status : process_end(&state->stand_in, error);
+	return processes_end(state, error);
 }
 
 int lifecycle_start(struct oci_state *state, struct error *error)
@@ -246,8 +254,5 @@ int lifecycle_run(const struct lifecycle_request *request, bool keep, struct err
 		return 0;
 	if (status == 0)
 		status = sandbox_wait(state.stand_in.pid);
-	/* Someone else may have deleted it meanwhile, and even reused the id. */
-	if ((keep && status >= 0) || !oci_state_relock(&state))
-		return status;
-	return container_abandon(&state, status);
+	return keep && status >= 0 ? status : container_abandon(&state, status);
 }

@@ -122,6 +122,7 @@ test_exec() {
 	eq "$(oci exec host sh -c 'echo $HOME')" /root
 	eq "$(status oci exec host sh -c 'exit 9')" 9
 	eq "$(status oci exec host absent)" 255
+	[ "${runtime##*/}" != picket ] || eq "$(oci exec host --cwd /www -- pwd)" /www
 	echo extra >three
 	eq "$(oci exec --preserve-fds 1 host sh -c 'cat <&3' 3<three)" extra
 
@@ -129,6 +130,7 @@ test_exec() {
 	oci exec --process process.json --detach --pid-file pid host >/dev/null 2>&1
 	retry 10 prints 'sleep 601' oci ps host
 	eq "$(oci ps --format json host | jq length)" 2
+	grep -q . "/proc/$(oci ps --format json host | jq '.[1]')/maps"
 	oci kill --all host TERM
 	retry 10 eval '! prints "sleep 601" oci ps host'
 	oci delete --force host
@@ -156,6 +158,20 @@ test_a_failing_hook_ends_the_container() {
 	refused 'timeout' oci create failing
 	nothing_is_left failing
 	[ ! -e ran ]
+}
+
+test_a_hanging_hook_does_not_stop_a_forced_delete() {
+	needs_picket
+	mkfifo gate
+	bundle 'touch /tmp/ran' '.hooks.prestart = [{path: "/bin/sh", args: ["sh", "-c", ": >\($here)/in; : <\($here)/gate"]}]'
+	oci create stuck &
+	retry 10 test -e in
+	is stuck creating
+	oci delete --force stuck
+	nothing_is_left stuck
+	: >gate
+	if wait $!; then fail 'create succeeded'; fi
+	nothing_is_left stuck
 }
 
 test_update_and_events() {
