@@ -89,14 +89,16 @@ static void kill_late(struct timer *timer)
 
 void process_terminate(struct process *process, int status)
 {
-	if (process->exiting)
+	if (!process->task_count || (process->exiting && status != SIGKILL))
 		return;
+	if (!process->exiting)
+		process->exit_status = status;
 	process->exiting = true;
-	process->exit_status = status;
-	timer_arm(&process->exit_deadline, clock_now() + EXIT_PATIENCE, kill_late);
+	if (!process->exit_deadline.armed)
+		timer_arm(&process->exit_deadline, clock_now() + EXIT_PATIENCE, kill_late);
 	list_for_each(struct task, task, &process->tasks, sibling) {
 		task->killed = true;
-		task->exit_status = status;
+		task->exit_status = process->exit_status;
 		task_poke(task);
 	}
 }
@@ -164,7 +166,7 @@ static int send(struct process *process, struct task *target, const siginfo_t *i
 {
 	int signo = info->si_signo;
 
-	if (process->exiting || (target && target->state == TASK_DEAD))
+	if ((process->exiting && signo != SIGKILL) || (target && target->state == TASK_DEAD))
 		return 0;
 	if (SIGNAL_BIT(signo) & STOP_SIGNALS)
 		discard_everywhere(process, SIGNAL_BIT(SIGCONT));

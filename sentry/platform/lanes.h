@@ -13,6 +13,8 @@
 #include "platform/platform.h"
 #include "platform/stub.h"
 
+#include <sched.h>
+
 /* The host's restart codes, which a tracer sees in rax. */
 enum {
 	HOST_ERESTARTSYS = 512,
@@ -61,6 +63,7 @@ struct thread {
 	bool interrupt_wanted, interrupt_sent;
 	bool running; /* in guest code, as far as the sentry knows */
 	bool watched, stepping;
+	cpu_set_t cpus;
 	bool has_signal;
 	siginfo_t signal;
 
@@ -93,7 +96,8 @@ extern struct lanes {
 	int program; /* the stub's file */
 	int loan_sender, loan_receiver; /* the ptrace platform's socket */
 	int procfs;
-	int cpus;
+	cpu_set_t cpus;
+	unsigned running; /* threads */
 	struct thread *zygote;
 } lanes;
 
@@ -169,7 +173,9 @@ void mailbox_flush(struct thread *thread);
 
 /* spin.c: how the loop waits. */
 void spin_wait(int64_t deadline);
-void spin_note_ring(struct thread *thread);
+void spin_note_ring(void);
+/* notify_reply(), and if the sentry is spinning, the thread is listened to from another CPU. */
+void spin_reply(struct thread *thread, long result);
 void spin_forget(struct thread *thread);
 
 /* thread.c */

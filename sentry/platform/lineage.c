@@ -109,6 +109,7 @@ int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thre
 	child->stopped = true;
 	child->regs = parent->regs;
 	child->watched = parent->watched;
+	child->cpus = parent->cpus;
 	*cloned = child;
 	return 0;
 }
@@ -190,7 +191,11 @@ void thread_free(struct thread *thread)
 int thread_free_last(struct thread *thread, struct rusage *usage)
 {
 	struct host_process *process = thread->process;
-	bool was_dead = thread->dead && !process->killed;
+	unsigned long unused;
+	/* A stop that ptrace no longer knows was ended by SIGKILL. */
+	bool was_dead = !process->killed &&
+			(thread->dead || (thread->stopped && ptrace(PTRACE_GETEVENTMSG, thread->tid,
+								    NULL, &unused) < 0));
 
 	process->references++;
 	thread_kill(thread);

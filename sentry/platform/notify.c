@@ -107,15 +107,15 @@ static void serve_script(struct thread *thread, const struct seccomp_notif *requ
 	}
 }
 
-/* The answer is in the mailbox. The thread did not spin, or gave up: before its call was taken, while it was served, or too soon to
- * see the answer. */
+/* The answer is in the mailbox. The thread did not spin, or gave up: before its call was taken,
+ * while it was served, or too soon to see the answer. */
 static void serve_ring(struct thread *thread, uint64_t id)
 {
 	if (thread->in_call || mailbox_take(thread))
 		hold(thread, id);
 	else
 		send_reply(id, 0);
-	spin_note_ring(thread);
+	spin_note_ring();
 }
 
 static void take_call(struct thread *thread, const struct seccomp_notif *request)

@@ -155,6 +155,7 @@ static int start_zygote(int empty_root)
 	zygote->process = host_process_new(pid, NULL);
 	if (!zygote->process)
 		return -ENOMEM;
+	zygote->cpus = lanes.cpus;
 	zygote->stopped = true;
 	zygote->inside_host_call = true;
 	lanes.zygote = zygote;
@@ -222,8 +223,6 @@ static int open_channels(void)
 
 static int choose_lanes(const struct platform_config *config, struct error *error)
 {
-	cpu_set_t cpus;
-
 	lanes.notify = config->kind != PLATFORM_KIND_PTRACE && host_has_notify();
 	if (config->kind == PLATFORM_KIND_NOTIFY && !lanes.notify)
 		return error_set(error, -ENOSYS,
@@ -232,7 +231,7 @@ static int choose_lanes(const struct platform_config *config, struct error *erro
 	lanes.trace_direct = config->trace_direct;
 	lanes.restored = config->restored;
 	lanes.procfs = config->procfs;
-	lanes.cpus = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+	sched_getaffinity(0, sizeof(lanes.cpus), &lanes.cpus);
 	return 0;
 }
 

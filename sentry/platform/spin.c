@@ -1,36 +1,58 @@
 /* How the loop waits: asleep in ppoll(), or spinning on the mailboxes of busy threads.
  *
  * Asleep, a call wakes the sentry on the caller's own CPU and the reply hands it back, so no
- * second CPU is needed. Spinning is several times faster, but only while the sentry has a CPU to
- * itself and calls keep coming. So the sentry listens to a thread only after a quick run of calls,
- * stops when they pause, and rests for longer and longer while spinning does not pay. */
+ * second CPU is needed. Spinning is several times faster, but takes a CPU for itself. So it has a
+ * budget, which calls fill and time drains. A call buys little time when guests could use that
+ * CPU, and more when they could not. If the host takes the CPU away, or a stretch of spinning
+ * catches few calls, the sentry rests for longer each time before it tries again. */
 #include "base/loop.h"
 #include "platform/lanes.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <string.h>
 
-#define QUICK_GAP (30 * NS_PER_US) /* between two calls of a run */
-#define PATIENCE (60 * NS_PER_US) /* how long to spin with no call */
+#define CROWDED_WORTH (8 * NS_PER_US) /* of a call */
+#define SPARE_WORTH (60 * NS_PER_US)
+#define NOTIFY_COST (4 * NS_PER_US) /* what a call takes longer while the sentry sleeps */
 #define POLL_INTERVAL (4 * NS_PER_US) /* how long the other lanes may wait */
-#define SHORTEST_REST (100 * NS_PER_US)
-#define LONGEST_REST (20 * NS_PER_MS)
+#define YIELD_INTERVAL (20 * NS_PER_US)
+#define LOST_CPU (200 * NS_PER_US) /* a pause this long was not of our making */
+#define SHORTEST_REST (200 * NS_PER_US)
+#define LONGEST_REST (100 * NS_PER_MS)
 
 enum {
-	QUICK_RUN = 8,
-	GUEST_SPINS = 1500,
-	CALLS_THAT_PAY = 16, /* a stretch of spinning that caught fewer was a loss */
-	RING_COST = 8, /* in calls caught */
+	BUDGET_IN_CALLS = 16,
+	CALLS_THAT_PAY = 48, /* for moving a guest to another CPU */
+	GUEST_SPINS = 2000,
 };
 
 static struct list listening = LIST_INIT(listening);
 static bool allowed = true;
-static unsigned run_length;
-static int gain; /* of this stretch */
-static int64_t last_call, last_poll, rest, rest_until;
+static bool spinning;
+static unsigned caught; /* in this stretch */
+static int64_t budget_end, last_poll, rest, rest_until;
 
 void platform_allow_spinning(bool allow)
 {
 	allowed = allow;
+}
+
+/* Threads that wait on a private futex count too, since the sentry cannot tell. `besides` is one
+ * that is about to run. */
+static int64_t call_worth(unsigned besides)
+{
+	return lanes.running + besides < (unsigned)CPU_COUNT(&lanes.cpus) ? SPARE_WORTH
+									  : CROWDED_WORTH;
+}
+
+/* Returns whether the budget is full. */
+static bool fill_budget(int64_t now, int64_t worth)
+{
+	int64_t most = now + BUDGET_IN_CALLS * worth;
+
+	budget_end = MIN(MAX(budget_end, now) + worth, most);
+	return budget_end == most;
 }
 
 /* A call that is posted just now is not lost: its thread rings when its spins run out. */
@@ -46,30 +68,53 @@ static void stop_spinning(int64_t now)
 		spin_forget(thread);
 		mailbox_take(thread);
 	}
-	rest = gain >= CALLS_THAT_PAY ? 0 : MIN(MAX(2 * rest, SHORTEST_REST), LONGEST_REST);
+	rest = caught >= CALLS_THAT_PAY ? rest / 2
+					: MIN(MAX(2 * rest, SHORTEST_REST), LONGEST_REST);
 	rest_until = now + rest;
-	run_length = 0;
+	budget_end = now;
+	spinning = false;
 	notify_set_synchronous(true);
 }
 
-void spin_note_ring(struct thread *thread)
+void spin_note_ring(void)
 {
-	if (list_is_linked(&thread->listen_link))
-		gain -= RING_COST;
-	if (!allowed || lanes.cpus < 2)
+	if (spinning || !allowed || CPU_COUNT(&lanes.cpus) < 2)
 		return;
 
 	int64_t now = clock_now();
-	run_length = now - last_call < QUICK_GAP ? run_length + 1 : 0;
-	last_call = now;
-	if (run_length < QUICK_RUN || now < rest_until || list_is_linked(&thread->listen_link))
+	if (!fill_budget(now, call_worth(1) + NOTIFY_COST) || now < rest_until)
 		return;
+	spinning = true;
+	caught = 0;
+	notify_set_synchronous(false);
+}
 
-	if (list_is_empty(&listening))
-		gain = 0;
-	list_append(&listening, &thread->listen_link);
+int thread_set_cpus(struct thread *thread, const void *mask, size_t size)
+{
+	if (sched_setaffinity(thread_host_tid(thread), size, mask) < 0)
+		return -errno;
+	CPU_ZERO(&thread->cpus);
+	memcpy(&thread->cpus, mask, MIN(size, sizeof(thread->cpus)));
+	return 0;
+}
+
+/* The host chooses a CPU when the thread wakes, and then leaves it there. */
+void spin_reply(struct thread *thread, long result)
+{
+	cpu_set_t others = thread->cpus;
+
+	if (spinning)
+		CPU_CLR(sched_getcpu(), &others);
+	if (!spinning || !thread->mailbox || !CPU_COUNT(&others)) {
+		notify_reply(thread, result);
+		return;
+	}
+	if (!list_is_linked(&thread->listen_link))
+		list_append(&listening, &thread->listen_link);
 	atomic_store_explicit(&thread->mailbox->spins, GUEST_SPINS, memory_order_relaxed);
-	notify_set_synchronous(false); /* so that the guest wakes on another CPU */
+	sched_setaffinity(thread->tid, sizeof(others), &others);
+	notify_reply(thread, result);
+	sched_setaffinity(thread->tid, sizeof(thread->cpus), &thread->cpus);
 }
 
 static bool poll_lanes(int64_t timeout)
@@ -94,17 +139,17 @@ static bool poll_lanes(int64_t timeout)
 	return true;
 }
 
-static bool poll_mailboxes(void)
+static bool poll_mailboxes(int64_t now)
 {
-	bool caught = false;
+	unsigned before = caught;
 
-	list_for_each(struct thread, thread, &listening, listen_link) {
-		if (mailbox_take(thread)) {
-			gain = MIN(gain + 1, 4 * CALLS_THAT_PAY);
-			caught = true;
-		}
-	}
-	return caught;
+	list_for_each(struct thread, thread, &listening, listen_link)
+		caught += mailbox_take(thread);
+	if (caught == before)
+		return false;
+	fill_budget(now, call_worth(caught - before));
+	caught = MIN(caught, CALLS_THAT_PAY);
+	return true;
 }
 
 /* A call that is still unanswered when no fiber can run has gone to sleep, and so should its
@@ -123,36 +168,36 @@ static void defer_sleepers(void)
 /* Returns false when it is time to stop. */
 static bool spin(int64_t deadline)
 {
+	int64_t now = clock_now();
+	int64_t next_yield = now + YIELD_INTERVAL;
+
 	if (!fibers_are_ready())
 		defer_sleepers();
-	for (;;) {
-		int64_t now = clock_now();
+	/* The best time to look elsewhere is now, just after an answer, while the guest is at work.
+	 */
+	for (int64_t before = now; now - before < LOST_CPU; before = now, now = clock_now()) {
 		bool busy = false;
 
-		if (list_is_empty(&listening) || gain < -CALLS_THAT_PAY ||
-		    now - last_call > PATIENCE) {
-			stop_spinning(now);
-			return fibers_are_ready();
-		}
-		if (poll_mailboxes()) {
-			last_call = now;
-			busy = true;
-		}
-		/* The best time is just after an answer, while the guest is at work. */
-		if (now - last_poll > (busy ? 8 * POLL_INTERVAL : POLL_INTERVAL)) {
+		if (now - last_poll > POLL_INTERVAL) {
+			busy = poll_lanes(0);
 			last_poll = now;
-			busy |= poll_lanes(0);
 		}
-		if (busy || now >= deadline)
-			return true;
-		__builtin_ia32_pause();
+		if (poll_mailboxes(now) || busy || now >= deadline)
+			return now < budget_end;
+		if (now >= budget_end)
+			return false;
+		if (now >= next_yield) {
+			sched_yield();
+			next_yield = now + YIELD_INTERVAL;
+		}
 	}
+	return false;
 }
 
 void spin_wait(int64_t deadline)
 {
-	if (!list_is_empty(&listening) && spin(deadline))
-		return;
-	notify_set_synchronous(lanes.notify);
-	poll_lanes(deadline == NO_DEADLINE ? deadline : MAX(deadline - clock_now(), 0));
+	if (!spinning)
+		poll_lanes(deadline == NO_DEADLINE ? deadline : MAX(deadline - clock_now(), 0));
+	else if (!spin(deadline))
+		stop_spinning(clock_now());
 }

@@ -45,12 +45,18 @@ void thread_interrupt(struct thread *thread)
 		trace_send_interrupt(thread);
 }
 
+static void stop_running(struct thread *thread)
+{
+	lanes.running -= thread->running;
+	thread->running = false;
+}
+
 /* The lane has filled in thread->call. */
 void thread_take_call(struct thread *thread, bool in_stub)
 {
 	thread->in_call = true;
 	thread->in_stub = in_stub;
-	thread->running = false;
+	stop_running(thread);
 	thread->result = -ENOSYS;
 	thread->input.size = 0;
 	thread->output.size = 0;
@@ -64,7 +70,7 @@ void thread_answer(struct thread *thread, long result)
 	if (thread->mailbox)
 		mailbox_answer(thread, result);
 	if (thread->has_notification)
-		notify_reply(thread, result);
+		spin_reply(thread, result);
 }
 
 static void take_trapped_call(struct thread *thread, int number, uint32_t arch)
@@ -93,7 +99,8 @@ static bool has_signal_queued(const struct thread *thread)
 static void take_signal_stop(struct thread *thread)
 {
 	const siginfo_t *info = &thread->signal;
-	bool in_stub = thread->regs.rip >= stub_address(stub_enter) && thread->regs.rip < stub_address(stub_call_end);
+	bool in_stub = thread->regs.rip >= stub_address(stub_enter) &&
+		       thread->regs.rip < stub_address(stub_call_end);
 
 	if (ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &thread->signal) < 0)
 		return;
@@ -101,8 +108,10 @@ static void take_signal_stop(struct thread *thread)
 		take_trapped_call(thread, info->si_syscall, info->si_arch);
 		return;
 	}
-	/* The stub faults where a syscall instruction would not: on a bad pointer, or with no stack. */
-	thread->has_signal = !in_stub || info->si_code <= 0 || (info->si_signo != SIGSEGV && info->si_signo != SIGBUS);
+	/* The stub faults where a syscall instruction would not: on a bad pointer, or with no
+	 * stack. */
+	thread->has_signal = !in_stub || info->si_code <= 0 ||
+			     (info->si_signo != SIGSEGV && info->si_signo != SIGBUS);
 	unwind_stop(thread);
 }
 
@@ -183,9 +192,10 @@ static void run_guest(struct thread *thread)
 		thread_answer(thread, thread->result);
 
 	thread->running = true;
+	lanes.running++;
 	while (!thread->in_call && !thread->has_status && !thread->dead)
 		thread_await(thread);
-	thread->running = false;
+	stop_running(thread);
 	if (!thread->in_call)
 		take_stop(thread);
 }

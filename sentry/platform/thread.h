@@ -66,9 +66,13 @@ void thread_set_stepping(struct thread *thread, bool stepping);
 /* Closes the direct and mailbox lanes to this thread, from its next run on. Children inherit it. */
 void thread_set_watched(struct thread *thread);
 
+/* Keeps the thread, and those that it clones, to these host CPUs. Returns 0 or a negative errno. */
+int thread_set_cpus(struct thread *thread, const void *mask, size_t size);
+
 /* Copies to or from the part of the call's buffers that its lane has carried, and returns how many
  * bytes. With 0, the copy is the host's to make: call thread_settle() on its range first. */
-size_t thread_copy_carried(struct thread *thread, bool write, void *local, uint64_t address, size_t size);
+size_t thread_copy_carried(struct thread *thread, bool write, void *local, uint64_t address,
+			   size_t size);
 void thread_settle(struct thread *thread, bool write, uint64_t address, size_t size);
 
 /* Ids in the sentry's own pid namespace, for /proc, CPU clocks, affinity and limits. */

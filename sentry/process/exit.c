@@ -109,8 +109,10 @@ static void process_exit(struct process *process, struct thread *thread)
 	if (process->session == process->pid && session_leader_exited)
 		session_leader_exited(process);
 
+	/* If the host killed it, whatever went wrong for the sentry after that was not the cause.
+	 */
 	int host_signal = thread_free_last(thread, &process->usage);
-	if (host_signal && process->exit_status == SIGKILL)
+	if (host_signal && WIFSIGNALED(process->exit_status))
 		process->exit_status = host_signal;
 	if (space->init == process)
 		end_pid_space(space);
@@ -159,12 +161,21 @@ static void leave_process(struct task *task)
 			}
 }
 
+/* Only SIGKILL cuts this stop short. */
+static void stop_for_tracer(struct task *task)
+{
+	timer_cancel(&task->process->exit_deadline);
+	task->killed = false;
+	ptrace_event(task, PTRACE_EVENT_EXIT, task->exit_status);
+	task->killed = true;
+}
+
 void task_exit(struct task *task)
 {
 	struct process *process = task->process;
 
 	if (task->extras.tracee && task->exit_status != SIGKILL)
-		ptrace_event(task, PTRACE_EVENT_EXIT, task->exit_status);
+		stop_for_tracer(task);
 	/* A thread that is to leave the others must be stopped. Nothing suspends from here until
 	 * the task is off its process's list. */
 	if (process->task_count > 1)
