@@ -168,6 +168,18 @@ test_logs_are_never_overwritten_or_shared() {
 	wait $!
 }
 
+test_records_name_their_exec_and_delete_finishes_the_log() {
+	audited --name "long-$$" --detach -- subject pause
+	picket exec "long-$$" mkdir /tmp/one
+	picket exec "long-$$" sh -c 'mkdir /tmp/two; true'
+	picket delete --force "long-$$"
+	picket audit verify log
+	eq "$(calls '.effect == "exec"' .exec | uniq | wc -l)" 3
+	eq "$(picket audit show --json --exec "$(calls '.comm == "sh"' .exec | uniq)" log |
+		jq -r 'select(.effect == "change").paths[]')" /tmp/two
+	eq "$(calls .unfinished)" pause
+}
+
 test_show_follows_until_the_sandbox_ends() {
 	audited -- sh -c 'sleep 0.5; mkdir /tmp/late' &
 	retry 10 logged start

@@ -30,13 +30,14 @@
 #include "base/clock.h"
 #include "syscall/table.h"
 
-#define ROUND_NS (150 * NS_PER_MS)
+#define ROUND_NS (500 * NS_PER_MS)
+#define STALL_NS (20 * NS_PER_MS)
 #define ARENA_SIZE (16 * PAGE_SIZE)
 #define PICK(array) ((array)[below(ARRAY_SIZE(array))])
 
 enum {
 	WORKERS = 2,
-	CALLS = 400,
+	CALLS = 1000,
 	CHILD_CALLS = 20,
 	FDS = 32,
 	NUDGE_US = 2000,
@@ -266,6 +267,19 @@ static uint64_t some_argument(const struct syscall *row, const struct syscall_ar
 	}
 }
 
+/* These end a worker or teach little, and are drawn seldom. */
+static bool is_rare(int number)
+{
+	static const int fatal[] = { SYS_exit,	SYS_exit_group, SYS_rt_sigreturn, SYS_seccomp,
+				     SYS_vfork, SYS_clone,	SYS_close_range,  SYS_execve };
+	const struct syscall *row = syscall_by_number(number);
+
+	for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)
+		if (number == fatal[i])
+			return true;
+	return !row || row->support == SYSCALL_REFUSED;
+}
+
 static void make_call(void)
 {
 	uint64_t args[CALL_ARGS] = { 0 };
@@ -274,8 +288,7 @@ static void make_call(void)
 
 	do
 		row = syscall_by_number(number = (int)below(SYSCALL_LIMIT));
-	while ((!row || row->support == SYSCALL_REFUSED || number == SYS_rt_sigreturn) &&
-	       below(64));
+	while (is_rare(number) && below(8));
 
 	for (size_t i = 0; row && row->arguments[i].kind != ARGUMENT_NONE; i++)
 		args[i] = some_argument(row, &row->arguments[i]);
@@ -364,10 +377,23 @@ static void work(void)
 	_exit(0);
 }
 
-static void run_round(void)
+/* Until all have ended, or those that are left seem stuck. */
+static void wait_for_workers(void)
 {
 	int64_t end = clock_now() + ROUND_NS;
+	int64_t stalled = end;
+	uint64_t seen = *calls_made;
 
+	while (clock_now() < MIN(end, stalled) && waitpid(-1, NULL, WNOHANG | __WALL) >= 0) {
+		usleep(NUDGE_US);
+		if (seen != *calls_made)
+			stalled = clock_now() + STALL_NS;
+		seen = *calls_made;
+	}
+}
+
+static void run_round(void)
+{
 	for (int i = 0; i < WORKERS; i++) {
 		uint64_t seed = next();
 
@@ -376,8 +402,7 @@ static void run_round(void)
 			work();
 		}
 	}
-	while (clock_now() < end && waitpid(-1, NULL, WNOHANG | __WALL) >= 0)
-		usleep(NUDGE_US);
+	wait_for_workers();
 	do
 		kill(-1, SIGKILL);
 	while (waitpid(-1, NULL, __WALL) >= 0);
