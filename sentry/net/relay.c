@@ -75,5 +75,5 @@ int relay_prepare(struct task *task)
 		return 0;
 	if (setup_result < 0)
 		return setup_result;
-	return egress.authority.size ? relay_trust_install(task) : 0;
+	return task && egress.authority.size ? relay_trust_install(task) : 0;
 }

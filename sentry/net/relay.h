@@ -13,5 +13,5 @@ int relay_attach(int channel);
 /* Call just before a container's first process runs, with that process, once its root is in place.
  * Starts the netstack as the warden has described it, if that is not done yet. If there are
  * secrets, also writes the certificates that guests must trust into the container's /dev.
- * May suspend. */
+ * With `task` NULL, as before a snapshot is loaded, it only starts the netstack. May suspend. */
 int relay_prepare(struct task *task);

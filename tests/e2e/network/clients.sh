@@ -14,8 +14,6 @@ world_start
 link=host
 
 readonly secret=s3cr3t-0f-the-t3st
-# No client needs so long to start and fail. One that waited for a time-out would.
-readonly refusal_seconds=20
 
 publish_python() {
 	mkdir -p simple/demo demo-1.dist-info
@@ -85,14 +83,14 @@ build_programs() {
 (cd "$world/share" && build_programs)
 echo "$secret" >"$world/token"
 
-# fetches SCRIPT: it prints "hello" when $url is the allowed host, and fails at once on another.
+# fetches SCRIPT: it prints "hello" when $url is the allowed host, and fails on another.
 fetches() {
-	local run=(--allow good.test -- env -i PATH=/usr/bin:/usr/sbin HOME=/tmp) start
+	local run=(--allow good.test -- env -i PATH=/usr/bin:/usr/sbin HOME=/tmp)
 	eq "$(sandbox "${run[@]}" url=http://good.test sh -ec "$1")" hello
 	forget
-	start=$SECONDS
-	[ "$(status sandbox "${run[@]}" url=http://evil.test sh -ec "$1")" != 0 ]
-	((SECONDS - start < refusal_seconds)) || fail 'the refusal was slow'
+	[ "$(status sandbox "${run[@]}" url=http://evil.test sh -ec "$1" 2>said)" != 0 ]
+	has "$(cat said)" 'evil.test'
+	lacks "$(cat said)" 'timed out'
 	lacks "$(seen)" evil
 }
 
@@ -102,12 +100,12 @@ each_go() { fetches '/mnt/fetch $url'; }
 each_git() { fetches 'git clone -q $url/repository/.git copy; cat copy/greeting'; }
 
 each_pip() {
-	fetches 'PIP_CONFIG_FILE=/dev/null pip install -q --disable-pip-version-check -t . \
-		--trusted-host ${url#*//} -i $url/simple demo; python3 -m demo'
+	fetches 'PIP_CONFIG_FILE=/dev/null pip install -v --retries 0 --disable-pip-version-check -t . \
+		--trusted-host ${url#*//} -i $url/simple demo >&2; python3 -m demo'
 }
 
 each_npm() {
-	fetches 'npm install --silent --no-audit --no-update-notifier --fetch-retries 0 --registry $url demo
+	fetches 'npm install --loglevel error --no-audit --no-update-notifier --fetch-retries 0 --registry $url demo >&2
 		node -r demo -e 0'
 }
 
