@@ -95,7 +95,8 @@ void batch_map_file(struct map_batch *batch, uint64_t address, size_t length, in
 			map_source_open(&plain, batch->task, file, offset, length, prot, shared);
 	if (batch->result < 0) {
 		map_source_close(&plain);
-	} else if (map_source_patched(&patched, known ? known : &plain, offset, length, prot)) {
+	} else if (map_source_patched(batch->task->mm, &patched, known ? known : &plain, offset,
+				      length, prot)) {
 		map_source_close(&plain);
 		add_mapping(batch, address, length, prot, flags, &patched, offset);
 	} else {

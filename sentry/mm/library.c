@@ -1,6 +1,9 @@
 /* Patched copies of the text of C libraries, kept per file, so that each new process starts with
  * its calls already carried by the stub.
  *
+ * Making a copy takes longer than a short command does, so none is made until the sandbox has been
+ * busy. The processes that began before then change to it at their next call.
+ *
  * No other file is patched. A program that generates, checks or debugs its own code finds it as it
  * left it, and so does whoever reads or maps the library as data. */
 #include "mm/source.h"
@@ -8,6 +11,7 @@
 #include "platform/patch.h"
 #include "vfs/dentry.h"
 #include "vfs/file.h"
+#include "vfs/open.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -18,7 +22,8 @@
 
 enum {
 	LIBRARIES_MAX = 8,
-	HEADERS_MAX = 16
+	HEADERS_MAX = 16,
+	CALLS_TO_EARN = 200
 };
 
 /* The table only fills: a guest that keeps changing its libraries is left with unpatched ones. */
@@ -29,16 +34,22 @@ static struct library {
 	uint64_t start, end; /* the offsets of its text, in whole pages */
 } libraries[LIBRARIES_MAX];
 static size_t library_count;
+static unsigned calls_seen;
 
-static bool is_c_library(const struct file *file)
+static bool is_c_library(const struct dentry *dentry)
 {
 	static const char *const prefixes[] = { "libc.so",  "libc-2.", "libpthread-2.",
 						"ld-linux", "ld-2.",   "ld-musl" };
 
-	for (size_t i = 0; file->dentry && i < ARRAY_SIZE(prefixes); i++)
-		if (strncmp(file->dentry->name, prefixes[i], strlen(prefixes[i])) == 0)
+	for (size_t i = 0; dentry && i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(dentry->name, prefixes[i], strlen(prefixes[i])) == 0)
 			return true;
 	return false;
+}
+
+bool library_is_common(const struct dentry *dentry)
+{
+	return is_c_library(dentry) || (dentry && strcmp(dentry->name, "ld.so.cache") == 0);
 }
 
 static bool find_text(int fd, Elf64_Phdr *text)
@@ -116,12 +127,17 @@ static const struct library *library_for(const struct map_source *plain)
 	return &libraries[library_count++];
 }
 
-bool map_source_patched(struct map_source *patched, const struct map_source *plain, int64_t offset,
-			size_t length, int prot)
+bool map_source_patched(struct mm *mm, struct map_source *patched, const struct map_source *plain,
+			int64_t offset, size_t length, int prot)
 {
 	if (prot != (PROT_READ | PROT_EXEC) || !patch_is_wanted() || !plain->loan.name ||
-	    !is_c_library(plain->file))
+	    !is_c_library(plain->file->dentry))
 		return false;
+
+	if (calls_seen < CALLS_TO_EARN) {
+		mm->awaits_patches = true;
+		return false;
+	}
 
 	/* A site and its trampoline must arrive together. */
 	const struct library *library = library_for(plain);
@@ -130,9 +146,53 @@ bool map_source_patched(struct map_source *patched, const struct map_source *pla
 		return false;
 	*patched = (struct map_source){
 		.file = plain->file,
-		.loan = { library->fd, 2 * (library - libraries + 1) },
+		.loan = { library->fd, 2 * (library - libraries + 1), true },
 		.host = library->copy,
 		.patched = true,
 	};
 	return true;
+}
+
+struct texts {
+	struct text {
+		uint64_t start, end, offset;
+		struct path path;
+	} of[LIBRARIES_MAX];
+	size_t count;
+};
+
+/* Text with pages of its own has been written to, by a debugger perhaps. */
+static int collect_text(const struct mm_region *region, void *context)
+{
+	struct texts *texts = context;
+	const struct mm_file *file = region->file;
+
+	if (file && !file->patched && is_c_library(file->dentry) && file->dentry->cached &&
+	    file->dentry->inode == file->inode && region->prot == (PROT_READ | PROT_EXEC) &&
+	    !region->shared && !(region->details & REGION_HAS_OWN_PAGES))
+		texts->of[texts->count++] =
+			(struct text){ region->start, region->end, region->offset,
+				       path_get(&(struct path){ file->mount, file->dentry }) };
+	return texts->count == LIBRARIES_MAX;
+}
+
+/* Other threads may be running the old text. Each patch replaces one whole instruction, so they
+ * can go on in the new. */
+void mm_patch_when_due(struct task *task)
+{
+	struct texts texts;
+
+	if (calls_seen < CALLS_TO_EARN && ++calls_seen < CALLS_TO_EARN)
+		return;
+	task->mm->awaits_patches = false;
+	texts.count = 0;
+	mm_for_each_region_in_detail(task, collect_text, &texts);
+	for (struct text *text = texts.of; text < texts.of + texts.count; text++) {
+		AUTO(file_put) struct file *file = NULL;
+
+		if (path_open_unchecked(task, &text->path, O_RDONLY, &file) == 0)
+			mm_map(task, text->start, text->end - text->start, PROT_READ | PROT_EXEC,
+			       MAP_PRIVATE | MAP_FIXED, file, (int64_t)text->offset);
+		path_put(&text->path);
+	}
 }

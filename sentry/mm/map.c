@@ -63,7 +63,7 @@ long mm_map(struct task *task, uint64_t address, size_t length, int prot, int fl
 	if (result < 0)
 		return result;
 
-	bool use_patched = map_source_patched(&patched, &plain, offset, length, prot);
+	bool use_patched = map_source_patched(task->mm, &patched, &plain, offset, length, prot);
 	const struct map_source *source = use_patched ? &patched : &plain;
 
 	result = map_loan(task, address, length, prot, flags, source->loan,

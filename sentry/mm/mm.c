@@ -63,6 +63,7 @@ struct mm *mm_copy(const struct mm *mm)
 	copy->exe = mm->exe ? file_get(mm->exe) : NULL;
 	copy->prune_at = mm->prune_at;
 	copy->has_shared = mm->has_shared;
+	copy->awaits_patches = mm->awaits_patches;
 	copy->watched = mm->watched;
 	if (mm->imaged.size)
 		buffer_add(&copy->imaged, mm->imaged.data, mm->imaged.size);

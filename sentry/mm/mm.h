@@ -33,6 +33,7 @@ struct mm {
 	bool has_shared; /* some mapping is or was MAP_SHARED */
 	bool watched; /* see mm_watch() */
 	bool has_locked;
+	bool awaits_patches; /* see mm_patch_when_due() */
 	struct buffer imaged; /* see mm/image.h */
 };
 
@@ -58,6 +59,9 @@ void mm_put(struct mm *mm);
  * those of their children. Private futexes are then the sentry's. It is for a filter, a scope or a
  * tracer that must see the calls of the direct lane; it is slow, and cannot be undone. */
 void mm_watch(struct task *task);
+
+/* For each call of a task whose memory `awaits_patches`, before it is served. Suspends. */
+void mm_patch_when_due(struct task *task);
 
 /* Lets go of the files that are no longer mapped. */
 void mm_prune(struct task *task);

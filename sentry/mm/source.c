@@ -32,6 +32,7 @@ int map_source_open(struct map_source *source, struct task *task, struct file *f
 	if (!shared && file->inode && file->inode->attr.nlink && (file->inode->attr.mode & S_IROTH))
 		source->loan.name =
 			hash_bytes(&source->host.st_ino, sizeof(ino_t), source->host.st_dev) | 1;
+	source->loan.common = source->loan.name && library_is_common(file->dentry);
 	return 0;
 }
 

@@ -21,8 +21,11 @@ int map_source_open(struct map_source *source, struct task *task, struct file *f
 
 /* If `plain` is a private mapping of a C library and the range is its text, fills in `patched` and
  * returns true. It has the same offsets. */
-bool map_source_patched(struct map_source *patched, const struct map_source *plain, int64_t offset,
-			size_t length, int prot);
+bool map_source_patched(struct mm *mm, struct map_source *patched, const struct map_source *plain,
+			int64_t offset, size_t length, int prot);
+
+/* Whether it is a C library, its loader or the loader's cache. Accepts NULL. */
+bool library_is_common(const struct dentry *dentry);
 
 /* Accepts all zeroes. */
 void map_source_close(struct map_source *source);

@@ -63,7 +63,7 @@ static const struct filter_rule remap_rules[] = {
  * kills a process that makes one unasked. */
 static const struct filter_rule stub_rules[] = {
 	{ SYS_mmap, { MASKED(3, MAP_ANONYMOUS | MAP_NEVER, MAP_ANONYMOUS) } },
-	{ SYS_mmap, { MASKED(3, MAP_NEVER, 0), { 4, SCMP_CMP_LT, HOST_SLOTS, 0 } } },
+	{ SYS_mmap, { MASKED(3, MAP_NEVER, 0), { 4, SCMP_CMP_LT, STUB_LOAN_FDS, 0 } } },
 	{ SYS_madvise, { IS(2, MADV_DOFORK) } },
 	{ SYS_madvise, { IS(2, MADV_WIPEONFORK) } },
 	{ SYS_madvise, { IS(2, MADV_KEEPONFORK) } },

@@ -17,6 +17,10 @@
 #define TRAP_FLAG 0x100
 #define USER_CODE_SEGMENT 0x33
 
+enum {
+	MMAP_FD = 4
+};
+
 int host_copy(struct thread *thread, bool write, void *local, uint64_t remote, size_t size)
 {
 	struct iovec here = { local, size };
@@ -185,6 +189,15 @@ static void plan_clear_slots(struct plan *plan)
 					   .args = { HOST_SLOT_FIRST, HOST_SLOTS - 1 } });
 }
 
+/* Lending costs two trips between sentry and guest, so the first few common files stay for good. */
+static int common_fd(const struct host_process *process, uint64_t name, int otherwise)
+{
+	for (int fd = HOST_SLOTS; fd < STUB_LOAN_FDS; fd++)
+		if (process->loans[fd] == name || !process->loans[fd])
+			return fd;
+	return otherwise;
+}
+
 static void plan_loans(struct plan *plan, struct thread *thread, const struct host_loan *loans)
 {
 	if (!lanes.notify) {
@@ -203,10 +216,15 @@ static void plan_loans(struct plan *plan, struct thread *thread, const struct ho
 	for (int slot = 0; slot < HOST_SLOTS; slot++) {
 		uint64_t name = loans[slot].name;
 
-		if (loans[slot].fd < 0 || (name && name == thread->process->loans[slot]))
+		if (loans[slot].fd < 0)
+			continue;
+
+		int fd = loans[slot].common ? common_fd(thread->process, name, slot) : slot;
+		thread->loan_fds[slot] = fd;
+		if (name && name == thread->process->loans[fd])
 			continue;
 		plan_add(plan, (struct host_call){ .number = STUB_BORROW, .args = { slot } });
-		thread->process->loans[slot] = name;
+		thread->process->loans[fd] = name;
 		plan->lends |= !name;
 	}
 }
@@ -264,8 +282,14 @@ static long run_script(struct thread *thread, struct host_call *calls, size_t co
 	if (loans)
 		plan_loans(&plan, thread, loans);
 	plan.first = plan.count;
-	for (size_t i = 0; i < count; i++)
-		plan_add(&plan, calls[i]);
+	for (size_t i = 0; i < count; i++) {
+		struct host_call call = calls[i];
+
+		if (loans && lanes.notify && call.number == SYS_mmap &&
+		    call.args[MMAP_FD] < HOST_SLOTS)
+			call.args[MMAP_FD] = thread->loan_fds[call.args[MMAP_FD]];
+		plan_add(&plan, call);
+	}
 	if (plan.lends)
 		plan_clear_slots(&plan);
 
@@ -277,7 +301,8 @@ static long run_script(struct thread *thread, struct host_call *calls, size_t co
 	result = plan_result(&plan, count);
 
 	if (plan.lends || (loans && result < 0))
-		memset(thread->process->loans, 0, sizeof(thread->process->loans));
+		memset(thread->process->loans, 0,
+		       (result < 0 ? STUB_LOAN_FDS : HOST_SLOTS) * sizeof(uint64_t));
 	if (plan.lends && result < 0) {
 		plan.count = 0;
 		plan_clear_slots(&plan);

@@ -38,7 +38,7 @@ struct host_process {
 	unsigned references; /* its threads */
 	pid_t pid;
 	struct host_space *space;
-	uint64_t loans[HOST_SLOTS]; /* the names of what the slots hold */
+	uint64_t loans[STUB_LOAN_FDS]; /* the names of what the slots hold */
 	bool killed; /* by the sentry */
 	bool reaped; /* its pid may be another's now */
 	int status;
@@ -78,6 +78,7 @@ struct thread {
 	bool scripting;
 	uint64_t new_mailbox; /* for the script to give it */
 	const struct host_loan *loans; /* of the script that is running */
+	int loan_fds[HOST_SLOTS]; /* where each of them goes */
 
 	struct mailbox *mailbox; /* the sentry's view */
 	struct window {

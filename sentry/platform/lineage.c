@@ -172,7 +172,7 @@ int thread_exec(struct thread *thread, struct fresh_layout *layout)
 	mailbox_detach(thread);
 	host_space_put(process->space);
 	process->space = space;
-	memset(process->loans, 0, sizeof(process->loans));
+	memset(process->loans, 0, HOST_SLOTS * sizeof(*process->loans));
 	thread->inside_host_call = true;
 	thread->carried_calls = 0;
 	return read_layout(thread, layout);

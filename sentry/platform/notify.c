@@ -81,8 +81,8 @@ static void lend(const struct thread *thread, uint64_t id, uint64_t slot)
 		.id = id,
 		.flags = SECCOMP_ADDFD_FLAG_SETFD | SECCOMP_ADDFD_FLAG_SEND,
 		.srcfd = thread->loans[slot].fd,
-		.newfd = HOST_SLOT_FIRST + slot,
-		.newfd_flags = O_CLOEXEC,
+		.newfd = thread->loan_fds[slot],
+		.newfd_flags = thread->loan_fds[slot] < HOST_SLOTS ? O_CLOEXEC : 0,
 	};
 	if (ioctl(lanes.listener, SECCOMP_IOCTL_NOTIF_ADDFD, &loan) < 0)
 		send_reply(id, -errno);

@@ -13,9 +13,11 @@
 #define STUB_MAILBOX_SIZE 0x4000
 #define STUB_SIZE (STUB_MAILBOXES_OFFSET + STUB_MAILBOXES * STUB_MAILBOX_SIZE)
 
-/* The descriptors of a guest's host process, after the slots for loans. */
-#define STUB_PROGRAM_FD 3
-#define STUB_SOCKET_FD 4 /* on the ptrace platform, where loans arrive */
+/* The descriptors of a guest's host process: the slots for loans, more for common ones, and these.
+ */
+#define STUB_LOAN_FDS 8
+#define STUB_PROGRAM_FD 8
+#define STUB_SOCKET_FD 9 /* on the ptrace platform, where loans arrive */
 
 /* No patched site has a higher number. */
 #define STUB_CALLS_MAX 448

@@ -86,12 +86,14 @@ struct host_call {
 	int64_t result; /* passes through guest memory, so it is not to be trusted */
 };
 
-/* A host descriptor to place at HOST_SLOT_FIRST + its index, where the guest can map it too. */
+/* A host descriptor for mmap() to reach as HOST_SLOT_FIRST + its index. The guest can map it too.
+ */
 struct host_loan {
 	int fd; /* negative for none */
 	/* If not 0, names the file and its access mode: the slot may then stay filled, and a later
 	 * loan of the same name costs nothing. */
 	uint64_t name;
+	bool common; /* it has a name, and nearly every program maps it: it may outlast an exec */
 };
 
 /* Makes up to HOST_CALLS_MAX calls in order, and returns the first failure or the last result.

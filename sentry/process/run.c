@@ -2,6 +2,7 @@
 
 #include "kernel/signal.h"
 #include "kernel/wait.h"
+#include "mm/mm.h"
 
 #include <sys/syscall.h>
 
@@ -11,6 +12,8 @@ static void serve_call(struct task *task)
 {
 	task->call = *thread_call(task->thread);
 	task->in_call = true;
+	if (task->mm->awaits_patches)
+		mm_patch_when_due(task);
 
 	long result = task_dispatch(task);
 	task->in_call = false;
