@@ -76,9 +76,9 @@ static bool narrows_parent(const struct scope *scope)
 	const struct scope *parent = scope->parent;
 
 	return (scope->deny_paths && *scope->deny_paths) ||
-	       (scope->deny_execs && *scope->deny_execs) || scope->egress.data ||
-	       scope->paths.data || scope->read_only != parent->read_only ||
-	       scope->no_network != parent->no_network ||
+	       (scope->deny_execs && *scope->deny_execs) ||
+	       (scope->egress.data && scope->egress.data != parent->egress.data) ||
+	       scope->read_only != parent->read_only || scope->no_network != parent->no_network ||
 	       memcmp(scope->deny_syscalls, parent->deny_syscalls, sizeof(scope->deny_syscalls)) !=
 		       0;
 }

@@ -94,6 +94,7 @@ LABEL(stub_single)
 	syscall
 .Ltrap:
 	int3
+	ud2
 
 /* For a thread that resumes inside a host call, whose result would overwrite rax. */
 LABEL(stub_fix_result)

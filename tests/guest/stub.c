@@ -1,0 +1,138 @@
+/* The stub is the guest's to break. Doing so may cost it its own process, and nothing more. */
+#include "tests/guest/harness.h"
+
+#include "platform/stub.h"
+
+#include <sched.h>
+#include <setjmp.h>
+#include <sys/mman.h>
+#include <time.h>
+
+static sigjmp_buf back;
+static long stub_result;
+
+static void need_stub(void)
+{
+	if (!in_sandbox())
+		test_skip("only the sandbox has a stub");
+}
+
+static void after_call(int signo, siginfo_t *info, void *context)
+{
+	stub_result = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX];
+	siglongjmp(back, 1);
+}
+
+/* Makes a call from the stub's page, where the filter is at its most generous. */
+static long call_from_stub(long number, long first, long second)
+{
+	const void *gadget = memmem((void *)STUB_BASE, STUB_CODE_SIZE, "\x0f\x05\xcc", 3);
+
+	CHECK(gadget);
+	sigaction(SIGTRAP,
+		  &(struct sigaction){ .sa_sigaction = after_call, .sa_flags = SA_SIGINFO }, NULL);
+	if (!sigsetjmp(back, 1))
+		__asm__ volatile("jmp *%0"
+				 :
+				 : "b"(gadget), "a"(number), "D"(first), "S"(second)
+				 : "memory");
+	return stub_result;
+}
+
+static int status_after(void (*misdeed)(void))
+{
+	pid_t child = CHECK_OK(fork());
+
+	if (!child) {
+		for (int i = 0; i < 500; i++)
+			getppid();
+		misdeed();
+		_exit(0);
+	}
+	return child_status(child);
+}
+
+TEST(a_call_from_the_stub_is_still_the_sentrys)
+{
+	need_stub();
+	CHECK_EQ(call_from_stub(SYS_getpid, 0, 0), getpid());
+	CHECK_EQ(call_from_stub(SYS_userfaultfd, 0, 0), -ENOSYS);
+}
+
+static void clone_unasked(void)
+{
+	call_from_stub(SYS_clone, CLONE_PARENT | SIGCHLD, 0);
+}
+
+TEST(a_clone_behind_the_sentrys_back_is_fatal)
+{
+	need_stub();
+	CHECK_EQ(status_after(clone_unasked), 128 + SIGKILL);
+}
+
+static void map_with_a_stub_that_spins(void)
+{
+	int fd = open("/bin/true", O_RDONLY);
+	char *code = (char *)STUB_BASE;
+
+	alarm(1);
+	CHECK_OK(syscall(SYS_mprotect, code, STUB_CODE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC));
+	for (int i = 0; i < STUB_CODE_SIZE; i++)
+		((volatile char *)code)[i] = (char)(i % 2 ? 0xfe : 0xeb);
+	syscall(SYS_mmap, NULL, 4096, PROT_READ, MAP_PRIVATE, fd, 0);
+}
+
+static void map_without_a_stub(void)
+{
+	int fd = open("/bin/true", O_RDONLY);
+
+	syscall(SYS_munmap, STUB_BASE, STUB_SIZE);
+	syscall(SYS_mmap, NULL, 4096, PROT_READ, MAP_PRIVATE, fd, 0);
+}
+
+TEST(a_process_with_a_broken_stub_can_be_ended)
+{
+	need_stub();
+	CHECK(status_after(map_with_a_stub_that_spins) > 128);
+	CHECK(status_after(map_without_a_stub) > 128);
+}
+
+static void scribble_on_the_mailbox(void)
+{
+	volatile uint64_t *mailbox = (uint64_t *)(STUB_BASE + STUB_MAILBOXES_OFFSET);
+
+	alarm(1); /* It may leave itself spinning. */
+	srandom(1);
+	for (int round = 0; round < 200; round++) {
+		for (int i = 1; i < MAILBOX_INPUT / 8; i++)
+			mailbox[i] = (uint64_t)random() << (round % 40);
+		mailbox[0] = MAILBOX_POSTED | (round % 2 ? SYS_getcwd : SYS_access) << 16;
+		call_from_stub(STUB_RING, 0, 0);
+	}
+}
+
+TEST(a_mailbox_full_of_nonsense_harms_nobody_else)
+{
+	need_stub();
+
+	int status = status_after(scribble_on_the_mailbox);
+	CHECK(status == 0 || status > 128);
+	CHECK_EQ(status_after(tzset), 0);
+}
+
+TEST(a_carried_call_with_a_bad_pointer_gives_efault_and_loses_nothing)
+{
+	char *read_only = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int ends[2];
+	char byte;
+
+	CHECK_OK(pipe(ends));
+	for (int i = 0; i < 300; i++) {
+		CHECK_EQ(write(ends[1], "x", 1), 1);
+		CHECK_ERRNO(read(ends[0], read_only, 1), EFAULT);
+		CHECK_ERRNO(access(bad_pointer, F_OK), EFAULT);
+		CHECK_ERRNO(stat("/", (struct stat *)read_only), EFAULT);
+		CHECK_EQ(read(ends[0], &byte, 1), 1);
+		CHECK_EQ(byte, 'x');
+	}
+}
