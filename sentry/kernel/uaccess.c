@@ -45,11 +45,13 @@ static uaddr_t address_at(const struct iovec *parts, size_t offset)
 }
 
 /* Returns whether the call's lane could take all of it. */
-static bool copy_carried(struct task *task, bool write, const struct iovec *local, uint64_t address, size_t size)
+static bool copy_carried(struct task *task, bool write, const struct iovec *local, uint64_t address,
+			 size_t size)
 {
 	for (size_t part; size; size -= part, address += part, local++) {
 		part = MIN(size, local->iov_len);
-		if (part && thread_copy_carried(task->thread, write, local->iov_base, address, part) != part)
+		if (part && thread_copy_carried(task->thread, write, local->iov_base, address,
+						part) != part)
 			return false;
 	}
 	return true;
@@ -65,10 +67,12 @@ ssize_t guest_transfer(struct task *task, bool write, const struct iovec *local,
 
 	size_t wanted = MIN(total_size(local, local_count), total_size(remote, remote_count));
 
-	if (remote_count == 1 && copy_carried(task, write, local, (uintptr_t)remote->iov_base, wanted))
+	if (remote_count == 1 &&
+	    copy_carried(task, write, local, (uintptr_t)remote->iov_base, wanted))
 		return (ssize_t)wanted;
 	for (size_t i = 0; i < remote_count; i++)
-		thread_settle(task->thread, write, (uintptr_t)remote[i].iov_base, remote[i].iov_len);
+		thread_settle(task->thread, write, (uintptr_t)remote[i].iov_base,
+			      remote[i].iov_len);
 
 	pid_t tid = thread_host_tid(task->thread);
 	ssize_t done = wanted ? transfer(tid, write, local, local_count, remote, remote_count) : 0;
@@ -158,7 +162,9 @@ long copy_string_from_guest(struct task *task, char *to, uaddr_t from, size_t ca
 		uaddr_t next = uaddr_add(from, done);
 		size_t size = MIN(capacity - done, PAGE_SIZE - next.value % PAGE_SIZE);
 
-		size_t carried = !done && task->thread ? thread_copy_carried(task->thread, false, to, from.value, size) : 0;
+		size_t carried = !done && task->thread ? thread_copy_carried(task->thread, false,
+									     to, from.value, size)
+						       : 0;
 
 		if (!done)
 			size = carried ? carried : MIN(size, FIRST_STRING_READ);

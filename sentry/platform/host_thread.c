@@ -9,10 +9,8 @@ struct host_space *host_space_new(void)
 {
 	struct host_space *space = calloc(1, sizeof(*space));
 
-	if (space) {
+	if (space)
 		space->references = 1;
-		waitq_init(&space->script_done);
-	}
 	return space;
 }
 

@@ -113,13 +113,10 @@ static long call_with_leave(struct thread *thread, const struct host_call *call)
  * recvmsg() on it, and only one is let through at a time, with its own message waiting. */
 static int lend_by_socket(struct thread *thread)
 {
-	static struct waitq done = { LIST_INIT(done.waiters) };
-	static bool busy;
+	static struct turn socket;
 	int fds[HOST_SLOTS];
 
-	while (busy)
-		waitq_wait(&done, WAIT_ANY, NO_DEADLINE);
-	busy = true;
+	turn_take(&socket);
 	for (int slot = 0; slot < HOST_SLOTS; slot++)
 		fds[slot] = thread->loans[slot].fd < 0 ? lanes.program : thread->loans[slot].fd;
 	channel_send(lanes.loan_sender, "", 1, fds, HOST_SLOTS, MSG_DONTWAIT);
@@ -127,8 +124,7 @@ static int lend_by_socket(struct thread *thread)
 
 	int status = trace_await_stop(thread);
 	channel_receive(lanes.loan_receiver, NULL, 0, NULL, MSG_DONTWAIT);
-	busy = false;
-	waitq_wake(&done, WAIT_ANY);
+	turn_give(&socket);
 	if (status < 0)
 		return status;
 	trace_continue(thread, PTRACE_CONT);
@@ -322,12 +318,9 @@ long thread_host_calls(struct thread *thread, struct host_call *calls, size_t co
 		return -E2BIG;
 	if (lanes.restored && count == 1 && calls->number == SYS_mremap)
 		return call_with_leave(thread, calls);
-	while (space->scripting)
-		waitq_wait(&space->script_done, WAIT_ANY, NO_DEADLINE);
-	space->scripting = true;
+	turn_take(&space->script);
 
 	long result = run_script(thread, calls, count, loans);
-	space->scripting = false;
-	waitq_wake(&space->script_done, WAIT_ANY);
+	turn_give(&space->script);
 	return result;
 }

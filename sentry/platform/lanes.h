@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "base/waitq.h"
+#include "base/turn.h"
 #include "platform/platform.h"
 #include "platform/stub.h"
 
@@ -29,8 +29,7 @@ enum {
 /* An address space. Its one script page serves one thread at a time. */
 struct host_space {
 	unsigned references;
-	bool scripting;
-	struct waitq script_done;
+	struct turn script;
 	uint64_t mailboxes; /* a bit for each place that is taken */
 };
 

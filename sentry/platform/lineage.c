@@ -118,13 +118,10 @@ int thread_spawn(struct thread **thread)
 {
 	struct host_space *space = lanes.zygote->process->space;
 
-	while (space->scripting)
-		waitq_wait(&space->script_done, WAIT_ANY, NO_DEADLINE);
-	space->scripting = true;
+	turn_take(&space->script);
 
 	int result = thread_clone(lanes.zygote, THREAD_FORK, thread);
-	space->scripting = false;
-	waitq_wake(&space->script_done, WAIT_ANY);
+	turn_give(&space->script);
 	return result;
 }
 

@@ -78,7 +78,8 @@ static struct window window_of(const struct mailbox_window *claimed, size_t capa
 {
 	uint64_t size = atomic_load_explicit(&claimed->size, memory_order_relaxed);
 
-	return (struct window){ atomic_load_explicit(&claimed->address, memory_order_relaxed), MIN(size, capacity) };
+	return (struct window){ atomic_load_explicit(&claimed->address, memory_order_relaxed),
+				MIN(size, capacity) };
 }
 
 void mailbox_detach(struct thread *thread)
@@ -113,14 +114,16 @@ bool mailbox_take(struct thread *thread)
 
 void mailbox_answer(struct thread *thread, long result)
 {
-	atomic_store_explicit(&thread->mailbox->output_size, thread->output_used, memory_order_relaxed);
+	atomic_store_explicit(&thread->mailbox->output_size, thread->output_used,
+			      memory_order_relaxed);
 	atomic_store_explicit(&thread->mailbox->result, result, memory_order_relaxed);
 	atomic_store_explicit(&thread->mailbox->state, MAILBOX_ANSWERED, memory_order_release);
 }
 
 void mailbox_flush(struct thread *thread)
 {
-	if (thread->output_used && host_copy(thread, true, thread->mailbox->output, thread->output.address, thread->output_used) < 0)
+	if (thread->output_used && host_copy(thread, true, thread->mailbox->output,
+					     thread->output.address, thread->output_used) < 0)
 		thread->result = -EFAULT;
 	close_windows(thread);
 }
@@ -132,12 +135,14 @@ static bool overlaps(uint64_t address, size_t size, uint64_t other, size_t other
 
 void thread_settle(struct thread *thread, bool write, uint64_t address, size_t size)
 {
-	if (thread->in_call && (overlaps(address, size, thread->output.address, thread->output_used) ||
-	    (write && overlaps(address, size, thread->input.address, thread->input.size))))
+	if (thread->in_call &&
+	    (overlaps(address, size, thread->output.address, thread->output_used) ||
+	     (write && overlaps(address, size, thread->input.address, thread->input.size))))
 		mailbox_flush(thread);
 }
 
-size_t thread_copy_carried(struct thread *thread, bool write, void *local, uint64_t address, size_t size)
+size_t thread_copy_carried(struct thread *thread, bool write, void *local, uint64_t address,
+			   size_t size)
 {
 	if (!thread->in_call || !thread->mailbox)
 		return 0;
@@ -153,7 +158,8 @@ size_t thread_copy_carried(struct thread *thread, bool write, void *local, uint6
 	}
 
 	uint64_t offset = address - thread->input.address;
-	if (offset >= thread->input.size || overlaps(address, size, thread->output.address, thread->output_used))
+	if (offset >= thread->input.size ||
+	    overlaps(address, size, thread->output.address, thread->output_used))
 		return 0;
 	size = MIN(size, thread->input.size - offset);
 	memcpy(local, thread->mailbox->input + offset, size);

@@ -134,7 +134,7 @@ TEST(exec_from_a_thread_keeps_what_linux_keeps)
 	sigaddset(&mask, SIGHUP);
 	sigprocmask(SIG_BLOCK, &mask, NULL);
 	signal(SIGUSR1, SIG_IGN);
-	signal(SIGUSR2, exit);
+	signal(SIGUSR2, _exit);
 	CHECK_OK(dup2(0, 20));
 	CHECK_OK(dup3(0, 21, O_CLOEXEC));
 	CHECK_EQ(pthread_create(&thread, NULL, exec_helper, NULL), 0);

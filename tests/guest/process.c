@@ -12,9 +12,10 @@ static pid_t fork_sleeper(void)
 {
 	pid_t child = CHECK_OK(fork());
 
-	while (!child)
+	if (child)
+		return child;
+	for (;;)
 		pause();
-	return child;
 }
 
 static pid_t fork_exiter(int code)
