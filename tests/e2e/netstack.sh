@@ -119,4 +119,15 @@ test_the_interface_is_handed_back() {
 	in_world ping -c 1 -W 5 $guest
 }
 
+test_sockets_come_through_a_snapshot() {
+	local flags=(--mount "$PWD:/mnt" --allow "$peer")
+	cp "$top/tests/e2e/network/saved.py" .
+	mkdir /run/lib && mount --bind /run/lib /var/lib # for the key that seals snapshots
+	oci-run "${flags[@]}" --name saved --detach -- python3 -S /mnt/saved.py $peer 9000
+	retry 20 picket exec saved test -e /tmp/ready
+	picket checkpoint --image-path image saved
+	touch go
+	eq "$(oci-run "${flags[@]}" --from image)" 'checked 7'
+}
+
 run_tests "$@"

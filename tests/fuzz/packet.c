@@ -150,7 +150,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct socket *stream = open_stream(reader_u8(&input));
 	struct socket *udp = rig_bind(datagram_socket_new(AF_INET6, SOCK_DGRAM, IPPROTO_UDP));
 
-	while (input.left > 0 && !input.failed) {
+	while (input.left >= 2) {
 		enum step step = reader_u8(&input) % STEP_COUNT;
 		size_t length = reader_u8(&input);
 
