@@ -166,25 +166,38 @@ static int wake_key(const struct futex_key *key, int count, uint32_t bitset)
 	return woken;
 }
 
+/* For the calls that do not read the word anyway. A shared one must be there all the same. */
+static int checked_key(struct task *task, struct futex_word word, struct futex_key *key)
+{
+	int result = futex_key_of(task, word, key);
+
+	if (result < 0 || word.private)
+		return result;
+	return futex_compare(task, word.address, 0) == -EFAULT ? -EFAULT : 0;
+}
+
 int futex_wake(struct task *task, struct futex_word word, int count, uint32_t bitset)
 {
 	struct futex_key key;
-	int result = bitset == 0 ? -EINVAL : futex_key_of(task, word, &key);
+	int result = bitset == 0 ? -EINVAL : checked_key(task, word, &key);
 
 	return result < 0 ? result : wake_key(&key, count, bitset);
 }
 
 void futex_wake_one(struct task *task, uaddr_t address)
 {
-	futex_wake(task, (struct futex_word){ .address = address }, 1, FUTEX_BITSET_MATCH_ANY);
+	struct futex_key key;
+
+	if (futex_key_of(task, (struct futex_word){ .address = address }, &key) == 0)
+		wake_key(&key, 1, FUTEX_BITSET_MATCH_ANY);
 }
 
 static int two_keys(struct task *task, struct futex_word first, struct futex_word second,
 		    struct futex_key keys[2])
 {
-	int result = futex_key_of(task, first, &keys[0]);
+	int result = checked_key(task, first, &keys[0]);
 
-	return result < 0 ? result : futex_key_of(task, second, &keys[1]);
+	return result < 0 ? result : checked_key(task, second, &keys[1]);
 }
 
 int futex_requeue(struct task *task, struct futex_word from, struct futex_word to, int wake_count,

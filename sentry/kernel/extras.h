@@ -48,6 +48,7 @@ struct task_extras {
 struct process_extras {
 	struct rlimit limits[RLIM_NLIMITS];
 	struct process_timers *timers; /* made on first use */
+	struct aio_context *aio; /* the first of a list */
 	struct cpu_time cpu_reported;
 	int64_t cpu_before_restore;
 	bool undumpable;

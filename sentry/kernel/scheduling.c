@@ -148,9 +148,9 @@ int scheduling_set_affinity(const struct task *caller, struct task *target,
 	/* Under a quota, "all that I see" must not pin the task to those few. */
 	bool everywhere = cpu_mask_count(&chosen) == cpu_mask_count(&all);
 	struct cpu_mask host = everywhere ? machine_usable_cpus(limits) : chosen;
-	if (target->thread && syscall(SYS_sched_setaffinity, thread_host_tid(target->thread),
-				      sizeof(host), &host) < 0)
-		return -errno;
+	int result = target->thread ? thread_set_cpus(target->thread, &host, sizeof(host)) : 0;
+	if (result < 0)
+		return result;
 
 	target->extras.sched.affinity = everywhere ? (struct cpu_mask){ 0 } : chosen;
 	return 0;

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "ipc/aio.h"
 #include "ipc/futex.h"
 #include "ipc/sysv.h"
 #include "kernel/process_timer.h"
@@ -61,6 +62,7 @@ void extras_exec(struct task *task)
 {
 	futex_abandon(task);
 	process_timers_exec(task->process);
+	aio_destroy_all(task->process);
 }
 
 static void tell_children_of_death(const struct task *parent)
@@ -90,6 +92,7 @@ void extras_exit_task(struct task *task)
 void extras_exit_process(struct process *process)
 {
 	process_timers_free(process);
+	aio_destroy_all(process);
 	usage_record_exit(process);
 	shm_collect(process->container);
 }

@@ -2,6 +2,7 @@
  * whose CPU clock starts again, so what it had used is carried as an offset. */
 #include "process/extras.h"
 
+#include "ipc/aio.h"
 #include "ipc/sysv.h"
 #include "kernel/process_timer.h"
 #include "kernel/rlimit.h"
@@ -89,5 +90,6 @@ void extras_snapshot_process(struct snapshot *snapshot, struct process *process)
 	SNAPSHOT_FIELD(snapshot, extras->oom_score_adj);
 	SNAPSHOT_FIELD(snapshot, extras->coredump_filter);
 	process_timers_snapshot(snapshot, process);
+	aio_snapshot(snapshot, process);
 	snapshot_later(snapshot, SNAPSHOT_RESUME, process_resume, process);
 }

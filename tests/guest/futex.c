@@ -42,6 +42,7 @@ TEST(wait_checks_its_arguments)
 	CHECK_ERRNO(futex(word, FUTEX_WAIT, 0, (long)&invalid, NULL, 0), EINVAL);
 	CHECK_ERRNO(syscall(SYS_futex, (char *)word + 1, FUTEX_WAIT, 0, NULL), EINVAL);
 	CHECK_ERRNO(futex(bad_pointer, FUTEX_WAIT, 0, 0, NULL, 0), EFAULT);
+	CHECK_ERRNO(futex(bad_pointer, FUTEX_WAKE, 1, 0, NULL, 0), EFAULT);
 	CHECK_ERRNO(futex(word, FUTEX_WAIT_BITSET, 0, 0, NULL, 0), EINVAL);
 	CHECK_ERRNO(futex(word, 99, 0, 0, NULL, 0), ENOSYS);
 }

@@ -184,6 +184,7 @@ const struct synth_entry proc_machine_entries[] = {
 	  .text = "#subsys_name\thierarchy\tnum_cgroups\tenabled\ncpuset\t0\t1\t1\ncpu\t0\t1\t1\n"
 		  "cpuacct\t0\t1\t1\nblkio\t0\t1\t1\nmemory\t0\t1\t1\npids\t0\t1\t1\n" },
 	{ "cmdline", PROC_PUBLIC, .text = "\n" },
+	{ "config.gz", PROC_PUBLIC, .show = proc_show_config },
 	{ "cpuinfo", PROC_PUBLIC, .show = show_cpuinfo },
 	{ "devices", PROC_PUBLIC,
 	  .text = "Character devices:\n  1 mem\n  5 /dev/tty\n  5 /dev/console\n  5 /dev/ptmx\n"

@@ -8,6 +8,7 @@
 
 #include "fs/pipe/pipe.h"
 #include "fs/proc/proc.h"
+#include "ipc/aio.h"
 #include "ipc/space.h"
 #include "kernel/machine.h"
 #include "net/proc.h"
@@ -180,6 +181,7 @@ static const struct synth_entry inotify_entries[] = {
 };
 
 static const struct synth_entry fs_entries[] = {
+	FACT("aio-max-nr", AIO_EVENTS_MAX),
 	FACT("file-max", LONG_MAX),
 	{ "inotify", PROC_DIRECTORY, .children = inotify_entries },
 	{ "mqueue", PROC_DIRECTORY, .children = mqueue_entries },

@@ -1,0 +1,53 @@
+/* Native asynchronous I/O. */
+#include "harness.h"
+
+#include <linux/aio_abi.h>
+#include <sys/eventfd.h>
+
+static aio_context_t context_new(void)
+{
+	aio_context_t context = 0;
+
+	if (syscall(SYS_io_setup, 8, &context) < 0 && errno == ENOSYS)
+		test_skip("this kernel has no native asynchronous I/O");
+	CHECK(context != 0);
+	return context;
+}
+
+TEST(a_write_completes_and_is_counted)
+{
+	aio_context_t context = context_new();
+	struct iocb request = {
+		.aio_data = 42,
+		.aio_lio_opcode = IOCB_CMD_PWRITE,
+		.aio_fildes = CHECK_OK(creat("file", 0600)),
+		.aio_buf = (uintptr_t) "hello",
+		.aio_nbytes = 5,
+		.aio_flags = IOCB_FLAG_RESFD,
+		.aio_resfd = CHECK_OK(eventfd(0, 0)),
+	};
+	struct iocb *list = &request;
+	struct io_event event;
+	eventfd_t count;
+
+	CHECK_EQ(syscall(SYS_io_submit, context, 1, &list), 1);
+	CHECK_OK(eventfd_read(request.aio_resfd, &count));
+	CHECK_EQ(count, 1);
+	CHECK_EQ(syscall(SYS_io_getevents, context, 1, 4, &event, NULL), 1);
+	CHECK(event.data == 42 && event.res == 5 && event.obj == (uintptr_t)&request);
+	CHECK_STR(read_file("file"), "hello");
+
+	request.aio_lio_opcode = IOCB_CMD_PREAD;
+	CHECK_ERRNO(syscall(SYS_io_submit, context, 1, &list), EBADF);
+}
+
+TEST(an_empty_context_times_out)
+{
+	aio_context_t context = context_new();
+	struct io_event event;
+
+	CHECK_EQ(syscall(SYS_io_getevents, context, 1, 1, &event, &(struct timespec){ 0, 1000 }),
+		 0);
+	CHECK_OK(syscall(SYS_io_destroy, context));
+	CHECK_ERRNO(syscall(SYS_io_getevents, context, 1, 1, &event, NULL), EINVAL);
+}
