@@ -4,6 +4,7 @@
 #include "kernel/container.h"
 #include "kernel/signal.h"
 #include "kernel/wait.h"
+#include "process/core.h"
 #include "process/frame.h"
 #include "process/ptrace.h"
 
@@ -52,8 +53,11 @@ static void run_handler(struct task *task, const siginfo_t *info)
 		signal_force(task, &fault);
 }
 
-static void take_default_action(struct process *process, int signo)
+static void take_default_action(struct task *task, const siginfo_t *info)
 {
+	struct process *process = task->process;
+	int signo = info->si_signo;
+
 	if (process_is_immortal(process))
 		return;
 	switch (signal_default_of(signo)) {
@@ -64,6 +68,8 @@ static void take_default_action(struct process *process, int signo)
 			process_begin_stop(process, signo);
 		break;
 	case SIGNAL_DUMPS:
+		core_terminate(task, info);
+		break;
 	case SIGNAL_TERMINATES:
 		process_terminate(process, signo);
 		break;
@@ -86,7 +92,7 @@ static bool take_signal(struct task *task)
 	if (task->signals.blocked & SIGNAL_BIT(signo)) /* The tracer chose it. */
 		signal_send_task(task, &info);
 	else if (handler == (uintptr_t)SIG_DFL)
-		take_default_action(task->process, signo);
+		take_default_action(task, &info);
 	else if (handler != (uintptr_t)SIG_IGN)
 		run_handler(task, &info);
 	return true;
