@@ -2,6 +2,7 @@
 #include "fs/event/poll.h"
 
 #include <limits.h>
+#include <sys/personality.h>
 #include <sys/time.h>
 
 #include "fs/event/epoll.h"
@@ -53,9 +54,11 @@ static int prepare_wait(struct task *task, uaddr_t timeout, uaddr_t sigmask, siz
 	return signal_set_call_mask(task, sigmask, sigsetsize);
 }
 
-static bool has_time_left(int64_t deadline, int64_t *left)
+/* Whether the guest's timeout is to be updated, and to what. */
+static bool has_time_left(const struct task *task, int64_t deadline, int64_t *left)
 {
-	if (deadline == 0 || deadline == NO_DEADLINE)
+	if (deadline == 0 || deadline == NO_DEADLINE ||
+	    (task->extras.personality & STICKY_TIMEOUTS))
 		return false;
 	*left = deadline - clock_now();
 	*left = MAX(*left, 0);
@@ -67,7 +70,7 @@ static void store_time_left(struct task *task, uaddr_t timeout, int64_t deadline
 {
 	int64_t left;
 
-	if (has_time_left(deadline, &left))
+	if (has_time_left(task, deadline, &left))
 		(void)copy_timespec_to_guest(task, timeout, left);
 }
 
@@ -229,7 +232,7 @@ long sys_select(struct task *task, int nfds, uaddr_t readfds, uaddr_t writefds, 
 	int64_t deadline = deadline_after(task, span);
 
 	result = select_sets(task, nfds, (uaddr_t[]){ readfds, writefds, exceptfds }, deadline);
-	if (has_time_left(deadline, &span)) {
+	if (has_time_left(task, deadline, &span)) {
 		struct timeval left = { span / NS_PER_SECOND, span % NS_PER_SECOND / NS_PER_US };
 
 		(void)copy_to_guest(task, timeout, &left, sizeof(left));

@@ -172,6 +172,7 @@ void file_async_notify(struct file *file, int fd, int reason)
 		[POLL_PRI] = POLLPRI | POLLRDBAND,
 		[POLL_HUP] = POLLHUP | POLLERR,
 	};
+	static bool sending;
 	int signo = file_signal(file);
 	siginfo_t info = signal_from_kernel(signo ? signo : SIGIO);
 
@@ -180,7 +181,12 @@ void file_async_notify(struct file *file, int fd, int reason)
 		info.si_band = bands[reason];
 		info.si_fd = fd;
 	}
-	send_to_owner(file->async, &info);
+	/* Sending wakes signalfds, and whatever listens to those must not send in turn. */
+	if (!sending) {
+		sending = true;
+		send_to_owner(file->async, &info);
+		sending = false;
+	}
 }
 
 void file_async_urgent(struct file *file)
@@ -213,7 +219,6 @@ static void announce(struct readiness *readiness, uint32_t events)
 	}
 }
 
-/* A signalfd and an epoll set must stay out: their own signal would wake them again, for ever. */
 bool file_supports_async(const struct file *file)
 {
 	mode_t type = file_type(file);
@@ -238,20 +243,6 @@ int file_set_async(struct file *file, int fd, bool on)
 	return 0;
 }
 
-/* Only what cred_may_signal() looks at. */
-static void visit_sender(struct snapshot *snapshot, struct file_async *async)
-{
-	if (!snapshot_count(snapshot, async->sender != NULL, 1))
-		return;
-	if (snapshot_is_loading(snapshot))
-		async->sender = cred_new(0, 0);
-	if (!snapshot_check_memory(snapshot, async->sender))
-		return;
-	SNAPSHOT_FIELD(snapshot, async->sender->uid);
-	SNAPSHOT_FIELD(snapshot, async->sender->euid);
-	SNAPSHOT_FIELD(snapshot, async->sender->cap_effective);
-}
-
 static void listen_again(struct snapshot *snapshot, void *object)
 {
 	struct file *file = object;
@@ -273,7 +264,7 @@ void file_async_snapshot(struct snapshot *snapshot, struct file *file)
 	SNAPSHOT_FIELD(snapshot, async->fd);
 	snapshot_bool(snapshot, &async->awaits_room);
 	snapshot_pid(snapshot, &async->owner);
-	visit_sender(snapshot, async);
+	snapshot_cred(snapshot, &async->sender);
 	snapshot_check(snapshot,
 		       (unsigned)async->owner_type <= F_OWNER_PGRP &&
 			       (unsigned)async->signo <= SIGNAL_COUNT &&

@@ -42,6 +42,12 @@ static const struct file_ops *visit_kind(struct snapshot *snapshot, const struct
 	return snapshot_check(snapshot, ops, "the kind of a file") ? ops : NULL;
 }
 
+/* Any other type would promise an inode. */
+static bool is_anonymous_mode(mode_t mode)
+{
+	return !(mode & S_IFMT) || S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode);
+}
+
 static void file_visit(struct snapshot *snapshot, void *object)
 {
 	struct file *file = object;
@@ -55,7 +61,8 @@ static void file_visit(struct snapshot *snapshot, void *object)
 	SNAPSHOT_FIELD(snapshot, file->anon.gid);
 	SNAPSHOT_FIELD(snapshot, file->anon.ino);
 	snapshot_bool(snapshot, &executing);
-	if (!snapshot_check(snapshot, file->pos >= 0, "the offset of a file"))
+	if (!snapshot_check(snapshot, file->pos >= 0, "the offset of a file") ||
+	    !snapshot_check(snapshot, is_anonymous_mode(file->anon.mode), "the type of a file"))
 		return;
 	if (snapshot_is_loading(snapshot)) {
 		file->mode = file_access_mode(file->flags) | (executing ? FILE_EXECUTING : 0);

@@ -1,6 +1,7 @@
 /* poll, select, epoll, eventfd, timerfd and signalfd. */
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/personality.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
@@ -170,6 +171,33 @@ TEST(epoll_entry_lasts_until_the_last_close)
 	CHECK_EQ(next_event(set, 0), event);
 	close(copy);
 	CHECK_EQ(next_event(set, 0), -1);
+}
+
+TEST(epoll_exclusive_wakes_one_waiter)
+{
+	int event = eventfd(0, 0);
+	int sets[3];
+
+	for (int i = 0; i < 3; i++)
+		sets[i] = set_of(event, EPOLLIN | EPOLLET | EPOLLEXCLUSIVE);
+
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(next_event(sets[1], -1) == event);
+	wait_until_asleep(child);
+	CHECK_OK(eventfd_write(event, 1));
+	CHECK_EQ(child_status(child), 1);
+	CHECK_EQ(next_event(sets[2], 0), -1);
+}
+
+TEST(select_keeps_a_sticky_timeout)
+{
+	struct timeval timeout = { 0, 1000 };
+
+	CHECK_OK(syscall(SYS_personality, STICKY_TIMEOUTS));
+	CHECK_EQ(syscall(SYS_select, 0, NULL, NULL, NULL, &timeout), 0);
+	CHECK_EQ(timeout.tv_usec, 1000);
 }
 
 TEST(epoll_nesting_is_bounded)

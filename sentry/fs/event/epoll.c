@@ -97,9 +97,52 @@ static void nominate(struct epoll_entry *entry)
 		waitq_wake(&entry->set->changed, POLL_READABLE);
 }
 
-static void file_changed(struct readiness *readiness, UNUSED uint32_t events)
+/* Returns NULL for a dependent of another kind. */
+static struct epoll_entry *entry_of(struct file_dependent *dependent)
 {
-	nominate(container_of(readiness, struct epoll_entry, readiness));
+	return dependent->closed == file_closed
+		       ? container_of(dependent, struct epoll_entry, dependent)
+		       : NULL;
+}
+
+static bool wants_exclusively(const struct epoll_entry *entry, uint32_t events)
+{
+	return entry && (entry->event.events & EPOLLEXCLUSIVE) &&
+	       (entry->readiness.events & events);
+}
+
+/* Every exclusive entry of the file hears the news, and the first acts for them all: it nominates
+ * them in turn until one has a waiter to wake. */
+static void share_out(struct epoll_entry *hearer, uint32_t events)
+{
+	bool is_first = true;
+
+	list_for_each(struct file_dependent, dependent, &hearer->file->dependents, link) {
+		struct epoll_entry *entry = entry_of(dependent);
+
+		if (!wants_exclusively(entry, events))
+			continue;
+		if (is_first && entry != hearer)
+			return;
+		is_first = false;
+
+		bool wakes = !list_is_linked(&entry->candidate) &&
+			     !list_is_empty(&entry->set->changed.waiters);
+
+		nominate(entry);
+		if (wakes)
+			return;
+	}
+}
+
+static void file_changed(struct readiness *readiness, uint32_t events)
+{
+	struct epoll_entry *entry = container_of(readiness, struct epoll_entry, readiness);
+
+	if (wants_exclusively(entry, events) && !(events & POLL_ALWAYS))
+		share_out(entry, events);
+	else
+		nominate(entry);
 }
 
 static void entry_arm(struct epoll_entry *entry, struct epoll_event event)
@@ -156,13 +199,10 @@ static int chain_length(struct epoll *set, enum direction direction, const struc
 		return set->depth;
 	}
 	list_for_each(struct file_dependent, dependent, &set->file->dependents, link) {
-		if (dependent->closed != file_closed)
-			continue;
+		const struct epoll_entry *entry = entry_of(dependent);
+		int above = entry ? chain_length(entry->set, OUTWARD, forbidden, check) + 1 : 0;
 
-		struct epoll *outer = container_of(dependent, struct epoll_entry, dependent)->set;
-		int above = chain_length(outer, OUTWARD, forbidden, check);
-
-		set->depth = MAX(set->depth, above + 1);
+		set->depth = MAX(set->depth, above);
 	}
 	return set->depth;
 }

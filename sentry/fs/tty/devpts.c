@@ -250,8 +250,13 @@ int devpts_add(const struct path *root, uid_t uid, gid_t gid, struct file *maste
 	if (!devpts)
 		return -ENODEV;
 
-	AUTO(tty_put) struct tty *tty = tty_new(root);
-	int result = tty ? devpts_number(tty) : -ENOMEM;
+	AUTO(tty_put) struct tty *tty = tty_new();
+
+	if (!tty)
+		return -ENOMEM;
+	tty->devpts = path_get(root);
+
+	int result = devpts_number(tty);
 
 	if (result < 0)
 		return result;

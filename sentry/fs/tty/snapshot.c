@@ -120,8 +120,7 @@ static void *tty_load(struct snapshot *snapshot)
 	snapshot_bool(snapshot, &hung_up);
 	snapshot_bool(snapshot, &bridged);
 
-	struct tty *tty =
-		bridged && !hung_up ? given_terminal(snapshot) : tty_new(&(struct path){ 0 });
+	struct tty *tty = bridged && !hung_up ? given_terminal(snapshot) : tty_new();
 
 	if (!tty)
 		return NULL;
@@ -163,7 +162,7 @@ void tty_snapshot(struct snapshot *snapshot, struct file *file)
 	if (!snapshot_check(snapshot, file->private, "a terminal"))
 		return;
 	if (tty_is_master(file))
-		snapshot_file_path(snapshot, file);
+		snapshot_opened(snapshot, file, S_IFCHR);
 	else if (snapshot_is_loading(snapshot))
 		restore_slave(snapshot, file->private, file);
 }

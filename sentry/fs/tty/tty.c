@@ -434,7 +434,7 @@ bool tty_is_master(const struct file *file)
 	return file->ops == &master_ops;
 }
 
-struct tty *tty_new(const struct path *devpts)
+struct tty *tty_new(void)
 {
 	static const struct ldisc_ops ldisc_ops = { emit, interrupt, flow };
 	struct tty *tty = charged_alloc(sizeof(*tty));
@@ -443,7 +443,6 @@ struct tty *tty_new(const struct path *devpts)
 		return NULL;
 	tty->references = 1;
 	tty->state.locked = true;
-	tty->devpts = path_get(devpts);
 	ldisc_init(&tty->ldisc, &ldisc_ops);
 	waitq_init(&tty->slave_changed);
 	waitq_init(&tty->master_changed);

@@ -57,8 +57,8 @@ struct tty {
 	struct pid *session, *foreground; /* each a reference, or NULL */
 };
 
-/* Returns a terminal with one reference, or NULL. */
-struct tty *tty_new(const struct path *devpts);
+/* Returns a terminal with one reference and no name yet, or NULL. */
+struct tty *tty_new(void);
 
 static inline struct tty *tty_get(struct tty *tty)
 {
