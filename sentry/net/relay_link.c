@@ -8,6 +8,7 @@
 
 #include "base/auto.h"
 #include "base/hash.h"
+#include "kernel/audit.h"
 #include "kernel/charge.h"
 #include "net/egress.h"
 #include "net/netstack.h"
@@ -231,13 +232,15 @@ static const struct flow_ops stream_ops = {
 	.close = stream_close,
 };
 
-static int relay_link_connect(struct flow *flow, UNUSED struct task *task)
+static int relay_link_connect(struct flow *flow, struct task *task)
 {
 	const struct relay_header header = { .kind = RELAY_CONNECT,
 					     .id = next_id,
 					     .peer = flow->remote };
 	struct stream *stream = stream_new(next_id);
 
+	if (!stream && streams.count >= RELAY_STREAMS_MAX)
+		audit_task_limit(task, "connections", RELAY_STREAMS_MAX);
 	if (!stream)
 		return -ENOBUFS;
 	next_id += 2;

@@ -88,15 +88,25 @@ static int dns_learn(struct lesson *lesson, const struct entry *entry)
 	return result;
 }
 
-/* Notes each NAME:PORT in a word. Once the list is full, later ones go unnoted. */
+/* Where a port would start, after a name that ends at `end`: NAME:PORT, or ("NAME", PORT). */
+static const char *port_after(const char *end)
+{
+	if (*end == ':')
+		return end + 1;
+	if ((*end == '"' || *end == '\'') && end[1] == ',')
+		return end + 2 + strspn(end + 2, " ");
+	return NULL;
+}
+
+/* Notes each name with a port in a word. Once the list is full, later ones go unnoted. */
 static void word_learn(struct lesson *lesson, const char *word)
 {
 	while (*word) {
 		struct rule note = { .kind = RULE_NAME };
 		const char *end = word + strspn(word, NAME_BYTES);
+		const char *port = port_after(end);
 
-		if (*end == ':' &&
-		    ip_port_parse(end + 1, strspn(end + 1, "0123456789"), &note.port) &&
+		if (port && ip_port_parse(port, strspn(port, "0123456789"), &note.port) &&
 		    hostname_parse(word, (size_t)(end - word), note.name, NULL))
 			rule_list_add(&lesson->mentioned, &note);
 		word = *end ? end + 1 : end;

@@ -9,7 +9,7 @@ bool ip_address_parse(const char *text, size_t length, struct ip_address *out)
 		text++;
 		length -= 2;
 	}
-	if (length >= sizeof(copy) || memchr(text, '\0', length))
+	if (!length || length >= sizeof(copy) || memchr(text, '\0', length))
 		return false;
 	memcpy(copy, text, length);
 	copy[length] = '\0';

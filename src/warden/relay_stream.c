@@ -27,7 +27,10 @@ enum {
 	KEPT_MAX = 96 * MIB,
 	SMALL_CHUNK_SIZE = 4 * KIB,
 	BULK_SIZE = 32 * KIB,
-	INSIDE_BUFFER_SIZE = 1 * MIB,
+	/* The first few streams get large socket buffers, for speed. The rest bound the total. */
+	ROOMY_STREAMS = 32,
+	ROOMY_BUFFER_SIZE = 1 * MIB,
+	TIGHT_BUFFER_SIZE = 32 * KIB,
 	KEEPALIVE_SECONDS = 60,
 };
 
@@ -458,14 +461,16 @@ static void stream_advance(struct stream *stream)
 /* Makes the inside, and sends the sentry its end with `header`. */
 static void stream_open(struct stream *stream, const struct relay_header *header)
 {
+	bool roomy = streams.count <= ROOMY_STREAMS && !relay.outward.rate;
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0) {
 		stream_fail(stream, -ENOBUFS);
 		return;
 	}
-	for (int i = 0; i < 2 && !relay.outward.rate; i++)
-		option_set(pair[i], SOL_SOCKET, SO_SNDBUF, INSIDE_BUFFER_SIZE);
+	for (int i = 0; i < 2; i++)
+		option_set(pair[i], SOL_SOCKET, SO_SNDBUF,
+			   roomy ? ROOMY_BUFFER_SIZE : TIGHT_BUFFER_SIZE);
 	stream->inside.fd = pair[0];
 	if (relay_tell(header, NULL, 0, pair[1]) < 0)
 		stream_fail(stream, -ENOBUFS);

@@ -157,11 +157,12 @@ test_the_summary_gives_the_flags_that_would_have_worked() {
 }
 
 test_a_refused_run_succeeds_under_the_learned_policy() {
-	local job='for url in good.test other.test:8080 10.9.0.1:8080; do curl -s $url; done'
+	local job='for url in good.test other.test:8080 10.9.0.1:8080; do curl -s $url; done
+		python3 -c "import socket; socket.create_connection(('\''echo.test'\'', 7)); print(1)" 2>/dev/null'
 	eq "$(sandbox --audit "$PWD/log" -- sh -c "$job")" ''
 	picket policy learn log >policy.json
-	eq "$(jq -c '.allow | sort' policy.json)" '["10.9.0.1:8080","good.test","other.test:8080"]'
-	eq "$(sandbox --policy "$PWD/policy.json" -- sh -c "$job" | paste -sd' ')" 'hello hello hello'
+	eq "$(jq -c '.allow | sort' policy.json)" '["10.9.0.1:8080","echo.test:7","good.test","other.test:8080"]'
+	eq "$(sandbox --policy "$PWD/policy.json" -- sh -c "$job" | paste -sd' ')" 'hello hello hello 1'
 }
 
 test_policy_check_gives_the_verdict_and_sends_nothing() {
