@@ -90,6 +90,7 @@ struct tcp_recovery {
 	int64_t sent_at, progress_at, reorder_at;
 	unsigned timeouts, probes, duplicate_acks;
 	bool recovering;
+	bool reprieved; /* the timer fired late, and has been put off once */
 	uint32_t recovery_end;
 	uint32_t retransmissions;
 };

@@ -18,6 +18,7 @@
 #define TIME_WAIT_TIME (60 * NS_PER_SECOND)
 #define ORPHAN_PATIENCE (60 * NS_PER_SECOND)
 
+#define LATENESS NS_PER_MS
 #define TAIL_PROBES 3
 #define PROBE_MARGIN (2 * NS_PER_MS)
 #define DELAYED_ACK_ALLOWANCE (50 * NS_PER_MS)
@@ -124,6 +125,12 @@ static void retransmit_fired(struct timer *timer)
 	struct tcp_recovery *recovery = &connection->recovery;
 	int64_t now = clock_now();
 
+	/* If the sentry was kept from running, the answer may be among the frames not yet read. */
+	recovery->reprieved = !recovery->reprieved && now - timer->deadline > LATENESS;
+	if (recovery->reprieved) {
+		timer_arm(timer, now + LATENESS, retransmit_fired);
+		return;
+	}
 	if (now >= timeout_deadline(connection)) {
 		if (has_given_up(connection, now)) {
 			tcp_drop(connection, connection->soft_error ?: -ETIMEDOUT);
@@ -147,8 +154,10 @@ void tcp_arm_retransmit(struct connection *connection)
 	int64_t probe = connection->recovery.reorder_at ?: probe_deadline(connection);
 	int64_t deadline = MIN(timeout, probe);
 
-	if (!timer->armed || deadline < timer->deadline || deadline == NO_DEADLINE)
+	if (!timer->armed || deadline == NO_DEADLINE ||
+	    (deadline < timer->deadline && !connection->recovery.reprieved))
 		timer_arm(timer, deadline, retransmit_fired);
+	connection->recovery.reprieved &= timer->armed;
 }
 
 static int64_t idle_deadline(const struct connection *connection)
