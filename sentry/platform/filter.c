@@ -68,6 +68,7 @@ static const struct filter_rule stub_rules[] = {
 	{ SYS_madvise, { IS(2, MADV_WIPEONFORK) } },
 	{ SYS_madvise, { IS(2, MADV_KEEPONFORK) } },
 	{ SYS_madvise, { IS(2, MADV_REMOVE) } },
+	{ SYS_madvise, { IS(2, MADV_POPULATE_WRITE) } },
 	{ .number = SYS_msync },
 	{ .number = SYS_mlock2 },
 	{ .number = SYS_munlock },

@@ -109,6 +109,7 @@ long sys_madvise(struct task *task, uint64_t addr, size_t len, int advice)
 	case MADV_DOFORK:
 	case MADV_KEEPONFORK:
 	case MADV_REMOVE:
+	case MADV_POPULATE_WRITE:
 		return pass_on(task, SYS_madvise, addr, len, advice);
 	case MADV_NORMAL:
 	case MADV_RANDOM:

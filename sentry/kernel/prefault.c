@@ -1,0 +1,35 @@
+#include "kernel/prefault.h"
+
+#include "kernel/container.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+void uio_prefault(const struct uio *uio, size_t size)
+{
+	/* A buffer that is read into again and again needs it once. */
+	static struct {
+		pid_t host_pid;
+		uint64_t start, end;
+	} last;
+	struct task *task = uio->task;
+	uint64_t address = (uintptr_t)uio->first.iov_base;
+
+	size = MIN(size, MIN(uio->left, uio->first.iov_len));
+	if (size <= PAGE_SIZE || !task || task != task_current() ||
+	    !task_container(task)->limits.memory)
+		return;
+
+	pid_t host_pid = thread_host_pid(task->thread);
+	uint64_t start = align_down(address, PAGE_SIZE);
+	if (host_pid == last.host_pid && start >= last.start && address + size <= last.end)
+		return;
+	last.host_pid = host_pid;
+	last.start = start;
+	last.end = address + size;
+	thread_host_calls(task->thread,
+			  &(struct host_call){
+				  .number = SYS_madvise,
+				  .args = { start, address + size - start, MADV_POPULATE_WRITE } },
+			  1, NULL);
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "kernel/uio.h"
+
+/* Has the caller's own process fault in the next `size` bytes of a uio that is about to be filled,
+ * where its container has a memory limit. Were the sentry to fault at that limit, it would keep the
+ * victim's memory from being freed, and the host would go on to kill a second process.
+ * May suspend, so call it before looking at the data. Failures show when the copy is made. */
+void uio_prefault(const struct uio *uio, size_t size);
