@@ -6,6 +6,7 @@
 #include "fs/proc/proc.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
+#include "net/relay.h"
 #include "process/checkpoint.h"
 #include "process/filter.h"
 #include "process/spawn.h"
@@ -183,7 +184,7 @@ int birth_restore(struct job *job, const struct job_request *request, const stru
 	memcpy(load.stdio, streams->files, sizeof(load.stdio));
 	job->oom_score = request->process->numbers.oom_score_adj;
 
-	int result = checkpoint_load(&load, &init, error);
+	int result = relay_prepare(NULL) ?: checkpoint_load(&load, &init, error);
 	if (result < 0)
 		return error_wrap(error, result, "cannot restore the snapshot");
 	job->pid = pid_get(init->pid);

@@ -36,12 +36,12 @@ static int narrow_egress(struct scope *scope, const struct scope_spec *spec)
 	struct egress_scope *wider = scope->parent ? scope->parent->egress.data : NULL;
 	const struct strv *allow = spec->no_network ? &(struct strv){ 0 } : &spec->allow;
 	struct egress_scope *egress = NULL;
-	int result = 0;
 
 	if (wider && !spec->no_network && !allow->count)
-		egress = egress_scope_get(wider);
-	else
-		result = egress_scope_new(wider, allow, &egress);
+		return 0;
+
+	int result = egress_scope_new(wider, allow, &egress);
+
 	scope->egress.data = egress;
 	scope->egress.release = release_egress;
 	scope->no_network |= spec->no_network;

@@ -18,6 +18,7 @@ struct snapshot {
 	int result;
 	struct error *error;
 	struct container *container;
+	struct scope *scope; /* the container's, when loading */
 	struct file *stdio[SNAPSHOT_STDIO];
 
 	struct buffer out; /* what is yet to be written to `state_fd` */

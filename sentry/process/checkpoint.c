@@ -111,24 +111,6 @@ static void visit_container(struct snapshot *snapshot)
 		ipc_space_snapshot(snapshot, container->ipc);
 }
 
-/* Whatever is restored gets the scope of the first process. */
-static void check_whole(struct snapshot *snapshot)
-{
-	const struct container *container = snapshot->container;
-	const struct process *init = container->pids->init;
-
-	if (!init) {
-		snapshot_fail(snapshot, -ESRCH, "the container has stopped");
-		return;
-	}
-	list_for_each(struct process, process, &container->processes, container_link)
-		if (!scope_may_inspect(process->scope, init->scope))
-			snapshot_fail(
-				snapshot, -EBUSY,
-				"process %d comes from a narrowed exec, and would be restored wider",
-				process->pid->number);
-}
-
 int checkpoint_save(struct container *container, int state_fd, int memory_fd, struct error *error)
 {
 	struct snapshot snapshot = {
@@ -137,7 +119,8 @@ int checkpoint_save(struct container *container, int state_fd, int memory_fd, st
 	struct spaces spaces = { 0 };
 	size_t count = 0;
 
-	check_whole(&snapshot);
+	if (!container->pids->init)
+		return error_set(error, -ESRCH, "container not running");
 	visit_container(&snapshot);
 	list_for_each(struct process, process, &container->processes, container_link)
 		count++;
@@ -253,6 +236,7 @@ int checkpoint_load(const struct checkpoint_request *request, struct process **i
 	struct snapshot snapshot = { .loading = true,
 				     .error = error,
 				     .container = request->container,
+				     .scope = request->scope,
 				     .memory_fd = request->memory_fd };
 	struct stat state;
 	struct stat memory;

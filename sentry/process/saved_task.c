@@ -5,6 +5,7 @@
 #include "kernel/signal_queue.h"
 #include "mm/saved.h"
 #include "process/extras.h"
+#include "process/saved_scope.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/snapshot.h"
 
@@ -193,6 +194,7 @@ void process_save(struct snapshot *snapshot, struct process *process)
 	snapshot_pid(snapshot, &process->pid);
 	snapshot_pid(snapshot, &process->group);
 	snapshot_pid(snapshot, &process->session);
+	snapshot_scope(snapshot, &process->scope);
 	snapshot_link(snapshot, &actions_kind, &process->signals.actions);
 	visit_process(snapshot, process);
 
@@ -231,17 +233,19 @@ struct process *process_load(struct snapshot *snapshot, struct scope *scope)
 	AUTO(pid_put) struct pid *group = NULL;
 	AUTO(pid_put) struct pid *session = NULL;
 	struct signal_actions *actions = NULL;
+	struct scope *narrowed = NULL;
 
 	snapshot_pid(snapshot, &pid);
 	snapshot_pid(snapshot, &group);
 	snapshot_pid(snapshot, &session);
+	snapshot_scope(snapshot, &narrowed);
 	snapshot_link(snapshot, &actions_kind, &actions);
 	if (!snapshot_check(snapshot,
 			    pid && group && session && actions && !pid->process && !pid->task,
 			    "a process's ids"))
 		return NULL;
 
-	struct process *process = process_new(pid, scope, actions);
+	struct process *process = process_new(pid, narrowed ?: scope, actions);
 	if (!snapshot_check_memory(snapshot, process))
 		return NULL;
 	process_publish(process, snapshot_container(snapshot));

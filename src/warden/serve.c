@@ -112,6 +112,9 @@ static int handle_create(struct exchange *exchange, struct run *namesake)
 		result = relay_admit(&(struct settings){ .allow = order.allow }, &exchange->error);
 	else
 		result = -EBADMSG;
+	/* Restored sockets need the netstack before the container starts. */
+	if (connection->is_first && warden_request()->extras.snapshot)
+		result = result ?: relay_connect(network_namespace, &exchange->error);
 	result = result ?: launch_run(exchange, NULL, &order);
 	if (result == 0)
 		connection->reserved_slot = 0;

@@ -21,6 +21,8 @@ warm() {
 	picket checkpoint --image-path warm first
 }
 
+remove() { printf '%s\n' "$@" | xargs -n 1 picket delete --force; }
+
 refused() {
 	eq "$(status oci-run --from "$1" --name never --detach 2>words)" 125
 	has "$(<words)" "$2"
@@ -43,7 +45,7 @@ test_forks_go_their_own_ways() {
 	eq "$(ask one) $(ask one) $(ask two)" '2 3 2'
 	picket exec one touch /only-one
 	eq "$(status picket exec two test -e /only-one)" 1
-	picket delete --force one two
+	remove one two
 	eq "$(sha256sum warm/*)" "$before"
 }
 
@@ -70,6 +72,18 @@ test_a_restore_in_the_foreground_has_the_new_streams_and_the_status() {
 	mkdir signal && touch signal/go
 	eq "$(status oci-run --from warm --mount signal:/mnt 2>out)" 7
 	eq "$(<out)" resumed
+}
+
+test_a_narrowed_process_stays_narrow() {
+	oci-run --name first --detach
+	picket exec first sh -c 'echo text >/secret; mkfifo /go /said'
+	picket exec --deny-path /secret --no-network first sh -c \
+		'(read -r _ </go; cat /secret >/said 2>&1) >/dev/null 2>&1 &'
+	picket checkpoint --image-path warm first
+	oci-run --from warm --name second --detach
+	has "$(picket exec second sh -c 'echo >/go; cat /said')" 'Permission denied'
+	eq "$(picket exec second cat /secret)" text
+	remove second
 }
 
 test_restore_with_a_bundle() {
@@ -131,15 +145,16 @@ test_a_full_disk_harms_neither_the_sandbox_nor_the_last_snapshot() {
 	eq "$(ask agent) $(ask agent)" '2 3'
 	oci-run --from disk/warm --name earlier --detach
 	eq "$(ask earlier)" 2
-	picket delete --force agent earlier
+	remove agent earlier
 }
 
 # As after a reboot, the host's clock is behind the snapshot's.
 test_the_monotonic_clock_never_goes_back() {
 	local now=(/usr/bin/python3 -c 'import time; print(int(time.monotonic()))') before
-	unshare --time --monotonic 1000000 --boottime 1000000 --fork oci-run --name first --detach
-	before=$(picket exec first "${now[@]}")
-	picket checkpoint --image-path warm first
+	local ahead=(unshare --time --monotonic 1000000 --boottime 1000000 --fork)
+	"${ahead[@]}" oci-run --name first --detach
+	before=$("${ahead[@]}" picket exec first "${now[@]}")
+	"${ahead[@]}" picket checkpoint --image-path warm first
 	oci-run --from warm --name second --detach
 	(($(picket exec second "${now[@]}") >= before))
 	picket delete --force second
