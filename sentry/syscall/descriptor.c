@@ -13,11 +13,13 @@
 #include "vfs/fdtable.h"
 #include "vfs/lease.h"
 #include "vfs/lock.h"
+#include "vfs/open.h"
 
 #define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME)
 
 /* Newer than the C library's headers, or missing from them. */
 #define FCNTL_DUPFD_QUERY 1027
+#define FCNTL_CREATED_QUERY 1028
 #define IOCTL_FIGETBSZ _IO(0x00, 2)
 #define IOCTL_FICLONE _IOW(0x94, 9, int)
 #define IOCTL_FICLONERANGE _IOW(0x94, 13, uint64_t[4])
@@ -192,6 +194,8 @@ long sys_fcntl(struct task *task, int fd, int cmd, uint64_t arg)
 		if ((unsigned)arg >= (unsigned)fd_limit(task))
 			return -EINVAL;
 		return fd_install_from(task, file, (int)arg, cmd == F_DUPFD_CLOEXEC);
+	case FCNTL_CREATED_QUERY:
+		return (file->mode & FILE_CREATED) != 0;
 	case FCNTL_DUPFD_QUERY:
 		if (!fdtable_peek(task->fds, (int)arg))
 			return -EBADF;

@@ -6,12 +6,20 @@
 #include <limits.h>
 #include <string.h>
 
-/* With their inodes, about 20 MiB at worst. */
-#define DENTRY_IDLE_MAX 40000
+#define DENTRY_IDLE_MAX 100000
+
+/* With its inode, and the host's side of both under an overlay. */
+#define DENTRY_COST KIB
 
 static struct hash cache;
 static struct list idle = LIST_INIT(idle);
 static size_t idle_count;
+static size_t idle_limit = DENTRY_IDLE_MAX;
+
+void dentry_set_memory(uint64_t bytes)
+{
+	idle_limit = MIN(bytes / DENTRY_COST, DENTRY_IDLE_MAX);
+}
 
 static uint64_t name_hash(const struct dentry *parent, const char *name, size_t length)
 {
@@ -180,7 +188,7 @@ static int revalidate(struct dentry *dentry, struct task *task)
 static int lookup_afresh(struct dentry *parent, const char *name, size_t length, struct task *task,
 			 struct dentry **found)
 {
-	while (idle_count > DENTRY_IDLE_MAX)
+	while (idle_count > idle_limit)
 		dentry_evict_one();
 
 	AUTO(dentry_put) struct dentry *dentry = dentry_new(parent, name, length, NULL);

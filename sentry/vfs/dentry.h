@@ -85,6 +85,9 @@ static inline bool dentry_is_removed(const struct dentry *dentry)
 /* Whether `dentry` is `ancestor` or lies below it. */
 bool dentry_is_under(const struct dentry *dentry, const struct dentry *ancestor);
 
+/* Keeps the unused dentries to about this much. */
+void dentry_set_memory(uint64_t bytes);
+
 /* Frees the unused dentry that has been so for longest. Returns false if there is none. */
 bool dentry_evict_one(void);
 

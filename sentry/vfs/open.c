@@ -192,7 +192,11 @@ static int create_and_open(struct walk *walk, struct dentry *child,
 	struct path path = { walk->at.mount, child };
 
 	int result = name_make(walk->task, &path, &spec, request->flags & O_TMPFILE_BIT);
-	return result < 0 ? result : path_open_unchecked(walk->task, &path, request->flags, opened);
+	if (result == 0)
+		result = path_open_unchecked(walk->task, &path, request->flags, opened);
+	if (result == 0)
+		(*opened)->mode |= FILE_CREATED;
+	return result;
 }
 
 /* Returns 1 if the last component was a link, and the walk must go on. */

@@ -15,6 +15,7 @@ struct task;
 enum open_mode {
 	FILE_OPENED = 1 << 16, /* by name, and not just O_PATH */
 	FILE_EXECUTING = 1 << 17, /* counts among the inode's executors */
+	FILE_CREATED = 1 << 18, /* by the open that made this file */
 };
 
 struct open_request {

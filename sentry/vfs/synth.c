@@ -299,6 +299,17 @@ static const struct file_ops synth_file_ops = {
 };
 FILE_KIND(synth_file_ops);
 
+/* As on Linux, epoll refuses most of the files that describe a process. */
+static const struct file_ops synth_unpollable_ops = {
+	.name = "synthetic-unpollable",
+	.read = synth_read,
+	.write = synth_write,
+	.seek = picture_seek,
+	.snapshot = synth_file_snapshot,
+	.release = synth_release,
+};
+FILE_KIND(synth_unpollable_ops);
+
 static int synth_open(struct file *file, struct task *task)
 {
 	const struct synth_node *node = synth_node_of(file->inode);
@@ -311,7 +322,8 @@ static int synth_open(struct file *file, struct task *task)
 	struct picture *picture = charged_alloc(sizeof(*picture));
 	if (!picture)
 		return -ENOMEM;
-	file_set_ops(file, &synth_file_ops, picture);
+	bool pollable = node->id == 0 || node->entry->pollable;
+	file_set_ops(file, pollable ? &synth_file_ops : &synth_unpollable_ops, picture);
 	return 0;
 }
 

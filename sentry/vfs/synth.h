@@ -65,6 +65,8 @@ struct synth_entry {
 
 	/* Judges a PERMIT_* mask before the mode bits do; a positive result overrides them. */
 	int (*permit)(const struct synth_node *node, struct task *task, unsigned mask);
+
+	bool pollable; /* epoll takes the file; it always does one whose `id` is 0 */
 };
 
 /* Adds one name to a listing; `mode` gives its type. Returns 0 or -ENOMEM. */

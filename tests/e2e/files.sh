@@ -138,6 +138,13 @@ test_a_full_overlay_gives_enospc_and_recovers() {
 	has "$(in_work overlay --disk 1M 'for ((i = 0; i < 9999; i++)); do : >$i || break; done 2>&1')" 'No space'
 }
 
+test_files_in_memory_cannot_exhaust_the_memory_limit() {
+	[ "$(id -u)" = 0 ] || skip 'needs root, for a cgroup'
+	mkdir work
+	eq "$(in_work overlay --memory 96M 'for file in fill /dev/shm/fill /dev/fill; do
+		head -c 96M /dev/zero >$file; done 2>&1 | grep -c "No space"')" 3
+}
+
 test_a_read_only_mount_cannot_be_changed() {
 	make_tree
 	eq "$(in_work ro 'for change in "touch new" "rm plain" "chmod 0 plain" "mv plain x" "tee plain"; do

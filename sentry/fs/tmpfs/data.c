@@ -33,7 +33,7 @@ static uint64_t in_pages(int64_t size)
 
 static void set_usage(struct tmp_inode *inode, uint64_t usage)
 {
-	tmp_superblock_of(inode)->quota->used += usage - inode->usage;
+	tmp_account(tmp_superblock_of(inode), (int64_t)(usage - inode->usage));
 	inode->usage = usage;
 	inode->inode.attr.sectors = usage / VFS_SECTOR_SIZE;
 }

@@ -53,7 +53,7 @@ struct tmp_entry *tmp_entry_add(struct tmp_inode *directory, const char *name, b
 	hash_add(&directory->names, &entry->hash, hash_bytes(name, length, 0));
 	list_append(&directory->entries, &entry->link);
 	fs->names++;
-	fs->quota->used += name_cost(fs);
+	tmp_account(fs, (int64_t)name_cost(fs));
 	fs->quota->used_by_names += name_cost(fs);
 	return entry;
 }
@@ -65,7 +65,7 @@ static void entry_free(struct tmp_inode *directory, struct tmp_entry *entry)
 	hash_remove(&directory->names, &entry->hash);
 	list_remove(&entry->link);
 	fs->names--;
-	fs->quota->used -= name_cost(fs);
+	tmp_account(fs, -(int64_t)name_cost(fs));
 	fs->quota->used_by_names -= name_cost(fs);
 	if (entry->inode)
 		inode_put(&entry->inode->inode);

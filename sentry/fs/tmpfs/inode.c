@@ -14,18 +14,46 @@
 #define OVERLAY_FIRST_INO (UINT64_C(1) << 40)
 #define NAMES_LIMIT_DEFAULT (UINT64_C(1) << 22)
 
+/* Fractions of the memory limit: one part in so many. */
+#define MEMORY_KEPT_FREE 3
+#define MEMORY_FOR_NAMES 8
+
 /* The size that Linux's tmpfs shows for an empty directory. */
 #define DIRECTORY_EMPTY_SIZE 40
 
+/* Each file system has a limit of its own, but together they could still exhaust the memory that
+ * the sentry lives on, and none of it could be reclaimed. */
+static struct tmpfs_quota all_files = { .limit = UINT64_MAX };
+
+void tmpfs_set_memory(uint64_t bytes)
+{
+	all_files.limit = bytes - bytes / MEMORY_KEPT_FREE;
+	dentry_set_memory(bytes / MEMORY_FOR_NAMES);
+}
+
+static uint64_t room_in(const struct tmpfs_quota *quota)
+{
+	return quota->limit - MIN(quota->used, quota->limit);
+}
+
 uint64_t tmp_room(const struct tmp_superblock *fs)
 {
-	return fs->quota->limit - MIN(fs->quota->used, fs->quota->limit);
+	return MIN(room_in(fs->quota), room_in(&all_files));
+}
+
+void tmp_account(struct tmp_superblock *fs, int64_t bytes)
+{
+	fs->quota->used += bytes;
+	all_files.used += bytes;
 }
 
 int tmp_full(const struct tmp_superblock *fs)
 {
-	audit_task_limit(task_current(), fs->quota == &fs->own_quota ? "tmpfs" : "disk",
-			 fs->quota->limit);
+	const struct tmpfs_quota *quota =
+		room_in(&all_files) < room_in(fs->quota) ? &all_files : fs->quota;
+	bool is_disk = quota != &all_files && quota != &fs->own_quota;
+
+	audit_task_limit(task_current(), is_disk ? "disk" : "tmpfs", quota->limit);
 	return -ENOSPC;
 }
 

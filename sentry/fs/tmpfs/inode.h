@@ -104,6 +104,9 @@ void tmp_touch(struct tmp_inode *inode);
 /* How many more bytes fit. */
 uint64_t tmp_room(const struct tmp_superblock *fs);
 
+/* Counts bytes in or, if negative, out. */
+void tmp_account(struct tmp_superblock *fs, int64_t bytes);
+
 /* Records that the limit was met, and returns -ENOSPC. */
 int tmp_full(const struct tmp_superblock *fs);
 

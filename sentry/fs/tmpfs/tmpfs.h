@@ -40,6 +40,9 @@ int overlay_new(struct dentry *lower, const struct tmpfs_options *options, struc
  */
 int memfd_new(struct task *task, const char *name, unsigned flags, struct file **made);
 
+/* Says how much memory the sentry lives on. All files in memory together get two thirds of it. */
+void tmpfs_set_memory(uint64_t bytes);
+
 /* Bounds what write() and fallocate() may put in all memfds together. At first nothing does. */
 void memfd_set_limit(uint64_t bytes);
 

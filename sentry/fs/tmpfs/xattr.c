@@ -56,13 +56,13 @@ static int add(struct tmp_inode *inode, const char *name, const void *value, siz
 	xattr->value = mempcpy(xattr->name, name, name_size);
 	memcpy(xattr->value, value, size);
 	list_append(&inode->xattrs, &xattr->link);
-	fs->quota->used += size;
+	tmp_account(fs, (int64_t)size);
 	return 0;
 }
 
 static void discard(struct tmp_inode *inode, struct tmp_xattr *xattr)
 {
-	tmp_superblock_of(inode)->quota->used -= xattr->size;
+	tmp_account(tmp_superblock_of(inode), -(int64_t)xattr->size);
 	list_remove(&xattr->link);
 	charged_free(xattr);
 }
