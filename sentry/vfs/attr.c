@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 
 #include "kernel/cred.h"
+#include "kernel/prefault.h"
 #include "kernel/signal.h"
 #include "kernel/task.h"
 #include "vfs/file.h"
@@ -140,6 +141,12 @@ static int may_grow_to(struct task *task, const struct inode *inode, int64_t siz
 	if (size > inode->attr.size && (uint64_t)size > size_limit(task))
 		return exceed_size_limit(task);
 	return 0;
+}
+
+void file_prepare_read(struct file *file, struct uio *dst, int64_t pos)
+{
+	if (pos < file->inode->attr.size)
+		uio_prefault(dst, MIN(dst->left, (uint64_t)(file->inode->attr.size - pos)));
 }
 
 long file_prepare_write(struct task *task, struct file *file, int64_t pos, size_t length)

@@ -8,6 +8,7 @@
 
 struct file;
 struct statfs;
+struct uio;
 
 int path_stat(const struct path *path, struct inode_attr *attr);
 
@@ -28,6 +29,9 @@ int dentry_resize(struct task *task, struct dentry *dentry, int64_t size);
 /* ftruncate and fallocate, likewise. */
 int file_truncate(struct task *task, struct file *file, int64_t size);
 int file_allocate(struct task *task, struct file *file, int mode, int64_t offset, int64_t length);
+
+/* For a file system, before it reads at `pos`. May suspend. */
+void file_prepare_read(struct file *file, struct uio *dst, int64_t pos);
 
 /* For a file system, before it writes `length` bytes at `pos`: applies RLIMIT_FSIZE and clears the
  * set-id bits. Returns how many may be written. `task` may be NULL. */

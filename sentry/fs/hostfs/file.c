@@ -82,6 +82,7 @@ static long host_file_read(struct file *file, struct uio *dst, struct file_io *i
 		.may_wait = io->task ? &host_inode_of(file->inode)->tells_if_cold : NULL,
 	};
 
+	file_prepare_read(file, dst, io->pos);
 	long moved = transfer_read(&transfer, dst);
 	if (moved > 0) {
 		io->pos += moved;

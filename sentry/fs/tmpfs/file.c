@@ -27,7 +27,13 @@ static void note_access(struct file *file)
 
 static long tmp_file_read(struct file *file, struct uio *dst, struct file_io *io)
 {
-	long moved = tmp_data_read(tmp_inode_of(file->inode), dst, io->pos, io->task);
+	struct tmp_inode *inode = tmp_inode_of(file->inode);
+
+	/* A lower file prepares for itself. */
+	if (inode->data.place != DATA_LOWER)
+		file_prepare_read(file, dst, io->pos);
+
+	long moved = tmp_data_read(inode, dst, io->pos, io->task);
 	if (moved > 0) {
 		io->pos += moved;
 		note_access(file);
