@@ -11,7 +11,6 @@
 #include "process/tracee.h"
 
 #define SYSCALL_TRAP_MARK 0x80
-#define EXIT_STOP_PATIENCE NS_PER_SECOND
 
 int tracee_attach(struct task *task, struct task *tracer, unsigned options, bool seized)
 {
@@ -106,17 +105,7 @@ static void relay_news(struct tracee *tracee)
 	tell_tracer(tracee, CLD_TRAPPED, code);
 }
 
-/* Death ends every stop but the one that announces it. That one lasts long enough for a tracer that
- * is paying attention, and no longer, since nothing else could end the task. */
-static void await_tracer_briefly(struct task *task)
-{
-	int64_t deadline = clock_now() + EXIT_STOP_PATIENCE;
-
-	while (task->extras.trace_stopped && fiber_suspend_until(deadline))
-		continue;
-}
-
-static void await_tracer(struct tracee *tracee, bool exiting)
+static void await_tracer(struct tracee *tracee)
 {
 	struct task *task = tracee->task;
 
@@ -129,8 +118,6 @@ static void await_tracer(struct tracee *tracee, bool exiting)
 		else
 			fiber_suspend();
 	}
-	if (exiting)
-		await_tracer_briefly(task);
 	task->state = TASK_RUNNING;
 	task->extras.trace_stopped = false;
 }
@@ -145,9 +132,7 @@ struct stop {
 /* Returns the signal with which the task was resumed. It may no longer be traced by then. */
 static int stop_for_tracer(struct task *task, struct stop stop)
 {
-	bool exiting = stop.code >> EVENT_SHIFT == PTRACE_EVENT_EXIT;
-
-	if ((task->killed && !exiting) || !task->extras.tracee)
+	if (task->killed || !task->extras.tracee)
 		return 0;
 
 	/* Both suspend, and the tracer may go meanwhile. */
@@ -170,7 +155,7 @@ static int stop_for_tracer(struct task *task, struct stop stop)
 		tracee->info = *stop.info;
 	task->extras.trace_stopped = true;
 	tell_tracer(tracee, CLD_TRAPPED, stop.code);
-	await_tracer(tracee, exiting);
+	await_tracer(tracee);
 
 	int signo = tracee->resume_signal;
 	bool xstate_changed = tracee->xstate_changed;

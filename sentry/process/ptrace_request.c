@@ -9,6 +9,7 @@
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
+#include "kernel/wait.h"
 #include "mm/mm.h"
 #include "process/tracee.h"
 
@@ -41,6 +42,17 @@ static long trace_me(struct task *task)
 	return result;
 }
 
+/* A task that job control had stopped is in a tracing stop by the time the attachment returns. */
+static void await_trace_stop(struct task *task, struct task *target)
+{
+	AUTO(pid_put) struct pid *pid = pid_get(target->pid);
+	int64_t deadline = clock_now() + NS_PER_SECOND;
+
+	while (pid->task && pid->task->extras.tracee && !pid->task->extras.trace_stopped &&
+	       task_wait(task, &task->process->child_changed, WAIT_ANY, deadline) == 0)
+		continue;
+}
+
 static long attach(struct task *task, struct task *target, bool seize, uint64_t address,
 		   uint64_t options)
 {
@@ -63,6 +75,8 @@ static long attach(struct task *task, struct task *target, bool seize, uint64_t 
 		signal_send_task(target, &stop);
 	}
 	task_poke(target);
+	if (target->state == TASK_STOPPED)
+		await_trace_stop(task, target);
 	return 0;
 }
 
@@ -321,7 +335,7 @@ long ptrace_request(struct task *task, long request, pid_t pid, uint64_t address
 		task_poke(target);
 		return 0;
 	}
-	if (!target->extras.trace_stopped || tracee->listens)
+	if (!target->extras.trace_stopped || tracee->listens || target->killed)
 		return -ESRCH;
 	return serve_stopped(task, tracee, request, address, data);
 }

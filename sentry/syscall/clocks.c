@@ -83,6 +83,8 @@ long sys_clock_adjtime(struct task *task, int id, uaddr_t state)
 		return -EFAULT;
 	if (id != CLOCK_REALTIME)
 		return guest_clock_find(task, id, &clock) ?: -EOPNOTSUPP;
+	if ((request.modes & ADJ_OFFSET_SINGLESHOT) == (ADJ_OFFSET_SINGLESHOT & ~ADJ_OFFSET))
+		return -EINVAL;
 	if (request.modes != 0 && request.modes != ADJ_OFFSET_SS_READ)
 		return -EPERM;
 

@@ -3,6 +3,7 @@
 
 #include <linux/kcmp.h>
 
+#include "fs/event/epoll.h"
 #include "fs/proc/proc.h"
 #include "ipc/inspect.h"
 #include "ipc/pidfd.h"
@@ -111,14 +112,29 @@ static int object_of(const struct task *task, int type, uint64_t index, const vo
 		*object = task->extras.sem_undo;
 		return 0;
 	default:
-		return type == KCMP_EPOLL_TFD ? -EOPNOTSUPP : -EINVAL;
+		return -EINVAL;
 	}
+}
+
+static int epoll_entry_of(struct task *task, const struct task *holder, uaddr_t from,
+			  const void **object)
+{
+	struct kcmp_epoll_slot slot;
+
+	if (copy_from_guest(task, &slot, from, sizeof(slot)) < 0)
+		return -EFAULT;
+
+	struct file *set = holder->fds ? fdtable_peek(holder->fds, (int)slot.efd) : NULL;
+	if (!set)
+		return -EBADF;
+	*object = epoll_target(set, (int)slot.tfd, slot.toff);
+	return *object ? 0 : -ENOENT;
 }
 
 long sys_kcmp(struct task *task, int pid1, int pid2, int type, uint64_t index1, uint64_t index2)
 {
 	const struct task *first = task_find(task, pid1), *second = task_find(task, pid2);
-	const void *a, *b;
+	const void *a = NULL, *b = NULL;
 
 	if (!first || !second)
 		return -ESRCH;
@@ -126,7 +142,11 @@ long sys_kcmp(struct task *task, int pid1, int pid2, int type, uint64_t index1, 
 	    !task_may_inspect(task, second, INSPECT_REAL_IDS))
 		return -EPERM;
 
-	int result = object_of(first, type, index1, &a) ?: object_of(second, type, index2, &b);
+	bool epoll = type == KCMP_EPOLL_TFD;
+	int result = object_of(first, epoll ? KCMP_FILE : type, index1, &a);
+	if (result == 0)
+		result = epoll ? epoll_entry_of(task, second, uaddr(index2), &b)
+			       : object_of(second, type, index2, &b);
 	if (result < 0 || a == b)
 		return result;
 

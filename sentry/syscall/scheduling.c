@@ -120,6 +120,8 @@ long sys_ioprio_set(struct task *task, int which, int who, int priority)
 	priority &= UINT16_MAX;
 	if (class > IOPRIO_CLASS_IDLE || (class == IOPRIO_CLASS_NONE && priority % IO_LEVELS))
 		return -EINVAL;
+	if (class != IOPRIO_CLASS_IDLE && IOPRIO_PRIO_DATA(priority) >= IO_LEVELS)
+		return -EINVAL;
 	if (class == IOPRIO_CLASS_RT && !cred_capable(task->cred, CAP_SYS_NICE) &&
 	    !cred_capable(task->cred, CAP_SYS_ADMIN))
 		return -EPERM;

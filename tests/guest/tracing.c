@@ -148,6 +148,17 @@ TEST(a_seized_task_can_be_interrupted_and_signalled)
 	CHECK_EQ(child_status(child), 128 + SIGTERM);
 }
 
+TEST(a_stopped_task_can_be_read_as_soon_as_it_is_attached)
+{
+	pid_t child = fork_idle();
+
+	CHECK_OK(kill(child, SIGSTOP));
+	CHECK_EQ(waitpid(child, NULL, WUNTRACED), child);
+	CHECK_OK(ptrace(PTRACE_ATTACH, child, 0, 0));
+	CHECK_EQ(ptrace(PTRACE_PEEKDATA, child, &marker, 0), 1);
+	CHECK_OK(kill(child, SIGKILL));
+}
+
 TEST(another_user_is_kept_out)
 {
 	pid_t child = fork_idle();

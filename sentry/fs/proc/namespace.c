@@ -2,11 +2,12 @@
  * learn whether two processes share one. */
 #include "fs/proc/node.h"
 
+#include <linux/nsfs.h>
 #include <linux/sched.h>
 #include <string.h>
 
 #include "fs/proc/proc.h"
-#include "vfs/file.h"
+#include "vfs/file_snapshot.h"
 #include "vfs/mount.h"
 
 #define NAMESPACE_FIRST_INODE 4026532000UL
@@ -65,10 +66,44 @@ static int stat_namespace(const struct synth_node *node, struct inode_attr *attr
 	return 0;
 }
 
+/* Every namespace here is a topmost one, whose parent and owner are out of reach. */
+static long namespace_ioctl(struct file *file, struct task *task UNUSED, unsigned request,
+			    uint64_t arg UNUSED)
+{
+	unsigned type = proc_namespace_type(file);
+
+	switch (request) {
+	case NS_GET_NSTYPE:
+		return type;
+	case NS_GET_PARENT:
+		return type == CLONE_NEWPID || type == CLONE_NEWUSER ? -EPERM : -EINVAL;
+	case NS_GET_USERNS:
+		return -EPERM;
+	default:
+		return -ENOTTY;
+	}
+}
+
+static void namespace_snapshot(struct snapshot *snapshot, struct file *file);
+
+static const struct file_ops namespace_ops = {
+	.name = "namespace",
+	.ioctl = namespace_ioctl,
+	.snapshot = namespace_snapshot,
+};
+FILE_KIND(namespace_ops);
+
+static int open_namespace(const struct synth_node *node UNUSED, struct task *task UNUSED,
+			  struct file *file)
+{
+	file_set_ops(file, &namespace_ops, NULL);
+	return 0;
+}
+
 static const struct synth_entry namespace_file = {
 	.name = "namespace",
 	.mode = PROC_PUBLIC,
-	.text = "",
+	.open = open_namespace,
 	.stat = stat_namespace,
 };
 
@@ -92,23 +127,41 @@ static struct mount *namespace_mount(void)
 	return mount;
 }
 
-static int jump_to_namespace(const struct synth_node *node, struct task *task, struct path *to)
+static int namespace_path(uint64_t inode, struct path *path)
 {
 	AUTO(buffer_fini) struct buffer name = { 0 };
 	struct mount *mount = namespace_mount();
-	struct task *target;
 
-	int result = proc_live_task(node, task, &target);
-	if (result < 0)
-		return result;
-	buffer_printf(&name, "%lu", namespace_inode(target, node->entry->arg));
+	buffer_printf(&name, "%lu", inode);
 	if (!mount || name.failed)
 		return -ENOMEM;
 
-	result = dentry_lookup(mount->root, name.data, name.size, task, &to->dentry);
+	int result = dentry_lookup(mount->root, name.data, name.size, NULL, &path->dentry);
 	if (result == 0)
-		to->mount = mount_get(mount);
+		path->mount = mount_get(mount);
 	return result;
+}
+
+static int jump_to_namespace(const struct synth_node *node, struct task *task, struct path *to)
+{
+	struct task *target;
+
+	return proc_live_task(node, task, &target)
+		       ?: namespace_path(namespace_inode(target, node->entry->arg), to);
+}
+
+static void namespace_snapshot(struct snapshot *snapshot, struct file *file)
+{
+	uint64_t inode = file->inode ? file->inode->attr.ino : 0;
+	struct path path;
+
+	SNAPSHOT_FIELD(snapshot, inode);
+	if (!snapshot_is_loading(snapshot) ||
+	    !snapshot_check(snapshot, namespace_path(inode, &path) == 0, "namespace"))
+		return;
+	file->mount = path.mount;
+	file->dentry = path.dentry;
+	file->inode = inode_get(path_inode(&path));
 }
 
 const struct synth_entry proc_namespace_entries[] = {

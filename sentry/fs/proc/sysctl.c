@@ -184,6 +184,7 @@ static const struct synth_entry fs_entries[] = {
 	FACT("aio-max-nr", AIO_EVENTS_MAX),
 	FACT("file-max", LONG_MAX),
 	{ "inotify", PROC_DIRECTORY, .children = inotify_entries },
+	FACT("lease-break-time", 45),
 	{ "mqueue", PROC_DIRECTORY, .children = mqueue_entries },
 	FACT("nr_open", FDTABLE_MAX),
 	FACT("pipe-max-size", PIPE_UNPRIVILEGED_MAX),
