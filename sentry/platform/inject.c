@@ -148,7 +148,7 @@ static int run_from_stub(struct thread *thread)
 {
 	long result = thread->result;
 
-	thread_answer(thread, STUB_RUN_SCRIPT);
+	thread_answer(thread, thread->in_mailbox ? STUB_RUN_MAILED_SCRIPT : STUB_RUN_SCRIPT);
 	while (thread->scripting && !thread->dead) {
 		if (!thread->has_status) {
 			thread_await(thread);
@@ -225,31 +225,46 @@ static void plan_loans(struct plan *plan, struct thread *thread, const struct ho
 	}
 }
 
+static int copy_script(struct thread *thread, bool write, struct plan *plan, uint64_t ending)
+{
+	size_t start = offsetof(struct stub_script, ending);
+	size_t size = (char *)&plan->script.calls[plan->count + 1] - (char *)&plan->script.ending;
+
+	if (ending != ENDS_IN_MAILBOX)
+		return host_copy(thread, write, &plan->script.ending, SCRIPT_ADDRESS + start, size);
+	if (!thread->mailbox)
+		return -ESRCH;
+	if (write)
+		memcpy(thread->mailbox->output + start, &plan->script.ending, size);
+	else
+		memcpy(&plan->script.ending, thread->mailbox->output + start, size);
+	return 0;
+}
+
 static int run_plan(struct thread *thread, struct plan *plan, const struct host_loan *loans)
 {
-	size_t start = offsetof(struct stub_script, traps);
-	size_t size = (char *)&plan->script.calls[plan->count + 1] - (char *)&plan->script.traps;
-	bool from_stub = thread->in_call && thread->in_stub && !thread->stopped &&
-			 !thread->interrupt_sent && !thread->has_status;
+	uint64_t ending = thread->in_mailbox ? ENDS_IN_MAILBOX : ENDS_IN_REPORT;
 
-	if (!from_stub)
+	if (!thread->in_call || !thread->in_stub || thread->stopped || thread->interrupt_sent ||
+	    thread->has_status) {
+		ending = ENDS_IN_TRAP;
 		thread_regs(thread);
+	}
 	mailbox_flush(thread);
-	plan->script.traps = !from_stub;
+	plan->script.ending = ending;
 	plan->script.mailbox = thread->new_mailbox;
 	plan->script.calls[plan->count].number = -1;
 
-	int result = host_copy(thread, true, &plan->script.traps, SCRIPT_ADDRESS + start, size);
+	int result = copy_script(thread, true, plan, ending);
 	if (result == 0) {
 		thread->scripting = true;
 		thread->loans = loans;
-		result = from_stub ? run_from_stub(thread) : run_from_stop(thread);
+		result = ending == ENDS_IN_TRAP ? run_from_stop(thread) : run_from_stub(thread);
 		thread->scripting = false;
 		thread->loans = NULL;
 	}
 	if (result == 0)
-		result =
-			host_copy(thread, false, &plan->script.traps, SCRIPT_ADDRESS + start, size);
+		result = copy_script(thread, false, plan, ending);
 	if (result < 0)
 		thread_kill(thread); /* The guest has broken its stub. */
 	return result < 0 ? -ESRCH : 0;

@@ -68,6 +68,7 @@ struct thread {
 
 	bool in_call; /* taken, and not answered */
 	bool in_stub; /* and carried by the stub, which can run a script without a stop */
+	bool in_mailbox; /* and posted there */
 	struct call call;
 	long result;
 	bool has_notification;
@@ -165,7 +166,7 @@ void notify_set_synchronous(bool synchronous);
 void mailbox_consider(struct thread *thread);
 void mailbox_detach(struct thread *thread);
 uint64_t mailbox_address(const struct thread *thread);
-/* Takes the call if one is posted. */
+/* Takes the call, or the report of a script, if one is posted. */
 bool mailbox_take(struct thread *thread);
 void mailbox_answer(struct thread *thread, long result);
 /* Does what the stub would have done with the output, and carries no more of this call. */

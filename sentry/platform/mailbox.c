@@ -96,8 +96,14 @@ bool mailbox_take(struct thread *thread)
 {
 	struct mailbox *mailbox = thread->mailbox;
 
-	if (atomic_load_explicit(&mailbox->state, memory_order_acquire) != MAILBOX_POSTED ||
-	    !thread->running || thread->interrupt_sent || thread->has_status)
+	if (atomic_load_explicit(&mailbox->state, memory_order_acquire) != MAILBOX_POSTED)
+		return false;
+	if (thread->scripting && thread->in_mailbox && !thread->stopped) {
+		thread->scripting = false;
+		thread_wake_owner(thread);
+		return true;
+	}
+	if (!thread->running || thread->interrupt_sent || thread->has_status)
 		return false;
 
 	thread->call.number = atomic_load_explicit(&mailbox->number, memory_order_relaxed);
@@ -107,6 +113,7 @@ bool mailbox_take(struct thread *thread)
 	thread->call.ip = stub_address(stub_plain_called);
 	thread->call.arch = AUDIT_ARCH_X86_64;
 	thread_take_call(thread, true);
+	thread->in_mailbox = true;
 	thread->input = window_of(&mailbox->input_window, MAILBOX_INPUT_MAX);
 	thread->output = window_of(&mailbox->output_window, MAILBOX_OUTPUT_MAX);
 	return true;

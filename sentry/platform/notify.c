@@ -94,8 +94,12 @@ static void serve_script(struct thread *thread, const struct seccomp_notif *requ
 	case STUB_BORROW:
 		lend(thread, request->id, request->data.args[0]);
 		break;
-	case STUB_RING: /* It had stopped spinning when the script was ordered. */
-		send_reply(request->id, 0);
+	case STUB_RING: /* to report, or because it had stopped spinning when the script was ordered
+			 */
+		if (thread->mailbox && mailbox_take(thread))
+			hold(thread, request->id);
+		else
+			send_reply(request->id, 0);
 		break;
 	case STUB_REPORT:
 		hold(thread, request->id);

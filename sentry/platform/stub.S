@@ -105,6 +105,9 @@ LABEL(stub_fix_jump)
 LABEL(stub_script)
 .Lscript:
 	lea SCRIPT(%rip), %rcx
+.Lscript_at_rcx:
+	mov %r12, SCRIPT_SAVED + 56(%rcx)
+	mov %rcx, %r12
 	mov %rbx, SCRIPT_SAVED(%rcx)
 	mov %rdi, SCRIPT_SAVED + 8(%rcx)
 	mov %rsi, SCRIPT_SAVED + 16(%rcx)
@@ -128,12 +131,13 @@ LABEL(stub_script)
 	cmp $-4095, %rax
 	jb 1b
 	jmp 3f
-2:	mov SCRIPT + SCRIPT_MAILBOX(%rip), %rcx
+2:	mov SCRIPT_MAILBOX(%r12), %rcx
 	jrcxz 3f
 	wrgsbase %rcx
-3:	lea SCRIPT(%rip), %rcx
-	cmpq $0, SCRIPT_TRAPS(%rcx)
-	jne .Ltrap
+3:	mov %r12, %rcx
+	cmpq $ENDS_IN_TRAP, SCRIPT_ENDING(%rcx)
+	je .Ltrap
+	mov SCRIPT_SAVED + 56(%rcx), %r12
 	mov SCRIPT_SAVED(%rcx), %rbx
 	mov SCRIPT_SAVED + 8(%rcx), %rdi
 	mov SCRIPT_SAVED + 16(%rcx), %rsi
@@ -141,7 +145,14 @@ LABEL(stub_script)
 	mov SCRIPT_SAVED + 32(%rcx), %r10
 	mov SCRIPT_SAVED + 40(%rcx), %r8
 	mov SCRIPT_SAVED + 48(%rcx), %r9
-	jmp .Lreport
+	jb .Lreport
+	rdgsbase %r11
+	jmp .Lpost
+
+.Lmailed_script:
+	rdgsbase %rcx
+	add $MAILBOX_OUTPUT, %rcx
+	jmp .Lscript_at_rcx
 
 /* From a patched site: eax is the call's number, and rcx the address after its syscall. */
 	.balign 64
@@ -202,7 +213,9 @@ LABEL(stub_stored)
 	cmp %rcx, %rdi
 	jb 4b
 
-5:	movw $MAILBOX_POSTED, MAILBOX_STATE(%r11)
+5:
+.Lpost:
+	movw $MAILBOX_POSTED, MAILBOX_STATE(%r11)
 LABEL(stub_posted)
 	mov MAILBOX_SPINS(%r11), %ecx
 	jrcxz 7f
@@ -240,6 +253,8 @@ LABEL(stub_plain_called)
 .Lreturn:
 	cmp $STUB_RUN_SCRIPT, %rax
 	je .Lscript
+	cmp $STUB_RUN_MAILED_SCRIPT, %rax
+	je .Lmailed_script
 	jmp *STUB_RETURN_SLOT(%rsp)
 LABEL(stub_call_end)
 

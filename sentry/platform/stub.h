@@ -29,8 +29,10 @@
 #define STUB_REPORT 0x18002 /* the script has run */
 #define STUB_NUMBERS_END 0x18003
 
-/* An answer that no call has: run the script, report, and wait for the real answer. */
+/* Answers that no call has: run a script, report, and wait for the real answer. The script is in
+ * the stub's own page, or in the output of the mailbox. */
 #define STUB_RUN_SCRIPT (-600)
+#define STUB_RUN_MAILED_SCRIPT (-601)
 
 /* Where a carried call keeps its return address: just under the red zone. */
 #define STUB_RETURN_SLOT (-136)
@@ -55,11 +57,15 @@
 
 /* struct stub_script */
 #define SCRIPT_SAVED 0
-#define SCRIPT_TRAPS 56
-#define SCRIPT_MAILBOX 64
+#define SCRIPT_ENDING 64
+#define SCRIPT_MAILBOX 72
 #define SCRIPT_CALLS 192
 #define SCRIPT_CALL_SIZE 64
 #define SCRIPT_CALL_RESULT 56
+
+#define ENDS_IN_REPORT 0
+#define ENDS_IN_TRAP 1
+#define ENDS_IN_MAILBOX 2
 
 #ifndef __ASSEMBLER__
 
@@ -88,11 +94,11 @@ struct mailbox {
 };
 
 struct stub_script {
-	uint64_t saved[7];
-	uint64_t traps; /* end with int3, not with STUB_REPORT */
+	uint64_t saved[8];
+	uint64_t ending;
 	uint64_t mailbox; /* if not 0, what GS is to be when the script has succeeded */
 	struct msghdr message; /* for recvmsg() of loans */
-	char control[SCRIPT_CALLS - 72 - sizeof(struct msghdr)];
+	char control[SCRIPT_CALLS - 80 - sizeof(struct msghdr)];
 	struct host_call calls[HOST_CALLS_MAX + HOST_SLOTS + 3]; /* until a negative number */
 };
 
@@ -101,7 +107,7 @@ _Static_assert(offsetof(struct mailbox, spins) == MAILBOX_SPINS, "stub.S depends
 _Static_assert(offsetof(struct mailbox, input) == MAILBOX_INPUT, "stub.S depends on it");
 _Static_assert(offsetof(struct mailbox, output) == MAILBOX_OUTPUT, "stub.S depends on it");
 _Static_assert(sizeof(struct mailbox) == STUB_MAILBOX_SIZE, "stub.S depends on it");
-_Static_assert(offsetof(struct stub_script, traps) == SCRIPT_TRAPS, "stub.S depends on it");
+_Static_assert(offsetof(struct stub_script, ending) == SCRIPT_ENDING, "stub.S depends on it");
 _Static_assert(offsetof(struct stub_script, calls) == SCRIPT_CALLS, "stub.S depends on it");
 _Static_assert(sizeof(struct host_call) == SCRIPT_CALL_SIZE, "stub.S depends on it");
 _Static_assert(sizeof(struct stub_script) <= PAGE_SIZE, "a script has one page");

@@ -56,6 +56,7 @@ void thread_take_call(struct thread *thread, bool in_stub)
 {
 	thread->in_call = true;
 	thread->in_stub = in_stub;
+	thread->in_mailbox = false;
 	stop_running(thread);
 	thread->result = -ENOSYS;
 	thread->input.size = 0;
