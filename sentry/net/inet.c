@@ -295,6 +295,23 @@ static int get_multicast_interface(const struct inet_socket *self, struct buffer
 			     IPV4_ADDRESS_SIZE);
 }
 
+/* Turns an IPv6 socket with an IPv4 peer into an IPv4 one. Its addresses need no change. */
+static int become_v4(struct inet_socket *self, struct reader value)
+{
+	int family;
+
+	if (option_read_int(value, &family) < 0 || family != AF_INET)
+		return -EINVAL;
+	if (!self->connected)
+		return -ENOTCONN;
+	if (!ip_is_v4(&self->remote.address))
+		return -EADDRNOTAVAIL;
+	self->socket.family = AF_INET;
+	if (!ip_is_v4(&self->chosen.address))
+		self->chosen.address = ipv4_any;
+	return 0;
+}
+
 int inet_set_option(struct socket *socket, struct task *task UNUSED, int level, int name,
 		    struct reader value)
 {
@@ -308,6 +325,8 @@ int inet_set_option(struct socket *socket, struct task *task UNUSED, int level, 
 	/* We send no IP options, so the only list that can be set is the empty one. */
 	if (level == SOL_IP && name == IP_OPTIONS)
 		return value.left == 0 ? 0 : -EINVAL;
+	if (level == SOL_IPV6 && name == IPV6_ADDRFORM)
+		return become_v4(self, value);
 	if (level == SOL_IP && name == IP_MULTICAST_IF)
 		return set_multicast_interface(self, value);
 

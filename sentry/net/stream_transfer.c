@@ -28,6 +28,28 @@ static int open_for_send(struct socket *socket, struct message *message)
 			      message->flags & MSG_DONTWAIT);
 }
 
+static long send_some(struct stream_socket *self, struct message *message)
+{
+	struct flow *flow = self->flow;
+	size_t backlog = flow_backlog(flow);
+	size_t room = MAX(flow_send_capacity(flow), backlog) - backlog;
+	bool urgent = message->flags & MSG_OOB;
+
+	flow->options.cork = (self->options.flow.cork || (message->flags & MSG_MORE)) && !urgent;
+
+	/* A buffer that cannot grow is full too. */
+	long moved = room ? flow_write(flow, message->task, message->data,
+				       MIN(message->data->left, room))
+			  : -ENOMEM;
+	if (moved == -ENOMEM && backlog > 0) {
+		flow->send_blocked = true;
+		return -EAGAIN;
+	}
+	if (moved > 0 && urgent && message->data->left == 0)
+		mark_urgent(flow);
+	return moved;
+}
+
 long stream_send(struct socket *socket, struct message *message)
 {
 	struct stream_socket *self = stream_of(socket);
@@ -43,22 +65,7 @@ long stream_send(struct socket *socket, struct message *message)
 		return -EPIPE;
 	if (message->data->left == 0)
 		return 0;
-
-	struct flow *flow = self->flow;
-	size_t capacity = flow_send_capacity(flow);
-	if (flow_backlog(flow) >= capacity) {
-		flow->send_blocked = true;
-		return -EAGAIN;
-	}
-
-	flow->options.cork = (self->options.flow.cork || (message->flags & MSG_MORE)) &&
-			     !(message->flags & MSG_OOB);
-
-	long moved = flow_write(flow, message->task, message->data,
-				MIN(message->data->left, capacity - flow_backlog(flow)));
-	if (moved > 0 && (message->flags & MSG_OOB) && message->data->left == 0)
-		mark_urgent(flow);
-	return moved;
+	return send_some(self, message);
 }
 
 static long receive_urgent(struct stream_socket *self, struct message *message)

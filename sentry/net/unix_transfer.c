@@ -26,7 +26,10 @@ static long post(struct unix_socket *self, struct unix_socket *receiver, struct 
 	if (self->socket.sent_cost >= socket_send_buffer(&self->socket))
 		return -EAGAIN;
 
+	/* Short of memory, a sender waits for what it has sent already to be read. */
 	int status = parcel_fill(message->data, size, &parcel);
+	if (status == -ENOBUFS && self->socket.sent_cost > 0)
+		return -EAGAIN;
 	if (status < 0)
 		return status;
 	parcel->source = self->name;

@@ -224,9 +224,13 @@ TEST(an_ipv6_listener_takes_ipv4_as_mapped)
 	struct place wanted = place_of("::ffff:127.0.0.1", port_of(client));
 	struct place peer = { .size = sizeof(peer.storage) };
 
-	CHECK_OK(accept(listener, &peer.any, &peer.size));
+	int server = CHECK_OK(accept(listener, &peer.any, &peer.size));
 	CHECK_EQ(peer.size, wanted.size);
 	CHECK(memcmp(&peer.v6, &wanted.v6, wanted.size) == 0);
+	/* Not every Linux has this option. */
+	if (setsockopt(server, SOL_IPV6, IPV6_ADDRFORM, &(int){ AF_INET }, sizeof(int)) == 0 ||
+	    in_sandbox())
+		CHECK_EQ(name_of(server).v4.sin_addr.s_addr, htonl(INADDR_LOOPBACK));
 }
 
 TEST(options_are_inherited_and_reported)
