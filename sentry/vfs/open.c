@@ -20,9 +20,6 @@
 
 #define O_TMPFILE_BIT (O_TMPFILE & ~O_DIRECTORY)
 
-/* How often to start again when the host makes or replaces the file at the same moment. */
-#define OPEN_RACES_MAX 16
-
 static const struct file_ops path_only_ops = { .name = "path", .snapshot = snapshot_file_path };
 FILE_KIND(path_only_ops);
 
@@ -284,13 +281,13 @@ int path_open_at(struct task *task, int dirfd, const char *name, const struct op
 		int result = open_once(task, dirfd, name, &checked, opened);
 		bool raced = result == -ESTALE || (result == -EEXIST && !(flags & O_EXCL));
 
-		if (!raced || races == OPEN_RACES_MAX)
+		if (!raced || races == WALK_RACES_MAX)
 			return result;
 	}
 }
 
-int path_open_exec(struct task *task, int dirfd, const char *name, unsigned lookup,
-		   struct file **opened)
+static int open_exec_once(struct task *task, int dirfd, const char *name, unsigned lookup,
+			  struct file **opened)
 {
 	AUTO(path_put) struct path path = { 0 };
 
@@ -316,4 +313,14 @@ int path_open_exec(struct task *task, int dirfd, const char *name, unsigned look
 	(*opened)->mode |= FILE_EXECUTING;
 	inode->executors++;
 	return 0;
+}
+
+int path_open_exec(struct task *task, int dirfd, const char *name, unsigned lookup,
+		   struct file **opened)
+{
+	int result = -ESTALE;
+
+	for (unsigned races = 0; result == -ESTALE && races <= WALK_RACES_MAX; races++)
+		result = open_exec_once(task, dirfd, name, lookup, opened);
+	return result;
 }

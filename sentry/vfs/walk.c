@@ -278,8 +278,14 @@ int walk_finish(struct walk *walk, struct path *found)
 
 int path_lookup(struct task *task, int dirfd, const char *name, unsigned flags, struct path *found)
 {
-	AUTO(walk_end) struct walk walk = { 0 };
+	int result = -ESTALE;
 
-	int result = walk_begin(&walk, task, dirfd, name, flags);
-	return result < 0 ? result : walk_finish(&walk, found);
+	for (unsigned races = 0; result == -ESTALE && races <= WALK_RACES_MAX; races++) {
+		AUTO(walk_end) struct walk walk = { 0 };
+
+		result = walk_begin(&walk, task, dirfd, name, flags);
+		if (result == 0)
+			result = walk_finish(&walk, found);
+	}
+	return result;
 }

@@ -6,6 +6,9 @@
 
 struct cred;
 
+/* How often to start again when the host makes or replaces a file at the same moment. */
+#define WALK_RACES_MAX 16
+
 enum walk_last {
 	WALK_NAME,
 	WALK_DOT,

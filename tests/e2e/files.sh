@@ -170,6 +170,33 @@ test_a_folder_that_the_host_moves_away_leads_nowhere() {
 	has "$(<seen)" 'No such file'
 }
 
+# The host keeps swapping a folder with a link to the outside, and replacing a file.
+test_host_renames_that_race_with_lookups_show_only_whole_states() {
+	mkdir -p work/folder outside
+	echo inside | tee work/folder/file >work/replaced
+	echo secret >outside/file
+	ln -s "$PWD/outside" work/link
+	python3 -c 'import ctypes, os
+while not os.path.exists("work/done"):
+    ctypes.CDLL(None).renameat2(-100, b"work/folder", -100, b"work/link", 2)
+    with open("work/next", "w") as file: file.write("inside\n")
+    os.rename("work/next", "work/replaced")' &
+	eq "$(in_work rw 'for i in {1..3000}; do
+		{ read -r line <folder/file && echo "$line"; } 2>/dev/null
+		[ -s replaced ] && read -r line <replaced && echo "$line" || echo missed
+		done | sort -u; touch done')" inside
+	wait $!
+}
+
+test_a_mount_point_that_is_a_link_stays_inside_the_root() {
+	busybox_root root
+	mkdir work outside
+	touch work/file
+	ln -s "$PWD/outside/made" root/point
+	eq "$(timeout 60 oci-run --rootfs root --mount "$PWD/work:/point" -- ls /point/)" file
+	eq "$(ls outside)" ''
+}
+
 test_a_device_node_in_a_mount_is_not_the_hosts() {
 	[ "$(id -u)" = 0 ] || skip 'needs root'
 	mkdir work

@@ -200,8 +200,10 @@ static int host_refresh(struct dentry *dentry)
 					 &found);
 	if (result < 0)
 		return result;
+	/* If the host has just replaced it, the name never ceased to exist: what was known stands.
+	 */
 	if (!host_inode_is(dentry->inode, &found))
-		return -ENOENT;
+		return 0;
 	absorb(host_inode_of(dentry->inode), &found);
 	if (inode_is_dir(dentry->inode))
 		host_news_asked(dentry);
