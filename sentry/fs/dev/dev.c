@@ -10,6 +10,7 @@
 #include "fs/tty/control.h"
 #include "fs/tty/devpts.h"
 #include "fs/tty/tty.h"
+#include "kernel/prefault.h"
 #include "kernel/uio.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/mount.h"
@@ -52,6 +53,9 @@ static long read_endless(struct uio *dst, struct file_io *io, long (*fill)(struc
 	size_t total = 0;
 
 	while (dst->left > 0) {
+		if (total % STEP_SIZE == 0)
+			uio_prefault(dst, STEP_SIZE);
+
 		long count = fill(dst, STEP_SIZE - total % STEP_SIZE);
 
 		if (count <= 0)

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "kernel/charge.h"
+#include "kernel/prefault.h"
 #include "kernel/signal.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
@@ -149,6 +150,10 @@ static long pipe_read(struct file *file, struct uio *dst, struct file_io *io)
 	struct pipe *pipe = pipe_of(file);
 	long available = dst->left ? pipe_wait_data(pipe, io) : 0;
 
+	if (available > (long)PAGE_SIZE && dst->left > PAGE_SIZE) {
+		uio_prefault(dst, available);
+		available = pipe_wait_data(pipe, io);
+	}
 	if (available <= 0)
 		return available;
 

@@ -13,6 +13,7 @@
 #include "base/loop.h"
 #include "fs/hostfs/worker.h"
 #include "kernel/charge.h"
+#include "kernel/prefault.h"
 #include "kernel/signal.h"
 #include "kernel/uio.h"
 #include "vfs/file_snapshot.h"
@@ -100,7 +101,11 @@ static int wait_for_host(struct stream *stream, const struct file_io *io, uint32
 
 static long read_once(struct stream *stream, struct uio *dst, struct file_io *io)
 {
-	long count = host_transfer(stream, false, MIN(dst->left, sizeof(bounce)), io);
+	size_t size = MIN(dst->left, sizeof(bounce));
+
+	uio_prefault(dst, size);
+
+	long count = host_transfer(stream, false, size, io);
 
 	return count > 0 ? uio_copy_out(dst, bounce, count) : count;
 }

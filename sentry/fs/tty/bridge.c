@@ -16,6 +16,7 @@
 #include "vfs/readiness.h"
 
 #define ROUNDS_PER_TURN 16
+#define GATHER_TIME NS_PER_MS
 
 struct port {
 	struct tty_bridge *bridge;
@@ -33,6 +34,7 @@ struct tty_bridge {
 	struct port keyboard, screen, master;
 	struct pump input, output;
 	struct timer turn;
+	int64_t last_turn;
 	struct waitq idle;
 };
 
@@ -100,17 +102,24 @@ static void take_turn(struct timer *turn)
 	struct tty_bridge *bridge = container_of(turn, struct tty_bridge, turn);
 	bool more = pump_run(&bridge->input, &bridge->keyboard, &bridge->master);
 
-	if (pump_run(&bridge->output, &bridge->master, &bridge->screen) || more)
-		timer_arm(turn, clock_now() + 1, take_turn);
+	more |= pump_run(&bridge->output, &bridge->master, &bridge->screen);
+	bridge->last_turn = clock_now();
+	if (more)
+		timer_arm(turn, bridge->last_turn + 1, take_turn);
 	waitq_wake(&bridge->idle, WAIT_ANY);
 }
 
+/* Programs write to a terminal a line at a time. Output after a pause goes at once; a flood is
+ * gathered, so that the host gets a few large writes. */
 static void schedule_turn(struct readiness *readiness, UNUSED uint32_t events)
 {
-	struct tty_bridge *bridge = container_of(readiness, struct port, readiness)->bridge;
+	struct port *port = container_of(readiness, struct port, readiness);
+	struct tty_bridge *bridge = port->bridge;
+	bool gather = port == &bridge->master && bridge->tty->output.length < PAGE_SIZE;
+	int64_t due = bridge->last_turn + (gather ? GATHER_TIME : 1);
 
-	if (!bridge->turn.armed)
-		timer_arm(&bridge->turn, clock_now(), take_turn);
+	if (!bridge->turn.armed || due < bridge->turn.deadline)
+		timer_arm(&bridge->turn, due, take_turn);
 }
 
 static void port_start(struct port *port, struct tty_bridge *bridge, uint32_t events)
