@@ -1,6 +1,7 @@
 #include "control/member.h"
 
 #include "control/rootfs.h"
+#include "fs/tmpfs/tmpfs.h"
 #include "ipc/space.h"
 #include "kernel/charge.h"
 #include "kernel/machine.h"
@@ -98,6 +99,7 @@ void member_set_limits(struct member *member, const struct limits_spec *limits)
 		return;
 	/* The sentry lives in the first container's cgroup. */
 	charge_set_limit(machine_memory(&container->limits) / 2);
+	tmpfs_set_memory(machine_memory(&container->limits));
 	platform_allow_spinning(!now->cpu_quota ||
 				now->cpu_quota >= SPINNING_CORES_MIN * now->cpu_period);
 }

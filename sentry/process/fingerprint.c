@@ -5,8 +5,11 @@
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
-#include <string.h>
 #include <sys/auxv.h>
+
+/* FNV-1a. It tells one kernel build from another, and need resist nobody. */
+#define FNV_BASIS UINT64_C(0xcbf29ce484222325)
+#define FNV_PRIME UINT64_C(0x100000001b3)
 
 enum {
 	EAX,
@@ -56,17 +59,15 @@ static void visit_vdso(struct snapshot *snapshot)
 {
 	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 	size_t size = vdso ? vdso->e_shoff : 0; /* all that comes before the section headers */
-	bool same = snapshot_count(snapshot, size, SIZE_MAX) == size;
+	uint64_t here = FNV_BASIS;
 
-	for (size_t at = 0; same && at < size; at += PAGE_SIZE) {
-		size_t part = MIN(size - at, PAGE_SIZE);
-		char page[PAGE_SIZE];
+	for (size_t i = 0; i < size; i++)
+		here = (here ^ ((const unsigned char *)vdso)[i]) * FNV_PRIME;
 
-		memcpy(page, (const char *)vdso + at, part);
-		snapshot_bytes(snapshot, page, part);
-		same = memcmp(page, (const char *)vdso + at, part) == 0;
-	}
-	if (!same)
+	uint64_t saved = here;
+
+	SNAPSHOT_FIELD(snapshot, saved);
+	if (saved != here)
 		snapshot_fail(
 			snapshot, -ENOEXEC,
 			"it was made under another vDSO: restore it on the same kernel build");
