@@ -21,6 +21,7 @@
 #include "base/io.h"
 #include "warden/rtnetlink.h"
 
+#define CLAIM_NAME "\0picket-packet-link"
 #define SOCKET_BUFFER_SIZE ((int)(8 * MIB))
 
 enum rule_kind {
@@ -37,10 +38,11 @@ static int claim_fd = -1;
 
 static int claim_namespace(void)
 {
-	static const struct sockaddr_un name = { AF_UNIX, "\0picket-packet-link" };
+	static const struct sockaddr_un name = { AF_UNIX, CLAIM_NAME };
+	socklen_t size = offsetof(struct sockaddr_un, sun_path) + sizeof(CLAIM_NAME) - 1;
 	AUTO(close) int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-	if (fd < 0 || bind(fd, (const struct sockaddr *)&name, sizeof(name)) < 0)
+	if (fd < 0 || bind(fd, (const struct sockaddr *)&name, size) < 0)
 		return errno == EADDRINUSE ? -EBUSY : -errno;
 	claim_fd = fd_take(&fd);
 	return 0;
