@@ -37,26 +37,47 @@ need_build_tools() {
 		protobuf-c-compiler
 }
 
-# debian_root NAME PACKAGE...: prints the path of a Debian 12 root file system with these packages,
-# made on first use. Leave it unchanged: run it read-only or under an overlay.
-debian_root() {
-	local packages mirror root
-	packages=$(printf '%s\n' "${@:2}" | sort -u | paste -sd,)
-	root=$cache/$1-$(sha256sum <<<"$packages" | cut -c1-8)
+# cached_root PATH COMMAND...: prints PATH, having had COMMAND fill it if it was not there.
+cached_root() {
 	mkdir -p "$cache"
 	(
 		flock 9
-		[ ! -d "$root" ] || exit 0
-		need debootstrap
-		# shellcheck disable=SC2016
-		mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-		echo "making $root" >&2
-		as_root rm -rf --one-file-system "$root.part"
-		as_root unshare --mount debootstrap --variant=minbase --include="$packages" bookworm \
-			"$root.part" ${mirror:+"$mirror"} >"$root.log" || die "debootstrap failed: see $root.log"
-		as_root mv "$root.part" "$root"
-	) 9>"$root.lock" || return
-	echo "$root"
+		[ ! -d "$1" ] || exit 0
+		echo "making $1" >&2
+		as_root rm -rf --one-file-system "$1.part"
+		"$2" "$1.part" "${@:3}" >"$1.log" 2>&1 || die "that failed: see $1.log"
+		as_root mv "$1.part" "$1"
+	) 9>"$1.lock" && echo "$1"
+}
+
+bootstrap_root() {
+	local mirror
+	need debootstrap || return
+	# shellcheck disable=SC2016
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+	as_root unshare --mount debootstrap --variant=minbase --include=ca-certificates bookworm "$1" \
+		${mirror:+"$mirror"}
+}
+
+# debootstrap cannot order many packages or follow virtual ones, so apt adds them to a base.
+extend_root() {
+	local base
+	base=$(cached_root "$cache/base" bootstrap_root) &&
+		as_root cp -a "$base/." "$1" &&
+		as_root cp -L /etc/resolv.conf /etc/hosts "$1/etc/" &&
+		apt-config dump Acquire::http Acquire::https | as_root tee "$1/etc/apt/apt.conf.d/host" &&
+		printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$1/usr/sbin/policy-rc.d" &&
+		as_root mkdir -p "$1"/{work,opt/tests} || return
+	# shellcheck disable=SC2016
+	as_root env DEBIAN_FRONTEND=noninteractive LC_ALL=C unshare --pid --fork --mount-proc --root "$1" \
+		sh -c 'apt-get update && apt-get install -y --no-install-recommends \
+			-o Dpkg::Options::=--force-unsafe-io "$@" && apt-get clean' sh "${@:2}"
+}
+
+# debian_root NAME PACKAGE...: prints the path of a Debian 12 root file system with these packages,
+# made on first use. Leave it unchanged: run it read-only or under an overlay.
+debian_root() {
+	cached_root "$cache/$1-$(sha256sum <<<"${*:2}" | cut -c1-8)" extend_root "${@:2}"
 }
 
 # The root in which the jobs of tests/bench/job run.
