@@ -9,35 +9,10 @@ readonly apps_packages=(python3 python3-venv python3-pip libpython3.11-testsuite
 	redis-server nginx-light curl sqlite3 rsync tmux procps lsof strace gdb busybox-static netbase
 	iproute2 bsdutils)
 
-# Prints the root's path. debootstrap cannot order so many packages, so apt adds them to a base.
-apps_root() {
-	local base root
-	base=$(debian_root base ca-certificates)
-	root=$cache/apps-$(sha256sum <<<"${apps_packages[*]}" | cut -c1-8)
-	(
-		flock 9
-		[ ! -d "$root" ] || exit 0
-		echo "making $root" >&2
-		rm -rf --one-file-system "$root.part"
-		cp -a "$base" "$root.part"
-		cp -L /etc/resolv.conf /etc/hosts "$root.part/etc/"
-		apt-config dump Acquire::http Acquire::https >"$root.part/etc/apt/apt.conf.d/host"
-		printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$root.part/usr/sbin/policy-rc.d"
-		# shellcheck disable=SC2016
-		DEBIAN_FRONTEND=noninteractive LC_ALL=C unshare --pid --fork --mount-proc --root "$root.part" \
-			sh -c 'apt-get update && apt-get install -y --no-install-recommends \
-				-o Dpkg::Options::=--force-unsafe-io "$@" && apt-get clean' \
-			sh "${apps_packages[@]}" >"$root.log" 2>&1 || die "apt-get failed: see $root.log"
-		mkdir -p "$root.part"/{work,opt/tests}
-		mv "$root.part" "$root"
-	) 9>"$root.lock" || return
-	echo "$root"
-}
-
 apps_setup() {
 	[ "$(id -u)" = 0 ] || die 'needs root'
 	need runc jq
-	root=$(apps_root)
+	root=$(debian_root apps "${apps_packages[@]}")
 	scratch=$(mktemp -d)
 	trap 'rm -rf --one-file-system "$scratch"' EXIT
 	chmod 755 "$scratch"

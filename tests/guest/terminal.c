@@ -171,6 +171,21 @@ TEST(minimum_and_time)
 	CHECK_STR(next_text(slave), "ab");
 }
 
+TEST(only_privilege_can_fix_settings)
+{
+	struct termios fixed = { .c_lflag = ECHO };
+	int on = 1;
+
+	open_pty();
+	CHECK_OK(ioctl(slave, TIOCGLCKTRMIOS, &fixed));
+	CHECK_EQ(fixed.c_lflag, 0);
+	CHECK_OK(setuid(1000));
+	CHECK_ERRNO(ioctl(slave, TIOCSLCKTRMIOS, &fixed), EPERM);
+	CHECK_OK(ioctl(slave, TIOCSSOFTCAR, &on));
+	CHECK_OK(tcgetattr(slave, &fixed));
+	CHECK(fixed.c_cflag & CLOCAL);
+}
+
 TEST(output_is_processed)
 {
 	struct termios settings;

@@ -89,6 +89,20 @@ static speed_t speed_of(tcflag_t code, speed_t given)
 	return code & CBAUDEX ? fast[code & ~CBAUDEX] : usual[code];
 }
 
+static void keep_fixed(const struct tty *tty, struct termios2 *termios)
+{
+	const struct termios2 *old = &tty->ldisc.state.termios;
+	const struct termios *fixed = &tty->state.fixed;
+
+	termios->c_iflag ^= (termios->c_iflag ^ old->c_iflag) & fixed->c_iflag;
+	termios->c_oflag ^= (termios->c_oflag ^ old->c_oflag) & fixed->c_oflag;
+	termios->c_cflag ^= (termios->c_cflag ^ old->c_cflag) & fixed->c_cflag;
+	termios->c_lflag ^= (termios->c_lflag ^ old->c_lflag) & fixed->c_lflag;
+	for (int i = 0; i < NCCS; i++)
+		if (fixed->c_cc[i])
+			termios->c_cc[i] = old->c_cc[i];
+}
+
 /* `size` says which of the three structs the guest gave. */
 static int set_termios(const struct tty_call *call, size_t size, bool flush)
 {
@@ -100,6 +114,7 @@ static int set_termios(const struct tty_call *call, size_t size, bool flush)
 						       : fetch(call, &termios, size);
 	if (result < 0)
 		return result;
+	keep_fixed(call->tty, &termios);
 
 	tcflag_t input_code = termios.c_cflag >> IBSHIFT & CBAUD;
 
@@ -109,6 +124,26 @@ static int set_termios(const struct tty_call *call, size_t size, bool flush)
 	if (flush)
 		tty_flush_input(call->tty);
 	tty_configure(call->tty, &termios);
+	return 0;
+}
+
+static int set_fixed(const struct tty_call *call)
+{
+	const struct cred *cred = call->task->cred;
+
+	if (!cred_capable(cred, CAP_SYS_ADMIN) && !cred_capable(cred, CAP_CHECKPOINT_RESTORE))
+		return -EPERM;
+	return fetch(call, &call->tty->state.fixed, sizeof(call->tty->state.fixed));
+}
+
+static int set_soft_carrier(const struct tty_call *call)
+{
+	tcflag_t *flags = &call->tty->ldisc.state.termios.c_cflag;
+	int on;
+
+	if (fetch(call, &on, sizeof(on)) < 0)
+		return -EFAULT;
+	*flags = on ? *flags | CLOCAL : *flags & ~CLOCAL;
 	return 0;
 }
 
@@ -129,7 +164,7 @@ static int set_discipline(const struct tty_call *call)
 	return fetch(call, &discipline, sizeof(discipline)) ?: discipline == N_TTY ? 0 : -EINVAL;
 }
 
-static long settings_request(const struct tty_call *call)
+static long termios_request(const struct tty_call *call)
 {
 	struct tty *tty = call->tty;
 
@@ -152,6 +187,24 @@ static long settings_request(const struct tty_call *call)
 	case TCSETAW:
 	case TCSETAF:
 		return set_termios(call, sizeof(struct termio), call->request == TCSETAF);
+	case TIOCGLCKTRMIOS:
+		return store(call, &tty->state.fixed, sizeof(tty->state.fixed));
+	case TIOCSLCKTRMIOS:
+		return set_fixed(call);
+	case TIOCGSOFTCAR:
+		return answer(call, !!(tty->ldisc.state.termios.c_cflag & CLOCAL));
+	case TIOCSSOFTCAR:
+		return set_soft_carrier(call);
+	default:
+		return -ENOTTY;
+	}
+}
+
+static long device_request(const struct tty_call *call)
+{
+	struct tty *tty = call->tty;
+
+	switch (call->request) {
 	case TIOCGWINSZ:
 		return store(call, &tty->state.size, sizeof(tty->state.size));
 	case TIOCSWINSZ:
@@ -341,9 +394,9 @@ static long master_request(const struct tty_call *call)
 
 long tty_ioctl(struct file *file, struct task *task, unsigned request, uint64_t arg)
 {
-	static long (*const groups[])(const struct tty_call *) = { settings_request, queue_request,
-								   session_request,
-								   master_request };
+	static long (*const groups[])(const struct tty_call *) = {
+		termios_request, device_request, queue_request, session_request, master_request,
+	};
 	const struct tty_call call = {
 		tty_of(file), file, task, request, arg, tty_is_master(file)
 	};

@@ -81,6 +81,7 @@ static void visit(struct snapshot *snapshot, struct tty *tty)
 		return;
 	if (!tty->state.bridged)
 		visit_own_parts(snapshot, tty);
+	SNAPSHOT_FIELD(snapshot, tty->state.fixed);
 	SNAPSHOT_FIELD(snapshot, tty->state.mode);
 	SNAPSHOT_FIELD(snapshot, tty->state.uid);
 	SNAPSHOT_FIELD(snapshot, tty->state.gid);

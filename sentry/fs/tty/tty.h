@@ -27,6 +27,8 @@
 /* What a terminal remembers beside its queues and its links to other objects. */
 struct tty_state {
 	struct winsize size;
+	struct termios
+		fixed; /* TIOCSLCKTRMIOS: the settings that are not zero here cannot change */
 	unsigned index; /* N in /dev/pts/N */
 	uint64_t serial; /* tells it from earlier terminals with that index */
 	mode_t mode;
