@@ -5,13 +5,17 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+enum {
+	RECENT_PROCESSES = 32
+};
+
 void uio_prefault(const struct uio *uio, size_t size)
 {
 	/* A buffer that is read into again and again needs it once. */
-	static struct {
+	static struct filled {
 		pid_t host_pid;
 		uint64_t start, end;
-	} last;
+	} recent[RECENT_PROCESSES];
 	struct task *task = uio->task;
 	uint64_t address = (uintptr_t)uio->first.iov_base;
 
@@ -21,12 +25,13 @@ void uio_prefault(const struct uio *uio, size_t size)
 		return;
 
 	pid_t host_pid = thread_host_pid(task->thread);
+	struct filled *last = &recent[host_pid % RECENT_PROCESSES];
 	uint64_t start = align_down(address, PAGE_SIZE);
-	if (host_pid == last.host_pid && start >= last.start && address + size <= last.end)
+	if (host_pid == last->host_pid && start >= last->start && address + size <= last->end)
 		return;
-	last.host_pid = host_pid;
-	last.start = start;
-	last.end = address + size;
+	last->host_pid = host_pid;
+	last->start = start;
+	last->end = address + size;
 	thread_host_calls(task->thread,
 			  &(struct host_call){
 				  .number = SYS_madvise,
