@@ -272,6 +272,24 @@ test_only_the_broker_ever_holds_the_secret() {
 	picket kill holder KILL
 }
 
+test_a_snapshot_has_no_secret_and_is_restored_under_new_settings() {
+	rm -f "$world/share/go"
+	with_secret 'ask https://good.test/echo; echo; exec 3<>/dev/tcp/good.test/80; echo saving
+		until [ -e /mnt/go ]; do sleep 0.05; done
+		cat <&3; ask https://good.test/; curl -sS evil.test' --name saved >output &
+	retry 20 grep -qx saving output
+	picket checkpoint --image-path image saved
+	eq "$(grep -rlF "$secret" image || true)" ''
+	touch "$world/share/go"
+	echo renewed-s3cr3t >renewed
+	forget
+	SSL_CERT_FILE=$world/ca.pem oci-run --from image --mount "$world/share:/mnt" --allow good.test \
+		--secret TOKEN=renewed@good.test >output 2>&1 || true
+	has "$(cat output)" 'Connection reset'
+	has "$(seen)" 'http good.test / Bearer renewed-s3cr3t'
+	lacks "$(seen)" evil
+}
+
 test_a_missing_secret_stops_the_start() {
 	eq "$(status oci-run --secret TOKEN=absent@good.test -- true 2>said)" 125
 	has "$(cat said)" 'secret TOKEN: absent: No such file'
