@@ -90,6 +90,8 @@ struct view {
 	const struct show_options *options;
 	struct digest digest;
 	struct buffer line;
+	struct stream *log;
+	bool on_terminal;
 };
 
 static bool admits(const struct strv *filter, const char *value)
@@ -154,6 +156,8 @@ static int print_entry(const struct entry *entry, void *context, struct error *e
 	buffer_add_text(&view->line, "\n");
 	if (view->line.failed)
 		return -ENOMEM;
+	if (view->on_terminal)
+		stream_erase_progress(view->log);
 	if (fwrite(view->line.data, view->line.size, 1, stdout) != 1)
 		return error_errno(error, "standard output");
 	return 0;
@@ -193,14 +197,14 @@ static void print_summary(struct view *view)
 static int show_file(const char *path, const struct show_options *options, struct error *error)
 {
 	AUTO(stream_close) struct stream log = { 0 };
-	struct view view = { .options = options };
+	struct view view = { .options = options,
+			     .log = &log,
+			     .on_terminal = isatty(STDOUT_FILENO) };
 
 	int result = stream_open(&log, path, error);
 	if (result < 0)
 		return result;
 	log.follow = options->follow;
-	/* Records that scroll past are their own sign of progress, and a pager owns its screen. */
-	log.quiet = !options->summary && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0;
 
 	digest_init(&view.digest);
 	result = entries_read(&log, options->summary ? summarise_entry : print_entry, &view, error);

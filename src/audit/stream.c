@@ -19,6 +19,12 @@ enum {
 	PERCENT = 100
 };
 
+/* Progress goes by this clock, which stands still behind a pager or while following. */
+static int64_t work_time(void)
+{
+	return clock_read(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 int stream_open(struct stream *stream, const char *path, struct error *error)
 {
 	bool is_input = strcmp(path, "-") == 0;
@@ -33,24 +39,24 @@ int stream_open(struct stream *stream, const char *path, struct error *error)
 		.fd = fd_take(&fd),
 		.total = S_ISREG(status.st_mode) ? status.st_size : 0,
 		.progress_due =
-			isatty(STDERR_FILENO) ? clock_now() + PROGRESS_INTERVAL : NO_DEADLINE,
+			isatty(STDERR_FILENO) ? work_time() + PROGRESS_INTERVAL : NO_DEADLINE,
 	};
 	return 0;
 }
 
 static void progress_show(struct stream *stream)
 {
-	if (stream->quiet || clock_now() < stream->progress_due)
+	if (work_time() < stream->progress_due)
 		return;
 
 	fprintf(stderr, ERASE_LINE "%" PRIu64 " records", stream->line_number);
 	if (stream->total > 0 && stream->done <= stream->total)
 		fprintf(stderr, ", %d%%", (int)(stream->done * PERCENT / stream->total));
 	stream->progress_shown = true;
-	stream->progress_due = clock_now() + PROGRESS_INTERVAL;
+	stream->progress_due = work_time() + PROGRESS_INTERVAL;
 }
 
-static void progress_erase(struct stream *stream)
+void stream_erase_progress(struct stream *stream)
 {
 	if (stream->progress_shown)
 		fputs(ERASE_LINE, stderr);
@@ -61,7 +67,7 @@ void stream_close(struct stream *stream)
 {
 	if (!stream->name)
 		return;
-	progress_erase(stream);
+	stream_erase_progress(stream);
 	close(stream->fd);
 	buffer_fini(&stream->pending);
 	stream->name = NULL;
@@ -129,7 +135,7 @@ int stream_next(struct stream *stream, const char **line, size_t *size, struct e
 
 		int result = refill(stream, error);
 		if (result <= 0) {
-			progress_erase(stream);
+			stream_erase_progress(stream);
 			return result;
 		}
 	}

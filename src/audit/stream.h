@@ -11,7 +11,6 @@ struct stream {
 	const char *name;
 	int fd;
 	bool follow; /* at the end, wait for more while the log's writer lives */
-	bool quiet; /* show no progress */
 
 	uint64_t line_number; /* of the last line returned, from 1 */
 	struct buffer pending;
@@ -34,6 +33,9 @@ static inline void stream_close_auto(struct stream *stream)
 /* Returns 1 with the next whole line, which is followed by its newline and lasts until the next
  * call; 0 if there is none; or a negative errno. */
 int stream_next(struct stream *stream, const char **line, size_t *size, struct error *error);
+
+/* Takes the progress line off the terminal, before something else is printed there. */
+void stream_erase_progress(struct stream *stream);
 
 /* At the end: whether part of a line is left over. */
 bool stream_is_cut(const struct stream *stream);

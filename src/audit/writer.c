@@ -1,6 +1,7 @@
 #include "audit/writer.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -87,7 +88,11 @@ static int spawn_writer(const struct audit_options *options, const struct plumbi
 static int writer_reap(struct audit_writer *writer, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer words = { .limit = sizeof(error->text) };
+	struct pollfd lifeline = { .fd = writer->lifeline, .events = POLLIN };
+	const struct timespec patience = { .tv_sec = warden_patience.tv_sec };
 
+	if (TEMP_FAILURE_RETRY(ppoll(&lifeline, 1, &patience, NULL)) == 0)
+		kill(writer->pid, SIGKILL);
 	(void)io_read_all(writer->lifeline, &words);
 	fd_close(&writer->lifeline);
 	/* The warden may have collected it already, along with its other children. */

@@ -228,13 +228,16 @@ test_a_browser_shows_guest_text_as_text() {
 }
 
 # Each record is of a new process and a new file, so every table overflows.
-test_a_summary_needs_bounded_memory() {
-	calls_of() {
-		seq "$1" | sed 's|.*|{"seq":&,"type":"syscall","time":"2026-01-02T03:04:05.000000006Z","pid":&,"syscall":"mkdir","effect":"change","paths":["/&"]}|'
-	}
-	calls_of 300000 | (ulimit -d 16384 && picket audit show --summary -) >summary
+many_records() {
+	seq 300000 | sed 's|.*|{"seq":&,"type":"syscall","time":"2026-01-02T03:04:05.000000006Z","pid":&,"syscall":"mkdir","effect":"change","paths":["/&"]}|'
+}
+
+test_a_long_log_takes_bounded_memory_and_shows_progress() {
+	many_records >log
+	script -qec 'ulimit -d 16384; picket audit show --summary log >summary' /dev/null >screen
 	has "$(<summary)" 'Files changed: 10000'
 	has "$(<summary)" '290000  more'
+	has "$(<screen)" ' records, '
 }
 
 test_the_example_agent_rolls_back_and_collects() {
