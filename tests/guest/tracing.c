@@ -47,8 +47,9 @@ static pid_t fork_idle(void)
 {
 	pid_t child = CHECK_OK(fork());
 
-	while (child == 0)
-		pause();
+	if (child == 0)
+		for (;;)
+			pause();
 	wait_until_asleep(child);
 	return child;
 }
