@@ -63,3 +63,13 @@ void crash_reports_init(void)
 	for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)
 		sigaction(fatal[i], &action, NULL);
 }
+
+#ifdef SENTRY_SANITIZED
+/* A confined process can neither start a symbolizer nor give a worker a signal stack. */
+const char *sanitizer_options(void) __asm__("__asan_default_options");
+
+const char *sanitizer_options(void)
+{
+	return "symbolize=0:use_sigaltstack=0:detect_leaks=0:color=never";
+}
+#endif

@@ -1,5 +1,7 @@
 #include "control/filter.h"
 
+#include "control/crash.h"
+
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -30,6 +32,17 @@ static const struct filter_rule refused[] = {
 	{ .number = SYS_rt_sigaction },
 	{ .number = SYS_sysinfo },
 	{ .number = SYS_sched_getaffinity },
+#ifdef SENTRY_SANITIZED /* and the sanitizers try these */
+	{ .number = SYS_gettid },
+	{ .number = SYS_getpid },
+	{ .number = SYS_open },
+	{ .number = SYS_readlink },
+	{ .number = SYS_prctl },
+	{ .number = SYS_pipe },
+	{ .number = SYS_stat },
+	{ .number = SYS_fstat },
+	{ .number = SYS_getrlimit },
+#endif
 };
 
 const struct filter_table sentry_allowed_calls = FILTER_TABLE(allowed);

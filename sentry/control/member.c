@@ -5,13 +5,12 @@
 #include "ipc/space.h"
 #include "kernel/charge.h"
 #include "kernel/machine.h"
-#include "kernel/scope.h"
+#include "kernel/scope_egress.h"
 #include "kernel/task.h"
 #include "kernel/uaccess.h"
 #include "kernel/usage.h"
 #include "mm/mm.h"
 #include "platform/platform.h"
-#include "policy/scope.h"
 #include "process/checkpoint.h"
 #include "protocol/message.h"
 #include "syscall/table.h"
@@ -26,27 +25,13 @@
 /* Spinning pays only while the sentry and a guest can both have a core. */
 #define SPINNING_CORES_MIN 2
 
-static void release_egress(void *egress)
-{
-	egress_scope_put(egress);
-}
-
 /* A container with no rule reaches nothing; an exec with none keeps the container's. */
 static int narrow_egress(struct scope *scope, const struct scope_spec *spec)
 {
-	struct egress_scope *wider = scope->parent ? scope->parent->egress.data : NULL;
-	const struct strv *allow = spec->no_network ? &(struct strv){ 0 } : &spec->allow;
-	struct egress_scope *egress = NULL;
-
-	if (wider && !spec->no_network && !allow->count)
-		return 0;
-
-	int result = egress_scope_new(wider, allow, &egress);
-
-	scope->egress.data = egress;
-	scope->egress.release = release_egress;
 	scope->no_network |= spec->no_network;
-	return result;
+	if (spec->no_network)
+		return scope_set_egress(scope, &(struct strv){ 0 });
+	return scope->parent && !spec->allow.count ? 0 : scope_set_egress(scope, &spec->allow);
 }
 
 static int copy_list(char ***copy, const struct strv *list)

@@ -1,6 +1,6 @@
 #include "process/saved_scope.h"
 
-#include "base/strv.h"
+#include "kernel/scope_egress.h"
 #include "kernel/snapshot_stream.h"
 #include "policy/scope.h"
 
@@ -54,24 +54,13 @@ static void save_scope(struct snapshot *snapshot, void *object)
 	strv_fini(&rules);
 }
 
-static void release_egress(void *egress)
-{
-	egress_scope_put(egress);
-}
-
 static void load_egress(struct snapshot *snapshot, struct scope *scope, bool has_rules)
 {
-	struct egress_scope *egress = NULL;
 	struct strv rules = { 0 };
 
 	visit_list(snapshot, NULL, &rules);
-	if (has_rules &&
-	    snapshot_check(snapshot,
-			   egress_scope_new(scope->parent->egress.data, &rules, &egress) == 0,
-			   "an egress rule")) {
-		scope->egress.data = egress;
-		scope->egress.release = release_egress;
-	}
+	if (has_rules)
+		snapshot_check(snapshot, scope_set_egress(scope, &rules) == 0, "an egress rule");
 	strv_fini(&rules);
 }
 

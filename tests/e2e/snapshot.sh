@@ -120,6 +120,39 @@ test_damage_is_refused() {
 	refused warm altered
 }
 
+# forge OFFSET: inverts a byte of the state in ./forged, and makes the checksums right again.
+forge() {
+	rm -rf forged && cp -a warm forged
+	PYTHONPATH=$top/tests/snapshots python3 -B -c 'import mutate, pathlib, sys
+folder = pathlib.Path("forged")
+state = bytearray(next(folder.glob("state.*")).read_bytes())
+state[int(sys.argv[1])] ^= 0xff
+mutate.replace_state(folder, state)' "$1"
+}
+
+test_an_unlike_host_is_refused() {
+	local first_cpu_word=0 vdso_hash=36
+	cp /bin/sleep program
+	oci-run --name first --detach --mount program:/program -- /program 600
+	picket checkpoint --image-path warm first
+	forge $first_cpu_word
+	refused forged 'CPU features'
+	forge $vdso_hash
+	refused forged vDSO
+	echo >>program
+	refused warm 'the mapped file /program: it has changed'
+}
+
+# It was made on one host, so others stop at what differs. None may find it damaged.
+test_the_sample_of_format_1() {
+	if oci-run --from "$top/tests/samples/snapshot-1" --name sample --detach 2>words; then
+		eq "$(picket exec sample cat /tmp/note)" kept
+		remove sample
+	else
+		grep -E 'CPU features|vDSO|the mapped file' words || fail "$(<words)"
+	fi
+}
+
 test_a_strangers_snapshot_gets_no_host_path() {
 	mkdir shared
 	warm --mount shared:/shared:rw

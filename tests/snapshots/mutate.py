@@ -23,6 +23,15 @@ def digest(data):
     return hashlib.sha256(data).hexdigest().encode()
 
 
+def replace_state(folder, state):
+    manifest = (folder / "manifest").read_bytes()
+    body = bytearray(manifest[HEADER + DIGEST :])
+    assert struct.unpack_from("<Q", body, STATE_SIZE)[0] == len(state)
+    body[STATE_DIGEST : STATE_DIGEST + DIGEST] = digest(state)
+    next(folder.glob("state.*")).write_bytes(state)
+    (folder / "manifest").write_bytes(manifest[:HEADER] + digest(body) + body)
+
+
 def mutate(original, places, chance):
     state = bytearray(original)
     for _ in range(chance.choice([1, 1, 2, 4])):
@@ -44,19 +53,14 @@ def resume(folder, flags):
 def main():
     folder, seconds, seed, findings, *flags = sys.argv[1:]
     folder, findings, chance = pathlib.Path(folder), pathlib.Path(findings), random.Random(seed)
-    state_file, manifest_file = next(folder.glob("state.*")), folder / "manifest"
-    original, manifest = state_file.read_bytes(), manifest_file.read_bytes()
+    original = next(folder.glob("state.*")).read_bytes()
     # Counts, ids and flags are small numbers; the rest is mostly padding and contents.
     places = [found.start() for found in re.finditer(rb"[^\0](?=\0)", original)]
     rounds, refused, causes = 0, 0, set()
     end = time.monotonic() + float(seconds)
     while time.monotonic() < end:
         state = mutate(original, places, chance)
-        body = bytearray(manifest[HEADER + DIGEST :])
-        assert struct.unpack_from("<Q", body, STATE_SIZE)[0] == len(state)
-        body[STATE_DIGEST : STATE_DIGEST + DIGEST] = digest(state)
-        state_file.write_bytes(state)
-        manifest_file.write_bytes(manifest[:HEADER] + digest(body) + body)
+        replace_state(folder, state)
         try:
             words = resume(folder, flags)
         except subprocess.TimeoutExpired:
@@ -75,4 +79,5 @@ def main():
     sys.exit(bool(causes))
 
 
-main()
+if __name__ == "__main__":
+    main()
