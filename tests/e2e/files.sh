@@ -20,6 +20,8 @@ start() {
 # call [FLAG...] SCRIPT
 call() { timeout 60 picket exec "${@:1:$#-1}" "$name" bash -c "${!#}"; }
 
+has_stopped() { ! picket state "$name" 2>&1 | grep -q '"running"'; }
+
 make_tree() {
 	mkdir -p work/{src/deep,old/inner,emptied,turned}
 	echo main >work/src/main
@@ -48,8 +50,9 @@ readonly edits='set -e; echo more >>src/main; rm plain; mv old new; echo added >
 apply_layer() {
 	python3 - "$@" <<-'END'
 		import os, shutil, sys, tarfile
+		def is_folder(path): return os.path.isdir(path) and not os.path.islink(path)
 		def remove(path):
-		    if os.path.isdir(path) and not os.path.islink(path): shutil.rmtree(path)
+		    if is_folder(path): shutil.rmtree(path)
 		    elif os.path.lexists(path): os.unlink(path)
 		with tarfile.open(sys.argv[1]) as layer:
 		    for member in layer:
@@ -57,8 +60,12 @@ apply_layer() {
 		        if name.startswith(".wh."):
 		            remove(os.path.join(folder, name[4:]))
 		            continue
-		        if not (member.isdir() and os.path.isdir(os.path.join(folder, name))):
+		        if not (member.isdir() and is_folder(os.path.join(folder, name))):
 		            remove(os.path.join(folder, name))
+		        if member.islnk():
+		            source = os.path.join(sys.argv[2], member.linkname)
+		            os.link(source, os.path.join(folder, name), follow_symlinks=False)
+		            continue
 		        layer.extract(member, sys.argv[2], numeric_owner=True)
 	END
 }
@@ -83,7 +90,7 @@ test_an_overlay_behaves_as_the_host_does() {
 
 test_random_work_ends_as_on_the_host() {
 	local seed mode shuffle=$top/tests/e2e/shuffle.py
-	for seed in ${SEEDS:-1 2 3}; do
+	for seed in ${SEEDS:-1 2 15}; do
 		rm -rf work native start
 		mkdir start
 		(cd start && python3 "$shuffle" "100$seed" 600 >/dev/null)
@@ -95,7 +102,7 @@ test_random_work_ends_as_on_the_host() {
 			in_work "$mode" --changes layer.tar "python3 - $seed 500 && $describe" <"$shuffle" >got
 			diff wanted got
 			apply_layer layer.tar .
-			eq "$(cd work && bash -c "$describe")" "$(cd native && bash -c "$describe")"
+			diff <(cd native && bash -c "$describe") <(cd work && bash -c "$describe") || fail "seed $seed"
 		done
 	done
 }
@@ -356,6 +363,30 @@ test_files_come_through_a_snapshot() {
 		retry 20 call 'test -s /tmp/said'
 		eq "$(call 'cat /tmp/said')" "$wanted"
 		picket delete --force "$name"
+	done
+}
+
+test_random_work_goes_on_after_a_snapshot() {
+	local seed shuffle=$top/tests/e2e/shuffle.py
+	for seed in ${SEEDS:-4}; do
+		rm -rf work native image
+		mkdir work
+		(cd work && python3 "$shuffle" "100$seed" 600 >/dev/null)
+		cp -a work native
+		(cd native && python3 "$shuffle" "$seed" 400 >/dev/null && python3 "$shuffle" "7$seed" 300 &&
+			bash -c "$describe") >wanted
+		start overlay
+		call "python3 - $seed 400" <"$shuffle" >/dev/null
+		picket checkpoint --image-path image "$name"
+		picket delete --force "$name"
+		start overlay --from image --changes layer.tar
+		call "python3 - 7$seed 300 && $describe" <"$shuffle" >got
+		diff wanted got
+		picket kill "$name" TERM
+		retry 20 has_stopped
+		picket delete --force "$name"
+		apply_layer layer.tar .
+		diff <(cd native && bash -c "$describe") <(cd work && bash -c "$describe") || fail "seed $seed"
 	done
 }
 

@@ -138,8 +138,6 @@ int overlay_refresh(struct dentry *dentry);
 int overlay_list(struct tmp_inode *directory, struct buffer *listing);
 int overlay_watch(struct dentry *dentry, bool begin);
 
-bool overlay_same_rights(const struct inode_attr *a, const struct inode_attr *b);
-
 /* Whether the lower directory has this name, as far as can be told. */
 bool overlay_hides(const struct tmp_inode *directory, const char *name);
 

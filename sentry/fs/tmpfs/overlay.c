@@ -124,7 +124,7 @@ void overlay_detach(struct dentry *dentry)
 	dentry_put(TAKE(dentry->private));
 }
 
-bool overlay_same_rights(const struct inode_attr *a, const struct inode_attr *b)
+static bool has_same_rights(const struct inode_attr *a, const struct inode_attr *b)
 {
 	return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid;
 }
@@ -137,7 +137,7 @@ bool overlay_is_current(struct dentry *child, struct task *task)
 		return true;
 	if (!lower->cached || !lower->inode != !child->inode || !dentry_is_current(lower, task))
 		return false;
-	if (child->inode && !overlay_same_rights(&child->inode->attr, &lower->inode->attr))
+	if (child->inode && !has_same_rights(&child->inode->attr, &lower->inode->attr))
 		reflect(tmp_inode_of(child->inode));
 	return true;
 }

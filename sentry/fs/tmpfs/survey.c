@@ -140,30 +140,15 @@ static int compare_directory(struct survey *survey, const struct pair *pair)
 	return result;
 }
 
-static bool has_changed_twin(const struct tmp_superblock *fs)
-{
-	list_for_each(struct tmp_inode, inode, &fs->inodes, link) {
-		if (inode->pinned &&
-		    (inode->data.place != DATA_LOWER ||
-		     !overlay_same_rights(&inode->inode.attr, &inode->lower->inode->attr)))
-			return true;
-	}
-	return false;
-}
-
-int overlay_survey(struct mount *mount, struct list *findings)
+static int survey_mount(struct mount *mount, struct list *findings, bool thorough)
 {
 	struct tmp_inode *top = tmp_inode_of(mount->root->inode);
-	struct survey survey = { .mount = mount,
-				 .findings = findings,
-				 .thorough = has_changed_twin(tmp_superblock_of(top)) };
+	struct survey survey = { .mount = mount, .findings = findings, .thorough = thorough };
 	struct path root = mount_table_root(mount->table);
 	char path[PATH_MAX];
 	struct pair *pair;
 
 	list_init(&survey.pending);
-	if (mount->root->sb->catch_up)
-		mount->root->sb->catch_up();
 
 	int result =
 		path_format_name(&(struct path){ mount, mount->root }, &root, path, sizeof(path));
@@ -177,5 +162,40 @@ int overlay_survey(struct mount *mount, struct list *findings)
 		dentry_put(pair->base);
 		charged_free(pair);
 	}
+	return result;
+}
+
+/* A layer can only link to a file that it holds, so it takes all the names of a file or none. Marks
+ * the lower files with several names that were touched or moved, and returns whether there are any.
+ */
+static bool mark_twins(const struct tmp_superblock *fs, const struct list *findings)
+{
+	bool found = false;
+
+	list_for_each(struct tmp_inode, inode, &fs->inodes, link)
+		found |= inode->pinned;
+	list_for_each(struct finding, finding, findings, link) {
+		struct inode *inode = finding->dentry ? finding->dentry->inode : NULL;
+
+		if (inode && !inode_is_dir(inode) && inode->attr.nlink > 1 &&
+		    !tmp_inode_of(inode)->raised)
+			found = tmp_inode_of(inode)->changed = true;
+	}
+	return found;
+}
+
+int overlay_survey(struct mount *mount, struct list *findings)
+{
+	struct list quick = LIST_INIT(quick);
+
+	if (mount->root->sb->catch_up)
+		mount->root->sb->catch_up();
+
+	int result = survey_mount(mount, &quick, false);
+	if (result == 0 && mark_twins(tmp_superblock_of(tmp_inode_of(mount->root->inode)), &quick))
+		result = survey_mount(mount, findings, true);
+	else
+		list_splice(findings, &quick);
+	findings_free(&quick);
 	return result;
 }
