@@ -5,6 +5,8 @@
  * one is built for the upstream; so its id, letter case, options and padding cannot carry data out.
  * The upstream's response is cut down to the records that answer that name, from which the guest's
  * reply is built.
+ *
+ * c-ares 1.18 can neither read a query nor write a reply, which is most of this.
  */
 #pragma once
 
