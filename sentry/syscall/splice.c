@@ -76,6 +76,10 @@ static long move(struct ends *ends, size_t len, unsigned flags, bool keep)
 	bool nonblock = (flags & SPLICE_F_NONBLOCK) || (source && ends->from.io.nonblock) ||
 			(sink && ends->to.io.nonblock);
 
+	/* A host stream shows as a pipe, and can take a file's bytes as one would. */
+	if (!source && !sink && !keep && file_type(ends->to.file) == S_IFIFO &&
+	    file_type(ends->from.file) == S_IFREG)
+		return splice_copy(&ends->from, &ends->to, MIN(len, FILE_TRANSFER_MAX));
 	if (source == sink || (keep && !(source && sink)))
 		return -EINVAL;
 	if (!is_streamable(&ends->from) || !is_streamable(&ends->to))
@@ -139,10 +143,12 @@ long sys_vmsplice(struct task *task, int fd, uaddr_t iov, uint64_t nr_segs, unsi
 
 	if (result < 0 || uio.left == 0)
 		return result;
-	if (!pipe_of(file))
+	if (file_type(file) != S_IFIFO)
 		return -EBADF;
 	if (!(file->mode & FILE_WRITABLE))
 		return file_read_with(file, &uio, &io);
+	if (!pipe_of(file))
+		return file_write_with(file, &uio, &io);
 
 	result = pipe_wait_room(pipe_of(file), &io, MIN(uio.left, PAGE_SIZE));
 	io.nonblock = true;

@@ -44,6 +44,17 @@ test_streams_open_again_by_name() {
 		$'in\nerr'
 }
 
+test_a_pipe_answers_as_programs_expect() {
+	echo spliced >file
+	mkfifo in
+	exec 3<>in
+	echo x >&3
+	eq "$(oci-run --mount .:/mnt -- python3 -c 'import fcntl, os, termios
+waiting = lambda: any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+assert waiting() and os.read(0, 9) and not waiting()
+os.splice(os.open("/mnt/file", os.O_RDONLY), os.open("/dev/stdout", os.O_RDWR), 99)' <&3)" spliced
+}
+
 test_closed_reader_gives_sigpipe() {
 	{ status oci-run -- yes >code; } 2>&1 | head -n 1 || true
 	eq "$(cat code)" 141

@@ -65,10 +65,16 @@ static unsigned host_poll(const struct stream *stream, short events)
 	return ppoll(&request, 1, &at_once, NULL) > 0 ? (unsigned)request.revents : 0;
 }
 
-static long host_call(const struct stream *stream, bool write, size_t size, int64_t pos)
+static long host_call(const struct stream *stream, bool write, size_t size,
+		      const struct file_io *io)
 {
 	const struct iovec part = { bounce, size };
+	int64_t pos = io->positioned ? io->pos : HOST_OFFSET;
 	int flags = stream->method == STREAM_NOWAIT ? RWF_NOWAIT : 0;
+
+	if (write && io->append && stream->host_type == S_IFREG)
+		flags |= RWF_APPEND;
+
 	ssize_t count = (write ? pwritev2 : preadv2)(stream->fd, &part, 1, pos, flags);
 
 	return count < 0 ? -errno : count;
@@ -76,10 +82,8 @@ static long host_call(const struct stream *stream, bool write, size_t size, int6
 
 static long host_transfer(struct stream *stream, bool write, size_t size, const struct file_io *io)
 {
-	int64_t pos = io->positioned ? io->pos : HOST_OFFSET;
-
 	if (stream->method != STREAM_POLL_FIRST) {
-		long count = host_call(stream, write, size, pos);
+		long count = host_call(stream, write, size, io);
 
 		if (count != -EOPNOTSUPP || stream->method != STREAM_NOWAIT)
 			return count;
@@ -89,7 +93,7 @@ static long host_transfer(struct stream *stream, bool write, size_t size, const 
 		return -EAGAIN;
 	if (write)
 		size = MIN(size, stream->host_type == S_IFCHR ? TERMINAL_WRITE_MAX : PIPE_BUF);
-	return host_call(stream, write, size, pos);
+	return host_call(stream, write, size, io);
 }
 
 static int wait_for_host(struct stream *stream, const struct file_io *io, uint32_t events)
@@ -174,6 +178,15 @@ static unsigned stream_poll(struct file *file, struct poll_table *table)
 	return result < 0 && result != -EPERM ? POLLERR : host_poll(stream, (short)events);
 }
 
+/* The sentry may make no such request of the host, so FIONREAD gives what a poll proves: whether
+ * one byte can be read without waiting. Java's System.in fails if it gets no answer. */
+static long stream_ioctl(struct file *file, struct task *task, unsigned request, uint64_t arg)
+{
+	if (request != FIONREAD)
+		return -ENOTTY;
+	return file_ioctl_answer(task, arg, !!(host_poll(file->private, POLLIN) & POLLIN));
+}
+
 static int64_t stream_seek(struct file *file, int64_t offset, int whence)
 {
 	const struct stream *stream = file->private;
@@ -241,7 +254,9 @@ static int stream_reopen(struct file *file, UNUSED struct task *task, unsigned f
 {
 	struct stream *stream = file->private;
 
-	if (stream->access != O_RDWR && stream->access != (flags & O_ACCMODE))
+	/* Loggers open /dev/stderr for reading too. The host still refuses what it never granted.
+	 */
+	if (!(file_access_mode(stream->access) & file_access_mode(flags)))
 		return -EACCES;
 
 	struct file *again = file_of_stream(stream, file->ops, flags);
@@ -266,6 +281,7 @@ static const struct file_ops piped_ops = {
 	.read = stream_read,
 	.write = stream_write,
 	.poll = stream_poll,
+	.ioctl = stream_ioctl,
 	.reopen = stream_reopen,
 	.snapshot = stream_snapshot,
 	.release = stream_release,
