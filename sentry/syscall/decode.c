@@ -308,6 +308,10 @@ void decode_spawn(struct task *task, const char *path, char *const *argv, long r
 	if (audit_scope() == AUDIT_SCOPE_NONE)
 		return;
 
+	/* Setting the process up may have met a rule too, as in looking for its home folder. */
+	if (result == 0)
+		audit_call_reset(&task->audit);
+
 	struct audit_record *record = record_begin(AUDIT_TYPE_SYSCALL, task);
 	audit_record_string(record, "syscall", "execve");
 	audit_record_object(record, "args");

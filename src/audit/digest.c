@@ -244,7 +244,8 @@ void digest_headline(const struct digest *digest, struct buffer *out)
 {
 	if (digest->began.size)
 		buffer_printf(out, "Began %sZ. ", digest->began.data);
-	buffer_printf(out, "%" PRIu64 " calls recorded in ", digest->calls);
+	buffer_printf(out, "%" PRIu64 " call%s recorded in ", digest->calls,
+		      digest->calls == 1 ? "" : "s");
 	describe_duration(out, digest->last_time - digest->first_time);
 	if (digest->outcome.size)
 		buffer_printf(out, ". Ended with %s.", digest->outcome.data);

@@ -31,7 +31,7 @@ test_n_calls_leave_n_records_in_every_lane() {
 
 test_a_record_has_the_documented_fields() {
 	eq "$(status audited --name job1 --deny-path /etc/passwd -- sh -c 'cat /etc/passwd; exit 3')" 3
-	eq "$(calls '.verdict == "deny" and .comm == "cat"' '[.container, .syscall, .args.dirfd, .args.path,
+	eq "$(calls '.verdict == "deny"' '[.container, .syscall, .args.dirfd, .args.path,
 		.args.flags, .ret, .errno, .rule, .pid == .tid]')" \
 		'["job1","openat",-100,"/etc/passwd","O_RDONLY",-1,"EACCES","deny-path /etc/passwd",true]'
 	eq "$(head -n 1 log | jq -c '[.seq, .type, .format, .container, .policy["deny-path"]]')" \
@@ -47,6 +47,11 @@ test_effects_keeps_changes_and_refusals_only() {
 	eq "$(calls '.effect == "change"' '.paths | join(">")' | xargs)" '/tmp/a /tmp/a>/tmp/b'
 	eq "$(calls '.verdict == "deny"' .rule | sort -u)" 'deny-syscall uname'
 	eq "$(calls '.effect == null and .verdict == "allow"')" ''
+}
+
+test_a_program_that_may_not_start_is_recorded() {
+	eq "$(status audited --deny-exec /bin/subject -- subject pause)" 126
+	eq "$(calls '.effect == "exec"' '[.verdict, .rule, .errno]')" '["deny","deny-exec /bin/subject","EACCES"]'
 }
 
 test_calls_outside_the_vetted_set_are_recorded() {
