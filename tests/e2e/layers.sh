@@ -1,0 +1,33 @@
+#!/bin/bash
+# The shape of the source tree: includes between folders point one way.
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# folder_includes ROOT: prints "FOLDER FOLDER-THAT-IT-INCLUDES" for the product's sources, with
+# folders named as an #include names them. The files in a table/ are part of the folder above.
+folder_includes() {
+	(cd "$1" && grep -rE --include='*.[chS]' --include='*.def' '^#\s*include "[^"]*/' \
+		oci sentry shim src) |
+		sed -E 's|/[^/]*:#\s*include "([^"]*)/.*| \1|; s,^(src|sentry)/,,; s,/table\b,,g' |
+		sort -u
+}
+
+# tsort fails on a cycle, and names its folders.
+check_layers() { folder_includes "$1" | tsort >/dev/null; }
+
+test_includes_point_one_way() {
+	has "$(folder_includes "$top")" 'fs/proc vfs'
+	check_layers "$top"
+}
+
+test_a_cycle_is_found() {
+	mkdir -p oci sentry/fs/pipe shim src/base
+	echo '#include "base/list.h"' >oci/config.h
+	echo '#include "oci/config.h"' >sentry/fs/pipe/pipe.c
+	check_layers .
+	echo '#include "fs/pipe/pipe.h"' >src/base/list.h
+	eq "$(status check_layers . 2>complaint)" 1
+	has "$(cat complaint)" fs/pipe
+}
+
+run_tests "$@"
