@@ -3,6 +3,11 @@
 
 #include <stdlib.h>
 
+/* More than the kernel allows tasks, to leave room for those that are on their way out. */
+enum {
+	THREADS_MAX = 32768
+};
+
 static struct hash threads;
 
 struct host_space *host_space_new(void)
@@ -52,7 +57,7 @@ void host_process_put(struct host_process *process)
 
 struct thread *thread_new(pid_t tid)
 {
-	struct thread *thread = calloc(1, sizeof(*thread));
+	struct thread *thread = threads.count < THREADS_MAX ? calloc(1, sizeof(*thread)) : NULL;
 
 	if (thread) {
 		thread->tid = tid;
@@ -91,6 +96,7 @@ void thread_bury(struct thread *thread)
 {
 	hash_remove(&threads, &thread->link);
 	list_remove(&thread->trace_link);
+	timer_cancel(&thread->exit_deadline);
 	notify_forget(thread);
 	mailbox_detach(thread);
 	thread->dead = true;

@@ -17,6 +17,11 @@
 #define TRAP_FLAG 0x100
 #define USER_CODE_SEGMENT 0x33
 
+/* No file's name. A slot gets its name only when the sentry has filled it: a guest that skipped
+ * that step could otherwise pass a file of its own on, as the C library, to a set-user-ID program.
+ */
+#define LOAN_PENDING (UINT64_MAX - 1)
+
 enum {
 	MMAP_FD = 4
 };
@@ -220,7 +225,7 @@ static void plan_loans(struct plan *plan, struct thread *thread, const struct ho
 		if (name && name == thread->process->loans[fd])
 			continue;
 		plan_add(plan, (struct host_call){ .number = STUB_BORROW, .args = { slot } });
-		thread->process->loans[fd] = name;
+		thread->process->loans[fd] = LOAN_PENDING;
 		plan->lends |= !name;
 	}
 }

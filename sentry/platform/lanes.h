@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/timer.h"
 #include "base/turn.h"
 #include "platform/platform.h"
 #include "platform/stub.h"
@@ -52,6 +53,7 @@ struct thread {
 	struct host_process *process; /* NULL until thread_clone() claims it */
 	struct fiber *owner; /* set while that fiber waits for news of it */
 	bool dead;
+	struct timer exit_deadline;
 	bool abandoned; /* nobody owns it: free it when it dies */
 
 	bool has_status; /* a stop that the owner has not looked at */

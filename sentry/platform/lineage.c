@@ -14,6 +14,8 @@
 /* Eight zero bytes of the stub's ELF header: an empty string, and an empty list. */
 #define STUB_NOTHING (STUB_BASE + offsetof(Elf64_Ehdr, e_shoff))
 
+#define EXIT_PATIENCE (10 * NS_PER_SECOND)
+
 enum {
 	FRESH_STACK_WORDS = 16
 };
@@ -175,13 +177,21 @@ int thread_exec(struct thread *thread, struct fresh_layout *layout)
 	return read_layout(thread, layout);
 }
 
+/* Its guest has changed the stub, so as to keep a thread that no task stands for. */
+static void kill_lingerer(struct timer *timer)
+{
+	thread_kill(container_of(timer, struct thread, exit_deadline));
+}
+
 /* The host would keep a leader that has exited as a zombie, with no maps for /proc to show.
  * It stays stopped instead, until the process ends or execs. */
 void thread_free(struct thread *thread)
 {
 	thread_regs(thread);
-	if (thread->tid != thread->process->pid)
+	if (thread->tid != thread->process->pid && !thread->dead) {
 		inject_start(thread, &(struct host_call){ .number = SYS_exit });
+		timer_arm(&thread->exit_deadline, clock_now() + EXIT_PATIENCE, kill_lingerer);
+	}
 	thread_abandon(thread);
 }
 

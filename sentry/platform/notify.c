@@ -86,6 +86,8 @@ static void lend(const struct thread *thread, uint64_t id, uint64_t slot)
 	};
 	if (ioctl(lanes.listener, SECCOMP_IOCTL_NOTIF_ADDFD, &loan) < 0)
 		send_reply(id, -errno);
+	else
+		thread->process->loans[loan.newfd] = thread->loans[slot].name;
 }
 
 static void serve_script(struct thread *thread, const struct seccomp_notif *request)

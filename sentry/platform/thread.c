@@ -124,6 +124,16 @@ static void take_syscall_stop(struct thread *thread)
 		take_trapped_call(thread, (int)info.entry.nr, info.arch);
 }
 
+static void kill_with_child(struct thread *thread, int status)
+{
+	unsigned long child;
+
+	if (trace_event(status) == PTRACE_EVENT_FORK &&
+	    ptrace(PTRACE_GETEVENTMSG, thread->tid, NULL, &child) == 0)
+		kill((pid_t)child, SIGKILL);
+	thread_kill(thread);
+}
+
 /* Suspends until the thread is stopped with the guest's registers at hand, or dead. */
 static void take_stop(struct thread *thread)
 {
@@ -149,7 +159,7 @@ static void take_stop(struct thread *thread)
 		take_syscall_stop(thread);
 		break;
 	case STOP_EVENT: /* The guest has used the stub to clone, exec or borrow on its own. */
-		thread_kill(thread);
+		kill_with_child(thread, status);
 		break;
 	}
 }

@@ -148,6 +148,10 @@ static void publish_child(struct task *parent, struct task *child,
 		process->has_terminal = old->has_terminal;
 		process->exit_signal = is_sibling ? old->exit_signal : request->exit_signal;
 	}
+	/* A sibling's seccomp filter may have come meanwhile, and no_new_privs with it. */
+	cred_put(child->cred);
+	child->cred = cred_get(parent->cred);
+	child->mm->watched |= parent->mm->watched;
 	task_publish(child, process);
 }
 
@@ -213,7 +217,7 @@ static int animate_child(struct task *parent, struct task *child, uint64_t flags
 		return result;
 
 	bool missed_signal =
-		!(flags & CLONE_THREAD) &&
+		!(flags & CLONE_THREAD) && signal_pending(parent) &&
 		parent->process->signals.group_signals != child->process->signals.group_signals;
 	result = parent->killed || missed_signal ? -ERESTARTNOINTR : check_limits(parent);
 	if (result == 0)

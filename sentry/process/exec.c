@@ -79,6 +79,9 @@ static int reset_signals(struct task *task)
 	signal_actions_reset(signals->actions);
 	task->signals.stack = (struct signal_stack){ .flags = SS_DISABLE };
 	task->process->exit_signal = SIGCHLD;
+	/* The old program must not choose what signal the new one gets. */
+	list_for_each(struct process, child, &task->process->children, child_link)
+		child->exit_signal = SIGCHLD;
 	return 0;
 }
 
@@ -134,6 +137,10 @@ static int replace_program(struct task *task, struct program *program)
 int task_exec(struct task *task, struct program *program)
 {
 	pid_t old_tid = task_tid(task);
+
+	/* The new credentials were granted to a task with no tracer, and what follows suspends. */
+	task->process->extras.undumpable |= program->secure;
+
 	int result = task->killed ? -ERESTARTNOINTR : end_siblings(task);
 
 	if (result < 0)

@@ -154,14 +154,23 @@ static int follow_script(struct program *program, struct task *task, struct head
 	return path_open_exec(task, AT_FDCWD, interpreter, LOOKUP_FOLLOW, &program->main.file);
 }
 
+static bool shares_fs_outside(const struct task *task)
+{
+	unsigned inside = 0;
+
+	list_for_each(struct task, sibling, &task->process->tasks, sibling)
+		inside += sibling->fs == task->fs;
+	return task->fs->references > inside;
+}
+
 static int find_cred(struct program *program, struct task *task)
 {
 	const struct file *file = program->main.file;
 	struct cred_exec_file given = { 0 };
 	char caps[CRED_FILE_CAPS_MAX];
 	/* Whoever shares the root and working directory could change them under the new program. */
-	bool restrained = task->fs->references > task->process->task_count ||
-			  (task->extras.tracee && ptrace_restrains(task));
+	bool restrained =
+		shares_fs_outside(task) || (task->extras.tracee && ptrace_restrains(task));
 
 	if (!file->mount || !(file->mount->flags & MOUNT_NOSUID)) {
 		const struct inode_attr *attr = &file->inode->attr;

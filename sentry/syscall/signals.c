@@ -89,6 +89,7 @@ static int await_signal(struct task *task, uint64_t wanted, int64_t deadline, si
 	while (!(signo = signal_dequeue(task, wanted, info)) && result == 0)
 		result = task_sleep(task, deadline);
 	task->signals.awaited = 0;
+	signal_retarget(task, wanted); /* It may have been woken for more than one. */
 	if (signo)
 		return signo;
 	if (result == -ETIMEDOUT)
@@ -153,7 +154,7 @@ static int kill_group(struct task *task, struct pid *group, const siginfo_t *inf
 	list_for_each(struct process, process, &group->group, group_link) {
 		int own = signal_send_checked(task, process->leader, false, info);
 
-		process->signals.group_signals++;
+		process->signals.group_signals += own == 0 && info->si_signo;
 		result = result == 0 ? 0 : own;
 	}
 	return result;
@@ -169,7 +170,7 @@ static int kill_everyone(struct task *task, const siginfo_t *info)
 			continue;
 
 		int own = signal_send_checked(task, pid->process->leader, false, info);
-		pid->process->signals.group_signals++;
+		pid->process->signals.group_signals += own == 0 && info->si_signo;
 		result = own == -EPERM ? 0 : own;
 	}
 	return result;
@@ -222,6 +223,10 @@ static int read_siginfo(struct task *task, int target, int sig, uaddr_t address,
 	if (copy_from_guest(task, info, address, SIGINFO_KEPT) < 0)
 		return -EFAULT;
 	info->si_signo = sig;
+	/* Timers' signals are exempt from the limit on queued ones, and have the kernel's
+	 * attention. */
+	if (info->si_code == SI_TIMER)
+		info->si_code = SI_QUEUE;
 	return (info->si_code >= 0 || info->si_code == SI_TKILL) && target != task_tid(task)
 		       ? -EPERM
 		       : 0;
