@@ -1,10 +1,14 @@
 #include "base/auto.h"
+#include "base/hostfile.h"
 #include "picket/criu.h"
 #include "picket/lifecycle.h"
 #include "picket/verb.h"
 
+#include <sys/stat.h>
+
 struct checkpoint {
 	char *image_path;
+	char *work_path; /* only an engine that expects CRIU gives one */
 	bool leave_running;
 };
 
@@ -13,6 +17,7 @@ static const struct option_spec options[] = {
 	  "write the snapshot here (./" DEFAULT_IMAGE_PATH ")" },
 	{ "leave-running", 0, &option_flag, offsetof(struct checkpoint, leave_running), NULL,
 	  "let the container go on" },
+	{ "work-path", 0, &option_string, offsetof(struct checkpoint, work_path), "DIR", NULL },
 	CRIU_OPTIONS,
 	{ 0 },
 };
@@ -27,6 +32,17 @@ static const struct verb_syntax syntax = {
 	.max_operands = 1,
 };
 
+/* podman restores only a folder that has this file of CRIU's. It does not read it. */
+static int mark_for_engine(const char *folder, struct error *error)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/inventory.img", folder);
+
+	int status = hostfile_replace(path, "", S_IRUSR | S_IWUSR);
+	return status < 0 ? error_wrap(error, status, "%s", path) : 0;
+}
+
 static int checkpoint_run(const struct checkpoint *checkpoint, struct oci_state *state,
 			  struct error *error)
 {
@@ -38,9 +54,11 @@ static int checkpoint_run(const struct checkpoint *checkpoint, struct oci_state 
 
 	/* One that is paused already need not be held, and must stay paused after a failure. */
 	bool undisturbed = checkpoint->leave_running || state->status == OCI_PAUSED;
-	int status = sandbox_checkpoint(&ref, checkpoint->image_path ?: DEFAULT_IMAGE_PATH,
-					undisturbed, error);
+	const char *folder = checkpoint->image_path ?: DEFAULT_IMAGE_PATH;
+	int status = sandbox_checkpoint(&ref, folder, undisturbed, error);
 
+	if (status == 0 && checkpoint->work_path)
+		status = mark_for_engine(folder, error);
 	return status < 0 || checkpoint->leave_running ? status : lifecycle_delete(state, error);
 }
 

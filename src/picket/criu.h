@@ -8,7 +8,6 @@
 
 /* clang-format off */
 #define CRIU_OPTIONS \
-	{ "work-path", 0, &option_ignored, 0, "DIR", NULL }, \
 	{ "manage-cgroups-mode", 0, &option_ignored, 0, "MODE", NULL }, \
 	{ "empty-ns", 0, &option_ignored, 0, "NAME", NULL }, \
 	{ "tcp-established", 0, &option_ignored, 0, NULL, NULL }, \

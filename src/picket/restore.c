@@ -15,6 +15,7 @@ static const struct option_spec options[] = {
 	  "the snapshot (./" DEFAULT_IMAGE_PATH ")" },
 	{ "detach", 'd', &option_flag, offsetof(struct launch, detach), NULL,
 	  "return once it is running" },
+	{ "work-path", 0, &option_ignored, 0, "DIR", NULL },
 	CRIU_OPTIONS,
 	{ 0 },
 };

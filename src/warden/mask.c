@@ -25,14 +25,16 @@ static int add_resolved(struct strv *paths, const char *path)
 	return resolved ? strv_add(paths, resolved) : 0;
 }
 
-static int add_audit_log(struct strv *paths, const char *path, const char *id)
+/* A pod's log bears the id of its first container, so a member has the whole folder hidden. */
+static int add_audit_log(struct strv *paths, const struct sandbox_request *request)
 {
+	const char *path = request->settings->audit;
 	char inside[PATH_MAX];
 	struct stat status;
 
-	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (request->join || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
 		return add_resolved(paths, path);
-	snprintf(inside, sizeof(inside), "%s/%s.jsonl", path, id);
+	snprintf(inside, sizeof(inside), "%s/%s.jsonl", path, request->ref.id);
 	return add_resolved(paths, inside);
 }
 
@@ -44,7 +46,7 @@ int masks_list(struct strv *paths, const struct sandbox_request *request)
 	if (settings->audit_key)
 		result = add_resolved(paths, settings->audit_key);
 	if (settings->audit)
-		result = result ?: add_audit_log(paths, settings->audit, request->ref.id);
+		result = result ?: add_audit_log(paths, request);
 	for (size_t i = 0; result == 0 && i < settings->secret.count; i++) {
 		struct rule_problem problem;
 		struct secret secret;
