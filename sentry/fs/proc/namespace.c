@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "fs/proc/proc.h"
+#include "kernel/cred_change.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/mount.h"
 
@@ -184,4 +185,26 @@ unsigned proc_namespace_type(const struct file *file)
 	if (!node || node->entry != &namespace_file)
 		return 0;
 	return 1U << (node->id - NAMESPACE_FIRST_INODE) % TYPE_BITS;
+}
+
+static char *id_maps[CRED_GROUP + 1];
+
+static int set_id_map(enum cred_id_kind kind, const char *text)
+{
+	if (text[0] == '\0')
+		return 0;
+	free(id_maps[kind]);
+	id_maps[kind] = strdup(text);
+	return id_maps[kind] ? 0 : -ENOMEM;
+}
+
+int procfs_set_id_maps(const char *users, const char *groups)
+{
+	return set_id_map(CRED_USER, users) ?: set_id_map(CRED_GROUP, groups);
+}
+
+int proc_show_id_map(const struct synth_node *node, struct task *task UNUSED, struct buffer *out)
+{
+	buffer_add_text(out, id_maps[node->entry->arg] ?: "         0          0 4294967295\n");
+	return 0;
 }

@@ -48,7 +48,7 @@ proc_show_fn proc_show_stat;
 proc_show_fn proc_show_status, proc_show_statm, proc_show_limits, proc_show_schedstat;
 proc_show_fn proc_show_cmdline, proc_show_environ, proc_show_auxv;
 proc_show_fn proc_show_maps, proc_show_smaps, proc_show_smaps_rollup;
-proc_show_fn proc_show_config;
+proc_show_fn proc_show_config, proc_show_id_map;
 int proc_open_mem(const struct synth_node *node, struct task *task, struct file *file);
 
 /* The `lookup` and `list` of the directories whose entries come and go. */

@@ -9,6 +9,10 @@ struct file;
 /* Stores the root of a procfs that lists this pid space, for mount_attach(). */
 int procfs_new(struct pid_space *pids, struct dentry **root);
 
+/* Gives the texts of /proc/PID/uid_map and gid_map, for the sandbox's one user namespace. An empty
+ * one changes nothing: at first each id maps to itself. Returns 0 or -ENOMEM. */
+int procfs_set_id_maps(const char *users, const char *groups);
+
 /* Writes a setting such as "kernel.shmmax" in the task's container, whatever its credentials.
  * Returns 0, -ENOENT for an unknown key, -EACCES for a fixed one, or -EINVAL. */
 int sysctl_set(struct task *task, const char *key, const char *value);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "kernel/cred_change.h"
 #include "kernel/usage.h"
 #include "mm/mm.h"
 #include "net/proc.h"
@@ -12,7 +13,6 @@
 
 #define OOM_ADJUST_MAX 1000
 #define COREDUMP_FILTER_ALL 0x1ff
-#define IDENTITY_MAP "         0          0 4294967295\n"
 
 enum place {
 	PLACE_CWD,
@@ -157,7 +157,7 @@ static const struct synth_entry common_entries[] = {
 	  .permit = proc_permit_fd, .stat = proc_stat_owner },
 	{ "fdinfo", PROC_DIRECTORY, .lookup = proc_lookup_fdinfo, .list = proc_list_fd,
 	  .permit = proc_permit_inspector },
-	{ "gid_map", PROC_PUBLIC, .text = IDENTITY_MAP },
+	{ "gid_map", PROC_PUBLIC, CRED_GROUP, .show = proc_show_id_map },
 	{ "limits", PROC_PUBLIC, .show = proc_show_limits },
 	{ "loginuid", PROC_PUBLIC, .text = "4294967295" },
 	{ "maps", PROC_PUBLIC, .show = proc_show_maps, .permit = proc_permit_inspector },
@@ -180,7 +180,7 @@ static const struct synth_entry common_entries[] = {
 	  .permit = proc_permit_inspector },
 	{ "statm", PROC_PUBLIC, .show = proc_show_statm },
 	{ "status", PROC_PUBLIC, .show = proc_show_status },
-	{ "uid_map", PROC_PUBLIC, .text = IDENTITY_MAP },
+	{ "uid_map", PROC_PUBLIC, CRED_USER, .show = proc_show_id_map },
 	{ "wchan", PROC_PUBLIC, .text = "0" },
 	{ 0 },
 };

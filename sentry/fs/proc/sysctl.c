@@ -185,6 +185,7 @@ static const struct synth_entry fs_entries[] = {
 	FACT("file-max", LONG_MAX),
 	{ "inotify", PROC_DIRECTORY, .children = inotify_entries },
 	FACT("lease-break-time", 45),
+	FACT("leases-enable", 1),
 	{ "mqueue", PROC_DIRECTORY, .children = mqueue_entries },
 	FACT("nr_open", FDTABLE_MAX),
 	FACT("pipe-max-size", PIPE_UNPRIVILEGED_MAX),
