@@ -4,7 +4,7 @@
 # shellcheck disable=SC2016 # the guests' shells expand these
 . "$(dirname "$0")/engine-lib.sh"
 
-[ -n "${ENGINE_WORK:-}" ] || need podman conmon containernetworking-plugins iptables uidmap runc
+[ -n "${ENGINE_WORK:-}" ] || need podman conmon containernetworking-plugins iptables uidmap runc slirp4netns
 engine_isolate "$@"
 
 readonly user=54321
@@ -166,6 +166,21 @@ test_rootless() {
 	rootless stop -t 10 mine
 	eq "$(rootless inspect -f '{{.State.Status}} {{.State.ExitCode}}' mine)" 'exited 0'
 	rootless rm mine
+}
+
+# Here the port is forwarded by a process that dials the container's own address from inside.
+test_rootless_published_port() {
+	mount -t tmpfs tmpfs /dev/net || skip 'no /dev/net'
+	mknod -m 666 /dev/net/tun c 10 200
+	rootless run -d --name web -p 8081:80 $image httpd -f -h /www
+	retry 10 prints served curl -sm 2 http://127.0.0.1:8081/
+	rootless rm -f -t 0 web
+}
+
+test_build() {
+	printf 'FROM %s\nRUN echo built >/note\nUSER 7\nRUN [ "$(id -u)" = 7 ]\n' $image >Containerfile
+	podman build --runtime "$runtime" --network none -q -t localhost/built:1 .
+	eq "$(once localhost/built:1 cat /note)" built
 }
 
 set_up
