@@ -214,8 +214,11 @@ int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, str
 static void controllers_delegate(const char *folder)
 {
 	AUTO(free) char *available = cgroup_file_read(folder, "cgroup.controllers");
+	AUTO(free) char *offered = cgroup_file_read(folder, "cgroup.subtree_control");
 	char word[NAME_MAX];
 
+	if (available && offered && strcmp(available, offered) == 0)
+		return;
 	for (char *rest = available, *name; (name = strsep(&rest, " \n")) && *name;) {
 		snprintf(word, sizeof(word), "+%s", name);
 		cgroup_file_write(folder, "cgroup.subtree_control", word);
@@ -354,6 +357,10 @@ static pid_t process_clone(const char *unified, uint64_t flags, struct error *er
 	long pid = unified ? syscall(SYS_clone3, &arguments, sizeof(arguments))
 			   : syscall(SYS_clone, flags | SIGCHLD, 0, 0, 0, 0);
 
+	/* Moving between cgroups takes a right over their common ancestor. */
+	if (pid < 0 && unified && errno == EACCES)
+		return error_set(error, -EPERM, "cannot enter the cgroup %s from here; " CGROUP_FIX,
+				 unified);
 	return pid < 0 ? error_errno(error, "cannot start a process") : (pid_t)pid;
 }
 

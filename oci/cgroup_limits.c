@@ -51,7 +51,7 @@ static void put_text(struct update *update, const char *file, const char *text)
 	if (update->status == -ENOENT)
 		error_set(
 			update->error, 0,
-			"cannot enforce %s: no cgroup with that controller is open to this user; run as root, or on cgroup v2 under `systemd-run --user --scope -p Delegate=yes`",
+			"cannot enforce %s: no cgroup with that controller is open to this user; " CGROUP_FIX,
 			file);
 	else if (update->status < 0)
 		error_set(update->error, 0, "cannot set %s to \"%s\": %s", file, text,

@@ -7,6 +7,7 @@
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define CGROUP_UNIFIED "unified"
+#define CGROUP_FIX "run as root, or on cgroup v2 under `systemd-run --user --scope -p Delegate=yes`"
 #define CGROUP_FILE_MAX MIB
 #define CPU_PERIOD_DEFAULT 100000
 

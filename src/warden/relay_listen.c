@@ -3,7 +3,8 @@
  *
  * On the host's network only --publish opens a port. A container's namespace is the guest's own, so
  * there the warden mirrors what guests listen on: everything on the relay link, and on the packet
- * link only TCP on the loopback, for tools that enter the namespace and dial localhost.
+ * link only TCP, for tools that enter the namespace and dial localhost or its own address. What
+ * comes from outside never reaches those mirrors: the packet link discards it first.
  */
 #include <sys/socket.h>
 
@@ -169,9 +170,12 @@ static void mirror_put(int protocol, const struct ip_endpoint *local)
 static void mirrors_change(const struct relay_header *header,
 			   void (*change)(int protocol, const struct ip_endpoint *local))
 {
-	bool everywhere = relay.link == RELAY_LINK_NAMESPACE;
 	int protocol = (int)header->protocol;
 	struct ip_endpoint local = header->guest;
+	bool shielded =
+		relay.link == RELAY_LINK_PACKET && protocol == IPPROTO_TCP &&
+		(local.port < INTERFACE_HOST_PORT_FIRST || local.port > INTERFACE_HOST_PORT_LAST);
+	bool everywhere = relay.link == RELAY_LINK_NAMESPACE || shielded;
 
 	if (relay.netns < 0 || !local.port ||
 	    !(protocol == IPPROTO_TCP || (protocol == IPPROTO_UDP && everywhere)))

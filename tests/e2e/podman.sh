@@ -4,7 +4,7 @@
 # shellcheck disable=SC2016 # the guests' shells expand these
 . "$(dirname "$0")/engine-lib.sh"
 
-[ -n "${ENGINE_WORK:-}" ] || need podman conmon containernetworking-plugins iptables uidmap runc slirp4netns
+[ -n "${ENGINE_WORK:-}" ] || need podman conmon containernetworking-plugins iptables uidmap runc slirp4netns criu
 engine_isolate "$@"
 
 readonly user=54321
@@ -24,12 +24,13 @@ set_up() {
 		[network]
 		network_backend = "cni"
 		cni_plugin_dirs = ["/usr/lib/cni"]
-		[engine]
-		cgroup_manager = "cgroupfs"
-		events_logger = "file"
-		image_copy_tmp_dir = "$TMPDIR"
-		runtime = "$runtime"
 	END
+	sed -e "s|/usr/local/bin/picket|$runtime|" -e '/^\[engine\]/r /dev/stdin' \
+		"$top/contrib/podman.conf" >>"$CONTAINERS_CONF" <<-END
+			cgroup_manager = "cgroupfs"
+			events_logger = "file"
+			image_copy_tmp_dir = "$TMPDIR"
+		END
 	echo "tester:x:$user:$user::$work/user:/bin/sh" >>/etc/passwd
 	echo "tester:x:$user:" >>/etc/group
 	echo tester:1000000:65536 | tee /etc/subuid >/etc/subgid
@@ -175,6 +176,22 @@ test_rootless_published_port() {
 	rootless run -d --name web -p 8081:80 $image httpd -f -h /www
 	retry 10 prints served curl -sm 2 http://127.0.0.1:8081/
 	rootless rm -f -t 0 web
+}
+
+# podman asks criu for its version, and for nothing else.
+test_checkpoint_and_restore() {
+	needs_picket
+	podman run -d --name counter -p 8082:80 $image sh -c \
+		'httpd -h /www; n=0; while :; do echo $((n += 1)); sleep 0.02; done'
+	retry 10 prints 3 podman logs counter
+	podman container checkpoint counter
+	has "$(state counter)" exited
+	podman logs counter >before
+	podman container restore counter
+	retry 10 longer_than "$(wc -l <before)" "$(podman inspect -f '{{.HostConfig.LogConfig.Path}}' counter)"
+	eq "$(podman logs counter | awk '$1 != NR')" ''
+	retry 10 prints served curl -sm 2 http://127.0.0.1:8082/
+	down counter
 }
 
 test_build() {

@@ -64,6 +64,18 @@ test_a_user_needs_a_delegated_cgroup() {
 	eq "$(status as_user "${hog[@]}")" 137
 }
 
+# As rootless podman calls its runtime: from the user's own tree, and inside a user namespace.
+test_a_user_asks_their_own_systemd() {
+	local tree=/sys/fs/cgroup/system.slice/manager.service
+	export XDG_RUNTIME_DIR=/run/user/1000
+	systemctl start manager
+	echo 0 >$tree/init.scope/cgroup.procs
+	bundle 'dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?' \
+		"$limits"' | .linux.cgroupsPath = "user.slice:job:mine"'
+	eq "$(as_user unshare -Ur picket --systemd-cgroup run mine)" 137
+	eq "$(find $tree $XDG_RUNTIME_DIR/picket -name '*mine*')" ''
+}
+
 test_both_platforms_run() {
 	local platform
 	for platform in auto ptrace; do
