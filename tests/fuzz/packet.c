@@ -36,6 +36,10 @@ static void pause_for(int64_t time)
 {
 	now += time;
 	timers_fire();
+
+	/* A retransmission timer that fires late puts itself off for a moment. */
+	now += 2 * NS_PER_MS;
+	timers_fire();
 }
 
 static void check_output(void)

@@ -56,6 +56,7 @@ static void let_time_pass(struct timer *timer)
 	list_for_each(struct transmission, each, &connection->recovery.flight, member)
 		each->sent_at -= LONG_AGO;
 	timer_cancel(timer);
+	timer->deadline = NO_DEADLINE; /* so that it is never late */
 	timer->fire(timer);
 }
 
