@@ -1,6 +1,7 @@
 #include "control/member.h"
 
 #include "control/rootfs.h"
+#include "fs/proc/proc.h"
 #include "fs/tmpfs/tmpfs.h"
 #include "ipc/space.h"
 #include "kernel/charge.h"
@@ -110,7 +111,9 @@ static int make_container(struct member *member, const struct container_spec *sp
 	member_set_limits(member, &numbers->limits);
 	buffer_add(&member->seccomp, spec->seccomp.bytes, spec->seccomp.size);
 	container->ipc = first && numbers->share_ipc ? ipc_space_get(first->ipc) : ipc_space_new();
-	return container->ipc && !member->seccomp.failed ? 0 : -ENOMEM;
+	if (!container->ipc || member->seccomp.failed)
+		return -ENOMEM;
+	return first ? 0 : procfs_set_id_maps(spec->uid_map, spec->gid_map);
 }
 
 int member_new(const struct container_spec *spec, const struct process_spec *process,

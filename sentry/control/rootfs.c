@@ -30,7 +30,7 @@ struct site {
 	size_t grant;
 };
 
-/* --disk, for all the overlays of the sandbox. */
+/* --disk, for all the overlays of the sandbox. A member of the pod can only lower it. */
 static struct tmpfs_quota overlay_quota;
 
 static unsigned mount_flags_of(uint64_t flags)
@@ -170,6 +170,8 @@ int rootfs_build(struct container *container, const struct container_spec *spec,
 	if (!overlay_quota.limit) {
 		overlay_quota.limit = spec->numbers.disk ?: machine_memory(&container->limits) / 2;
 		memfd_set_limit(overlay_quota.limit);
+	} else if (spec->numbers.disk) {
+		overlay_quota.limit = MIN(overlay_quota.limit, spec->numbers.disk);
 	}
 
 	int result = mount_root(container, spec);

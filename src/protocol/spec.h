@@ -155,6 +155,7 @@ struct run_order {
 	struct order_numbers {
 		uint64_t timeout, memory_limit;
 		uint32_t slot;
+		uint32_t audited;
 		uint32_t network; /* enum order_network */
 	} numbers;
 };

@@ -106,6 +106,10 @@ static int handle_create(struct exchange *exchange, struct run *namesake)
 
 	if (result < 0 || namesake)
 		return result ?: -EEXIST;
+	if (order.numbers.audited && !warden_request()->settings->audit)
+		return error_set(
+			&exchange->error, -EINVAL,
+			"--audit: a pod has one log, and its first container was given none");
 	if (connection->is_first)
 		result = take_network(&exchange->request, order.numbers.network);
 	else if (connection->reserved_slot && order.numbers.slot == connection->reserved_slot)
