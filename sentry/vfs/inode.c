@@ -8,7 +8,6 @@
  * those, so the sentry's start well above. */
 #define FIRST_MINOR 0x80000
 
-#define MODE_EXEC_ANY (S_IXUSR | S_IXGRP | S_IXOTH)
 #define MODE_OWNER_SHIFT 6
 #define MODE_GROUP_SHIFT 3
 

@@ -32,6 +32,7 @@ struct task;
 
 #define VFS_BLOCK_SIZE 4096
 #define VFS_SECTOR_SIZE 512
+#define MODE_EXEC_ANY (S_IXUSR | S_IXGRP | S_IXOTH)
 
 struct inode_attr {
 	uint64_t ino;

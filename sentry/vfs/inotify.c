@@ -18,6 +18,7 @@
 #include "vfs/file_snapshot.h"
 #include "vfs/notify.h"
 #include "vfs/snapshot.h"
+#include "vfs/standin.h"
 
 /* The events of an open file, which IN_EXCL_UNLINK stops once its name is gone. */
 #define EVENTS_OF_USE (IN_ACCESS | IN_MODIFY | IN_OPEN | IN_CLOSE)
@@ -212,10 +213,21 @@ static int watch_new(struct instance *instance, const struct path *path, int num
 	return number;
 }
 
+/* A watch on a stand-in keeps its file open. If that is a socket or an inotify instance, it could
+ * in turn hold the watch's own instance, and neither would ever be freed. */
+static bool could_hold_watcher(const struct path *path)
+{
+	const struct file *held = standin_file(path_inode(path));
+
+	return held && (file_type(held) == S_IFSOCK || file_is_inotify(held));
+}
+
 int inotify_watch(struct file *file, const struct path *path, uint32_t mask)
 {
 	struct instance *instance = file->private;
 
+	if (could_hold_watcher(path))
+		return -EINVAL;
 	list_for_each(struct guest_watch, watch, &path_inode(path)->watches, by_inode) {
 		if (watch->instance != instance)
 			continue;

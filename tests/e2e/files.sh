@@ -264,6 +264,17 @@ print(os.read(fd, 256)[16:].strip(b"\0").decode())'
 	done
 }
 
+test_inotify_watches_nothing_that_could_hold_it() {
+	mkdir work
+	local watch='import ctypes, errno, socket
+libc = ctypes.CDLL(None, use_errno=True)
+events, ends = libc.inotify_init(), socket.socketpair()
+for fd in events, ends[0].fileno():
+    result = libc.inotify_add_watch(events, b"/proc/self/fd/%d" % fd, 2)
+    print(result, errno.errorcode.get(ctypes.get_errno()), end=";")'
+	eq "$(in_work ro --env "WATCH=$watch" 'python3 -c "$WATCH"')" '-1 EINVAL;-1 EINVAL;'
+}
+
 test_a_denied_file_stays_denied_under_every_name() {
 	local mode
 	for mode in overlay rw; do

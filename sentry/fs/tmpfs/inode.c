@@ -150,7 +150,7 @@ static int tmp_change(struct dentry *dentry, const struct attr_change *change)
 	mode_t flipped = change->mode ^ dentry->inode->attr.mode;
 
 	if ((change->fields & ATTR_MODE) && (inode->data.seals & MEMFD_SEAL_EXEC) &&
-	    (flipped & (S_IXUSR | S_IXGRP | S_IXOTH)))
+	    (flipped & MODE_EXEC_ANY))
 		return -EPERM;
 
 	int result = overlay_raise(dentry);

@@ -16,7 +16,6 @@
 #include "vfs/snapshot.h"
 
 #define SEALS_OF_SIZE_AND_DATA (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)
-#define MODE_EXEC_ANY (S_IXUSR | S_IXGRP | S_IXOTH)
 
 static struct mount *hidden;
 static uint64_t size_limit = INT64_MAX;
