@@ -17,7 +17,8 @@
 #define EXIT_PATIENCE (10 * NS_PER_SECOND)
 
 enum {
-	FRESH_STACK_WORDS = 16
+	FRESH_STACK_WORDS = 16,
+	FIRST_AUXV_WORD = 4
 };
 
 /* An injected call has ended with no event: it failed, or the guest has broken its stub. */
@@ -135,11 +136,13 @@ static int read_layout(struct thread *thread, struct fresh_layout *layout)
 	struct iovec local = { words, sizeof(words) };
 	struct iovec remote = { (void *)thread->regs.rsp, sizeof(words) };
 
-	if (process_vm_readv(thread->tid, &local, 1, &remote, 1, 0) < 0)
+	/* Whoever shared the old memory could have changed the lists. */
+	if (process_vm_readv(thread->tid, &local, 1, &remote, 1, 0) < 0 || words[0] != 1 ||
+	    words[3])
 		return -ESRCH;
 
 	*layout = (struct fresh_layout){ 0 };
-	for (size_t i = MIN(words[0], 1) + 3; i + 1 < ARRAY_SIZE(words) && words[i]; i += 2) {
+	for (size_t i = FIRST_AUXV_WORD; i + 1 < ARRAY_SIZE(words) && words[i]; i += 2) {
 		if (words[i] == AT_SYSINFO_EHDR)
 			layout->vdso = words[i + 1];
 		if (words[i] == AT_EXECFN)

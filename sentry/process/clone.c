@@ -96,24 +96,10 @@ static struct process *copy_process(const struct process *old, struct pid *pid, 
 	return process_new(pid, old->scope, copy ? copy : old->signals.actions);
 }
 
-static void discard_child(struct task *child)
-{
-	struct process *own = child->process && !child->process->container ? child->process : NULL;
-
-	mm_put(child->mm);
-	fdtable_put(child->fds);
-	fs_context_put(child->fs);
-	task_free(child);
-	if (own)
-		process_free(own);
-}
-
-DEFINE_AUTO(struct task *, discard_child)
-
 static struct task *build_child(struct task *parent, uint64_t flags)
 {
 	AUTO(pid_put) struct pid *pid = pid_new(parent->pid->space, 0);
-	AUTO(discard_child) struct task *child = pid ? task_new(pid, parent->cred) : NULL;
+	AUTO(task_discard) struct task *child = pid ? task_new(pid, parent->cred) : NULL;
 
 	if (!child)
 		return NULL;
@@ -209,7 +195,6 @@ static enum thread_kinship kinship_of(uint64_t flags)
 static int animate_child(struct task *parent, struct task *child, uint64_t flags)
 {
 	int result = thread_clone(parent->thread, kinship_of(flags), &child->thread);
-	struct rusage unused;
 
 	if (result == -EAGAIN)
 		audit_task_limit(parent, "pids", task_container(parent)->limits.pids);
@@ -220,16 +205,10 @@ static int animate_child(struct task *parent, struct task *child, uint64_t flags
 		!(flags & CLONE_THREAD) && signal_pending(parent) &&
 		parent->process->signals.group_signals != child->process->signals.group_signals;
 	result = parent->killed || missed_signal ? -ERESTARTNOINTR : check_limits(parent);
-	if (result == 0)
-		child->fiber = fiber_start(task_run, child);
-	if (child->fiber)
-		return 0;
-
-	if (flags & CLONE_THREAD)
-		thread_free(child->thread);
-	else
-		thread_free_last(child->thread, &unused);
-	return result < 0 ? result : -EAGAIN;
+	if (result < 0)
+		return result;
+	child->fiber = fiber_start(task_run, child);
+	return child->fiber ? 0 : -EAGAIN;
 }
 
 static void tell_tracer(struct task *parent, struct task *child,
@@ -260,7 +239,7 @@ long task_clone(struct task *parent, const struct clone_request *request)
 	if (result < 0)
 		return result;
 
-	AUTO(discard_child) struct task *built = build_child(parent, flags);
+	AUTO(task_discard) struct task *built = build_child(parent, flags);
 	if (!built)
 		return -ENOMEM;
 	built->process->signals.group_signals = parent->process->signals.group_signals;

@@ -110,12 +110,12 @@ static int replace_memory(struct task *task, const struct program *program,
 	/* The parent may run at once: the stub does not touch the stack that they share. */
 	task_leave_memory(task);
 
-	int result = thread_exec(task->thread, fresh);
+	/* From here on, a /proc/PID/mem that was opened before leads nowhere. */
 	mm->watched = task->mm->watched;
 	mm->exe = file_get(program->main.file);
 	mm_put(task->mm);
 	task->mm = mm;
-	return result;
+	return thread_exec(task->thread, fresh);
 }
 
 static int replace_program(struct task *task, struct program *program)

@@ -203,3 +203,21 @@ void task_exit(struct task *task)
 	else
 		thread_free(thread);
 }
+
+void task_discard(struct task *task)
+{
+	struct process *own = task->process && !task->process->container ? task->process : NULL;
+	struct rusage unused;
+
+	if (task->thread && own)
+		thread_free_last(task->thread, &unused);
+	else if (task->thread)
+		thread_free(task->thread);
+	free(task->launch);
+	mm_put(task->mm);
+	fdtable_put(task->fds);
+	fs_context_put(task->fs);
+	task_free(task);
+	if (own)
+		process_free(own);
+}

@@ -15,7 +15,7 @@ static void serve_call(struct task *task)
 	if (task->mm->awaits_patches)
 		mm_patch_when_due(task);
 
-	long result = task_dispatch(task);
+	long result = task->killed ? -EINTR : task_dispatch(task);
 	task->in_call = false;
 	thread_set_result(task->thread, result);
 

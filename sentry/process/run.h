@@ -20,5 +20,9 @@ void group_stop_check(struct process *process);
 /* process/exit.c: for the task's own fiber. Frees the task, or leaves it as a dead leader. */
 void task_exit(struct task *task);
 
+/* Frees a task that was never published, and its process if that was not either. May suspend. */
+void task_discard(struct task *task);
+DEFINE_AUTO(struct task *, task_discard)
+
 /* Lets a vfork parent go on, and clears and wakes the task's id in memory that others share. */
 void task_leave_memory(struct task *task);

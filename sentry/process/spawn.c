@@ -61,29 +61,11 @@ static void launch_main(void *argument)
 	task_run(task);
 }
 
-static void discard_task(struct task *task)
-{
-	struct process *process = task->process;
-	struct rusage unused;
-
-	if (task->thread)
-		thread_free_last(task->thread, &unused);
-	free(task->launch);
-	mm_put(task->mm);
-	fdtable_put(task->fds);
-	fs_context_put(task->fs);
-	task_free(task);
-	if (process)
-		process_free(process);
-}
-
-DEFINE_AUTO(struct task *, discard_task)
-
 static struct task *build_task(const struct spawn_request *request)
 {
 	AUTO(pid_put) struct pid *pid = pid_new(request->container->pids, 0);
 	AUTO(signal_actions_put) struct signal_actions *actions = signal_actions_new(NULL);
-	AUTO(discard_task) struct task *task = pid && actions ? task_new(pid, request->cred) : NULL;
+	AUTO(task_discard) struct task *task = pid && actions ? task_new(pid, request->cred) : NULL;
 
 	if (!task)
 		return NULL;
@@ -99,7 +81,7 @@ static struct task *build_task(const struct spawn_request *request)
 int spawn_prepare(const struct spawn_request *request, struct task **prepared, struct error *error)
 {
 	struct pid_space *space = request->container->pids;
-	AUTO(discard_task) struct task *task = build_task(request);
+	AUTO(task_discard) struct task *task = build_task(request);
 	int result = task ? thread_spawn(&task->thread) : -ENOMEM;
 
 	if (result < 0)
