@@ -14,9 +14,12 @@
 
 static struct list buckets[BUCKETS];
 
+/* All that the addresses of one shared word have in common is its place in the page. */
 static struct list *bucket_of(const struct futex_key *key)
 {
-	struct list *bucket = &buckets[hash_number(key->object + key->offset) % BUCKETS];
+	uint64_t hash = key->private ? hash_number((uintptr_t)key->mm + key->address)
+				     : key->address % PAGE_SIZE / sizeof(uint32_t);
+	struct list *bucket = &buckets[hash % BUCKETS];
 
 	if (!bucket->next)
 		list_init(bucket);
@@ -25,37 +28,42 @@ static struct list *bucket_of(const struct futex_key *key)
 
 int futex_key_of(struct task *task, struct futex_word word, struct futex_key *key)
 {
-	uint64_t address = word.address.value;
-	struct mm_region region;
-
-	if (address % sizeof(uint32_t) != 0)
+	if (word.address.value % sizeof(uint32_t) != 0)
 		return -EINVAL;
-	if (address >= UADDR_LIMIT)
+	if (word.address.value >= UADDR_LIMIT)
 		return -EFAULT;
 
 	*key = (struct futex_key){
-		.kind = word.private ? FUTEX_KEY_PRIVATE : FUTEX_KEY_UNSHARED,
-		.object = (uintptr_t)task->mm,
-		.offset = address,
+		.mm = task->mm,
+		.address = word.address.value,
+		.private = word.private,
+		.unresolved = word.private || !task->mm->has_shared ? NULL : task,
 	};
-	if (word.private || !task->mm->has_shared)
-		return 0;
-
-	int result = mm_find_region(task, address, &region);
-	if (result == 0 && region.shared)
-		*key = (struct futex_key){
-			.kind = FUTEX_KEY_FILE,
-			.device = region.host_device,
-			.object = region.host_inode,
-			.offset = region.offset + (address - region.start),
-		};
-	return result;
+	return 0;
 }
 
-bool futex_key_equal(const struct futex_key *a, const struct futex_key *b)
+static bool key_is_in_file(struct futex_key *key)
 {
-	return a->offset == b->offset && a->object == b->object && a->device == b->device &&
-	       a->kind == b->kind;
+	struct task *task = TAKE(key->unresolved);
+	struct mm_region region;
+
+	if (task && mm_find_region(task, key->address, &region) == 0 && region.shared) {
+		key->in_file = true;
+		key->device = region.host_device;
+		key->inode = region.host_inode;
+		key->offset = region.offset + (key->address - region.start);
+	}
+	return key->in_file;
+}
+
+bool futex_key_equal(struct futex_key *a, struct futex_key *b)
+{
+	if (a->private != b->private || (a->address - b->address) % PAGE_SIZE != 0)
+		return false;
+	if (a->mm == b->mm && a->address == b->address)
+		return true;
+	return key_is_in_file(a) && key_is_in_file(b) && a->device == b->device &&
+	       a->inode == b->inode && a->offset == b->offset;
 }
 
 int futex_compare(struct task *task, uaddr_t address, uint32_t value)
@@ -72,7 +80,7 @@ void futex_enqueue(struct futex_waiter *waiter)
 	list_append(bucket_of(&waiter->key), &waiter->link);
 }
 
-struct futex_waiter *futex_next(const struct futex_key *key, const struct futex_waiter *previous)
+struct futex_waiter *futex_next(struct futex_key *key, const struct futex_waiter *previous)
 {
 	struct list *bucket = bucket_of(key);
 
@@ -80,7 +88,7 @@ struct futex_waiter *futex_next(const struct futex_key *key, const struct futex_
 	     link = link->next) {
 		struct futex_waiter *waiter = container_of(link, struct futex_waiter, link);
 
-		if (futex_key_equal(&waiter->key, key))
+		if (futex_key_equal(key, &waiter->key))
 			return waiter;
 	}
 	return NULL;
@@ -149,7 +157,7 @@ int futex_wait(struct task *task, const struct futex_expectation *expected, size
 }
 
 /* As on Linux, a count below one still wakes one. */
-static int wake_key(const struct futex_key *key, int count, uint32_t bitset)
+static int wake_key(struct futex_key *key, int count, uint32_t bitset)
 {
 	int woken = 0;
 
@@ -215,6 +223,8 @@ int futex_requeue(struct task *task, struct futex_word from, struct futex_word t
 	if (result < 0)
 		return result;
 
+	/* Those who are moved keep this key after the task has gone. */
+	key_is_in_file(&keys[1]);
 	for (struct futex_waiter *next, *waiter = futex_next(&keys[0], NULL);
 	     waiter && done - wake_count < move_count; waiter = next) {
 		next = futex_next(&keys[0], waiter);

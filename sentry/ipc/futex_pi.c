@@ -44,7 +44,7 @@ static int word_freeze(struct task *task, uaddr_t address, uint32_t *value)
 }
 
 /* Makes `heir` the owner, in the word and for those who still wait. */
-static int hand_over(struct task *task, uaddr_t address, const struct futex_key *key,
+static int hand_over(struct task *task, uaddr_t address, struct futex_key *key,
 		     const struct task *heir, uint32_t flags)
 {
 	for (struct futex_waiter *waiter = NULL; (waiter = futex_next(key, waiter));) {
@@ -57,8 +57,8 @@ static int hand_over(struct task *task, uaddr_t address, const struct futex_key 
 }
 
 /* Returns 0 with the mutex taken, or -EAGAIN and its owner. The id `departed` counts as none. */
-static int try_to_take(struct task *task, uaddr_t address, const struct futex_key *key,
-		       pid_t departed, const struct task **owner)
+static int try_to_take(struct task *task, uaddr_t address, struct futex_key *key, pid_t departed,
+		       const struct task **owner)
 {
 	uint32_t value;
 

@@ -3,16 +3,19 @@
 
 #include "ipc/futex.h"
 
-/* Names a word's memory, whatever address each process maps it at. */
+/* Names a word's memory, whatever address each process maps it at.
+ *
+ * Learning what lies behind an address means reading the host's maps, which is slow. So it is put
+ * off until two keys differ in address and could still be one word. For a thread that joins
+ * another, that never happens. */
 struct futex_key {
-	enum {
-		FUTEX_KEY_PRIVATE,
-		FUTEX_KEY_UNSHARED, /* a shared futex in memory that nobody else maps */
-		FUTEX_KEY_FILE,
-	} kind;
-	uint64_t device;
-	uint64_t object; /* an inode number or an address space */
-	uint64_t offset;
+	const struct mm *mm;
+	uint64_t address;
+	bool private;
+
+	struct task *unresolved; /* through which to look, or NULL once the rest is known */
+	bool in_file;
+	uint64_t device, inode, offset;
 };
 
 enum futex_purpose {
@@ -27,12 +30,12 @@ struct futex_waiter {
 	struct task *task;
 	enum futex_purpose purpose;
 	uint32_t bitset;
-	const struct futex_key *mutex; /* FUTEX_FOR_REQUEUE_PI: where it expects to be moved */
+	struct futex_key *mutex; /* FUTEX_FOR_REQUEUE_PI: where it expects to be moved */
 };
 
 /* Returns 0, -EINVAL or -EFAULT. */
 int futex_key_of(struct task *task, struct futex_word word, struct futex_key *key);
-bool futex_key_equal(const struct futex_key *a, const struct futex_key *b);
+bool futex_key_equal(struct futex_key *a, struct futex_key *b);
 
 /* Returns 0 if the word holds the value, or -EAGAIN or -EFAULT. */
 int futex_compare(struct task *task, uaddr_t address, uint32_t value);
@@ -40,7 +43,7 @@ int futex_compare(struct task *task, uaddr_t address, uint32_t value);
 void futex_enqueue(struct futex_waiter *waiter);
 
 /* The waiter on `key` that came after `previous`, or the first if that is NULL. */
-struct futex_waiter *futex_next(const struct futex_key *key, const struct futex_waiter *previous);
+struct futex_waiter *futex_next(struct futex_key *key, const struct futex_waiter *previous);
 
 void futex_release(struct futex_waiter *waiter);
 

@@ -9,6 +9,9 @@
 /* The low bit of a pointer in the list marks a PI mutex. */
 #define ENTRY_IS_PI UINT64_C(1)
 
+/* The walk cannot suspend, and each wake-up may read all of the host's maps. */
+#define WALK_TIME_MAX NS_PER_SECOND
+
 struct robust_head {
 	uint64_t first;
 	int64_t word_offset;
@@ -49,6 +52,7 @@ static void abandon_list(struct task *task, uint64_t list)
 	if (copy_from_guest(task, &head, uaddr(list), sizeof(head)) < 0)
 		return;
 
+	int64_t deadline = clock_now() + WALK_TIME_MAX;
 	uint64_t entry = head.first;
 	for (int i = 0; i < ROBUST_LIST_LIMIT && (entry & ~ENTRY_IS_PI) != list; i++) {
 		uint64_t next;
@@ -58,7 +62,7 @@ static void abandon_list(struct task *task, uint64_t list)
 			copy_from_guest(task, &next, uaddr(entry & ~ENTRY_IS_PI), sizeof(next));
 		if (entry != head.pending && abandon_entry(task, &head, entry) < 0)
 			return;
-		if (result < 0)
+		if (result < 0 || clock_now() > deadline)
 			return;
 		entry = next;
 	}

@@ -39,7 +39,7 @@ struct task_extras {
 	uint64_t robust_list; /* guest address of the list's head, or 0 */
 	struct seccomp_filter *seccomp; /* the newest filter, or NULL */
 	struct tracee *tracee; /* set while a guest traces this task */
-	struct pid *traced_by; /* borrowed: that guest */
+	struct task *traced_by;
 	bool trace_stopped;
 	struct tracer *tracer; /* set once this task has traced another */
 	struct sem_undo_list *sem_undo;

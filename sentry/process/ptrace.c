@@ -32,7 +32,7 @@ int tracee_attach(struct task *task, struct task *tracer, unsigned options, bool
 	tracee->privileged = cred_capable(tracer->cred, CAP_SYS_PTRACE);
 	list_append(&tracer->extras.tracer->tracees, &tracee->link);
 	task->extras.tracee = tracee;
-	task->extras.traced_by = tracer->pid;
+	task->extras.traced_by = tracer;
 	return 0;
 }
 

@@ -37,9 +37,13 @@ static long trace_me(struct task *task)
 		return -EPERM;
 
 	int result = tracee_attach(task, parent, 0, false);
-	if (result == 0)
-		mm_watch(task);
-	return result;
+	if (result < 0)
+		return result;
+
+	/* The parent did not ask for this, and may shed its privilege next. The child's counts. */
+	task->extras.tracee->privileged = cred_capable(task->cred, CAP_SYS_PTRACE);
+	mm_watch(task);
+	return 0;
 }
 
 /* A task that job control had stopped is in a tracing stop by the time the attachment returns. */
@@ -85,6 +89,8 @@ static long access_word(struct task *task, struct task *target, bool write, uint
 {
 	uint64_t word = data;
 
+	if (target->process->extras.undumpable && ptrace_restrains(target))
+		return -EIO;
 	if (guest_force(target, write, &word, uaddr(address), sizeof(word)) != sizeof(word))
 		return -EIO;
 	return write ? 0 : copy_to_guest(task, uaddr(data), &word, sizeof(word));

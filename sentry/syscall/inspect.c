@@ -187,27 +187,14 @@ long sys_pidfd_getfd(struct task *task, int pidfd, int target_fd, unsigned flags
 	return file ? fd_install(task, file, true) : -EBADF;
 }
 
-static int send_one(const struct task *sender, struct task *target, const siginfo_t *info,
-		    bool to_thread)
-{
-	bool continues_own_session =
-		info->si_signo == SIGCONT && target->process->session == sender->process->session;
-
-	if (!continues_own_session && !cred_may_signal(sender->cred, target->cred))
-		return -EPERM;
-	if (info->si_signo == 0 || target->process->zombie)
-		return 0;
-	return to_thread ? signal_send_task(target, info)
-			 : signal_send_process(target->process, info);
-}
-
-static int send_to_group(const struct task *sender, struct pid *group, const siginfo_t *info)
+static int send_to_group(struct task *sender, struct pid *group, const siginfo_t *info)
 {
 	int result = -ESRCH;
 
 	list_for_each(struct process, process, &group->group, group_link) {
-		int sent = send_one(sender, process->leader, info, false);
+		int sent = signal_send_checked(sender, process->leader, false, info);
 
+		process->signals.group_signals += sent == 0 && info->si_signo;
 		result = result == 0 ? 0 : sent;
 	}
 	return result;
@@ -221,6 +208,9 @@ static int read_signal(struct task *task, const struct pid *pid, uaddr_t from, s
 		return -EFAULT;
 	if (info->si_signo != signo)
 		return -EINVAL;
+
+	if (info->si_code == SI_TIMER) /* which would be exempt from RLIMIT_SIGPENDING */
+		info->si_code = SI_QUEUE;
 
 	/* Nobody may pose as the kernel, or as kill(), to another. */
 	return pid != task->pid && (info->si_code >= 0 || info->si_code == SI_TKILL) ? -EPERM : 0;
@@ -249,7 +239,7 @@ long sys_pidfd_send_signal(struct task *task, int pidfd, int sig, uaddr_t info, 
 		return result;
 	if (flags == SIGNAL_TO_GROUP)
 		return send_to_group(task, pid, &signal);
-	return pid->task ? send_one(task, pid->task, &signal, to_thread) : -ESRCH;
+	return signal_send_checked(task, pid->task, to_thread, &signal);
 }
 
 long sys_setns(struct task *task, int fd, unsigned type)

@@ -4,6 +4,7 @@
 #include <linux/kcmp.h>
 #include <poll.h>
 #include <stddef.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -157,6 +158,19 @@ TEST(a_stopped_task_can_be_read_as_soon_as_it_is_attached)
 	CHECK_EQ(waitpid(child, NULL, WUNTRACED), child);
 	CHECK_OK(ptrace(PTRACE_ATTACH, child, 0, 0));
 	CHECK_EQ(ptrace(PTRACE_PEEKDATA, child, &marker, 0), 1);
+	CHECK_OK(kill(child, SIGKILL));
+}
+
+TEST(an_undumpable_tracee_cannot_be_read_without_privilege)
+{
+	CHECK_OK(setuid(1000));
+	CHECK_OK(prctl(PR_SET_DUMPABLE, 1));
+
+	pid_t child = fork_traced(0);
+	if (child == 0)
+		_exit(prctl(PR_SET_DUMPABLE, 0) || raise(SIGUSR1));
+	CHECK_EQ(run_to_stop(child, PTRACE_CONT), SIGUSR1);
+	CHECK_ERRNO(ptrace(PTRACE_PEEKDATA, child, &marker, 0), EIO);
 	CHECK_OK(kill(child, SIGKILL));
 }
 

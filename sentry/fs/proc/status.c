@@ -138,7 +138,7 @@ static void print_identity(const struct synth_node *node, const struct task *tas
 
 	buffer_printf(out, "Tgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t%d\n",
 		      task_pid(task), task_tid(task), parent_number(node, process),
-		      number_in(node, task->extras.traced_by));
+		      task->extras.traced_by ? number_in(node, task->extras.traced_by->pid) : 0);
 	buffer_printf(out, "Uid:\t%u\t%u\t%u\t%u\n", cred->uid, cred->euid, cred->suid,
 		      cred->fsuid);
 	buffer_printf(out, "Gid:\t%u\t%u\t%u\t%u\n", cred->gid, cred->egid, cred->sgid,
