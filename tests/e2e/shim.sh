@@ -39,9 +39,9 @@ test_quick_execs_lose_no_output_or_status() {
 }
 
 test_a_logging_program_gets_both_streams() {
-	printf '#!/bin/sh\nexec 5>&-\n{ echo "$CONTAINER_NAMESPACE/$CONTAINER_ID"; cat <&3; cat <&4; } >"$2"\n' >logger
-	chmod +x logger
-	run -d --log-uri "binary://$PWD/logger?to=$PWD/a%20log" $image logged sh -c 'echo out; echo err >&2'
+	printf '#!/bin/sh\nexec 5>&-\n{ echo "$CONTAINER_NAMESPACE/$CONTAINER_ID"; cat <&3; cat <&4; } >"$2"\n' >collector
+	chmod +x collector
+	run -d --log-uri "binary://$PWD/collector?to=$PWD/a%20log" $image logged sh -c 'echo out; echo err >&2'
 	retry 10 grep -qs err 'a log'
 	eq "$(xargs <'a log')" 'default/logged out err'
 	down logged
