@@ -20,6 +20,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 /* An address space, and the first task that uses it. */
 struct space {
@@ -72,11 +73,21 @@ static void spaces_fini(struct spaces *spaces)
 	buffer_fini(&spaces->shared);
 }
 
+/* A thread that is held inside clone() is resumed by way of code that uses rcx and r11, as a call
+ * may. A restored one can be at any instruction, so it first makes a call that ends normally. */
+static void leave_clone(struct snapshot *snapshot, struct task *task)
+{
+	if (mm_host_call(task, (struct host_call){ .number = SYS_sched_yield }) < 0)
+		snapshot_fail(snapshot, -ESRCH, "thread %d has died", task_tid(task));
+}
+
 static void visit_registers(struct snapshot *snapshot, struct task *task)
 {
 	char xstate[XSTATE_MAX];
 
-	if (!snapshot->loading) {
+	if (snapshot->loading) {
+		leave_clone(snapshot, task);
+	} else {
 		thread_leave_patch(task->thread);
 		snapshot_check(snapshot, thread_get_xstate(task->thread, xstate) == 0,
 			       "a thread has died");

@@ -6,8 +6,10 @@
 #include "warden/sentry.h"
 
 #include <fcntl.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
 
+#define ARCHIVER_MAX (30 * NS_PER_SECOND)
 #define EXPORT_MAX (600 * NS_PER_SECOND)
 
 int changes_open(const char *path, struct error *error)
@@ -15,6 +17,16 @@ int changes_open(const char *path, struct error *error)
 	int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE);
 
 	return file < 0 ? error_errno(error, "--changes %s", path) : file;
+}
+
+/* A sentry that was taken over can keep the stream open past its own death. */
+static int await_archiver(pid_t archiver)
+{
+	AUTO(close) int pidfd = pidfd_open(archiver, 0);
+
+	if (pidfd >= 0 && loop_wait_fd(pidfd, EPOLLIN, clock_now() + ARCHIVER_MAX) == -ETIMEDOUT)
+		kill(archiver, SIGKILL);
+	return child_reap(archiver);
 }
 
 int changes_export(int file, struct error *error)
@@ -38,9 +50,8 @@ int changes_export(int file, struct error *error)
 		return archiver;
 
 	int result = sentry_call(&request, NULL, clock_now() + EXPORT_MAX, error);
-	/* Whatever the sentry said, this ends the stream, so the wait below is short. */
 	sentry_shut_down();
-	if (child_reap(archiver) != 0 && result == 0)
+	if (await_archiver(archiver) != 0 && result == 0)
 		result = error_set(error, -EIO, "the archive could not be written");
 	return result < 0 ? error_wrap(error, result, "--changes") : 0;
 }

@@ -74,6 +74,22 @@ test_a_restore_in_the_foreground_has_the_new_streams_and_the_status() {
 	eq "$(<out)" resumed
 }
 
+# The C library copies with `rep movsb`, which counts in a register that a call would destroy.
+test_a_threaded_program_stopped_in_the_middle_of_a_copy() {
+	oci-run --name copier --detach -- /usr/bin/python3 -Sc 'import threading, time
+threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+source, target = bytearray(200000), bytearray(200000)
+open("/tmp/ready", "w")
+while True: target[:] = source'
+	retry 20 picket exec copier test -e /tmp/ready
+	for _ in {1..4}; do
+		picket checkpoint --image-path warm copier
+		oci-run --from warm --name copier --detach
+		picket exec copier sleep 0.05
+	done
+	remove copier
+}
+
 test_a_narrowed_process_stays_narrow() {
 	oci-run --name first --detach
 	picket exec first sh -c 'echo text >/secret; mkfifo /go /said'
