@@ -392,8 +392,10 @@ static void wait_for_workers(void)
 	}
 }
 
-static void run_round(void)
+/* Returns the number of calls made; or 0 if a stray call wrote over the count. */
+static uint64_t run_round(void)
 {
+	*calls_made = 0;
 	for (int i = 0; i < WORKERS; i++) {
 		uint64_t seed = next();
 
@@ -406,11 +408,13 @@ static void run_round(void)
 	do
 		kill(-1, SIGKILL);
 	while (waitpid(-1, NULL, __WALL) >= 0);
+	return *calls_made <= (uint64_t)WORKERS * CALLS * CHILD_CALLS ? *calls_made : 0;
 }
 
 int main(int argc, char **argv)
 {
 	struct utsname system;
+	uint64_t total = 0;
 
 	if (argc != 3 || getpid() != 1 || uname(&system) < 0 ||
 	    !strcasestr(system.version, "picket"))
@@ -426,7 +430,7 @@ int main(int argc, char **argv)
 
 	for (int64_t end = clock_now() + strtol(argv[2], NULL, 0) * NS_PER_SECOND;
 	     clock_now() < end;)
-		run_round();
-	printf("%lu\n", *calls_made);
+		total += run_round();
+	printf("%lu\n", total);
 	return 0;
 }
