@@ -14,7 +14,7 @@ AM_PROG_AS
 AM_PROG_AR
 AC_PROG_RANLIB
 
-PKG_CHECK_MODULES([CORE], [libseccomp yajl libcap mount libcares])
+PKG_CHECK_MODULES([CORE], [libseccomp yajl libcap mount])
 PKG_CHECK_MODULES([CRYPTO], [openssl >= 3])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c])

@@ -33,7 +33,7 @@ need() {
 
 need_build_tools() {
 	need gcc libc6-dev make autoconf automake pkg-config libseccomp-dev libyajl-dev libcap-dev \
-		libmount-dev check libssl-dev libc-ares-dev libarchive-dev libprotobuf-c-dev \
+		libmount-dev check libssl-dev libarchive-dev libprotobuf-c-dev \
 		protobuf-c-compiler
 }
 
