@@ -18,7 +18,6 @@
 #include "oci/cgroup_parts.h"
 
 #define FOLDER_MODE 0755
-#define DECIMAL 10
 #define WALK_DESCRIPTORS 8
 #define REMOVE_PATIENCE (10 * NS_PER_SECOND)
 #define REMOVE_FIRST_PAUSE_US 100

@@ -9,7 +9,6 @@
 #include "base/auto.h"
 #include "oci/cgroup_parts.h"
 
-#define DECIMAL 10
 #define NUMBER_SIZE sizeof("-9223372036854775808")
 
 #define SHARES_MIN 2

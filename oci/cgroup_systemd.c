@@ -20,7 +20,6 @@
 
 #define BUS_TIMEOUT_SECONDS 30
 #define ARRIVAL_PAUSE_US 500
-#define US_PER_SECOND 1000000
 
 /* A method's arguments, as busctl wants them: one word to a line. */
 struct properties {

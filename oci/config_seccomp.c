@@ -15,7 +15,6 @@
 #include "oci/names.h"
 
 #define ARGUMENT_COUNT 6
-#define ERRNO_MAX 4095
 #define OPTIMIZE_AS_TREE 2
 
 /* A tree of comparisons pays from about this many calls on. */

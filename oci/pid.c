@@ -8,8 +8,6 @@
 #include "base/hostfile.h"
 #include "oci/state.h"
 
-#define DECIMAL 10
-
 /* In /proc/PID/stat, the start time follows this many spaces after the command's name. */
 #define START_TIME_FIELD 20
 

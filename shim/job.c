@@ -10,7 +10,6 @@
 
 enum {
 	LAUNCH_WORDS_MAX = 16,
-	DECIMAL = 10
 };
 
 struct job *job_add(struct workload *workload, const char *exec_id, const char *input,

@@ -8,10 +8,6 @@
 #include "gauge.pb-c.h"
 #include "shim/message.h"
 
-enum {
-	DECIMAL = 10
-};
-
 static char *read_text(const struct cgroup *cgroup, const char *controller, const char *prefix,
 		       const char *file)
 {

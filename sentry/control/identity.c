@@ -11,7 +11,6 @@
 
 #define PASSWD_SIZE_MAX MIB
 #define PASSWD_CHUNK (2 * PAGE_SIZE)
-#define DECIMAL 10
 
 enum passwd_field {
 	PASSWD_UID = 2,

@@ -3,9 +3,12 @@
 #include "base/clock.h"
 #include "kernel/task.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #define DEFAULT_LIMIT GIB
+#define TRIM_SLACK (16 * MIB)
+#define TRIM_DELAY (200 * NS_PER_MS)
 #define REPORT_INTERVAL NS_PER_SECOND
 
 /* Before each allocation. Its size keeps malloc's alignment, and pays for malloc's own header. */
@@ -14,7 +17,7 @@ struct header {
 };
 
 static size_t limit = DEFAULT_LIMIT;
-static size_t total;
+static size_t total, peak;
 
 void charge_set_limit(size_t bytes)
 {
@@ -32,6 +35,7 @@ bool charge_take(size_t bytes)
 
 	if (total <= limit && bytes <= limit - total) {
 		total += bytes;
+		peak = MAX(peak, total);
 		return true;
 	}
 	if (clock_now() >= next_report) {
@@ -41,9 +45,20 @@ bool charge_take(size_t bytes)
 	return false;
 }
 
+/* Freed heap would otherwise stay charged to the container's cgroup. */
+static void trim_heap(UNUSED struct timer *timer)
+{
+	malloc_trim(0);
+	peak = total;
+}
+
 void charge_release(size_t bytes)
 {
+	static struct timer trim;
+
 	total -= bytes;
+	if (peak - total > TRIM_SLACK && total < peak / 2 && !trim.armed)
+		timer_arm(&trim, clock_now() + TRIM_DELAY, trim_heap);
 }
 
 static size_t cost_of(size_t size)

@@ -14,11 +14,6 @@ struct extent {
 	uint64_t offset; /* in `memory` */
 };
 
-bool memory_is_zero(const char *bytes, size_t size)
-{
-	return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
-}
-
 /* Writes the runs of pages that are not zero. Returns 0 or a negative errno. */
 static int write_sparsely(int fd, const char *pages, size_t size, uint64_t offset)
 {

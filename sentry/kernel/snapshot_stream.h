@@ -45,8 +45,6 @@ struct snapshot_memfd {
 void snapshot_drain(struct snapshot *snapshot);
 void snapshot_run_stage(struct snapshot *snapshot, enum snapshot_stage stage);
 
-bool memory_is_zero(const char *bytes, size_t size);
-
 /* Appends whole pages to `memory`, leaving holes for those that are zero. Returns their offset. */
 uint64_t snapshot_add_pages(struct snapshot *snapshot, const void *pages, size_t size);
 /* Whether a loaded extent is aligned and lies within `memory`. */

@@ -1,6 +1,5 @@
 #include "mm/image.h"
 
-#include "kernel/snapshot_stream.h"
 #include "kernel/uaccess.h"
 
 #include <sys/mman.h>

@@ -11,7 +11,6 @@
 #define RECEIVE_BUFFER_MIN 2304
 #define FORCED_BUFFER_MAX (64 * MIB)
 
-#define US_PER_SECOND (NS_PER_SECOND / NS_PER_US)
 #define UNPRIVILEGED_PRIORITY_MAX 6
 
 static const struct option_row *find_row(struct option_table table, int level, int name)

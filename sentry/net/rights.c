@@ -14,6 +14,7 @@
 #include "net/parcel.h"
 #include "vfs/fdtable.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/standin.h"
 
 #define COLLECT_DELAY (10 * NS_PER_MS)
 
@@ -37,6 +38,11 @@ int rights_add(struct rights **rights, struct task *task, int fd)
 
 	if (!file)
 		return -EBADF;
+
+	/* An O_PATH file can hold a socket, by a reference that the collector could not follow. */
+	struct file *held = file->inode ? standin_file(file->inode) : NULL;
+	if (held && socket_of(held))
+		return -EOPNOTSUPP;
 	if (files_in_flight > task_rlimit(task, RLIMIT_NOFILE) + RIGHTS_MAX &&
 	    !cred_capable(task->cred, CAP_SYS_RESOURCE))
 		return -ETOOMANYREFS;

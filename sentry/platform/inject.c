@@ -14,8 +14,6 @@
 #include <sys/wait.h>
 
 #define SCRIPT_ADDRESS (STUB_BASE + STUB_SCRIPT_OFFSET)
-#define TRAP_FLAG 0x100
-#define USER_CODE_SEGMENT 0x33
 
 /* No file's name. A slot gets its name only when the sentry has filled it: a guest that skipped
  * that step could otherwise pass a file of its own on, as the C library, to a set-user-ID program.

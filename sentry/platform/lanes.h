@@ -24,7 +24,6 @@ enum {
 };
 enum {
 	HOST_ERESTART_RESTARTBLOCK = 516,
-	ERRNO_MAX = 4095
 };
 
 /* An address space. Its one script page serves one thread at a time. */

@@ -24,6 +24,9 @@ enum {
 	HOST_SLOT_FIRST = 0,
 };
 
+#define TRAP_FLAG 0x100
+#define USER_CODE_SEGMENT 0x33
+
 struct thread;
 
 enum thread_event {

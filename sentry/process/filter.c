@@ -11,7 +11,6 @@
 #include "platform/filter.h"
 #include "process/ptrace.h"
 
-#define ERRNO_MAX 4095
 #define CODE_SECCOMP 1 /* si_code of SIGSYS */
 #define KNOWN_FLAGS                                                                              \
 	(SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH | SECCOMP_FILTER_FLAG_LOG | \

@@ -9,11 +9,9 @@
 
 #define SA_RESTORER 0x04000000
 #define UC_FLAGS 0x7 /* has an XSAVE area; has ss; ss is restored strictly */
-#define TRAP_FLAG 0x100
 #define DIRECTION_FLAG 0x400
 #define RESUME_FLAG 0x10000
 #define USER_FLAGS 0x50dd5 /* those that sigreturn restores */
-#define USER_CODE_SEGMENT 0x33
 #define USER_DATA_SEGMENT 0x2b
 
 #define XSTATE_X87_SSE 0x3

@@ -13,8 +13,6 @@
 #include "mm/mm.h"
 #include "process/tracee.h"
 
-#define ERRNO_MAX 4095
-
 /* The bits of the XSAVE header that say the x87 and SSE registers are in use. */
 #define XSTATE_LEGACY 0x3
 

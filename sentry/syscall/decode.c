@@ -15,10 +15,6 @@
 #include "vfs/context.h"
 #include "vfs/fdtable.h"
 
-enum {
-	ERRNO_MAX = 4095
-};
-
 /* NULL for a call outside the vetted set. */
 static const struct syscall *row_of(const struct task *task)
 {

@@ -15,7 +15,6 @@
 #include "vfs/readiness.h"
 
 #define WORD_BITS 64
-#define US_PER_SECOND (NS_PER_SECOND / NS_PER_US)
 
 enum {
 	SELECT_SETS = 3

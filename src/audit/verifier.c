@@ -7,7 +7,6 @@
 #include "audit/line.h"
 
 enum {
-	DECIMAL = 10,
 	SEQ_DIGITS_MAX = 19
 };
 

@@ -126,6 +126,11 @@ void buffer_pack_string(struct buffer *buffer, const char *text)
 	buffer_pack_blob(buffer, text, strlen(text) + 1);
 }
 
+bool memory_is_zero(const char *bytes, size_t size)
+{
+	return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
 const void *reader_take(struct reader *reader, size_t size)
 {
 	const void *bytes = reader->next;

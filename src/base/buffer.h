@@ -43,6 +43,9 @@ void buffer_pack_u64(struct buffer *buffer, uint64_t value);
 void buffer_pack_blob(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_pack_string(struct buffer *buffer, const char *text); /* NULL packs as "" */
 
+/* `size` is not 0. */
+bool memory_is_zero(const char *bytes, size_t size);
+
 /* A view of untrusted bytes. What it returns points into them. */
 struct reader {
 	const unsigned char *next;

@@ -13,7 +13,6 @@
 
 #define UTF8_BOM "\xef\xbb\xbf"
 #define PATH_TEXT_MAX 256
-#define DECIMAL 10
 
 struct json_document {
 	const char *name;

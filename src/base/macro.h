@@ -16,6 +16,12 @@
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 
+#define OCTAL 8
+#define DECIMAL 10
+#define HEXADECIMAL 16
+
+#define ERRNO_MAX 4095
+
 #undef PAGE_SIZE
 #define PAGE_SIZE ((size_t)4096)
 

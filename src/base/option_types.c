@@ -8,7 +8,6 @@
 #include "base/option.h"
 #include "base/spelling.h"
 
-#define DECIMAL 10
 #define DIGITS "0123456789"
 
 /* Digits of a fraction past this precision are dropped, which keeps the sums in range. */

@@ -7,8 +7,6 @@
 #include "base/auto.h"
 #include "base/hostfile.h"
 
-#define DECIMAL 10
-
 struct host_process {
 	pid_t pid, parent, inner;
 };

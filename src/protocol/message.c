@@ -12,7 +12,6 @@
 
 enum {
 	INLINE_BODY_MAX = 16 * KIB,
-	ERRNO_MAX = 4095,
 };
 
 struct datagram {

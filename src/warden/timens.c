@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define OFFSETS_PATH "/proc/self/timens_offsets"
-#define DECIMAL 10
 
 /* The file counts from the host's own clock, which need not be the one that this process sees. */
 static void add_offset(struct buffer *lines, const char *present, const char *clock, int64_t behind)

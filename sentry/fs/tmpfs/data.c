@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/transfer.h"
 #include "fs/tmpfs/inode.h"
@@ -168,11 +169,6 @@ long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos, struct
 	return fd < 0 ? fd : transfer_read(&(struct transfer){ fd, pos, size, NULL }, dst);
 }
 
-static bool is_all_zero(const char *bytes, size_t size)
-{
-	return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
-}
-
 /* Copies the first `size` bytes to `fd`, leaving holes where a lower file has only zeroes. */
 static int copy_to_store(struct tmp_inode *inode, int fd, int64_t size)
 {
@@ -185,7 +181,7 @@ static int copy_to_store(struct tmp_inode *inode, int fd, int64_t size)
 		long length = tmp_data_read(inode, &room, pos, NULL);
 		if (length <= 0)
 			return (int)length;
-		if (inode->data.place == DATA_HEAP || !is_all_zero(chunk, length)) {
+		if (inode->data.place == DATA_HEAP || !memory_is_zero(chunk, length)) {
 			struct uio bytes = uio_local(chunk, length);
 
 			usage += in_pages(length);

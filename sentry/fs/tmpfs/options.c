@@ -8,8 +8,6 @@
 #include "base/macro.h"
 #include "fs/tmpfs/tmpfs.h"
 
-#define OCTAL 8
-#define DECIMAL 10
 #define PERCENT 100
 #define BITS_PER_SUFFIX 10
 

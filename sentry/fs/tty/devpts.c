@@ -15,8 +15,6 @@
 
 #define TERMINALS_MAX 4096 /* kernel.pty.max */
 #define NAME_SIZE sizeof("4294967295")
-#define OCTAL 8
-#define DECIMAL 10
 
 struct devpts {
 	unsigned long uid, gid; /* of new slaves; CRED_ID_NONE for the opener's */
