@@ -33,7 +33,9 @@ void scheduling_apply(const struct task *task)
 {
 	struct sched_attributes attributes = {
 		.size = sizeof(attributes),
-		.policy = task->extras.sched.policy,
+		/* The platform has its reasons for SCHED_BATCH. */
+		.policy = task->extras.sched.policy == SCHED_OTHER ? SCHED_BATCH
+								   : task->extras.sched.policy,
 		.nice = MAX(task->extras.sched.nice, 0),
 	};
 

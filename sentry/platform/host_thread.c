@@ -134,6 +134,7 @@ void thread_kill(struct thread *thread)
 		kill(thread->tid, SIGKILL);
 	} else if (!process->killed && !process->reaped) {
 		process->killed = true;
+		trace_expect(thread);
 		kill(process->pid, SIGKILL);
 	}
 }

@@ -141,6 +141,10 @@ enum stop_kind {
 enum stop_kind trace_stop_kind(int status);
 int trace_event(int status);
 void trace_collect(void);
+/* Hints of which threads may, and which must, stop or die next. */
+void trace_note_resumed(struct thread *thread);
+void trace_expect(struct thread *thread);
+void trace_expect_child(struct thread *child);
 /* Suspends until the thread stops, and returns the status or -ESRCH. */
 int trace_await_stop(struct thread *thread);
 void trace_send_interrupt(struct thread *thread);

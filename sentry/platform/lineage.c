@@ -108,7 +108,9 @@ int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thre
 
 	if (result < 0)
 		return result;
+	trace_expect_child(child);
 	trace_await_stop(child);
+	list_remove(&child->trace_link);
 	child->stopped = true;
 	child->regs = parent->regs;
 	child->watched = parent->watched;
@@ -193,6 +195,7 @@ void thread_free(struct thread *thread)
 	thread_regs(thread);
 	if (thread->tid != thread->process->pid && !thread->dead) {
 		inject_start(thread, &(struct host_call){ .number = SYS_exit });
+		trace_expect(thread);
 		timer_arm(&thread->exit_deadline, clock_now() + EXIT_PATIENCE, kill_lingerer);
 	}
 	thread_abandon(thread);

@@ -107,6 +107,9 @@ static _Noreturn void become_zygote(int empty_root, int gate)
 	sigset_t none;
 	char byte;
 
+	/* A guest that took the CPU as soon as it was answered would leave the sentry waiting in
+	 * line behind it, deaf to the others. It is only slower if this fails. */
+	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 	sigemptyset(&none);
 	for (int signo = 1; signo < NSIG; signo++)
 		signal(signo, SIG_DFL);

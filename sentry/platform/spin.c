@@ -99,22 +99,45 @@ int thread_set_cpus(struct thread *thread, const void *mask, size_t size)
 }
 
 /* The host chooses a CPU when the thread wakes, and then leaves it there. */
-void spin_reply(struct thread *thread, long result)
+static bool reply_elsewhere(struct thread *thread, long result, int cpu)
 {
 	cpu_set_t others = thread->cpus;
 
-	if (spinning)
-		CPU_CLR(sched_getcpu(), &others);
-	if (!spinning || !thread->mailbox || !CPU_COUNT(&others)) {
-		notify_reply(thread, result);
-		return;
-	}
-	if (!list_is_linked(&thread->listen_link))
+	CPU_CLR(cpu, &others);
+	if (!CPU_COUNT(&others))
+		return false;
+	if (spinning && !list_is_linked(&thread->listen_link)) {
 		list_append(&listening, &thread->listen_link);
-	atomic_store_explicit(&thread->mailbox->spins, GUEST_SPINS, memory_order_relaxed);
+		atomic_store_explicit(&thread->mailbox->spins, GUEST_SPINS, memory_order_relaxed);
+	}
 	sched_setaffinity(thread->tid, sizeof(others), &others);
 	notify_reply(thread, result);
 	sched_setaffinity(thread->tid, sizeof(thread->cpus), &thread->cpus);
+	return true;
+}
+
+/* Replies keep guests on the sentry's CPU, where the host's balancer seldom finds them waiting. So
+ * two busy processes would share one CPU for good, while another idles. */
+static bool would_crowd(const struct thread *thread, int cpu)
+{
+	static pid_t last_answered[CPU_SETSIZE];
+	pid_t tid = last_answered[cpu];
+	const struct thread *other = tid == thread->tid ? NULL : thread_find(tid);
+	bool crowds = other && other->running && other->process != thread->process &&
+		      lanes.running < (unsigned)CPU_COUNT(&lanes.cpus);
+
+	last_answered[cpu] = crowds ? 0 : thread->tid;
+	return crowds;
+}
+
+void spin_reply(struct thread *thread, long result)
+{
+	int cpu = sched_getcpu();
+	bool moves = cpu >= 0 && cpu < CPU_SETSIZE &&
+		     (spinning ? thread->mailbox != NULL : would_crowd(thread, cpu));
+
+	if (!moves || !reply_elsewhere(thread, result, cpu))
+		notify_reply(thread, result);
 }
 
 static bool poll_lanes(int64_t timeout)

@@ -202,6 +202,7 @@ static void run_guest(struct thread *thread)
 	else
 		thread_answer(thread, thread->result);
 
+	trace_note_resumed(thread);
 	thread->running = true;
 	lanes.running++;
 	while (!thread->in_call && !thread->has_status && !thread->dead)

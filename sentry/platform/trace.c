@@ -1,8 +1,8 @@
 /* The ptrace lane's plumbing: stopping threads, collecting their stops, letting them go.
  *
  * SIGCHLD says that something stopped, but several may merge into one, and wait4(-1) takes time in
- * proportion to the number of tracees. So with many tracees, only the signal's sender and the
- * threads resumed last are asked at once, and a full sweep follows a moment later. */
+ * proportion to the number of tracees. So with many tracees, only the signal's sender, those
+ * that must stop and those resumed last are asked at once. A full sweep follows a moment later. */
 #include "base/timer.h"
 #include "platform/lanes.h"
 
@@ -18,9 +18,10 @@ enum {
 	SYSCALL_STOP = SIGTRAP | 0x80
 };
 
-#define SWEEP_DELAY_PER_THREAD (2 * NS_PER_US)
+#define SWEEP_DELAY_PER_THREAD (4 * NS_PER_US)
 
 static struct list resumed = LIST_INIT(resumed); /* the latest first */
+static struct list awaited = LIST_INIT(awaited); /* bound to stop or die; the earliest first */
 static struct list unclaimed = LIST_INIT(unclaimed);
 static unsigned clones_in_flight;
 static struct timer sweep_timer;
@@ -146,19 +147,21 @@ static void sweep(UNUSED struct timer *timer)
 		;
 }
 
-static void collect_likely(pid_t sender)
+/* Asks the first few of the list, and goes on for as long as any of them has news. */
+static void collect_from(const struct list *threads)
 {
-	pid_t likely[LIKELY_THREADS];
-	size_t count = 0;
+	for (bool found = true; found;) {
+		pid_t likely[LIKELY_THREADS];
+		size_t count = 0;
 
-	collect_one(sender);
-	list_for_each(struct thread, thread, &resumed, trace_link) {
-		likely[count++] = thread->tid;
-		if (count == LIKELY_THREADS)
-			break;
+		list_for_each(struct thread, thread, threads, trace_link) {
+			likely[count++] = thread->tid;
+			if (count == LIKELY_THREADS)
+				break;
+		}
+		for (found = false; count;)
+			found |= collect_one(likely[--count]);
 	}
-	while (count)
-		collect_one(likely[--count]);
 }
 
 void trace_collect(void)
@@ -171,7 +174,9 @@ void trace_collect(void)
 		sweep(NULL);
 		return;
 	}
-	collect_likely((pid_t)signal.ssi_pid);
+	collect_one((pid_t)signal.ssi_pid);
+	collect_from(&awaited);
+	collect_from(&resumed);
 	if (!sweep_timer.armed)
 		timer_arm(&sweep_timer, clock_now() + thread_count() * SWEEP_DELAY_PER_THREAD,
 			  sweep);
@@ -188,10 +193,26 @@ int trace_await_stop(struct thread *thread)
 	return thread->status;
 }
 
-static void expect_stop(struct thread *thread)
+void trace_note_resumed(struct thread *thread)
 {
 	list_remove(&thread->trace_link);
-	list_prepend(&resumed, &thread->trace_link);
+	if (!thread->dead)
+		list_prepend(&resumed, &thread->trace_link);
+}
+
+void trace_expect(struct thread *thread)
+{
+	if (thread->dead)
+		return;
+	list_remove(&thread->trace_link);
+	list_append(&awaited, &thread->trace_link);
+}
+
+void trace_expect_child(struct thread *child)
+{
+	trace_expect(child);
+	if (!child->has_status)
+		collect_one(child->tid); /* Its signal may have merged with its parent's. */
 }
 
 void trace_send_interrupt(struct thread *thread)
@@ -199,7 +220,7 @@ void trace_send_interrupt(struct thread *thread)
 	if (thread->dead || thread->stopped || thread->has_status || thread->interrupt_sent)
 		return;
 	thread->interrupt_sent = true;
-	expect_stop(thread);
+	trace_expect(thread);
 	ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
 	/* A notification that has been received waits for its reply through any signal. */
 	if (thread->has_notification)
@@ -210,7 +231,7 @@ void trace_continue(struct thread *thread, int request)
 {
 	if (thread->dead)
 		return;
-	expect_stop(thread);
+	trace_note_resumed(thread);
 	ptrace(request, thread->tid, NULL, NULL);
 }
 
