@@ -5,7 +5,7 @@ kind: Pod
 metadata:
   name: sandboxed
   annotations:
-    io.picket.allow: pypi.org, files.pythonhosted.org
+    io.picket.allow: api.example.org, files.example.org
     io.picket.timeout: 10m
 spec:
   runtimeClassName: picket

@@ -60,7 +60,7 @@ static void print_help(void)
 	options_print(settings_options, stdout);
 	puts("\nExamples:\n"
 	     "  oci-run -- python3 -c 'print(6 * 7)'\n"
-	     "  oci-run --allow pypi.org --allow files.pythonhosted.org -- pip download requests\n"
+	     "  oci-run --allow api.example.org -- curl https://api.example.org\n"
 	     "  oci-run --mount .:/work:overlay --workdir /work --changes out.tar -- make test\n"
 	     "  oci-run --name agent --detach && picket exec agent uname -a\n\n"
 	     "Exit status: the command's; 128+N for signal N; 124 at the deadline; 125 if oci-run\n"

@@ -8,7 +8,7 @@ static const struct verb_syntax syntax = {
 	.about =
 		"Builds a container from a bundle. Its process waits for `picket start`, and keeps\n"
 		"this command's standard input, output and error.\n\n"
-		"  picket --allow pypi.org create --bundle ./job job1",
+		"  picket --allow api.example.org create --bundle ./job job1",
 	.options = options,
 	.min_operands = 1,
 	.max_operands = 1,

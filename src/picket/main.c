@@ -80,7 +80,7 @@ static int help_print(void)
 	printf("\nSettings, fixed when a container is created:\n");
 	options_print(settings_options, stdout);
 	printf("\nExamples:\n"
-	       "  picket spec && picket --allow pypi.org --audit job.jsonl run job\n"
+	       "  picket spec && picket --allow api.example.org --audit job.jsonl run job\n"
 	       "  podman --runtime picket run --rm debian id\n");
 	return 0;
 }

@@ -37,7 +37,7 @@ UNIT_TEST(a_flag_replaces_a_value_and_extends_a_list)
 {
 	settings_set(&settings, "timeout", "0", &error);
 	settings_set(&settings, "overlay", "none", &error);
-	settings_set(&settings, "allow", "pypi.org", &error);
+	settings_set(&settings, "allow", "api.example.org", &error);
 	sample_load();
 	ck_assert_uint_eq(settings.timeout, 0);
 	ck_assert_int_eq(settings.overlay, OVERLAY_NONE);
