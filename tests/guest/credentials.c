@@ -181,3 +181,17 @@ TEST(file_capabilities_are_granted)
 	CHECK_OK(setuid(1000));
 	CHECK_EQ(privileges_of("./program"), 3);
 }
+
+TEST(the_longest_list_of_groups_is_taken_and_sorted)
+{
+	enum {
+		MOST = 65536
+	};
+	static gid_t groups[MOST];
+
+	for (int i = 0; i < MOST; i++)
+		groups[i] = MOST - i;
+	CHECK_OK(setgroups(MOST, groups));
+	CHECK_EQ(getgroups(MOST, groups), MOST);
+	CHECK_EQ(groups[0], 1);
+}
