@@ -15,7 +15,7 @@
 #include "base/ip.h"
 #include "base/list.h"
 #include "base/timer.h"
-#include "net/ring.h"
+#include "kernel/ring.h"
 
 /* How long a corked socket may hold data back. */
 #define FLOW_CORK_TIME (200 * NS_PER_MS)

@@ -9,10 +9,10 @@
 
 #include "kernel/charge.h"
 #include "kernel/prefault.h"
+#include "kernel/ring.h"
 #include "kernel/signal.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
-#include "net/ring.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/inode.h"
 #include "vfs/readiness.h"

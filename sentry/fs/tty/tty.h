@@ -15,7 +15,7 @@
 
 #include "base/waitq.h"
 #include "fs/tty/ldisc.h"
-#include "net/ring.h"
+#include "kernel/ring.h"
 #include "vfs/file.h"
 #include "vfs/path.h"
 

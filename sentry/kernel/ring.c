@@ -1,4 +1,4 @@
-#include "net/ring.h"
+#include "kernel/ring.h"
 
 #include <string.h>
 
