@@ -50,7 +50,11 @@ static const struct synth_entry null_root = { .name = "",
 					      .mode = S_IFCHR | 0666,
 					      .stat = stat_null };
 static const struct synth_entry text_root = {
-	.name = "", .mode = FILE_MODE, .show = show_text, .stat = stat_text
+	.name = "",
+	.mode = FILE_MODE,
+	.show = show_text,
+	.stat = stat_text,
+	.polling = SYNTH_POLL_REFUSED,
 };
 
 static const struct synth_type empty_type = { "tmpfs", TMPFS_MAGIC, &empty_root, NULL };

@@ -16,6 +16,7 @@
 #include "vfs/file.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/picture.h"
+#include "vfs/readiness.h"
 #include "vfs/snapshot.h"
 
 #define SYNTH_TEXT_MAX (32 * MIB)
@@ -267,10 +268,20 @@ static long synth_write(struct file *file, struct uio *src, struct file_io *io)
 	return result < 0 ? result : length;
 }
 
-/* Always ready, yet epoll accepts the file: programs wait on /proc/self/mountinfo. */
-static unsigned synth_poll(UNUSED struct file *file, UNUSED struct poll_table *table)
+static enum synth_polling polling_of(const struct dentry *dentry)
 {
-	return POLLIN | POLLRDNORM;
+	for (; dentry; dentry = dentry->parent) {
+		enum synth_polling polling = synth_node_of(dentry->inode)->entry->polling;
+
+		if (polling != SYNTH_POLL_AS_PARENT)
+			return polling;
+	}
+	return SYNTH_POLL_READY;
+}
+
+static unsigned synth_poll(struct file *file, UNUSED struct poll_table *table)
+{
+	return POLL_READABLE | (polling_of(file->dentry) == SYNTH_POLL_READY ? POLL_WRITABLE : 0);
 }
 
 static void synth_release(struct file *file)
@@ -299,7 +310,6 @@ static const struct file_ops synth_file_ops = {
 };
 FILE_KIND(synth_file_ops);
 
-/* As on Linux, epoll refuses most of the files that describe a process. */
 static const struct file_ops synth_unpollable_ops = {
 	.name = "synthetic-unpollable",
 	.read = synth_read,
@@ -322,7 +332,7 @@ static int synth_open(struct file *file, struct task *task)
 	struct picture *picture = charged_alloc(sizeof(*picture));
 	if (!picture)
 		return -ENOMEM;
-	bool pollable = node->id == 0 || node->entry->pollable;
+	bool pollable = polling_of(file->dentry) != SYNTH_POLL_REFUSED;
 	file_set_ops(file, pollable ? &synth_file_ops : &synth_unpollable_ops, picture);
 	return 0;
 }

@@ -26,6 +26,14 @@ struct synth_node {
 	long id, subid;
 };
 
+/* What poll() and epoll make of a file. None ever changes its answer. */
+enum synth_polling {
+	SYNTH_POLL_AS_PARENT, /* at the root, SYNTH_POLL_READY */
+	SYNTH_POLL_READY,
+	SYNTH_POLL_READABLE,
+	SYNTH_POLL_REFUSED, /* always ready, and epoll gives EPERM */
+};
+
 struct synth_entry {
 	const char *name; /* NULL ends a table */
 	mode_t mode; /* with the type */
@@ -66,7 +74,7 @@ struct synth_entry {
 	/* Judges a PERMIT_* mask before the mode bits do; a positive result overrides them. */
 	int (*permit)(const struct synth_node *node, struct task *task, unsigned mask);
 
-	bool pollable; /* epoll takes the file; it always does one whose `id` is 0 */
+	enum synth_polling polling;
 };
 
 /* Adds one name to a listing; `mode` gives its type. Returns 0 or -ENOMEM. */

@@ -1,10 +1,11 @@
 /* /proc and /sys. */
-#include "harness.h"
+#include "readiness.h"
 
 #include <dirent.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
@@ -161,4 +162,37 @@ TEST(the_machine_is_the_same_everywhere)
 	CHECK_OK(stat(path_in("/proc/", getppid(), "/ns/pid"), &parents));
 	CHECK_EQ(own.st_ino, parents.st_ino);
 	CHECK_STR(link_text("/proc/self/ns/pid"), path_in("pid:[", (long)own.st_ino, "]"));
+}
+
+TEST(epoll_takes_all_but_the_files_of_a_process)
+{
+	static const struct {
+		const char *path;
+		int ready, refusal;
+	} files[] = {
+		{ "/proc/self/mounts", POLLIN, 0 },
+		{ "/proc/thread-self/mountinfo", POLLIN, 0 },
+		{ "/proc/self/status", POLLIN | POLLOUT, EPERM },
+		{ "/proc/self/fdinfo/0", POLLIN | POLLOUT, EPERM },
+		{ "/proc/self/net/dev", POLLIN | POLLOUT, 0 },
+		{ "/proc/sys/kernel/hostname", POLLIN | POLLOUT, 0 },
+		{ "/proc/uptime", POLLIN | POLLOUT, 0 },
+		{ "/sys/devices/system/cpu/online", POLLIN | POLLOUT, 0 },
+		{ "/sys/fs/cgroup/cpu.stat", POLLIN | POLLOUT, 0 },
+	};
+	int set = CHECK_OK(epoll_create1(0));
+
+	for (size_t i = 0; i < sizeof(files) / sizeof(files[0]); i++) {
+		struct epoll_event event = { .events = EPOLLPRI };
+		int fd = open(files[i].path, O_RDONLY);
+
+		/* The host may have cgroups of version 1. */
+		if (fd < 0 && !in_sandbox() && strstr(files[i].path, "cgroup"))
+			continue;
+		next_text(CHECK_OK(fd));
+		CHECK_EQ(ready_now(fd), files[i].ready);
+		CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) < 0 ? errno : 0,
+			 files[i].refusal);
+		CHECK_EQ(epoll_wait(set, &event, 1, 0), 0);
+	}
 }
