@@ -38,14 +38,14 @@ struct cred *identity_cred(const struct process_spec *spec)
 
 void identity_apply_limits(struct task *task, const struct process_numbers *numbers)
 {
-	struct process_extras *extras = &task->process->extras;
+	struct process *process = task->process;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers->rlimits); i++)
 		if (numbers->rlimits[i].set)
-			extras->limits[i] = (struct rlimit){ numbers->rlimits[i].soft,
-							     numbers->rlimits[i].hard };
-	extras->oom_score_adj = numbers->oom_score_adj;
-	task->extras.sched.nice = numbers->nice;
+			process->limits[i] = (struct rlimit){ numbers->rlimits[i].soft,
+							      numbers->rlimits[i].hard };
+	process->oom_score_adj = numbers->oom_score_adj;
+	task->sched.nice = numbers->nice;
 }
 
 /* The file is the guest's to replace, so it is opened only if it cannot make the reader wait. */

@@ -23,7 +23,7 @@ int aio_context_add(struct process *process, uint64_t id, unsigned capacity)
 {
 	uint64_t events = capacity, contexts = 1;
 
-	for (const struct aio_context *other = process->extras.aio; other; other = other->next) {
+	for (const struct aio_context *other = process->aio; other; other = other->next) {
 		events += other->capacity;
 		contexts++;
 	}
@@ -37,14 +37,14 @@ int aio_context_add(struct process *process, uint64_t id, unsigned capacity)
 
 	context->id = id;
 	context->capacity = capacity;
-	context->next = process->extras.aio;
-	process->extras.aio = context;
+	context->next = process->aio;
+	process->aio = context;
 	return 0;
 }
 
 struct aio_context *aio_context_find(const struct process *process, uint64_t id)
 {
-	struct aio_context *context = process->extras.aio;
+	struct aio_context *context = process->aio;
 
 	while (context && context->id != id)
 		context = context->next;
@@ -53,7 +53,7 @@ struct aio_context *aio_context_find(const struct process *process, uint64_t id)
 
 void aio_context_destroy(struct process *process, struct aio_context *context)
 {
-	struct aio_context **link = &process->extras.aio;
+	struct aio_context **link = &process->aio;
 
 	while (*link != context)
 		link = &(*link)->next;
@@ -64,8 +64,8 @@ void aio_context_destroy(struct process *process, struct aio_context *context)
 
 void aio_destroy_all(struct process *process)
 {
-	while (process->extras.aio)
-		aio_context_destroy(process, process->extras.aio);
+	while (process->aio)
+		aio_context_destroy(process, process->aio);
 }
 
 bool aio_reserve(struct aio_context *context)
@@ -121,7 +121,7 @@ static void visit_context(struct snapshot *snapshot, struct process *process,
 	if (!context &&
 	    snapshot_check(snapshot, aio_context_add(process, header.id, header.capacity) == 0,
 			   "I/O context"))
-		context = process->extras.aio;
+		context = process->aio;
 	if (!context)
 		return;
 	context->count = snapshot_count(snapshot, context->count, context->capacity);
@@ -130,7 +130,7 @@ static void visit_context(struct snapshot *snapshot, struct process *process,
 
 void aio_snapshot(struct snapshot *snapshot, struct process *process)
 {
-	struct aio_context *context = process->extras.aio;
+	struct aio_context *context = process->aio;
 
 	for (;; context = context ? context->next : NULL) {
 		bool more = context;

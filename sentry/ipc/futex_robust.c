@@ -72,8 +72,8 @@ static void abandon_list(struct task *task, uint64_t list)
 
 void futex_abandon(struct task *task)
 {
-	if (task->extras.robust_list && task->mm)
-		abandon_list(task, task->extras.robust_list);
-	task->extras.robust_list = 0;
+	if (task->robust_list && task->mm)
+		abandon_list(task, task->robust_list);
+	task->robust_list = 0;
 	futex_abandon_pi(task);
 }

@@ -183,9 +183,9 @@ static void undo_list_put(void *object)
 
 static struct sem_undo_list *undo_list_of(struct task *task)
 {
-	if (!task->extras.sem_undo)
-		task->extras.sem_undo = undo_list_new(NULL);
-	return task->extras.sem_undo;
+	if (!task->sem_undo)
+		task->sem_undo = undo_list_new(NULL);
+	return task->sem_undo;
 }
 
 /* Finds or makes the list's record for the set. NULL if `list` is, or when memory is short. */
@@ -215,7 +215,7 @@ int sem_undo_share(struct task *child, struct task *parent)
 	if (!list)
 		return -ENOMEM;
 	undo_list_get(list);
-	child->extras.sem_undo = list;
+	child->sem_undo = list;
 	return 0;
 }
 
@@ -234,7 +234,7 @@ static void undo_apply(const struct task *task, const struct sem_undo *undo)
 
 void sem_undo_leave(struct task *task)
 {
-	struct sem_undo_list *list = TAKE(task->extras.sem_undo);
+	struct sem_undo_list *list = TAKE(task->sem_undo);
 
 	if (!list)
 		return;
@@ -316,7 +316,7 @@ static const struct snapshot_kind undo_list_kind = {
 
 void sem_undo_snapshot(struct snapshot *snapshot, struct task *task)
 {
-	snapshot_ref(snapshot, &undo_list_kind, &task->extras.sem_undo);
+	snapshot_ref(snapshot, &undo_list_kind, &task->sem_undo);
 }
 
 /* Each record follows its list, and a NULL list ends them. */

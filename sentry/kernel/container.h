@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/waitq.h"
-#include "kernel/extras.h"
+#include "kernel/cpu_mask.h"
 #include "kernel/pid.h"
 
 struct scope;

@@ -6,8 +6,8 @@ void task_set_cred(struct task *task, struct cred *cred)
 
 	if (old->euid != cred->euid || old->egid != cred->egid || old->fsuid != cred->fsuid ||
 	    old->fsgid != cred->fsgid || (cred->cap_permitted & ~old->cap_permitted)) {
-		task->process->extras.undumpable = true;
-		task->extras.parent_death_signal = 0;
+		task->process->undumpable = true;
+		task->parent_death_signal = 0;
 	}
 	task->cred = cred;
 	cred_put(old);

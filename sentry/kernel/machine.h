@@ -7,8 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/buffer.h"
-#include "kernel/extras.h"
+#include "kernel/cpu_mask.h"
 
 struct container_limits;
 
@@ -29,26 +28,6 @@ struct cpu_mask machine_cpus(const struct container_limits *limits);
 
 /* One more than the highest CPU number that a guest can ever meet. */
 unsigned machine_cpu_range(void);
-
-static inline bool cpu_mask_has(const struct cpu_mask *mask, unsigned cpu)
-{
-	return mask->words[cpu / 64] >> (cpu % 64) & 1;
-}
-
-static inline void cpu_mask_add(struct cpu_mask *mask, unsigned cpu)
-{
-	mask->words[cpu / 64] |= UINT64_C(1) << (cpu % 64);
-}
-
-unsigned cpu_mask_count(const struct cpu_mask *mask);
-struct cpu_mask cpu_mask_and(const struct cpu_mask *a, const struct cpu_mask *b);
-
-/* The list form, "0-3,8". Parsing returns 0 or -EINVAL. */
-int cpu_mask_parse(struct cpu_mask *mask, const char *text);
-void cpu_mask_print_list(const struct cpu_mask *mask, struct buffer *out);
-
-/* The bitmap form, "1,0000010f". */
-void cpu_mask_print_bits(const struct cpu_mask *mask, struct buffer *out);
 
 /* What the sentry calls itself. Programs choose their system calls by the release. */
 #define MACHINE_SYSTEM "Linux"

@@ -113,7 +113,7 @@ static bool posix_timer_signal(struct process_timer *timer, int64_t count)
 static bool builtin_signal(struct process_timer *timer, int64_t now)
 {
 	struct process *process = timer->process;
-	struct rlimit *limit = &process->extras.limits[RLIMIT_CPU];
+	struct rlimit *limit = &process->limits[RLIMIT_CPU];
 	int signo = timer->notice.signo;
 
 	if (signo == SIGXCPU && (uint64_t)(now / NS_PER_SECOND) >= limit->rlim_max)
@@ -160,7 +160,7 @@ static void timer_signal_taken(struct process *process, siginfo_t *info)
 static struct process_timers *timers_of(struct process *process)
 {
 	static const int signals[BUILTIN_COUNT] = { SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU };
-	struct process_timers *timers = process->extras.timers;
+	struct process_timers *timers = process->timers;
 
 	if (timers || !(timers = charged_alloc(sizeof(*timers))))
 		return timers;
@@ -175,7 +175,7 @@ static struct process_timers *timers_of(struct process *process)
 			.notice = { .notify = SIGEV_SIGNAL, .signo = signals[i] },
 		};
 	signal_timer_taken = timer_signal_taken;
-	process->extras.timers = timers;
+	process->timers = timers;
 	return timers;
 }
 
@@ -212,9 +212,9 @@ int posix_timer_set(struct process_timer *timer, struct timer_setting setting, b
 
 struct timer_setting itimer_get(struct process *process, int which)
 {
-	if (!process->extras.timers)
+	if (!process->timers)
 		return (struct timer_setting){ 0 };
-	return posix_timer_get(&process->extras.timers->builtin[which]);
+	return posix_timer_get(&process->timers->builtin[which]);
 }
 
 int itimer_set(struct process *process, int which, struct timer_setting setting)
@@ -226,10 +226,10 @@ int itimer_set(struct process *process, int which, struct timer_setting setting)
 
 int cpu_limit_watch(struct process *process)
 {
-	uint64_t seconds = process->extras.limits[RLIMIT_CPU].rlim_cur;
+	uint64_t seconds = process->limits[RLIMIT_CPU].rlim_cur;
 	bool limited = seconds < INT64_MAX / NS_PER_SECOND;
 
-	if (!limited && !process->extras.timers)
+	if (!limited && !process->timers)
 		return 0;
 
 	struct process_timers *timers = timers_of(process);
@@ -247,9 +247,9 @@ int cpu_limit_watch(struct process *process)
 
 struct process_timer *posix_timer_find(const struct process *process, int id)
 {
-	if (!process->extras.timers)
+	if (!process->timers)
 		return NULL;
-	hash_for_each_match(struct process_timer, timer, &process->extras.timers->posix, link,
+	hash_for_each_match(struct process_timer, timer, &process->timers->posix, link,
 			    hash_number(id))
 		if (timer->id == id)
 			return timer;
@@ -258,7 +258,7 @@ struct process_timer *posix_timer_find(const struct process *process, int id)
 
 static int take_id(struct process *process)
 {
-	struct process_timers *timers = process->extras.timers;
+	struct process_timers *timers = process->timers;
 	int id;
 
 	do {
@@ -273,7 +273,7 @@ int posix_timer_create(struct process *process, const struct guest_clock *clock,
 {
 	struct process_timers *timers = timers_of(process);
 
-	if (!timers || timers->posix.count >= process->extras.limits[RLIMIT_SIGPENDING].rlim_cur)
+	if (!timers || timers->posix.count >= process->limits[RLIMIT_SIGPENDING].rlim_cur)
 		return -EAGAIN;
 
 	struct process_timer *timer = charged_alloc(sizeof(*timer));
@@ -299,7 +299,7 @@ int posix_timer_overrun(const struct process_timer *timer)
 
 void posix_timer_delete(struct process_timer *timer)
 {
-	hash_remove(&timer->process->extras.timers->posix, &timer->link);
+	hash_remove(&timer->process->timers->posix, &timer->link);
 	timer_cancel(&timer->look);
 	pid_put(timer->clock.owner);
 	pid_put(timer->notice.thread);
@@ -308,21 +308,21 @@ void posix_timer_delete(struct process_timer *timer)
 
 void process_timers_exec(struct process *process)
 {
-	if (!process->extras.timers)
+	if (!process->timers)
 		return;
-	hash_for_each(struct process_timer, timer, &process->extras.timers->posix, link)
+	hash_for_each(struct process_timer, timer, &process->timers->posix, link)
 		posix_timer_delete(timer);
-	hash_fini(&process->extras.timers->posix);
+	hash_fini(&process->timers->posix);
 }
 
 void process_timers_free(struct process *process)
 {
-	if (!process->extras.timers)
+	if (!process->timers)
 		return;
 	process_timers_exec(process);
 	for (int i = 0; i < BUILTIN_COUNT; i++)
-		timer_cancel(&process->extras.timers->builtin[i].look);
-	charged_free(TAKE(process->extras.timers));
+		timer_cancel(&process->timers->builtin[i].look);
+	charged_free(TAKE(process->timers));
 }
 
 static void timer_resume(struct snapshot *snapshot UNUSED, void *object)
@@ -374,18 +374,18 @@ static void load_posix_timer(struct snapshot *snapshot, struct process *process)
 		return;
 	timer->process = process;
 	visit_posix_timer(snapshot, timer);
-	hash_add(&process->extras.timers->posix, &timer->link, hash_number(timer->id));
+	hash_add(&process->timers->posix, &timer->link, hash_number(timer->id));
 }
 
 void process_timers_snapshot(struct snapshot *snapshot, struct process *process)
 {
-	bool present = process->extras.timers;
+	bool present = process->timers;
 
 	snapshot_bool(snapshot, &present);
 	if (!present || !snapshot_check_memory(snapshot, timers_of(process)))
 		return;
 
-	struct process_timers *timers = process->extras.timers;
+	struct process_timers *timers = process->timers;
 	SNAPSHOT_FIELD(snapshot, timers->next_id);
 	snapshot_check(snapshot, timers->next_id >= 0, "timer id");
 	for (int i = 0; i < BUILTIN_COUNT; i++)

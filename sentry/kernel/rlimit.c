@@ -9,7 +9,7 @@
 
 void rlimits_init(struct process *process)
 {
-	struct rlimit *limits = process->extras.limits;
+	struct rlimit *limits = process->limits;
 
 	for (int resource = 0; resource < RLIM_NLIMITS; resource++)
 		limits[resource] = (struct rlimit){ RLIM_INFINITY, RLIM_INFINITY };
@@ -35,7 +35,7 @@ static void mirror_to_host(const struct process *process, unsigned resource)
 	pid_t host_pid = thread_host_pid(task->thread);
 	if (prlimit(host_pid, resource, NULL, &host) < 0)
 		return;
-	host.rlim_cur = MIN(process->extras.limits[resource].rlim_cur, host.rlim_max);
+	host.rlim_cur = MIN(process->limits[resource].rlim_cur, host.rlim_max);
 	prlimit(host_pid, resource, &host, NULL);
 }
 
@@ -58,7 +58,7 @@ static int rlimit_apply(struct process *process, unsigned resource)
 int rlimit_set(const struct task *caller, struct process *process, unsigned resource,
 	       struct rlimit limit)
 {
-	struct rlimit *current = &process->extras.limits[resource];
+	struct rlimit *current = &process->limits[resource];
 
 	if (limit.rlim_cur > limit.rlim_max)
 		return -EINVAL;

@@ -11,7 +11,7 @@
 
 void scheduling_init(struct task *task)
 {
-	task->extras.sched = (struct sched_settings){
+	task->sched = (struct sched_settings){
 		.timer_slack = DEFAULT_TIMER_SLACK,
 		.default_timer_slack = DEFAULT_TIMER_SLACK,
 	};
@@ -19,9 +19,9 @@ void scheduling_init(struct task *task)
 
 void scheduling_inherit(struct task *child, const struct task *parent)
 {
-	struct sched_settings *settings = &child->extras.sched;
+	struct sched_settings *settings = &child->sched;
 
-	*settings = parent->extras.sched;
+	*settings = parent->sched;
 	settings->default_timer_slack = settings->timer_slack;
 	if (settings->reset_on_fork)
 		settings->nice = MAX(settings->nice, 0);
@@ -34,9 +34,8 @@ void scheduling_apply(const struct task *task)
 	struct sched_attributes attributes = {
 		.size = sizeof(attributes),
 		/* The platform has its reasons for SCHED_BATCH. */
-		.policy = task->extras.sched.policy == SCHED_OTHER ? SCHED_BATCH
-								   : task->extras.sched.policy,
-		.nice = MAX(task->extras.sched.nice, 0),
+		.policy = task->sched.policy == SCHED_OTHER ? SCHED_BATCH : task->sched.policy,
+		.nice = MAX(task->sched.nice, 0),
 	};
 
 	if (task->thread)
@@ -64,10 +63,10 @@ int scheduling_set_nice(const struct task *caller, struct task *target, int nice
 	nice = MIN(MAX(nice, NICE_MIN), NICE_MAX);
 	if (!scheduling_may_change(caller, target))
 		return -EPERM;
-	if (nice < target->extras.sched.nice && !may_reach_nice(caller, target, nice))
+	if (nice < target->sched.nice && !may_reach_nice(caller, target, nice))
 		return -EACCES;
 
-	target->extras.sched.nice = nice;
+	target->sched.nice = nice;
 	scheduling_apply(target);
 	return 0;
 }
@@ -96,7 +95,7 @@ int scheduling_priority_min(int policy)
 static bool may_take_policy(const struct task *caller, const struct task *target,
 			    const struct sched_settings *wanted)
 {
-	const struct sched_settings *old = &target->extras.sched;
+	const struct sched_settings *old = &target->sched;
 	bool leaves_idle = old->policy == SCHED_IDLE && wanted->policy != SCHED_IDLE;
 
 	if ((leaves_idle || wanted->nice < old->nice) &&
@@ -110,7 +109,7 @@ static bool may_take_policy(const struct task *caller, const struct task *target
 int scheduling_set_policy(const struct task *caller, struct task *target,
 			  const struct sched_settings *wanted)
 {
-	struct sched_settings *settings = &target->extras.sched;
+	struct sched_settings *settings = &target->sched;
 	int highest = scheduling_priority_max(wanted->policy);
 
 	if (highest < 0 || wanted->priority > highest ||
@@ -130,7 +129,7 @@ int scheduling_set_policy(const struct task *caller, struct task *target,
 struct cpu_mask scheduling_affinity(const struct task *task)
 {
 	struct cpu_mask all = machine_cpus(&task_container(task)->limits);
-	struct cpu_mask chosen = cpu_mask_and(&all, &task->extras.sched.affinity);
+	struct cpu_mask chosen = cpu_mask_and(&all, &task->sched.affinity);
 
 	return cpu_mask_count(&chosen) > 0 ? chosen : all;
 }
@@ -154,7 +153,7 @@ int scheduling_set_affinity(const struct task *caller, struct task *target,
 	if (result < 0)
 		return result;
 
-	target->extras.sched.affinity = everywhere ? (struct cpu_mask){ 0 } : chosen;
+	target->sched.affinity = everywhere ? (struct cpu_mask){ 0 } : chosen;
 	return 0;
 }
 
@@ -162,6 +161,6 @@ void scheduling_apply_affinity(struct task *task)
 {
 	struct cpu_mask cpus = scheduling_affinity(task);
 
-	if (cpu_mask_count(&task->extras.sched.affinity) > 0)
+	if (cpu_mask_count(&task->sched.affinity) > 0)
 		scheduling_set_affinity(task, task, &cpus);
 }

@@ -142,7 +142,7 @@ static void wake_taker(struct task *task, int signo)
 
 	if (task->signals.awaited & SIGNAL_BIT(signo))
 		fiber_wake(task->fiber);
-	else if (fatal && !task->extras.tracee && !process->signals.stop_signal)
+	else if (fatal && !task->tracee && !process->signals.stop_signal)
 		process_terminate(process, signo);
 	else
 		task_poke(task);
@@ -157,7 +157,7 @@ static bool is_dropped(const struct task *task, int signo)
 
 	if ((task->signals.blocked | task->signals.awaited) & SIGNAL_BIT(signo))
 		return false;
-	if (task->extras.tracee && signo != SIGKILL)
+	if (task->tracee && signo != SIGKILL)
 		return false;
 	return spared || is_ignored(process, signo);
 }

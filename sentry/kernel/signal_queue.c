@@ -24,7 +24,7 @@ int signal_queue_add(struct process *process, struct signal_queue *queue, const 
 
 	if (!realtime && info->si_code != SI_TIMER && (queue->pending & SIGNAL_BIT(info->si_signo)))
 		return 0;
-	if (exempt || process->signals.queued < process->extras.limits[RLIMIT_SIGPENDING].rlim_cur)
+	if (exempt || process->signals.queued < process->limits[RLIMIT_SIGPENDING].rlim_cur)
 		entry = charged_alloc(sizeof(*entry));
 	if (!entry && realtime && info->si_code != SI_USER)
 		return -EAGAIN;

@@ -14,8 +14,8 @@
 #include "base/waitq.h"
 #include "kernel/audit.h"
 #include "kernel/cred.h"
-#include "kernel/extras.h"
 #include "kernel/pid.h"
+#include "kernel/scheduling_state.h"
 #include "kernel/signal_state.h"
 #include "kernel/uaddr.h"
 #include "platform/thread.h"
@@ -29,6 +29,11 @@ enum task_state {
 	TASK_SLEEPING,
 	TASK_STOPPED, /* by job control */
 	TASK_DEAD, /* `thread`, `mm`, `fds` and `fs` are NULL */
+};
+
+/* Nanoseconds. */
+struct cpu_time {
+	int64_t user, system;
 };
 
 struct task {
@@ -55,8 +60,7 @@ struct task {
 
 	struct task_signals signals;
 	bool killed; /* must unwind and exit: SIGKILL, or a sibling's exit_group or execve */
-	bool attention; /* waits end, and the task passes through signal delivery; see task_poke()
-			 */
+	bool attention; /* its waits end, and it passes through signal delivery: task_poke() */
 	bool frozen; /* see container_hold() */
 	bool has_children; /* some process may name it as `parent_task` */
 	int exit_status;
@@ -66,7 +70,20 @@ struct task {
 	struct task *vfork_child;
 
 	struct audit_call audit;
-	struct task_extras extras;
+
+	/* process/services.h carries the rest through clone, execve and exit. */
+	struct sched_settings sched;
+	struct cpu_time cpu_reported; /* the last answer, below which no later one may fall */
+	int64_t cpu_before_restore;
+	uint32_t personality;
+	int parent_death_signal;
+	uint64_t robust_list; /* guest address of the list's head, or 0 */
+	struct sem_undo_list *sem_undo;
+	struct seccomp_filter *seccomp; /* the newest filter, or NULL */
+	struct tracer *tracer; /* set once this task has traced another */
+	struct tracee *tracee; /* set while a guest traces this task */
+	struct task *traced_by;
+	bool trace_stopped;
 };
 
 /* A child's change that its parent has not yet waited for. */
@@ -114,7 +131,17 @@ struct process {
 	void (*on_exit)(void *context, int status);
 	void *context;
 
-	struct process_extras extras;
+	/* process/services.h carries the rest through clone, execve and exit. */
+	struct rlimit limits[RLIM_NLIMITS];
+	struct process_timers *timers; /* made on first use */
+	struct aio_context *aio; /* the first of a list */
+	struct cpu_time cpu_reported;
+	int64_t cpu_before_restore;
+	bool undumpable;
+	bool child_subreaper;
+	bool thp_disabled;
+	int oom_score_adj;
+	uint32_t coredump_filter;
 };
 
 /* The ids that getpid() and gettid() give. */
@@ -135,7 +162,7 @@ static inline struct container *task_container(const struct task *task)
 
 static inline uint64_t task_rlimit(const struct task *task, int resource)
 {
-	return task->process->extras.limits[resource].rlim_cur;
+	return task->process->limits[resource].rlim_cur;
 }
 
 /* Look a number up in the viewer's pid space. They give NULL for none, and may give a dead leader

@@ -5,13 +5,10 @@
 #include <string.h>
 
 #include "base/io.h"
-#include "kernel/container.h"
 #include "kernel/guest_clock.h"
-#include "kernel/machine.h"
 #include "platform/platform.h"
 
 #define HOST_PATH_SIZE 64
-#define SURVEY_REST_FACTOR 20
 
 /* Field numbers, as proc(5) counts them. */
 enum {
@@ -24,30 +21,6 @@ enum {
 	STAT_RESIDENT = 24,
 	STAT_CPU = 39,
 };
-
-struct container_view {
-	struct cpu_time exited;
-	struct cpu_time reported;
-	struct memory_usage memory;
-	int64_t memory_expiry;
-	double load[LOAD_AVERAGES];
-	int64_t load_time, load_cpu; /* the clock, and the CPU time used, at the last reading */
-};
-
-/* Short of memory, the totals go to a spare that nobody relies on. */
-static struct container_view *view_of(struct container *container)
-{
-	static struct container_view spare;
-
-	if (!container->view)
-		container->view = calloc(1, sizeof(*container->view));
-	return container->view ?: &spare;
-}
-
-void usage_forget(struct container *container)
-{
-	free(TAKE(container->view));
-}
 
 static int read_host_file(const struct task *task, enum usage_extent extent, const char *name,
 			  struct buffer *out)
@@ -126,7 +99,7 @@ int64_t process_cpu_total(const struct process *process)
 
 	if (!task)
 		return final.user + final.system;
-	return process->extras.cpu_before_restore + read_process_clock(task, CPU_CLOCK_EXACT);
+	return process->cpu_before_restore + read_process_clock(task, CPU_CLOCK_EXACT);
 }
 
 int64_t task_cpu_total(const struct task *task)
@@ -142,7 +115,7 @@ int64_t task_cpu_total(const struct task *task)
 
 		total = time.user + time.system;
 	}
-	return task->extras.cpu_before_restore + total;
+	return task->cpu_before_restore + total;
 }
 
 /* The host knows the total exactly, but only samples who was running. */
@@ -155,8 +128,7 @@ static struct cpu_time apportion(int64_t total, int64_t sampled_user, int64_t sa
 	return (struct cpu_time){ user, total - user };
 }
 
-/* A new sample may shift the shares, but neither part may shrink. */
-static struct cpu_time advance(struct cpu_time last, struct cpu_time now)
+struct cpu_time cpu_time_advance(struct cpu_time last, struct cpu_time now)
 {
 	int64_t total = now.user + now.system;
 
@@ -178,8 +150,8 @@ struct cpu_time process_cpu_time(struct process *process)
 	int64_t sampled = read_process_clock(task, CPU_CLOCK_SAMPLED);
 	struct cpu_time now = apportion(process_cpu_total(process), user, sampled);
 
-	process->extras.cpu_reported = advance(process->extras.cpu_reported, now);
-	return process->extras.cpu_reported;
+	process->cpu_reported = cpu_time_advance(process->cpu_reported, now);
+	return process->cpu_reported;
 }
 
 struct cpu_time task_cpu_time(struct task *task)
@@ -188,31 +160,8 @@ struct cpu_time task_cpu_time(struct task *task)
 	struct cpu_time now =
 		apportion(task_cpu_total(task), sampled.user, sampled.user + sampled.system);
 
-	task->extras.cpu_reported = advance(task->extras.cpu_reported, now);
-	return task->extras.cpu_reported;
-}
-
-static void cpu_time_add(struct cpu_time *sum, struct cpu_time part)
-{
-	sum->user += part.user;
-	sum->system += part.system;
-}
-
-void usage_record_exit(const struct process *process)
-{
-	cpu_time_add(&view_of(process->container)->exited, rusage_cpu_time(&process->usage));
-}
-
-struct cpu_time container_cpu_time(struct container *container)
-{
-	struct container_view *view = view_of(container);
-	struct cpu_time sum = view->exited;
-
-	list_for_each(struct process, process, &container->processes, container_link)
-		if (!process->zombie)
-			cpu_time_add(&sum, process_cpu_time(process));
-	view->reported = advance(view->reported, sum);
-	return view->reported;
+	task->cpu_reported = cpu_time_advance(task->cpu_reported, now);
+	return task->cpu_reported;
 }
 
 struct rusage task_usage(struct task *task, enum usage_extent extent)
@@ -232,103 +181,4 @@ struct rusage task_usage(struct task *task, enum usage_extent extent)
 		.ru_nvcsw = (long)host_text_field(&status, "voluntary_ctxt_switches:"),
 		.ru_nivcsw = (long)host_text_field(&status, "nonvoluntary_ctxt_switches:"),
 	};
-}
-
-/* Where the host gives the three parts of a process's memory. */
-struct memory_source {
-	const char *file;
-	const char *anonymous, *shared, *mapped;
-};
-
-static struct memory_usage sum_memory(const struct container *container,
-				      struct memory_source source)
-{
-	AUTO(buffer_fini) struct buffer text = { 0 };
-	struct memory_usage sum = { 0 };
-
-	list_for_each(struct process, process, &container->processes, container_link) {
-		buffer_clear(&text);
-		if (task_read_host_file(process_any_task(process), source.file, &text) < 0)
-			continue;
-		sum.anonymous += host_text_field(&text, source.anonymous) * KIB;
-		sum.shared += host_text_field(&text, source.shared) * KIB;
-		sum.mapped += host_text_field(&text, source.mapped) * KIB;
-	}
-	return sum;
-}
-
-/* Resident sizes are cheap to read, but count a shared page once for each process. Proportional
- * sizes take a walk of the page tables, so they are kept for when memory looks scarce. */
-static struct memory_usage measure_memory(const struct container *container)
-{
-	const struct memory_source resident = { "status", "RssAnon:", "RssShmem:", "RssFile:" };
-	const struct memory_source proportional = { "smaps_rollup",
-						    "Pss_Anon:", "Pss_Shmem:", "Pss_File:" };
-	uint64_t total = machine_memory(&container->limits);
-	struct memory_usage sum = sum_memory(container, resident);
-
-	if (memory_usage_total(sum) > total / 4)
-		sum = sum_memory(container, proportional);
-	sum.anonymous = MIN(sum.anonymous, total);
-	sum.shared = MIN(sum.shared, total - sum.anonymous);
-	sum.mapped = MIN(sum.mapped, total - sum.anonymous - sum.shared);
-	return sum;
-}
-
-/* A survey of every process is kept in proportion to what it cost, so that asking for it in a loop
- * takes a bounded share of the sentry's time. */
-static int64_t survey_expiry(int64_t started)
-{
-	int64_t now = clock_now();
-
-	return now + MIN((now - started) * SURVEY_REST_FACTOR, NS_PER_SECOND);
-}
-
-struct memory_usage container_memory(struct container *container)
-{
-	struct container_view *view = view_of(container);
-	int64_t now = clock_now();
-
-	if (now >= view->memory_expiry) {
-		view->memory = measure_memory(container);
-		view->memory_expiry = survey_expiry(now);
-	}
-	return view->memory;
-}
-
-unsigned container_running(const struct container *container)
-{
-	unsigned count = 0;
-
-	list_for_each(struct process, process, &container->processes, container_link)
-		list_for_each(struct task, task, &process->tasks, sibling)
-			count +=
-				task->state == TASK_RUNNING &&
-				(task->in_call || task_host_stat(task, USAGE_OF_TASK).state == 'R');
-	return count;
-}
-
-/* An idle sandbox never wakes, so there is no sampling. The load since the last reading is taken
- * to be the number of CPUs that were kept busy. */
-static void update_load(struct container *container, struct container_view *view, int64_t now)
-{
-	static const double periods[LOAD_AVERAGES] = { 60e9, 300e9, 900e9 };
-	struct cpu_time used = container_cpu_time(container);
-	double elapsed = (double)(now - (view->load_time ?: container->start_time));
-	double busy = (double)(used.user + used.system - view->load_cpu);
-
-	for (int i = 0; i < LOAD_AVERAGES; i++)
-		view->load[i] = (view->load[i] * periods[i] + busy) / (periods[i] + elapsed);
-	view->load_time = now;
-	view->load_cpu = used.user + used.system;
-}
-
-void container_load(struct container *container, double averages[LOAD_AVERAGES])
-{
-	struct container_view *view = view_of(container);
-	int64_t now = clock_now();
-
-	if (now - view->load_time >= NS_PER_SECOND)
-		update_load(container, view, now);
-	memcpy(averages, view->load, sizeof(view->load));
 }

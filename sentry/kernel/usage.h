@@ -16,8 +16,8 @@ struct cpu_time process_cpu_time(struct process *process);
 struct cpu_time task_cpu_time(struct task *task);
 struct cpu_time rusage_cpu_time(const struct rusage *usage);
 
-/* Of every process that the container has had. Never goes back. */
-struct cpu_time container_cpu_time(struct container *container);
+/* The reading to report after `last`. The shares may shift, but neither part may shrink. */
+struct cpu_time cpu_time_advance(struct cpu_time last, struct cpu_time now);
 
 /* The fields of the host's /proc/PID/stat that a guest may learn. */
 struct host_stat {
@@ -44,27 +44,3 @@ int task_read_host_file(const struct task *task, const char *name, struct buffer
 
 /* The number after `key`, such as "VmRSS:", at the start of a line of `text`; or 0. */
 uint64_t host_text_field(const struct buffer *text, const char *key);
-
-/* Bytes of memory that the container's processes hold. May be a moment old. */
-struct memory_usage {
-	uint64_t anonymous, shared, mapped;
-};
-
-struct memory_usage container_memory(struct container *container);
-
-static inline uint64_t memory_usage_total(struct memory_usage usage)
-{
-	return usage.anonymous + usage.shared + usage.mapped;
-}
-
-/* How many of the container's tasks are not waiting for anything, and their running averages over
- * 1, 5 and 15 minutes. */
-#define LOAD_AVERAGES 3
-unsigned container_running(const struct container *container);
-void container_load(struct container *container, double averages[LOAD_AVERAGES]);
-
-/* Adds a process that has ended to its container's totals. */
-void usage_record_exit(const struct process *process);
-
-/* Frees container->view. */
-void usage_forget(struct container *container);

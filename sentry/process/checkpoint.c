@@ -12,10 +12,10 @@
 #include "kernel/scope.h"
 #include "mm/image.h"
 #include "mm/saved.h"
-#include "process/extras.h"
 #include "process/fingerprint.h"
 #include "process/run.h"
 #include "process/saved_task.h"
+#include "process/services.h"
 #include "vfs/snapshot.h"
 
 #include <string.h>
@@ -182,7 +182,7 @@ static void make_threads(struct snapshot *snapshot, const struct checkpoint_requ
 				      strerror(-result));
 			return;
 		}
-		extras_apply_limits(task);
+		services_apply_limits(task);
 		if (task->mm->watched || scope_needs_watching(process->scope)) {
 			task->mm->watched = true;
 			thread_set_watched(task->thread);

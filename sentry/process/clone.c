@@ -10,9 +10,9 @@
 #include "kernel/wait.h"
 #include "mm/mm.h"
 #include "process/exec.h"
-#include "process/extras.h"
 #include "process/ptrace.h"
 #include "process/run.h"
+#include "process/services.h"
 #include "vfs/context.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
@@ -223,7 +223,7 @@ static void tell_tracer(struct task *parent, struct task *child,
 		return;
 	while (parent->vfork_child && task_sleep_killable(parent, NO_DEADLINE) == 0)
 		;
-	if (parent->extras.tracee && !parent->killed)
+	if (parent->tracee && !parent->killed)
 		ptrace_event(parent, PTRACE_EVENT_VFORK_DONE, tid);
 }
 
@@ -255,10 +255,10 @@ long task_clone(struct task *parent, const struct clone_request *request)
 	pid_t tid = task_tid(child);
 
 	publish_child(parent, child, request);
-	if (extras_clone(child, parent, flags) < 0)
+	if (services_clone(child, parent, flags) < 0)
 		process_terminate(child->process, SIGKILL);
 	start_child(parent, child, request);
-	if (parent->extras.tracee)
+	if (parent->tracee)
 		tell_tracer(parent, child, request);
 	return tid;
 }

@@ -98,7 +98,7 @@ static int add_segment(const struct mm_region *region, void *context)
 			   (region->prot & PROT_WRITE ? PF_W : 0) |
 			   (region->prot & PROT_EXEC ? PF_X : 0),
 		.p_vaddr = region->start,
-		.p_filesz = bytes_to_dump(region, core->task->process->extras.coredump_filter),
+		.p_filesz = bytes_to_dump(region, core->task->process->coredump_filter),
 		.p_memsz = region->end - region->start,
 		.p_align = PAGE_SIZE,
 	};
@@ -269,7 +269,7 @@ void core_terminate(struct task *task, const siginfo_t *info)
 {
 	struct process *process = task->process;
 	struct timer *patience = &process->exit_deadline;
-	bool wanted = !process->exiting && !process->extras.undumpable &&
+	bool wanted = !process->exiting && !process->undumpable &&
 		      task_rlimit(task, RLIMIT_CORE) >= PAGE_SIZE;
 
 	process_terminate(process, info->si_signo);

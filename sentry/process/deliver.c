@@ -83,7 +83,7 @@ static bool take_signal(struct task *task)
 
 	if (!signo)
 		return false;
-	if (task->extras.tracee)
+	if (task->tracee)
 		signo = ptrace_signal(task, &info);
 	if (!signo || task->killed)
 		return true;
@@ -125,7 +125,7 @@ static bool join_group_stop(struct task *task)
 
 	signals->stopped_tasks++;
 	group_stop_check(task->process);
-	if (task->extras.tracee)
+	if (task->tracee)
 		released = ptrace_group_stop(task, signals->stop_signal);
 	else
 		pause_in(task, TASK_STOPPED);
@@ -139,7 +139,7 @@ void signal_deliver(struct task *task)
 
 	while (!task->killed) {
 		task->attention = false;
-		if (task->extras.tracee)
+		if (task->tracee)
 			ptrace_check_interrupt(task);
 		if (task->killed)
 			return;

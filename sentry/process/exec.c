@@ -6,10 +6,10 @@
 #include "kernel/signal.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
-#include "process/extras.h"
 #include "process/load.h"
 #include "process/ptrace.h"
 #include "process/run.h"
+#include "process/services.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 #include "vfs/inode.h"
@@ -90,11 +90,11 @@ static void take_identity(struct task *task, struct program *program)
 {
 	const struct inode_attr *attr = &program->main.file->inode->attr;
 
-	task->process->extras.undumpable =
+	task->process->undumpable =
 		program->secure || attr_permits(attr, task->cred, PERMIT_READ) < 0;
 	task_set_cred(task, TAKE(program->cred));
 	if (program->secure)
-		task->extras.personality &= ~ADDR_NO_RANDOMIZE;
+		task->personality &= ~ADDR_NO_RANDOMIZE;
 	memcpy(task->comm, program->comm, sizeof(task->comm));
 	task->process->has_execed = true;
 }
@@ -106,7 +106,7 @@ static int replace_memory(struct task *task, const struct program *program,
 
 	if (!mm)
 		return -ENOMEM;
-	extras_exec(task);
+	services_exec(task);
 	/* The parent may run at once: the stub does not touch the stack that they share. */
 	task_leave_memory(task);
 
@@ -139,7 +139,7 @@ int task_exec(struct task *task, struct program *program)
 	pid_t old_tid = task_tid(task);
 
 	/* The new credentials were granted to a task with no tracer, and what follows suspends. */
-	task->process->extras.undumpable |= program->secure;
+	task->process->undumpable |= program->secure;
 
 	int result = task->killed ? -ERESTARTNOINTR : end_siblings(task);
 
@@ -148,7 +148,7 @@ int task_exec(struct task *task, struct program *program)
 	result = replace_program(task, program);
 	if (result < 0)
 		process_terminate(task->process, result == -ESRCH ? SIGKILL : SIGSEGV);
-	else if (task->extras.tracee)
+	else if (task->tracee)
 		ptrace_event(task, PTRACE_EVENT_EXEC, old_tid);
 	return result;
 }

@@ -7,8 +7,8 @@
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "mm/mm.h"
-#include "process/extras.h"
 #include "process/ptrace.h"
+#include "process/services.h"
 #include "vfs/context.h"
 #include "vfs/fdtable.h"
 
@@ -69,7 +69,7 @@ static struct task *find_reaper(const struct process *dying)
 	const struct process *init = dying->pid->space->init;
 
 	for (const struct process *above = dying->parent; above; above = above->parent)
-		if (above->extras.child_subreaper && above->task_count)
+		if (above->child_subreaper && above->task_count)
 			return process_any_task(above);
 	return init ? process_any_task(init) : NULL;
 }
@@ -105,7 +105,7 @@ static void process_exit(struct process *process, struct thread *thread)
 	struct pid_space *space = process->pid->space;
 
 	timer_cancel(&process->exit_deadline);
-	extras_exit_process(process);
+	services_exit_process(process);
 	if (process->session == process->pid && session_leader_exited)
 		session_leader_exited(process);
 
@@ -174,7 +174,7 @@ void task_exit(struct task *task)
 {
 	struct process *process = task->process;
 
-	if (task->extras.tracee && task->exit_status != SIGKILL)
+	if (task->tracee && task->exit_status != SIGKILL)
 		stop_for_tracer(task);
 	/* A thread that is to leave the others must be stopped. Nothing suspends from here until
 	 * the task is off its process's list. */
@@ -183,7 +183,7 @@ void task_exit(struct task *task)
 
 	if (task->vfork_child)
 		TAKE(task->vfork_child)->vfork_parent = NULL;
-	extras_exit_task(task);
+	services_exit_task(task);
 	ptrace_exit(task);
 	task_leave_memory(task);
 	fdtable_put(TAKE(task->fds));

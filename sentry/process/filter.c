@@ -20,7 +20,7 @@ void filter_watch(struct task *task)
 {
 	for (int number = 0; number < SCOPE_SYSCALLS; number++) {
 		if (guest_filter_is_direct(number) &&
-		    !seccomp_always_allows(task->extras.seccomp, number)) {
+		    !seccomp_always_allows(task->seccomp, number)) {
 			mm_watch(task);
 			return;
 		}
@@ -29,7 +29,7 @@ void filter_watch(struct task *task)
 
 int filter_install(struct task *task, const struct sock_filter *code, size_t length)
 {
-	int result = seccomp_push(&task->extras.seccomp, code, length);
+	int result = seccomp_push(&task->seccomp, code, length);
 
 	if (result == 0)
 		filter_watch(task);
@@ -38,7 +38,7 @@ int filter_install(struct task *task, const struct sock_filter *code, size_t len
 
 long filter_set_strict(struct task *task)
 {
-	int result = task->extras.seccomp ? -EINVAL : seccomp_push_strict(&task->extras.seccomp);
+	int result = task->seccomp ? -EINVAL : seccomp_push_strict(&task->seccomp);
 
 	if (result == 0)
 		filter_watch(task);
@@ -49,7 +49,7 @@ long filter_set_strict(struct task *task)
 static struct task *find_divergent(const struct task *task)
 {
 	list_for_each(struct task, sibling, &task->process->tasks, sibling)
-		if (!seccomp_contains(task->extras.seccomp, sibling->extras.seccomp))
+		if (!seccomp_contains(task->seccomp, sibling->seccomp))
 			return sibling;
 	return NULL;
 }
@@ -61,8 +61,8 @@ static void share_with_siblings(struct task *task)
 
 		if (sibling == task || sibling->killed)
 			continue;
-		seccomp_put(sibling->extras.seccomp);
-		sibling->extras.seccomp = seccomp_get(task->extras.seccomp);
+		seccomp_put(sibling->seccomp);
+		sibling->seccomp = seccomp_get(task->seccomp);
 		cred.no_new_privs |= task->cred->no_new_privs;
 		if (task_adopt_cred(sibling, &cred) < 0)
 			process_terminate(task->process, SIGKILL);
@@ -112,7 +112,7 @@ static uint32_t judge(struct task *task)
 
 	for (int i = 0; i < CALL_ARGS; i++)
 		data.args[i] = task->call.args[i];
-	return seccomp_run(task->extras.seccomp, &data);
+	return seccomp_run(task->seccomp, &data);
 }
 
 static void raise_trap(struct task *task, int data)
@@ -127,7 +127,7 @@ static void raise_trap(struct task *task, int data)
 
 static void kill_offender(struct task *task, uint32_t action)
 {
-	int signo = seccomp_mode(task->extras.seccomp) == SECCOMP_MODE_STRICT ? SIGKILL : SIGSYS;
+	int signo = seccomp_mode(task->seccomp) == SECCOMP_MODE_STRICT ? SIGKILL : SIGSYS;
 
 	if (action != SECCOMP_RET_KILL_THREAD || task->process->task_count == 1) {
 		process_terminate(task->process, signo);
@@ -144,8 +144,7 @@ bool filter_admit(struct task *task, long *result)
 
 	*result = -ENOSYS;
 	if ((verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE) {
-		if (!task->extras.tracee ||
-		    !ptrace_filter_stop(task, verdict & SECCOMP_RET_DATA, result))
+		if (!task->tracee || !ptrace_filter_stop(task, verdict & SECCOMP_RET_DATA, result))
 			return false;
 
 		/* The tracer may have made it another call. */

@@ -247,7 +247,7 @@ int program_load(struct task *task, const struct program *program, const struct 
 
 	if (getrandom(&loader.random, sizeof(loader.random), 0) != sizeof(loader.random))
 		return -EIO;
-	if (task->extras.personality & ADDR_NO_RANDOMIZE) {
+	if (task->personality & ADDR_NO_RANDOMIZE) {
 		loader.random.base = 0;
 		loader.random.brk = 0;
 	}

@@ -169,8 +169,7 @@ static int find_cred(struct program *program, struct task *task)
 	struct cred_exec_file given = { 0 };
 	char caps[CRED_FILE_CAPS_MAX];
 	/* Whoever shares the root and working directory could change them under the new program. */
-	bool restrained =
-		shares_fs_outside(task) || (task->extras.tracee && ptrace_restrains(task));
+	bool restrained = shares_fs_outside(task) || (task->tracee && ptrace_restrains(task));
 
 	if (!file->mount || !(file->mount->flags & MOUNT_NOSUID)) {
 		const struct inode_attr *attr = &file->inode->attr;

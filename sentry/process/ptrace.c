@@ -14,11 +14,11 @@
 
 int tracee_attach(struct task *task, struct task *tracer, unsigned options, bool seized)
 {
-	if (!tracer->extras.tracer) {
-		tracer->extras.tracer = charged_alloc(sizeof(struct tracer));
-		if (!tracer->extras.tracer)
+	if (!tracer->tracer) {
+		tracer->tracer = charged_alloc(sizeof(struct tracer));
+		if (!tracer->tracer)
 			return -ENOMEM;
-		list_init(&tracer->extras.tracer->tracees);
+		list_init(&tracer->tracer->tracees);
 	}
 
 	struct tracee *tracee = charged_alloc(sizeof(*tracee) + thread_xstate_size());
@@ -30,9 +30,9 @@ int tracee_attach(struct task *task, struct task *tracer, unsigned options, bool
 	tracee->options = options;
 	tracee->seized = seized;
 	tracee->privileged = cred_capable(tracer->cred, CAP_SYS_PTRACE);
-	list_append(&tracer->extras.tracer->tracees, &tracee->link);
-	task->extras.tracee = tracee;
-	task->extras.traced_by = tracer;
+	list_append(&tracer->tracer->tracees, &tracee->link);
+	task->tracee = tracee;
+	task->traced_by = tracer;
 	return 0;
 }
 
@@ -49,7 +49,7 @@ void tracee_resume(struct tracee *tracee, int signo)
 	tracee->resume_signal = signo;
 	tracee->unreported = false;
 	tracee->listens = false;
-	tracee->task->extras.trace_stopped = false;
+	tracee->task->trace_stopped = false;
 	fiber_wake(tracee->task->fiber);
 }
 
@@ -58,8 +58,8 @@ void tracee_detach(struct tracee *tracee, int signo)
 	struct task *task = tracee->task;
 
 	if (task) {
-		task->extras.tracee = NULL;
-		task->extras.traced_by = NULL;
+		task->tracee = NULL;
+		task->traced_by = NULL;
 	}
 	if (!task || !tracee->regs) {
 		if (task && tracee->steps)
@@ -110,7 +110,7 @@ static void await_tracer(struct tracee *tracee)
 	struct task *task = tracee->task;
 
 	task->state = TASK_STOPPED;
-	while (task->extras.trace_stopped && !task->killed) {
+	while (task->trace_stopped && !task->killed) {
 		if (tracee->listens)
 			relay_news(tracee);
 		if (task_container(task)->freeze_count > 0)
@@ -119,7 +119,7 @@ static void await_tracer(struct tracee *tracee)
 			fiber_suspend();
 	}
 	task->state = TASK_RUNNING;
-	task->extras.trace_stopped = false;
+	task->trace_stopped = false;
 }
 
 struct stop {
@@ -132,7 +132,7 @@ struct stop {
 /* Returns the signal with which the task was resumed. It may no longer be traced by then. */
 static int stop_for_tracer(struct task *task, struct stop stop)
 {
-	if (task->killed || !task->extras.tracee)
+	if (task->killed || !task->tracee)
 		return 0;
 
 	/* Both suspend, and the tracer may go meanwhile. */
@@ -141,7 +141,7 @@ static int stop_for_tracer(struct task *task, struct stop stop)
 	if (xstate)
 		thread_get_xstate(task->thread, xstate);
 
-	struct tracee *tracee = task->extras.tracee;
+	struct tracee *tracee = task->tracee;
 	if (!tracee || !xstate)
 		return 0;
 
@@ -153,7 +153,7 @@ static int stop_for_tracer(struct task *task, struct stop stop)
 	tracee->has_info = stop.info != NULL;
 	if (stop.info)
 		tracee->info = *stop.info;
-	task->extras.trace_stopped = true;
+	task->trace_stopped = true;
 	tell_tracer(tracee, CLD_TRAPPED, stop.code);
 	await_tracer(tracee);
 
@@ -182,10 +182,10 @@ static int stop_for_event(struct task *task, int event, int signo, uint64_t mess
 
 static void stop_at_call(struct task *task, int phase)
 {
-	if (!task->extras.tracee)
+	if (!task->tracee)
 		return;
 
-	int mark = task->extras.tracee->options & PTRACE_O_TRACESYSGOOD ? SYSCALL_TRAP_MARK : 0;
+	int mark = task->tracee->options & PTRACE_O_TRACESYSGOOD ? SYSCALL_TRAP_MARK : 0;
 	int signo = stop_for_event(task, 0, SIGTRAP | mark, phase, phase);
 	if (signo != 0)
 		signal_raise(task, signo);
@@ -206,7 +206,7 @@ static bool reload_call(struct task *task, long *result)
 
 bool ptrace_call_enters(struct task *task, long *result)
 {
-	if (!task->extras.tracee->stops_at_calls)
+	if (!task->tracee->stops_at_calls)
 		return true;
 
 	thread_regs(task->thread)->rax = -ENOSYS;
@@ -216,7 +216,7 @@ bool ptrace_call_enters(struct task *task, long *result)
 
 bool ptrace_filter_stop(struct task *task, uint32_t data, long *result)
 {
-	if (!(task->extras.tracee->options & PTRACE_O_TRACESECCOMP))
+	if (!(task->tracee->options & PTRACE_O_TRACESECCOMP))
 		return false;
 
 	thread_regs(task->thread)->rax = -ENOSYS;
@@ -226,7 +226,7 @@ bool ptrace_filter_stop(struct task *task, uint32_t data, long *result)
 
 long ptrace_call_leaves(struct task *task, long result)
 {
-	if (!task->extras.tracee->stops_at_calls || task->killed)
+	if (!task->tracee->stops_at_calls || task->killed)
 		return result;
 
 	struct user_regs_struct *regs = thread_regs(task->thread);
@@ -242,8 +242,8 @@ int ptrace_signal(struct task *task, siginfo_t *info)
 	if (signo == 0 || task->killed)
 		return 0;
 	if (signo != info->si_signo)
-		*info = signal_from_task(task->extras.tracee ? task->extras.tracee->tracer : task,
-					 signo, SI_USER);
+		*info = signal_from_task(task->tracee ? task->tracee->tracer : task, signo,
+					 SI_USER);
 	if (!(task->signals.blocked & SIGNAL_BIT(signo)))
 		return signo;
 	signal_send_task(task, info);
@@ -252,16 +252,16 @@ int ptrace_signal(struct task *task, siginfo_t *info)
 
 bool ptrace_group_stop(struct task *task, int signo)
 {
-	if (task->extras.tracee->seized)
+	if (task->tracee->seized)
 		stop_for_event(task, PTRACE_EVENT_STOP, signo, 0, PTRACE_SYSCALL_INFO_NONE);
 	else
 		stop_for_tracer(task, (struct stop){ .code = signo });
-	return task->extras.tracee != NULL;
+	return task->tracee != NULL;
 }
 
 void ptrace_check_interrupt(struct task *task)
 {
-	if (task->extras.tracee->interrupted)
+	if (task->tracee->interrupted)
 		stop_for_event(task, PTRACE_EVENT_STOP,
 			       task->process->signals.stop_signal ?: SIGTRAP, 0,
 			       PTRACE_SYSCALL_INFO_NONE);
@@ -275,7 +275,7 @@ static bool wants_event(const struct tracee *tracee, int event)
 
 int ptrace_clone(struct task *parent, struct task *child, uint64_t flags, int exit_signal)
 {
-	const struct tracee *tracee = parent->extras.tracee;
+	const struct tracee *tracee = parent->tracee;
 	int event = exit_signal == SIGCHLD ? PTRACE_EVENT_FORK : PTRACE_EVENT_CLONE;
 
 	if (flags & CLONE_VFORK)
@@ -286,8 +286,8 @@ int ptrace_clone(struct task *parent, struct task *child, uint64_t flags, int ex
 	    tracee_attach(child, tracee->tracer, tracee->options, tracee->seized) < 0)
 		return 0;
 
-	child->extras.tracee->privileged = tracee->privileged;
-	child->extras.tracee->interrupted = tracee->seized;
+	child->tracee->privileged = tracee->privileged;
+	child->tracee->interrupted = tracee->seized;
 	if (!tracee->seized)
 		signal_raise(child, SIGSTOP);
 	child->attention = true;
@@ -296,7 +296,7 @@ int ptrace_clone(struct task *parent, struct task *child, uint64_t flags, int ex
 
 bool ptrace_event(struct task *task, int event, uint64_t message)
 {
-	const struct tracee *tracee = task->extras.tracee;
+	const struct tracee *tracee = task->tracee;
 
 	if (wants_event(tracee, event)) {
 		stop_for_event(task, event, SIGTRAP, message, PTRACE_SYSCALL_INFO_NONE);
@@ -332,9 +332,9 @@ int ptrace_wait(struct task *task, bool (*wanted)(const struct task *tracee, voi
 	int result = -ECHILD;
 
 	list_for_each(struct task, thread, &task->process->tasks, sibling) {
-		if (!thread->extras.tracer)
+		if (!thread->tracer)
 			continue;
-		list_for_each(struct tracee, tracee, &thread->extras.tracer->tracees, link) {
+		list_for_each(struct tracee, tracee, &thread->tracer->tracees, link) {
 			if (!is_wanted(tracee, wanted, context))
 				continue;
 			if (tracee->unreported) {
@@ -349,12 +349,12 @@ int ptrace_wait(struct task *task, bool (*wanted)(const struct task *tracee, voi
 
 bool ptrace_restrains(const struct task *task)
 {
-	return !task->extras.tracee->privileged;
+	return !task->tracee->privileged;
 }
 
 static void report_death(struct task *task)
 {
-	struct tracee *tracee = task->extras.tracee;
+	struct tracee *tracee = task->tracee;
 	const struct process *process = task->process;
 	int status = process->exiting ? process->exit_status : task->exit_status;
 
@@ -373,21 +373,21 @@ static void report_death(struct task *task)
 	tracee->dead_pid = pid_get(task->pid);
 	tracee->dead_group = pid_get(process->group);
 	tracee->task = NULL;
-	task->extras.tracee = NULL;
-	task->extras.traced_by = NULL;
+	task->tracee = NULL;
+	task->traced_by = NULL;
 }
 
 void ptrace_exit(struct task *task)
 {
-	if (task->extras.tracee)
+	if (task->tracee)
 		report_death(task);
-	if (!task->extras.tracer)
+	if (!task->tracer)
 		return;
 
-	list_for_each_safe(struct tracee, tracee, &task->extras.tracer->tracees, link) {
+	list_for_each_safe(struct tracee, tracee, &task->tracer->tracees, link) {
 		if (tracee->task && (tracee->options & PTRACE_O_EXITKILL))
 			process_terminate(tracee->task->process, SIGKILL);
 		tracee_detach(tracee, 0);
 	}
-	charged_free(TAKE(task->extras.tracer));
+	charged_free(TAKE(task->tracer));
 }

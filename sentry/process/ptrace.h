@@ -2,7 +2,7 @@
  *
  * A traced task stops itself: its own fiber calls the hooks below, reports to the tracer and waits
  * to be resumed. The tracer only ever edits a stopped task's `struct tracee`. Call the hooks only
- * for a task whose `extras.tracee` is set; they suspend unless they say otherwise. */
+ * for a task whose `tracee` is set; they suspend unless they say otherwise. */
 #pragma once
 
 #include "kernel/task.h"

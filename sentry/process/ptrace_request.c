@@ -5,7 +5,7 @@
 #include <linux/audit.h>
 #include <string.h>
 
-#include "ipc/inspect.h"
+#include "kernel/inspect.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
@@ -27,7 +27,7 @@ static long trace_me(struct task *task)
 {
 	struct task *parent = task->process->parent ? task->process->parent_task : NULL;
 
-	if (task->extras.tracee || !parent || parent->state == TASK_DEAD || parent->killed ||
+	if (task->tracee || !parent || parent->state == TASK_DEAD || parent->killed ||
 	    !scope_may_inspect(parent->process->scope, task->process->scope))
 		return -EPERM;
 	if ((task->cred->cap_permitted & ~parent->cred->cap_permitted) &&
@@ -39,7 +39,7 @@ static long trace_me(struct task *task)
 		return result;
 
 	/* The parent did not ask for this, and may shed its privilege next. The child's counts. */
-	task->extras.tracee->privileged = cred_capable(task->cred, CAP_SYS_PTRACE);
+	task->tracee->privileged = cred_capable(task->cred, CAP_SYS_PTRACE);
 	mm_watch(task);
 	return 0;
 }
@@ -50,7 +50,7 @@ static void await_trace_stop(struct task *task, struct task *target)
 	AUTO(pid_put) struct pid *pid = pid_get(target->pid);
 	int64_t deadline = clock_now() + NS_PER_SECOND;
 
-	while (pid->task && pid->task->extras.tracee && !pid->task->extras.trace_stopped &&
+	while (pid->task && pid->task->tracee && !pid->task->trace_stopped &&
 	       task_wait(task, &task->process->child_changed, WAIT_ANY, deadline) == 0)
 		continue;
 }
@@ -62,7 +62,7 @@ static long attach(struct task *task, struct task *target, bool seize, uint64_t 
 
 	if (seize && (address != 0 || result == -EINVAL))
 		return -EIO;
-	if (result < 0 || target->process == task->process || target->extras.tracee ||
+	if (result < 0 || target->process == task->process || target->tracee ||
 	    target->state == TASK_DEAD || target->killed ||
 	    !task_may_inspect(task, target, INSPECT_REAL_IDS))
 		return -EPERM;
@@ -87,7 +87,7 @@ static long access_word(struct task *task, struct task *target, bool write, uint
 {
 	uint64_t word = data;
 
-	if (target->process->extras.undumpable && ptrace_restrains(target))
+	if (target->process->undumpable && ptrace_restrains(target))
 		return -EIO;
 	if (guest_force(target, write, &word, uaddr(address), sizeof(word)) != sizeof(word))
 		return -EIO;
@@ -325,7 +325,7 @@ long ptrace_request(struct task *task, long request, pid_t pid, uint64_t address
 	if (request == PTRACE_ATTACH || request == PTRACE_SEIZE)
 		return attach(task, target, request == PTRACE_SEIZE, address, data);
 
-	struct tracee *tracee = target->extras.tracee;
+	struct tracee *tracee = target->tracee;
 	if (!tracee || tracee->tracer != task)
 		return -ESRCH;
 	if (request == PTRACE_KILL) {
@@ -339,7 +339,7 @@ long ptrace_request(struct task *task, long request, pid_t pid, uint64_t address
 		task_poke(target);
 		return 0;
 	}
-	if (!target->extras.trace_stopped || tracee->listens || target->killed)
+	if (!target->trace_stopped || tracee->listens || target->killed)
 		return -ESRCH;
 	return serve_stopped(task, tracee, request, address, data);
 }

@@ -4,8 +4,8 @@
 #include "kernel/record.h"
 #include "kernel/signal_queue.h"
 #include "mm/saved.h"
-#include "process/extras.h"
 #include "process/saved_scope.h"
+#include "process/services.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/snapshot.h"
 
@@ -134,7 +134,7 @@ static void visit_live_task(struct snapshot *snapshot, struct task *task)
 	signals->blocked &= ~SIGNALS_UNBLOCKABLE;
 	visit_queue(snapshot, task->process, &signals->queue);
 	visit_tie(snapshot, (struct kinship){ .task = task }, task->vfork_parent, tie_vfork);
-	extras_snapshot_task(snapshot, task);
+	services_snapshot_task(snapshot, task);
 }
 
 static void visit_task(struct snapshot *snapshot, struct task *task)
@@ -160,7 +160,7 @@ static void visit_process(struct snapshot *snapshot, struct process *process)
 	struct process_signals *signals = &process->signals;
 	uint32_t unreported = process->unreported;
 
-	extras_snapshot_process(snapshot, process);
+	services_snapshot_process(snapshot, process);
 	visit_tie(snapshot, (struct kinship){ .process = process }, process->parent_task,
 		  tie_parent);
 	SNAPSHOT_FIELD(snapshot, unreported);

@@ -6,8 +6,8 @@
 #include "kernel/signal.h"
 #include "mm/mm.h"
 #include "process/exec.h"
-#include "process/extras.h"
 #include "process/run.h"
+#include "process/services.h"
 #include "vfs/context.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
@@ -52,7 +52,7 @@ static void launch_main(void *argument)
 	if (!task->killed) {
 		if (scope_needs_watching(task->process->scope))
 			mm_watch(task);
-		extras_apply_limits(task);
+		services_apply_limits(task);
 		report_start(task, &launch->program, task_exec(task, &launch->program));
 	}
 	program_fini(&launch->program);
@@ -101,7 +101,7 @@ int spawn_prepare(const struct spawn_request *request, struct task **prepared, s
 	process->context = request->context;
 	if (!space->init)
 		space->init = process;
-	extras_init(task);
+	services_init(task);
 	*prepared = TAKE(task);
 	return 0;
 }

@@ -46,15 +46,15 @@ static long run_handler(struct task *task)
 static long dispatch(struct task *task)
 {
 	long result = -ENOSYS;
-	bool runs = !task->extras.tracee || ptrace_call_enters(task, &result);
+	bool runs = !task->tracee || ptrace_call_enters(task, &result);
 
 	decode_call_begin(task);
-	if (runs && task->extras.seccomp)
+	if (runs && task->seccomp)
 		runs = filter_admit(task, &result);
 	if (runs)
 		result = run_handler(task);
 	decode_call_end(task, result);
-	return task->extras.tracee && !task->killed ? ptrace_call_leaves(task, result) : result;
+	return task->tracee && !task->killed ? ptrace_call_leaves(task, result) : result;
 }
 
 void dispatch_init(void)

@@ -4,9 +4,9 @@
 #include <linux/futex.h>
 
 #include "ipc/futex.h"
-#include "ipc/inspect.h"
 #include "kernel/guest_clock.h"
 #include "kernel/identity.h"
+#include "kernel/inspect.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
@@ -187,7 +187,7 @@ long sys_set_robust_list(struct task *task, uaddr_t head, size_t size)
 {
 	if (size != sizeof(struct robust_list_head))
 		return -EINVAL;
-	task->extras.robust_list = head.value;
+	task->robust_list = head.value;
 	return 0;
 }
 
@@ -202,5 +202,5 @@ long sys_get_robust_list(struct task *task, int tid, uaddr_t head, uaddr_t size)
 		return -EPERM;
 	if (copy_to_guest(task, size, &head_size, sizeof(head_size)) < 0)
 		return -EFAULT;
-	return copy_to_guest(task, head, &target->extras.robust_list, sizeof(uint64_t));
+	return copy_to_guest(task, head, &target->robust_list, sizeof(uint64_t));
 }

@@ -5,8 +5,8 @@
 
 #include "fs/event/epoll.h"
 #include "fs/proc/proc.h"
-#include "ipc/inspect.h"
 #include "ipc/pidfd.h"
+#include "kernel/inspect.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
@@ -109,7 +109,7 @@ static int object_of(const struct task *task, int type, uint64_t index, const vo
 		*object = NULL; /* no task has an I/O context */
 		return 0;
 	case KCMP_SYSVSEM:
-		*object = task->extras.sem_undo;
+		*object = task->sem_undo;
 		return 0;
 	default:
 		return -EINVAL;

@@ -8,10 +8,10 @@
 #include <sys/utsname.h>
 
 #include "kernel/container.h"
+#include "kernel/container_usage.h"
 #include "kernel/machine.h"
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
-#include "kernel/usage.h"
 #include "kernel/wait.h"
 
 #define PERSONALITY_QUERY 0xffffffffU
@@ -31,9 +31,9 @@ long sys_uname(struct task *task, uaddr_t names)
 
 	memcpy(answer.nodename, uts->hostname, sizeof(answer.nodename));
 	memcpy(answer.domainname, uts->domainname, sizeof(answer.domainname));
-	if ((task->extras.personality & PER_MASK) == PER_LINUX32)
+	if ((task->personality & PER_MASK) == PER_LINUX32)
 		strncpy(answer.machine, "i686", sizeof(answer.machine));
-	if (task->extras.personality & UNAME26)
+	if (task->personality & UNAME26)
 		strncpy(answer.release, "2.6.72-picket", sizeof(answer.release));
 	return copy_to_guest(task, names, &answer, sizeof(answer));
 }
@@ -64,10 +64,10 @@ long sys_setdomainname(struct task *task, uaddr_t name, int length)
 
 long sys_personality(struct task *task, unsigned persona)
 {
-	uint32_t old = task->extras.personality;
+	uint32_t old = task->personality;
 
 	if (persona != PERSONALITY_QUERY)
-		task->extras.personality = persona;
+		task->personality = persona;
 	return old;
 }
 

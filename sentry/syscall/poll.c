@@ -56,8 +56,7 @@ static int prepare_wait(struct task *task, uaddr_t timeout, uaddr_t sigmask, siz
 /* Whether the guest's timeout is to be updated, and to what. */
 static bool has_time_left(const struct task *task, int64_t deadline, int64_t *left)
 {
-	if (deadline == 0 || deadline == NO_DEADLINE ||
-	    (task->extras.personality & STICKY_TIMEOUTS))
+	if (deadline == 0 || deadline == NO_DEADLINE || (task->personality & STICKY_TIMEOUTS))
 		return false;
 	*left = deadline - clock_now();
 	*left = MAX(*left, 0);

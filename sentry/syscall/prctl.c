@@ -93,27 +93,27 @@ static long get_auxv(struct task *task, const struct arguments *args)
 
 static long control_process(struct task *task, int option, const struct arguments *args)
 {
-	struct process_extras *extras = &task->process->extras;
+	struct process *process = task->process;
 
 	switch (option) {
 	case PR_GET_DUMPABLE:
-		return !extras->undumpable;
+		return !process->undumpable;
 	case PR_SET_DUMPABLE:
 		if (args->arg2 > 1)
 			return -EINVAL;
-		extras->undumpable = !args->arg2;
+		process->undumpable = !args->arg2;
 		return 0;
 	case PR_GET_CHILD_SUBREAPER:
-		return put_int(task, args->arg2, extras->child_subreaper);
+		return put_int(task, args->arg2, process->child_subreaper);
 	case PR_SET_CHILD_SUBREAPER:
-		extras->child_subreaper = args->arg2;
+		process->child_subreaper = args->arg2;
 		return 0;
 	case PR_GET_THP_DISABLE:
-		return all_unused(args) ? extras->thp_disabled : -EINVAL;
+		return all_unused(args) ? process->thp_disabled : -EINVAL;
 	case PR_SET_THP_DISABLE:
 		if (!unused_after_2(args))
 			return -EINVAL;
-		extras->thp_disabled = args->arg2;
+		process->thp_disabled = args->arg2;
 		return 0;
 	case PR_GET_TIMING:
 		return PR_TIMING_STATISTICAL;
@@ -138,31 +138,29 @@ static long set_comm(struct task *task, uaddr_t from)
 
 static long control_task(struct task *task, int option, const struct arguments *args)
 {
-	struct task_extras *extras = &task->extras;
-
 	switch (option) {
 	case PR_GET_NAME:
 		return copy_to_guest(task, uaddr(args->arg2), task->comm, sizeof(task->comm));
 	case PR_SET_NAME:
 		return set_comm(task, uaddr(args->arg2));
 	case PR_GET_PDEATHSIG:
-		return put_int(task, args->arg2, extras->parent_death_signal);
+		return put_int(task, args->arg2, task->parent_death_signal);
 	case PR_SET_PDEATHSIG:
 		if (args->arg2 > SIGNAL_COUNT)
 			return -EINVAL;
-		extras->parent_death_signal = (int)args->arg2;
+		task->parent_death_signal = (int)args->arg2;
 		return 0;
 	case PR_GET_TIMERSLACK:
-		return (long)MIN(extras->sched.timer_slack, INT64_MAX);
+		return (long)MIN(task->sched.timer_slack, INT64_MAX);
 	case PR_SET_TIMERSLACK:
-		extras->sched.timer_slack = args->arg2 ?: extras->sched.default_timer_slack;
+		task->sched.timer_slack = args->arg2 ?: task->sched.default_timer_slack;
 		return 0;
 	case PR_GET_TID_ADDRESS:
 		return copy_to_guest(task, uaddr(args->arg2), &task->clear_tid, sizeof(uaddr_t));
 	case PR_GET_TSC:
 		return put_int(task, args->arg2, PR_TSC_ENABLE);
 	case PR_GET_SECCOMP:
-		return seccomp_mode(extras->seccomp);
+		return seccomp_mode(task->seccomp);
 	case PR_SET_SECCOMP:
 		if (args->arg2 == SECCOMP_MODE_FILTER)
 			return filter_set_program(task, 0, uaddr(args->arg3));

@@ -20,7 +20,7 @@ static long exchange_limit(struct task *task, struct process *process, unsigned 
 	if (resource >= RLIM_NLIMITS)
 		return -EINVAL;
 
-	struct rlimit previous = process->extras.limits[resource];
+	struct rlimit previous = process->limits[resource];
 	int result = wanted ? rlimit_set(task, process, resource, *wanted) : 0;
 	return result == 0 && old.value ? copy_to_guest(task, old, &previous, sizeof(previous))
 					: result;

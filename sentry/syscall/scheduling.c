@@ -73,7 +73,7 @@ static int worse_of(int so_far, int latest)
 static int get_nice(const struct task *caller UNUSED, struct task *target, int value UNUSED,
 		    int result)
 {
-	return MAX(result, nice_to_rank(target->extras.sched.nice));
+	return MAX(result, nice_to_rank(target->sched.nice));
 }
 
 static int set_nice(const struct task *caller, struct task *target, int value, int result)
@@ -94,7 +94,7 @@ long sys_setpriority(struct task *task, int which, int who, int nice)
 static int get_io_priority(const struct task *caller UNUSED, struct task *target, int value UNUSED,
 			   int result)
 {
-	int priority = target->extras.sched.io_priority;
+	int priority = target->sched.io_priority;
 
 	return result < 0 ? priority : MIN(result, priority);
 }
@@ -103,7 +103,7 @@ static int set_io_priority(const struct task *caller, struct task *target, int v
 {
 	if (!scheduling_may_change(caller, target))
 		return -EPERM;
-	target->extras.sched.io_priority = value;
+	target->sched.io_priority = value;
 	return worse_of(result, 0);
 }
 
@@ -168,8 +168,7 @@ long sys_sched_getscheduler(struct task *task, int tid)
 
 	if (result < 0)
 		return result;
-	return target->extras.sched.policy |
-	       (target->extras.sched.reset_on_fork ? SCHED_RESET_ON_FORK : 0);
+	return target->sched.policy | (target->sched.reset_on_fork ? SCHED_RESET_ON_FORK : 0);
 }
 
 long sys_sched_setscheduler(struct task *task, int tid, int policy, uaddr_t param)
@@ -186,7 +185,7 @@ long sys_sched_setscheduler(struct task *task, int tid, int policy, uaddr_t para
 	if (result < 0)
 		return result;
 
-	struct sched_settings wanted = target->extras.sched;
+	struct sched_settings wanted = target->sched;
 	wanted.policy = policy & ~SCHED_RESET_ON_FORK;
 	wanted.reset_on_fork = policy & SCHED_RESET_ON_FORK;
 	wanted.priority = priority;
@@ -198,7 +197,7 @@ long sys_sched_getparam(struct task *task, int tid, uaddr_t param)
 	struct task *target = NULL;
 	int result = param.value ? find_target(task, tid, &target) : -EINVAL;
 
-	return result ?: copy_to_guest(task, param, &target->extras.sched.priority, sizeof(int));
+	return result ?: copy_to_guest(task, param, &target->sched.priority, sizeof(int));
 }
 
 long sys_sched_setparam(struct task *task, int tid, uaddr_t param)
@@ -221,9 +220,9 @@ long sys_sched_getattr(struct task *task, int tid, uaddr_t attr, unsigned size, 
 
 	const struct sched_attributes answer = {
 		.size = MIN(size, sizeof(answer)),
-		.policy = target->extras.sched.policy,
-		.flags = target->extras.sched.reset_on_fork ? FLAG_RESET_ON_FORK : 0,
-		.nice = target->extras.sched.nice,
+		.policy = target->sched.policy,
+		.flags = target->sched.reset_on_fork ? FLAG_RESET_ON_FORK : 0,
+		.nice = target->sched.nice,
 	};
 	return copy_to_guest(task, attr, &answer, answer.size);
 }
@@ -256,7 +255,7 @@ long sys_sched_setattr(struct task *task, int tid, uaddr_t attr, unsigned flags)
 	if (result < 0)
 		return result;
 
-	struct sched_settings wanted = target->extras.sched;
+	struct sched_settings wanted = target->sched;
 	if (!(given.flags & FLAG_KEEP_POLICY)) {
 		wanted.policy = (int)given.policy;
 		wanted.reset_on_fork = given.flags & FLAG_RESET_ON_FORK;

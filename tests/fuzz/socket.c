@@ -23,7 +23,7 @@ static void start(void)
 	task.cred = cred_new(0, 0);
 	task.fds = fdtable_new();
 	task.pid = process.pid = pid_new(pid_space_new(), 1);
-	process.extras.limits[RLIMIT_NOFILE].rlim_cur = FD_SETSIZE;
+	process.limits[RLIMIT_NOFILE].rlim_cur = FD_SETSIZE;
 	if (netstack_start(&(struct netstack_config){ .stand_in = true }) < 0)
 		abort();
 }

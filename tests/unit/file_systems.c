@@ -207,7 +207,7 @@ UNIT_TEST(random_work_leaves_no_memory_room_or_descriptor_behind)
 	hostfs_init(open("store", O_PATH), DESCRIPTOR_LIMIT, false);
 	task.cred = cred_new(getuid(), getgid());
 	process.scope = scope_new(NULL);
-	process.extras.limits[RLIMIT_FSIZE].rlim_cur = RLIM_INFINITY;
+	process.limits[RLIMIT_FSIZE].rlim_cur = RLIM_INFINITY;
 	ck_assert(fiber_start(work_as_the_task, folder));
 	loop_run();
 	ck_assert_int_eq(nftw(folder, remove_one, DESCRIPTOR_LIMIT, FTW_DEPTH | FTW_PHYS), 0);

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "kernel/extras.h"
+#include "kernel/cpu_mask.h"
 
 void cpuinfo_print(const struct cpu_mask *cpus, struct buffer *out);

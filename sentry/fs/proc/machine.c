@@ -5,8 +5,8 @@
 
 #include "fs/proc/cpuinfo.h"
 #include "ipc/sysv.h"
+#include "kernel/container_usage.h"
 #include "kernel/machine.h"
-#include "kernel/usage.h"
 #include "vfs/lock.h"
 
 #define MEMINFO_WIDTH 24

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "ipc/inspect.h"
+#include "kernel/inspect.h"
 #include "vfs/context.h"
 
 struct task *proc_task(const struct synth_node *node)
@@ -85,7 +85,7 @@ int proc_stat_owner(const struct synth_node *node, struct inode_attr *attr)
 
 	if (!task)
 		return -ENOENT;
-	if (!task->process->extras.undumpable || node->entry->mode == PROC_DIRECTORY) {
+	if (!task->process->undumpable || node->entry->mode == PROC_DIRECTORY) {
 		attr->uid = task->cred->euid;
 		attr->gid = task->cred->egid;
 	}

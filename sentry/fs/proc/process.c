@@ -99,13 +99,13 @@ static int show_setting(const struct synth_node *node, struct task *task UNUSED,
 	if (!target)
 		return -ESRCH;
 	if (node->entry->arg == SETTING_OOM_ADJUST)
-		buffer_printf(out, "%d\n", target->process->extras.oom_score_adj);
+		buffer_printf(out, "%d\n", target->process->oom_score_adj);
 	else if (node->entry->arg == SETTING_COREDUMP_FILTER)
-		buffer_printf(out, "%08x\n", target->process->extras.coredump_filter);
+		buffer_printf(out, "%08x\n", target->process->coredump_filter);
 	else if (node->entry->arg == SETTING_PERSONALITY)
-		buffer_printf(out, "%08x\n", target->extras.personality);
+		buffer_printf(out, "%08x\n", target->personality);
 	else
-		buffer_printf(out, "%lu\n", target->extras.sched.timer_slack);
+		buffer_printf(out, "%lu\n", target->sched.timer_slack);
 	return 0;
 }
 
@@ -120,7 +120,7 @@ static int store_oom_adjust(const struct synth_node *node, struct task *task, co
 	if (proc_parse_number(text, -OOM_ADJUST_MAX, OOM_ADJUST_MAX, &value) < 0)
 		return -EINVAL;
 
-	int *current = &target->process->extras.oom_score_adj;
+	int *current = &target->process->oom_score_adj;
 	if (value < MIN(*current, 0) && !cred_capable(task->cred, CAP_SYS_RESOURCE))
 		return -EACCES;
 	*current = (int)value;
@@ -137,7 +137,7 @@ static int store_coredump_filter(const struct synth_node *node, struct task *tas
 		return -ESRCH;
 	if (proc_parse_number(text, 0, UINT32_MAX, &value) < 0)
 		return -EINVAL;
-	target->process->extras.coredump_filter = value & COREDUMP_FILTER_ALL;
+	target->process->coredump_filter = value & COREDUMP_FILTER_ALL;
 	return 0;
 }
 

@@ -19,7 +19,7 @@ static const char *state_of(const struct task *task, const struct host_stat *hos
 {
 	if (task->state == TASK_DEAD)
 		return "Z (zombie)";
-	if (task->extras.trace_stopped)
+	if (task->trace_stopped)
 		return "t (tracing stop)";
 	if (task->state == TASK_STOPPED)
 		return "T (stopped)";
@@ -75,7 +75,7 @@ static void print_stat_usage(struct task *task, enum usage_extent extent,
 		extent == USAGE_OF_TASK ? task_cpu_time(task) : process_cpu_time(process);
 	struct cpu_time children = rusage_cpu_time(&process->children_usage);
 	int64_t started = machine_uptime() - (clock_now() - task->start_time);
-	int nice = task->extras.sched.nice;
+	int nice = task->sched.nice;
 
 	buffer_printf(out, " %lu %ld %lu %ld", host->minor_faults,
 		      process->children_usage.ru_minflt, host->major_faults,
@@ -110,7 +110,7 @@ int proc_show_stat(const struct synth_node *node, struct task *task, struct buff
 		      signals_handled(process, true) & OLD_SIGNALS);
 	buffer_printf(out, " 0 0 0 %d %u 0 %d 0 0 0",
 		      target == process->leader ? process->exit_signal : -1, host.cpu,
-		      target->extras.sched.policy);
+		      target->sched.policy);
 	buffer_printf(out, " %lu %lu %lu %lu %lu %lu %lu %d\n", layout->start_data,
 		      layout->end_data, layout->start_brk, layout->arg_start, layout->arg_end,
 		      layout->env_start, layout->env_end,
@@ -138,7 +138,7 @@ static void print_identity(const struct synth_node *node, const struct task *tas
 
 	buffer_printf(out, "Tgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t%d\n",
 		      task_pid(task), task_tid(task), parent_number(node, process),
-		      task->extras.traced_by ? number_in(node, task->extras.traced_by->pid) : 0);
+		      task->traced_by ? number_in(node, task->traced_by->pid) : 0);
 	buffer_printf(out, "Uid:\t%u\t%u\t%u\t%u\n", cred->uid, cred->euid, cred->suid,
 		      cred->fsuid);
 	buffer_printf(out, "Gid:\t%u\t%u\t%u\t%u\n", cred->gid, cred->egid, cred->sgid,
@@ -179,14 +179,14 @@ static void print_signals(const struct task *task, struct buffer *out)
 static void print_privileges(const struct task *task, struct buffer *out)
 {
 	const struct cred *cred = task->cred;
-	int mode = seccomp_mode(task->extras.seccomp);
+	int mode = seccomp_mode(task->seccomp);
 
 	buffer_printf(out, "CapInh:\t%016lx\nCapPrm:\t%016lx\nCapEff:\t%016lx\n",
 		      cred->cap_inheritable, cred->cap_permitted, cred->cap_effective);
 	buffer_printf(out, "CapBnd:\t%016lx\nCapAmb:\t%016lx\nNoNewPrivs:\t%d\n",
 		      cred->cap_bounding, cred->cap_ambient, cred->no_new_privs);
 	buffer_printf(out, "Seccomp:\t%d\nSeccomp_filters:\t%u\n", mode,
-		      mode == SECCOMP_MODE_FILTER ? seccomp_depth(task->extras.seccomp) : 0);
+		      mode == SECCOMP_MODE_FILTER ? seccomp_depth(task->seccomp) : 0);
 }
 
 static void print_scheduling(const struct task *task, const struct buffer *host_status,
@@ -285,8 +285,8 @@ int proc_show_limits(const struct synth_node *node, struct task *task UNUSED, st
 	buffer_printf(out, "%-26s%-21s%-21s%-10s\n", "Limit", "Soft Limit", "Hard Limit", "Units");
 	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
 		buffer_printf(out, "Max %-22s", rows[resource].name);
-		print_limit(target->process->extras.limits[resource].rlim_cur, out);
-		print_limit(target->process->extras.limits[resource].rlim_max, out);
+		print_limit(target->process->limits[resource].rlim_cur, out);
+		print_limit(target->process->limits[resource].rlim_max, out);
 		buffer_printf(out, "%-10s\n", rows[resource].unit);
 	}
 	return 0;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "kernel/container.h"
+#include "kernel/container_usage.h"
 #include "kernel/machine.h"
-#include "kernel/usage.h"
 #include "vfs/synth.h"
 
 #define ATTRIBUTE (S_IFREG | 0444)

@@ -1,4 +1,4 @@
-#include "ipc/inspect.h"
+#include "kernel/inspect.h"
 
 #include "kernel/scope.h"
 
@@ -15,5 +15,5 @@ bool task_may_inspect(const struct task *viewer, const struct task *target, enum
 	if (cred_capable(own, CAP_SYS_PTRACE))
 		return true;
 	return cred_is_wholly(other, real ? own->uid : own->fsuid, real ? own->gid : own->fsgid) &&
-	       !target->process->extras.undumpable && !(other->cap_permitted & ~caps);
+	       !target->process->undumpable && !(other->cap_permitted & ~caps);
 }

@@ -1,6 +1,6 @@
 /* Limits, scheduling, timers and filters in a snapshot. A restored task has a new host thread,
  * whose CPU clock starts again, so what it had used is carried as an offset. */
-#include "process/extras.h"
+#include "process/services.h"
 
 #include "ipc/aio.h"
 #include "ipc/sysv.h"
@@ -44,27 +44,26 @@ static void task_resume(struct snapshot *snapshot UNUSED, void *object)
 
 	if (task->state == TASK_DEAD)
 		return;
-	if (task->extras.sched.nice > 0 || task->extras.sched.policy != 0)
+	if (task->sched.nice > 0 || task->sched.policy != 0)
 		scheduling_apply(task);
 	scheduling_apply_affinity(task);
 	filter_watch(task);
 }
 
-void extras_snapshot_task(struct snapshot *snapshot, struct task *task)
+void services_snapshot_task(struct snapshot *snapshot, struct task *task)
 {
-	struct task_extras *extras = &task->extras;
 	bool loading = snapshot_is_loading(snapshot);
 
-	if (extras->tracee)
+	if (task->tracee)
 		snapshot_fail(snapshot, -EBUSY, "process %d is being traced", task_pid(task));
 
-	visit_scheduling(snapshot, &extras->sched);
-	visit_cpu_time(snapshot, loading ? 0 : task_cpu_total(task), &extras->cpu_before_restore);
-	SNAPSHOT_FIELD(snapshot, extras->personality);
-	SNAPSHOT_FIELD(snapshot, extras->robust_list);
-	SNAPSHOT_FIELD(snapshot, extras->parent_death_signal);
-	snapshot_check(snapshot, (unsigned)extras->parent_death_signal <= SIGNAL_COUNT, "signal");
-	snapshot_seccomp(snapshot, &extras->seccomp);
+	visit_scheduling(snapshot, &task->sched);
+	visit_cpu_time(snapshot, loading ? 0 : task_cpu_total(task), &task->cpu_before_restore);
+	SNAPSHOT_FIELD(snapshot, task->personality);
+	SNAPSHOT_FIELD(snapshot, task->robust_list);
+	SNAPSHOT_FIELD(snapshot, task->parent_death_signal);
+	snapshot_check(snapshot, (unsigned)task->parent_death_signal <= SIGNAL_COUNT, "signal");
+	snapshot_seccomp(snapshot, &task->seccomp);
 	sem_undo_snapshot(snapshot, task);
 	snapshot_later(snapshot, SNAPSHOT_RESUME, task_resume, task);
 }
@@ -74,21 +73,20 @@ static void process_resume(struct snapshot *snapshot UNUSED, void *process)
 	rlimits_apply(process);
 }
 
-void extras_snapshot_process(struct snapshot *snapshot, struct process *process)
+void services_snapshot_process(struct snapshot *snapshot, struct process *process)
 {
-	struct process_extras *extras = &process->extras;
 	bool loading = snapshot_is_loading(snapshot);
 
-	SNAPSHOT_FIELD(snapshot, extras->limits);
+	SNAPSHOT_FIELD(snapshot, process->limits);
 	visit_cpu_time(snapshot, loading ? 0 : process_cpu_total(process),
-		       &extras->cpu_before_restore);
-	visit_cpu_time(snapshot, extras->cpu_reported.user, &extras->cpu_reported.user);
-	visit_cpu_time(snapshot, extras->cpu_reported.system, &extras->cpu_reported.system);
-	snapshot_bool(snapshot, &extras->undumpable);
-	snapshot_bool(snapshot, &extras->child_subreaper);
-	snapshot_bool(snapshot, &extras->thp_disabled);
-	SNAPSHOT_FIELD(snapshot, extras->oom_score_adj);
-	SNAPSHOT_FIELD(snapshot, extras->coredump_filter);
+		       &process->cpu_before_restore);
+	visit_cpu_time(snapshot, process->cpu_reported.user, &process->cpu_reported.user);
+	visit_cpu_time(snapshot, process->cpu_reported.system, &process->cpu_reported.system);
+	snapshot_bool(snapshot, &process->undumpable);
+	snapshot_bool(snapshot, &process->child_subreaper);
+	snapshot_bool(snapshot, &process->thp_disabled);
+	SNAPSHOT_FIELD(snapshot, process->oom_score_adj);
+	SNAPSHOT_FIELD(snapshot, process->coredump_filter);
 	process_timers_snapshot(snapshot, process);
 	aio_snapshot(snapshot, process);
 	snapshot_later(snapshot, SNAPSHOT_RESUME, process_resume, process);

@@ -1,4 +1,5 @@
-/* Carries kernel/extras.h through the life of a task. None of these suspends. */
+/* Carries limits, scheduling, timers, filters and the like through clone, execve and exit, so that
+ * the code of those need not know each service. None of these suspends. */
 #pragma once
 
 #include <stdint.h>
@@ -8,27 +9,27 @@ struct snapshot;
 struct task;
 
 /* Defaults for a task that has no guest parent, and for its process. */
-void extras_init(struct task *task);
+void services_init(struct task *task);
 
 /* Hands the limits and scheduling that were set from outside to the host. Call it before the
  * first exec. */
-void extras_apply_limits(struct task *task);
+void services_apply_limits(struct task *task);
 
 /* Call once child->process is set. Fills in the process too, unless flags has CLONE_THREAD.
  * Returns 0 or -ENOMEM; either way the exit functions may follow. */
-int extras_clone(struct task *child, struct task *parent, uint64_t flags);
+int services_clone(struct task *child, struct task *parent, uint64_t flags);
 
 /* Call at the point of no return, while the old memory can still be read. */
-void extras_exec(struct task *task);
+void services_exec(struct task *task);
 
 /* Call for each dying task, while its memory can still be read if at all possible: this releases
  * its robust and PI futexes. */
-void extras_exit_task(struct task *task);
+void services_exit_task(struct task *task);
 
 /* Call after the last task of the process has gone. */
-void extras_exit_process(struct process *process);
+void services_exit_process(struct process *process);
 
-/* Save or load the extras, which start zeroed. The container's ipc_space is saved apart. A task
+/* Save or load their state, which starts zeroed. The container's ipc_space is saved apart. A task
  * that is being traced cannot be saved. */
-void extras_snapshot_task(struct snapshot *snapshot, struct task *task);
-void extras_snapshot_process(struct snapshot *snapshot, struct process *process);
+void services_snapshot_task(struct snapshot *snapshot, struct task *task);
+void services_snapshot_process(struct snapshot *snapshot, struct process *process);
