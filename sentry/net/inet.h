@@ -72,7 +72,8 @@ int inet_get_option(struct socket *socket, struct task *task, int level, int nam
 
 void inet_visit(struct inet_socket *self, struct snapshot *snapshot);
 
-/* Takes `port`, or a free one for 0, at the socket's local address. 0 or -EADDRINUSE. */
+/* Takes `port` at the socket's local address, or for 0 one that is free towards its `remote`.
+ * 0 or -EADDRINUSE. */
 int port_take(struct inet_socket *self, uint16_t port);
 void port_release(struct inet_socket *self);
 

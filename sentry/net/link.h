@@ -86,6 +86,9 @@ void gate_install(const struct gate *gate);
 /* The sentry's own TCP/IP on the container's interface, once netstack_start() was given one. */
 extern const struct link packet_link;
 
+/* Whether that link has a connection between the two, which may have outlived its socket. */
+bool packet_link_holds(const struct ip_endpoint *local, const struct ip_endpoint *remote);
+
 /* Offers the guest a connection that `remote` has made to `local`. Returns 0 and an established
  * flow with `ops` and `state` attached, already queued for accept(); -ECONNREFUSED if nothing
  * listens there; or -EAGAIN if the listener's backlog is full. */

@@ -54,6 +54,15 @@ bool port_is_contested(const struct inet_socket *self)
 	return is_taken(self, self->local.port, false);
 }
 
+/* A closed socket gives up its port at once, while its connection may take a minute to end. */
+static bool is_free(const struct inet_socket *self, uint16_t port)
+{
+	const struct ip_endpoint local = { self->local.address, port };
+
+	return !port_is_hosts(port) && !is_taken(self, port, true) &&
+	       !(self->protocol == IPPROTO_TCP && packet_link_holds(&local, &self->remote));
+}
+
 /* Goes round the range, so that a port rests as long as possible before it is used again. */
 static uint16_t choose(const struct inet_socket *self)
 {
@@ -65,7 +74,7 @@ static uint16_t choose(const struct inet_socket *self)
 	for (unsigned tries = 0; tries < count; tries++) {
 		uint16_t port = (uint16_t)(first + cursor++ % count);
 
-		if (!port_is_hosts(port) && !is_taken(self, port, true))
+		if (is_free(self, port))
 			return port;
 	}
 	return 0;

@@ -157,10 +157,12 @@ static int begin_connect(struct stream_socket *self, struct task *task,
 		return status;
 	if (address_is_group(&remote.address))
 		return -ENETUNREACH;
-	if (!inet->local.port && port_take(inet, 0) < 0)
-		return -EADDRNOTAVAIL;
 	inet->local.address = source;
 	inet->remote = remote;
+	if (!inet->local.port && port_take(inet, 0) < 0) {
+		inet_disconnect(inet);
+		return -EADDRNOTAVAIL;
+	}
 	inet->connected = self->connecting = true;
 	inet->socket.error = 0;
 	inet->socket.shut = 0;

@@ -183,12 +183,19 @@ static const struct flow_ops carrier = {
 	.describe = carry_describe,
 };
 
+/* TIME-WAIT makes way: timestamps keep the old connection's stragglers out of the new one. */
+bool packet_link_holds(const struct ip_endpoint *local, const struct ip_endpoint *remote)
+{
+	const struct connection *connection = tcp_find(local, remote);
+
+	return connection && connection->state != TCP_TIME_WAIT;
+}
+
 int tcp_connect(struct flow *flow, struct task *task UNUSED)
 {
 	struct connection *connection = tcp_find(&flow->local, &flow->remote);
 
-	/* Timestamps keep the old connection's stragglers out of the new one. */
-	if (connection && connection->state != TCP_TIME_WAIT)
+	if (packet_link_holds(&flow->local, &flow->remote))
 		return -EADDRNOTAVAIL;
 	if (connection)
 		tcp_drop(connection, 0);

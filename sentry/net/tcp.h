@@ -26,6 +26,8 @@
 #define TCP_EARLY_RANGES_MAX 32
 #define TCP_TIMESTAMP_SPACE 12
 
+#define TCP_TIMEOUT_MAX (120 * NS_PER_SECOND)
+
 /* Lets us offer 8 MiB. */
 #define TCP_OUR_WINDOW_SHIFT 7
 
@@ -89,6 +91,7 @@ struct tcp_recovery {
 	int64_t latest_rtt, smoothed_rtt, rtt_variance, least_rtt;
 	int64_t sent_at, progress_at, reorder_at;
 	unsigned timeouts, probes, duplicate_acks;
+	unsigned backoff; /* earlier timeouts, which count until a round trip is measured */
 	bool recovering;
 	bool reprieved; /* the timer fired late, and has been put off once */
 	uint32_t recovery_end;
@@ -168,6 +171,9 @@ uint32_t tcp_offer_window(struct connection *connection);
 
 /* Tells the peer of new room, if that is worth a segment. */
 void tcp_update_window(struct connection *connection);
+
+/* Milliseconds from a random origin, which hides the host's uptime. */
+uint32_t tcp_timestamp_now(void);
 
 void tcp_send_syn(struct connection *connection);
 void tcp_send_ack(struct connection *connection);

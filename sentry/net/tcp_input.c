@@ -256,6 +256,8 @@ static void input_synchronized(struct connection *connection, const struct segme
 	if (!screen(connection, segment))
 		return;
 	if (connection->state == TCP_TIME_WAIT) {
+		if (segment->flags & TH_FIN)
+			connection->heard_at = clock_now();
 		if (segment_length(segment) > 0)
 			tcp_send_ack(connection);
 		return;

@@ -5,8 +5,7 @@
 
 #define BURST_MAX (IP_PACKET_MAX - FRAME_HEADERS_MAX)
 
-/* Milliseconds from a random origin, which hides the host's uptime. */
-static uint32_t timestamp_now(void)
+uint32_t tcp_timestamp_now(void)
 {
 	static uint32_t origin;
 
@@ -30,7 +29,7 @@ static struct segment segment_for(struct connection *connection, uint8_t flags, 
 		.flags = flags,
 		.window = (uint16_t)(tcp_offer_window(connection) >> receive->window_shift),
 		.has_timestamp = connection->timestamps,
-		.timestamp = timestamp_now(),
+		.timestamp = tcp_timestamp_now(),
 		.timestamp_echo = receive->timestamp,
 	};
 }

@@ -121,6 +121,7 @@ void recovery_sample_rtt(struct tcp_recovery *recovery, int64_t rtt)
 	int64_t error = rtt - recovery->smoothed_rtt;
 
 	recovery->latest_rtt = rtt;
+	recovery->backoff = 0;
 	if (recovery->smoothed_rtt == 0) {
 		recovery->smoothed_rtt = recovery->least_rtt = MAX(rtt, 1);
 		recovery->rtt_variance = rtt / 2;
@@ -143,6 +144,26 @@ static void note_delivery(struct connection *connection, const struct transmissi
 		recovery_sample_rtt(recovery, rtt);
 	recovery->delivered_order = MAX(recovery->delivered_order, transmission->order);
 	recovery->probes = 0;
+}
+
+/* Only the echo tells which copy of a repeated segment an ACK answers (RFC 7323). Without it, a
+ * path that has become slower than the timers would never be measured again. Its clock is coarse,
+ * so it is believed only when it shows a rise. */
+static void take_echo(struct connection *connection, const struct segment *segment)
+{
+	struct tcp_recovery *recovery = &connection->recovery;
+	const struct transmission *oldest =
+		list_first(&recovery->flight, struct transmission, member);
+
+	if (!connection->timestamps || !segment->has_timestamp || !oldest || !oldest->repeated)
+		return;
+
+	int64_t rtt = (int64_t)(tcp_timestamp_now() - segment->timestamp_echo) * NS_PER_MS;
+	if (rtt > TCP_TIMEOUT_MAX)
+		return;
+	recovery->backoff = 0;
+	if (rtt > recovery->smoothed_rtt + NS_PER_MS)
+		recovery_sample_rtt(recovery, rtt);
 }
 
 static void take_cumulative(struct connection *connection, uint32_t ack)
@@ -267,9 +288,11 @@ void recovery_acknowledge(struct connection *connection, const struct segment *s
 	size_t advance = segment->ack - connection->send.unacked;
 
 	if (advance > 0) {
+		recovery->backoff += recovery->timeouts;
+		recovery->timeouts = 0;
+		take_echo(connection, segment);
 		take_cumulative(connection, segment->ack);
 		recovery->progress_at = connection->heard_at;
-		recovery->timeouts = 0;
 		if (!recovery->recovering || cubic->window < cubic->threshold)
 			cubic_grow(cubic, advance, connection->send.mss, recovery->smoothed_rtt);
 		if (!sequence_before(segment->ack, recovery->recovery_end))

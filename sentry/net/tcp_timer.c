@@ -8,7 +8,6 @@
 
 #define TIMEOUT_INITIAL NS_PER_SECOND
 #define TIMEOUT_MARGIN_MIN (200 * NS_PER_MS)
-#define TIMEOUT_MAX (120 * NS_PER_SECOND)
 #define VARIANCE_FACTOR 4
 #define BACKOFF_MAX 10U
 
@@ -23,20 +22,16 @@
 #define PROBE_MARGIN (2 * NS_PER_MS)
 #define DELAYED_ACK_ALLOWANCE (50 * NS_PER_MS)
 
-static int64_t backed_off(const struct connection *connection, unsigned times)
+int64_t tcp_timeout(const struct connection *connection)
 {
 	const struct tcp_recovery *recovery = &connection->recovery;
+	unsigned doublings = MIN(recovery->backoff + recovery->timeouts, BACKOFF_MAX);
 	int64_t timeout = TIMEOUT_INITIAL;
 
 	if (recovery->smoothed_rtt)
 		timeout = recovery->smoothed_rtt +
 			  MAX(VARIANCE_FACTOR * recovery->rtt_variance, TIMEOUT_MARGIN_MIN);
-	return MIN(MIN(timeout, TIMEOUT_MAX) << MIN(times, BACKOFF_MAX), TIMEOUT_MAX);
-}
-
-int64_t tcp_timeout(const struct connection *connection)
-{
-	return backed_off(connection, connection->recovery.timeouts);
+	return MIN(MIN(timeout, TCP_TIMEOUT_MAX) << doublings, TCP_TIMEOUT_MAX);
 }
 
 static bool is_in_flight(const struct connection *connection)
@@ -68,7 +63,7 @@ static int64_t probe_deadline(const struct connection *connection)
 	int64_t wait = 2 * recovery->smoothed_rtt + PROBE_MARGIN;
 
 	if (!connection->sack || tcp_is_opening(connection) || pipe == 0 ||
-	    recovery->timeouts > 0 || recovery->probes >= TAIL_PROBES ||
+	    recovery->timeouts > 0 || recovery->backoff > 0 || recovery->probes >= TAIL_PROBES ||
 	    recovery->smoothed_rtt == 0)
 		return NO_DEADLINE;
 	if (pipe <= connection->send.mss && !recovery->recovering)
@@ -76,7 +71,17 @@ static int64_t probe_deadline(const struct connection *connection)
 	return MAX(recovery->sent_at, recovery->progress_at) + (wait << recovery->probes);
 }
 
-static bool has_given_up(const struct connection *connection, int64_t now)
+/* TCP_USER_TIMEOUT takes the place of every count of retries, once there has been one. */
+static int64_t user_deadline(const struct connection *connection)
+{
+	const struct flow *flow = connection->flow;
+
+	if (!flow || !flow->options.user_timeout_ms || connection->recovery.timeouts == 0)
+		return NO_DEADLINE;
+	return connection->recovery.progress_at + flow->options.user_timeout_ms * NS_PER_MS;
+}
+
+static bool is_out_of_retries(const struct connection *connection)
 {
 	const struct flow *flow = connection->flow;
 	unsigned timeouts = connection->recovery.timeouts;
@@ -84,8 +89,7 @@ static bool has_given_up(const struct connection *connection, int64_t now)
 	if (!flow)
 		return timeouts >= SYN_ACK_RETRIES;
 	if (flow->options.user_timeout_ms)
-		return now - connection->recovery.progress_at >=
-		       flow->options.user_timeout_ms * NS_PER_MS;
+		return false;
 	if (tcp_is_opening(connection))
 		return timeouts >= (unsigned)flow->options.syn_retries;
 
@@ -108,6 +112,8 @@ static void time_out(struct connection *connection, int64_t now)
 	if (tcp_is_opening(connection)) {
 		tcp_send_syn(connection);
 	} else if (!is_in_flight(connection)) {
+		if (recovery->timeouts == 1)
+			recovery->progress_at = now;
 		send_probe(connection);
 	} else {
 		if (!recovery->recovering)
@@ -131,11 +137,13 @@ static void retransmit_fired(struct timer *timer)
 		timer_arm(timer, now + LATENESS, retransmit_fired);
 		return;
 	}
-	if (now >= timeout_deadline(connection)) {
-		if (has_given_up(connection, now)) {
-			tcp_drop(connection, connection->soft_error ?: -ETIMEDOUT);
-			return;
-		}
+
+	bool timed_out = now >= timeout_deadline(connection);
+	if (now >= user_deadline(connection) || (timed_out && is_out_of_retries(connection))) {
+		tcp_drop(connection, connection->soft_error ?: -ETIMEDOUT);
+		return;
+	}
+	if (timed_out) {
 		time_out(connection, now);
 	} else if (recovery->reorder_at && now >= recovery->reorder_at) {
 		recovery_detect_loss(connection);
@@ -150,7 +158,7 @@ static void retransmit_fired(struct timer *timer)
 void tcp_arm_retransmit(struct connection *connection)
 {
 	struct timer *timer = &connection->retransmit_timer;
-	int64_t timeout = timeout_deadline(connection);
+	int64_t timeout = MIN(timeout_deadline(connection), user_deadline(connection));
 	int64_t probe = connection->recovery.reorder_at ?: probe_deadline(connection);
 	int64_t deadline = MIN(timeout, probe);
 
@@ -181,6 +189,16 @@ static int64_t idle_deadline(const struct connection *connection)
 	return connection->heard_at + seconds * NS_PER_SECOND;
 }
 
+static bool is_out_of_keepalives(const struct connection *connection)
+{
+	const struct flow_options *options = &connection->flow->options;
+
+	if (!options->user_timeout_ms)
+		return connection->unanswered >= (unsigned)options->keepalive_count;
+	return connection->unanswered > 0 &&
+	       clock_now() - connection->heard_at >= options->user_timeout_ms * NS_PER_MS;
+}
+
 static void idle_fired(struct timer *timer)
 {
 	struct connection *connection = container_of(timer, struct connection, idle_timer);
@@ -189,8 +207,7 @@ static void idle_fired(struct timer *timer)
 		tcp_arm_idle(connection);
 	} else if (connection->state == TCP_TIME_WAIT) {
 		tcp_drop(connection, 0);
-	} else if (connection->orphan ||
-		   connection->unanswered >= (unsigned)connection->flow->options.keepalive_count) {
+	} else if (connection->orphan || is_out_of_keepalives(connection)) {
 		tcp_reset(connection, connection->soft_error ?: -ETIMEDOUT);
 	} else {
 		send_probe(connection);

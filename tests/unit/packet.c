@@ -3,6 +3,7 @@
 #include <netinet/udp.h>
 
 #include "kernel/charge.h"
+#include "net/tunable.h"
 #include "packet_rig.h"
 #include "unit.h"
 
@@ -155,6 +156,102 @@ UNIT_TEST(a_timeout_starts_again_from_one_segment)
 	expect_silence();
 	acknowledge(1000, UINT16_MAX);
 	expect(TH_ACK, 1000, 2000);
+}
+
+UNIT_TEST(a_longer_timeout_is_kept_until_a_round_trip_is_measured)
+{
+	struct socket *socket = established(true);
+	int64_t usual = tcp_timeout(rig_connection());
+
+	rig_write(socket, 100);
+	let_time_pass(&rig_connection()->retransmit_timer);
+	acknowledge(100, UINT16_MAX);
+	ck_assert_int_eq(tcp_timeout(rig_connection()), 2 * usual);
+	rig_write(socket, 100);
+	acknowledge(200, UINT16_MAX);
+	ck_assert_int_eq(rig_connection()->recovery.backoff, 0);
+}
+
+UNIT_TEST(an_echoed_timestamp_measures_a_repeated_segment)
+{
+	struct socket *socket = established(true);
+	uint32_t stamps[] = { 0, htonl(tcp_timestamp_now() - 8000) };
+	struct script ack = { TH_ACK,
+			      0,
+			      100,
+			      UINT16_MAX,
+			      .options = { TCPOPT_TIMESTAMP, TCPOLEN_TIMESTAMP },
+			      .options_size = TCP_TIMESTAMP_SPACE };
+
+	rig_connection()->timestamps = true;
+	rig_write(socket, 100);
+	let_time_pass(&rig_connection()->retransmit_timer);
+	memcpy(ack.options + 2, stamps, sizeof(stamps));
+	inject_segment(ack);
+	ck_assert_int_ge(rig_connection()->recovery.latest_rtt, 8 * NS_PER_SECOND);
+	ck_assert_int_eq(rig_connection()->recovery.backoff, 0);
+}
+
+static struct socket *with_user_timeout(int milliseconds)
+{
+	struct socket *socket = established(true);
+
+	stream_of(socket)->options.flow.user_timeout_ms = milliseconds;
+	stream_configure(socket);
+	return socket;
+}
+
+UNIT_TEST(a_user_timeout_does_not_wait_for_the_next_retry)
+{
+	struct socket *socket = with_user_timeout(1);
+	struct connection *connection = rig_connection();
+
+	rig_write(socket, 100);
+	let_time_pass(&connection->retransmit_timer);
+	ck_assert_int_eq(socket->error, 0);
+	ck_assert_int_eq(connection->retransmit_timer.deadline,
+			 connection->recovery.progress_at + NS_PER_MS);
+	let_time_pass(&connection->retransmit_timer);
+	ck_assert_int_eq(socket->error, -ETIMEDOUT);
+}
+
+UNIT_TEST(a_user_timeout_counts_from_the_first_window_probe)
+{
+	struct socket *socket = with_user_timeout(600000);
+
+	acknowledge(0, 0);
+	rig_write(socket, 100);
+	let_time_pass(&rig_connection()->retransmit_timer);
+	ck_assert_int_eq(socket->error, 0);
+	ck_assert_int_gt(rig_connection()->recovery.progress_at, clock_now() - LONG_AGO);
+}
+
+UNIT_TEST(a_user_timeout_replaces_the_count_of_keepalives)
+{
+	struct socket *socket = with_user_timeout(1000);
+
+	socket->options.keepalive = 1;
+	stream_configure(socket);
+	let_time_pass(&rig_connection()->idle_timer);
+	expect(TH_ACK, -1, 0);
+	let_time_pass(&rig_connection()->idle_timer);
+	ck_assert_int_eq(socket->error, -ETIMEDOUT);
+}
+
+UNIT_TEST(a_connect_avoids_the_port_of_a_connection_that_is_still_ending)
+{
+	struct socket_address peer = rig_address(peer_v4, PEER_PORT);
+	struct socket *socket = established(true);
+
+	socket->file = &(struct file){ 0 };
+	socket_close(socket);
+	tunables.local_ports[0] = GUEST_PORT;
+	tunables.local_ports[1] = GUEST_PORT + 1;
+	for (int i = 0; i < 32; i++) {
+		socket = &stream_socket_new(AF_INET)->socket;
+		ck_assert_int_eq(socket->ops->connect(socket, NULL, &peer, true), -EINPROGRESS);
+		socket_close(socket);
+	}
 }
 
 UNIT_TEST(small_writes_wait_for_one_another)
