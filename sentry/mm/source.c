@@ -20,10 +20,10 @@ int map_source_open(struct map_source *source, struct task *task, struct file *f
 	*source = (struct map_source){
 		.file = file, .loan.fd = -1, .shared = shared, .anonymous = mapping.anonymous
 	};
-	if (mapping.anonymous)
-		return 0;
 	source->loan.fd = mapping.host_fd;
 	source->owns_fd = mapping.close_after;
+	if (mapping.anonymous)
+		return 0;
 	if (fstat(mapping.host_fd, &source->host) < 0)
 		return -errno;
 

@@ -12,7 +12,7 @@ struct map_source {
 	bool owns_fd;
 	bool shared;
 	bool patched;
-	bool anonymous; /* the file maps as fresh zeroes, and has no loan */
+	bool anonymous; /* the file maps as fresh zeroes, and may have no loan */
 };
 
 /* Checks that the file may be mapped so, and asks it for a host descriptor. May suspend. */

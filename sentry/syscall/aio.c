@@ -2,9 +2,9 @@
 #include "syscall/handlers.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 
+#include "fs/event/eventfd.h"
 #include "ipc/aio.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
@@ -55,7 +55,24 @@ static bool is_write(const struct iocb *request)
 	       request->aio_lio_opcode == IOCB_CMD_PWRITEV;
 }
 
-static int check_request(struct task *task, const struct iocb *request, const struct file *file)
+static int prepare_transfer(struct task *task, const struct iocb *request, const struct file *file,
+			    struct file_io *io)
+{
+	*io = file_io_of(task, file);
+	io->pos = request->aio_offset;
+	io->positioned = file->mode & FILE_SEEKABLE;
+
+	int result = file_io_set_flags(io, request->aio_rw_flags);
+	if (result < 0)
+		return result;
+	if (!(file->mode & (is_write(request) ? FILE_WRITABLE : FILE_READABLE)))
+		return -EBADF;
+	return io->pos < 0 ? -EINVAL : 0;
+}
+
+/* Fills in `io` if the request is a transfer. */
+static int check_request(struct task *task, const struct iocb *request, const struct file *file,
+			 struct file_io *io)
 {
 	const struct file *counter = fdtable_peek(task->fds, (int)request->aio_resfd);
 
@@ -63,7 +80,7 @@ static int check_request(struct task *task, const struct iocb *request, const st
 		return -EINVAL;
 	if (!file || ((request->aio_flags & IOCB_FLAG_RESFD) && !counter))
 		return -EBADF;
-	if ((request->aio_flags & IOCB_FLAG_RESFD) && strcmp(counter->ops->name, "eventfd") != 0)
+	if ((request->aio_flags & IOCB_FLAG_RESFD) && !file_is_eventfd(counter))
 		return -EINVAL;
 
 	switch (request->aio_lio_opcode) {
@@ -71,9 +88,7 @@ static int check_request(struct task *task, const struct iocb *request, const st
 	case IOCB_CMD_PREADV:
 	case IOCB_CMD_PWRITE:
 	case IOCB_CMD_PWRITEV:
-		if (!(file->mode & (is_write(request) ? FILE_WRITABLE : FILE_READABLE)))
-			return -EBADF;
-		return request->aio_offset < 0 ? -EINVAL : 0;
+		return prepare_transfer(task, request, file, io);
 	case IOCB_CMD_FSYNC:
 	case IOCB_CMD_FDSYNC:
 		return file->ops->sync ? 0 : -EINVAL;
@@ -83,18 +98,11 @@ static int check_request(struct task *task, const struct iocb *request, const st
 	}
 }
 
-static long perform(struct task *task, const struct iocb *request, struct file *file)
+static long perform(struct task *task, const struct iocb *request, struct file *file,
+		    struct file_io *io)
 {
 	const unsigned command = request->aio_lio_opcode;
 	struct uio data = uio_guest(task, uaddr(request->aio_buf), request->aio_nbytes);
-	struct file_io io = {
-		.task = task,
-		.pos = request->aio_offset,
-		.positioned = file->mode & FILE_SEEKABLE,
-		.nonblock = (request->aio_rw_flags & RWF_NOWAIT) || (file->flags & O_NONBLOCK),
-		.append = (request->aio_rw_flags & RWF_APPEND) || (file->flags & O_APPEND),
-		.sync = (request->aio_rw_flags & (RWF_SYNC | RWF_DSYNC)) || (file->flags & O_DSYNC),
-	};
 	struct iovec parts[UIO_MAX_PARTS];
 
 	if (command == IOCB_CMD_FSYNC || command == IOCB_CMD_FDSYNC)
@@ -105,8 +113,8 @@ static long perform(struct task *task, const struct iocb *request, struct file *
 		if (result < 0)
 			return result;
 	}
-	return is_write(request) ? file_write_with(file, &data, &io)
-				 : file_read_with(file, &data, &io);
+	return is_write(request) ? file_write_with(file, &data, io)
+				 : file_read_with(file, &data, io);
 }
 
 static void count_completion(struct task *task, struct file *counter)
@@ -127,11 +135,12 @@ static int submit_one(struct task *task, uint64_t id, uaddr_t address)
 	AUTO(file_put) struct file *file = fdtable_get(task->fds, (int)request.aio_fildes);
 	AUTO(file_put) struct file *counter = fdtable_get(task->fds, (int)request.aio_resfd);
 	struct aio_context *context = aio_context_find(task->process, id);
-	int result = context ? check_request(task, &request, file) : -EINVAL;
+	struct file_io io = { 0 };
+	int result = context ? check_request(task, &request, file, &io) : -EINVAL;
 	if (result < 0 || !aio_reserve(context))
 		return result ?: -EAGAIN;
 
-	long outcome = perform(task, &request, file);
+	long outcome = perform(task, &request, file, &io);
 	const struct io_event event = {
 		.data = request.aio_data,
 		.obj = address.value,

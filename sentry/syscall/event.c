@@ -1,6 +1,7 @@
-/* Making and setting event files: epoll sets, eventfd, signalfd and timerfd. */
+/* Making and setting event files: epoll sets, eventfd, signalfd, timerfd and inotify. */
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/inotify.h>
 #include <sys/timerfd.h>
 
 #include "fs/event/epoll.h"
@@ -9,10 +10,15 @@
 #include "fs/event/timerfd.h"
 #include "kernel/uaccess.h"
 #include "syscall/handlers.h"
+#include "syscall/path_argument.h"
 #include "vfs/fdtable.h"
+#include "vfs/inotify.h"
 
 /* Each of these calls spells the two flags in its own way, with open()'s values. */
 #define COMMON_FLAGS (O_CLOEXEC | O_NONBLOCK)
+#define IN_KNOWN                                                                                 \
+	(IN_ALL_EVENTS | IN_UNMOUNT | IN_Q_OVERFLOW | IN_IGNORED | IN_ONLYDIR | IN_DONT_FOLLOW | \
+	 IN_EXCL_UNLINK | IN_MASK_CREATE | IN_MASK_ADD | IN_ISDIR | IN_ONESHOT)
 
 /* Takes over the reference to a new file, which is NULL if memory was short. */
 static long install_new(struct task *task, struct file *made, unsigned flags)
@@ -126,4 +132,49 @@ long sys_timerfd_settime(struct task *task, int fd, unsigned flags, uaddr_t new_
 		return -EBADF;
 	result = timerfd_get(file, &old) ?: timerfd_set(file, flags, setting);
 	return result == 0 && old_value.value ? store_setting(task, old_value, old) : result;
+}
+
+long sys_inotify_init1(struct task *task, unsigned flags)
+{
+	AUTO(file_put) struct file *file = NULL;
+
+	if (flags & ~(IN_CLOEXEC | IN_NONBLOCK))
+		return -EINVAL;
+
+	int result = inotify_new(flags & IN_NONBLOCK, &file);
+	return result < 0 ? result : fd_install(task, file, flags & IN_CLOEXEC);
+}
+
+long sys_inotify_init(struct task *task)
+{
+	return sys_inotify_init1(task, 0);
+}
+
+long sys_inotify_add_watch(struct task *task, int fd, uaddr_t path, unsigned mask)
+{
+	AUTO(file_put) struct file *file = fdtable_get(task->fds, fd);
+	AUTO(path_put) struct path found = { 0 };
+	unsigned lookup = (mask & IN_DONT_FOLLOW ? 0 : LOOKUP_FOLLOW) |
+			  (mask & IN_ONLYDIR ? LOOKUP_DIRECTORY : 0);
+
+	if (mask == 0 || (mask & ~IN_KNOWN))
+		return -EINVAL;
+	if (!file)
+		return -EBADF;
+	if (!file_is_inotify(file) || ((mask & IN_MASK_ADD) && (mask & IN_MASK_CREATE)))
+		return -EINVAL;
+
+	int result = path_from_guest(task, AT_FDCWD, path, lookup, &found);
+	if (result == 0)
+		result = path_permits(task, &found, PERMIT_READ);
+	return result < 0 ? result : inotify_watch(file, &found, mask);
+}
+
+long sys_inotify_rm_watch(struct task *task, int fd, int watch)
+{
+	AUTO(file_put) struct file *file = fdtable_get(task->fds, fd);
+
+	if (!file)
+		return -EBADF;
+	return file_is_inotify(file) ? inotify_unwatch(file, watch) : -EINVAL;
 }

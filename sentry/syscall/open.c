@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
-#include <sys/inotify.h>
 #include <sys/mman.h>
 
 #include "fs/tmpfs/memfd.h"
@@ -14,7 +13,6 @@
 #include "vfs/context.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
-#include "vfs/inotify.h"
 #include "vfs/open.h"
 
 #define O_KNOWN                                                                               \
@@ -25,10 +23,6 @@
 #define RESOLVE_KNOWN                                                                      \
 	(RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH | \
 	 RESOLVE_IN_ROOT | RESOLVE_CACHED)
-
-#define IN_KNOWN                                                                                 \
-	(IN_ALL_EVENTS | IN_UNMOUNT | IN_Q_OVERFLOW | IN_IGNORED | IN_ONLYDIR | IN_DONT_FOLLOW | \
-	 IN_EXCL_UNLINK | IN_MASK_CREATE | IN_MASK_ADD | IN_ISDIR | IN_ONESHOT)
 
 static long open_and_install(struct task *task, int dirfd, uaddr_t path,
 			     const struct open_request *request)
@@ -177,49 +171,4 @@ long sys_umask(struct task *task, mode_t mask)
 
 	task->fs->umask = mask & ACCESSPERMS;
 	return old;
-}
-
-long sys_inotify_init1(struct task *task, unsigned flags)
-{
-	AUTO(file_put) struct file *file = NULL;
-
-	if (flags & ~(IN_CLOEXEC | IN_NONBLOCK))
-		return -EINVAL;
-
-	int result = inotify_new(flags & IN_NONBLOCK, &file);
-	return result < 0 ? result : fd_install(task, file, flags & IN_CLOEXEC);
-}
-
-long sys_inotify_init(struct task *task)
-{
-	return sys_inotify_init1(task, 0);
-}
-
-long sys_inotify_add_watch(struct task *task, int fd, uaddr_t path, unsigned mask)
-{
-	AUTO(file_put) struct file *file = fdtable_get(task->fds, fd);
-	AUTO(path_put) struct path found = { 0 };
-	unsigned lookup = (mask & IN_DONT_FOLLOW ? 0 : LOOKUP_FOLLOW) |
-			  (mask & IN_ONLYDIR ? LOOKUP_DIRECTORY : 0);
-
-	if (mask == 0 || (mask & ~IN_KNOWN))
-		return -EINVAL;
-	if (!file)
-		return -EBADF;
-	if (!file_is_inotify(file) || ((mask & IN_MASK_ADD) && (mask & IN_MASK_CREATE)))
-		return -EINVAL;
-
-	int result = path_from_guest(task, AT_FDCWD, path, lookup, &found);
-	if (result == 0)
-		result = path_permits(task, &found, PERMIT_READ);
-	return result < 0 ? result : inotify_watch(file, &found, mask);
-}
-
-long sys_inotify_rm_watch(struct task *task, int fd, int watch)
-{
-	AUTO(file_put) struct file *file = fdtable_get(task->fds, fd);
-
-	if (!file)
-		return -EBADF;
-	return file_is_inotify(file) ? inotify_unwatch(file, watch) : -EINVAL;
 }

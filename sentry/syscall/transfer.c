@@ -7,11 +7,6 @@
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 
-#ifndef RWF_NOAPPEND
-#define RWF_NOAPPEND 0x20
-#endif
-#define RWF_KNOWN (RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND | RWF_NOAPPEND)
-
 #define AT_FILE_OFFSET (-1)
 
 enum direction {
@@ -45,17 +40,12 @@ static long perform(struct task *task, struct file *file, const struct request *
 		    struct uio *uio)
 {
 	struct file_io io = file_io_of(task, file);
-	unsigned flags = request->flags;
+	int result = file_io_set_flags(&io, request->flags);
 
-	if (flags & ~RWF_KNOWN)
-		return -EOPNOTSUPP;
-	if ((flags & RWF_APPEND) && (flags & RWF_NOAPPEND))
-		return -EINVAL;
+	if (result < 0)
+		return result;
 	io.positioned = request->offset != AT_FILE_OFFSET;
 	io.pos = io.positioned ? request->offset : 0;
-	io.nonblock |= !!(flags & RWF_NOWAIT);
-	io.sync |= !!(flags & (RWF_DSYNC | RWF_SYNC));
-	io.append = (io.append || (flags & RWF_APPEND)) && !(flags & RWF_NOAPPEND);
 	return request->direction == READ ? file_read_with(file, uio, &io)
 					  : file_write_with(file, uio, &io);
 }

@@ -2,12 +2,12 @@
 #include "vfs/async.h"
 
 #include <limits.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "kernel/charge.h"
 #include "kernel/signal.h"
 #include "kernel/snapshot.h"
+#include "vfs/inotify.h"
 #include "vfs/readiness.h"
 
 struct file_async {
@@ -223,8 +223,8 @@ bool file_supports_async(const struct file *file)
 {
 	mode_t type = file_type(file);
 
-	return file->ops->poll && (type == S_IFIFO || type == S_IFSOCK || type == S_IFCHR ||
-				   strcmp(file->ops->name, "inotify") == 0);
+	return file->ops->poll &&
+	       (type == S_IFIFO || type == S_IFSOCK || type == S_IFCHR || file_is_inotify(file));
 }
 
 int file_set_async(struct file *file, int fd, bool on)

@@ -176,7 +176,7 @@ static void set_slot(struct fdtable *table, int fd, struct file *file, bool cloe
 	assign_bit(table->open, fd, file != NULL);
 	assign_bit(table->cloexec, fd, cloexec);
 	assign_bit(table->full, fd / WORD_BITS, table->open[fd / WORD_BITS] == ALL_BITS);
-	if (old && !(old->flags & O_PATH))
+	if (old)
 		lock_descriptor_closed(old, table);
 	file_put(old);
 }

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 
 #include "kernel/charge.h"
 #include "kernel/signal.h"
@@ -16,6 +17,10 @@
 #include "vfs/mount.h"
 #include "vfs/open.h"
 
+#ifndef RWF_NOAPPEND
+#define RWF_NOAPPEND 0x20
+#endif
+#define RWF_KNOWN (RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND | RWF_NOAPPEND)
 #define OPENING_FLAGS (O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC)
 #define ALWAYS_READY (POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM)
 
@@ -126,6 +131,18 @@ struct file_io file_io_of(struct task *task, const struct file *file)
 		.append = file->flags & O_APPEND,
 		.sync = file->flags & O_DSYNC,
 	};
+}
+
+int file_io_set_flags(struct file_io *io, unsigned flags)
+{
+	if (flags & ~RWF_KNOWN)
+		return -EOPNOTSUPP;
+	if ((flags & RWF_APPEND) && (flags & RWF_NOAPPEND))
+		return -EINVAL;
+	io->nonblock |= !!(flags & RWF_NOWAIT);
+	io->sync |= !!(flags & (RWF_DSYNC | RWF_SYNC));
+	io->append = (io->append || (flags & RWF_APPEND)) && !(flags & RWF_NOAPPEND);
+	return 0;
 }
 
 static void wait_for_offset(const struct file *file)

@@ -76,7 +76,7 @@ struct file_mapping {
 	/* The answer. */
 	int host_fd; /* has no write access unless `may_write` is still true afterwards */
 	bool close_after; /* the caller closes `host_fd`; otherwise it is borrowed from the file */
-	bool anonymous; /* map fresh zeroes and no descriptor, as /dev/zero does */
+	bool anonymous; /* fresh zeroes, as /dev/zero gives; `host_fd` may be negative */
 };
 
 /* Every member but `name` may be NULL. Failure is a negative errno. */
@@ -190,6 +190,9 @@ DEFINE_AUTO(struct file *, file_put)
 
 /* What the file's status flags ask of a transfer, at the file's offset. */
 struct file_io file_io_of(struct task *task, const struct file *file);
+
+/* Adds what one call's RWF_* flags ask, or refuses them. */
+int file_io_set_flags(struct file_io *io, unsigned flags);
 
 /* The general forms of the four below. Unless io->positioned, they use the file's offset and
  * advance it. May suspend. */

@@ -7,8 +7,6 @@
 #include "vfs/file.h"
 #include "vfs/inode.h"
 
-#define BREAK_TIME (45 * NS_PER_SECOND) /* fs.lease-break-time */
-
 struct lease {
 	struct hash_link link;
 	struct file_dependent dependent;
@@ -116,7 +114,7 @@ static struct lease *ask_to_yield(const struct inode *inode, int wanted)
 		if (lease->wanted == wanted || lease->wanted == F_UNLCK)
 			continue;
 		lease->wanted = wanted;
-		lease->deadline = clock_now() + BREAK_TIME;
+		lease->deadline = clock_now() + LEASE_BREAK_SECONDS * NS_PER_SECOND;
 		file_async_notify(lease->file, lease->fd, POLL_MSG);
 	}
 	return found;

@@ -7,6 +7,9 @@ struct inode;
 struct snapshot;
 struct task;
 
+/* How long a holder has to yield: fs.lease-break-time. */
+#define LEASE_BREAK_SECONDS 45
+
 /* F_SETLEASE and F_GETLEASE. `fd` is the number that the signal will carry. Neither suspends. */
 int lease_set(struct task *task, struct file *file, int fd, int type);
 int lease_get(const struct file *file);

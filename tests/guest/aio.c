@@ -37,6 +37,9 @@ TEST(a_write_completes_and_is_counted)
 	CHECK(event.data == 42 && event.res == 5 && event.obj == (uintptr_t)&request);
 	CHECK_STR(read_file("file"), "hello");
 
+	request.aio_rw_flags = 1 << 30;
+	CHECK_ERRNO(syscall(SYS_io_submit, context, 1, &list), EOPNOTSUPP);
+	request.aio_rw_flags = 0;
 	request.aio_lio_opcode = IOCB_CMD_PREAD;
 	CHECK_ERRNO(syscall(SYS_io_submit, context, 1, &list), EBADF);
 }

@@ -182,6 +182,18 @@ TEST(memory_devices)
 	CHECK(memcmp(bytes, zeroes, sizeof(bytes)) == 0);
 }
 
+TEST(shared_map_of_read_only_dev_zero_stays_read_only)
+{
+	int fd = CHECK_OK(open("/dev/zero", O_RDONLY));
+	char *shared = mmap(NULL, 4096, PROT_READ, MAP_SHARED, fd, 0);
+	char *private = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	CHECK(shared != MAP_FAILED && private != MAP_FAILED);
+	CHECK_EQ(shared[4095], 0);
+	CHECK_ERRNO(mprotect(shared, 4096, PROT_WRITE), EACCES);
+	CHECK_OK(mprotect(private, 4096, PROT_WRITE));
+}
+
 TEST(shared_map_of_dev_zero_survives_fork)
 {
 	int *shared = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, open("/dev/zero", O_RDWR), 0);

@@ -2,10 +2,12 @@
  * no host device is ever opened. */
 #include "fs/dev/dev.h"
 
+#include <fcntl.h>
 #include <linux/random.h>
 #include <sys/random.h>
 #include <sys/sysmacros.h>
 
+#include "fs/hostfs/descriptor.h"
 #include "fs/pipe/pipe.h"
 #include "fs/tty/control.h"
 #include "fs/tty/devpts.h"
@@ -72,10 +74,24 @@ static long zero_read(UNUSED struct file *file, struct uio *dst, struct file_io 
 	return read_endless(dst, io, uio_zero);
 }
 
+/* mprotect() goes straight to the host, so a shared mapping that must never become writable needs a
+ * read-only descriptor behind it. Each gets an endless empty file, which goes when it does. */
 static int zero_mmap(UNUSED struct file *file, struct file_mapping *mapping)
 {
 	mapping->anonymous = true;
-	return 0;
+	if (!mapping->shared || mapping->may_write)
+		return 0;
+
+	AUTO(host_close) int zeroes = host_memfd("zero", 0);
+	if (zeroes < 0)
+		return zeroes;
+	if (ftruncate(zeroes, INT64_MAX) < 0)
+		return -errno;
+
+	char name[HOST_FD_NAME_SIZE];
+	mapping->host_fd = openat(AT_FDCWD, host_fd_name(zeroes, name), O_RDONLY | O_CLOEXEC);
+	mapping->close_after = mapping->host_fd >= 0;
+	return mapping->close_after ? 0 : -errno;
 }
 
 static long fill_random(struct uio *dst, size_t size)

@@ -108,6 +108,11 @@ static const struct file_ops eventfd_ops = {
 };
 FILE_KIND(eventfd_ops);
 
+bool file_is_eventfd(const struct file *file)
+{
+	return file->ops == &eventfd_ops;
+}
+
 struct file *eventfd_new(uint64_t count, unsigned flags)
 {
 	struct file *file = file_new_with_state(&eventfd_ops, O_RDWR | (flags & EFD_NONBLOCK),

@@ -5,3 +5,5 @@
 
 /* `flags` are EFD_NONBLOCK and EFD_SEMAPHORE. Returns NULL when memory is short. */
 struct file *eventfd_new(uint64_t count, unsigned flags);
+
+bool file_is_eventfd(const struct file *file);

@@ -14,6 +14,7 @@
 #include "net/proc.h"
 #include "vfs/fdtable.h"
 #include "vfs/inotify.h"
+#include "vfs/lease.h"
 
 #define UUID_SIZE 16
 #define SEM_LIMIT_COUNT (IPC_SEMMNI - IPC_SEMMSL + 1)
@@ -184,7 +185,7 @@ static const struct synth_entry fs_entries[] = {
 	FACT("aio-max-nr", AIO_EVENTS_MAX),
 	FACT("file-max", LONG_MAX),
 	{ "inotify", PROC_DIRECTORY, .children = inotify_entries },
-	FACT("lease-break-time", 45),
+	FACT("lease-break-time", LEASE_BREAK_SECONDS),
 	FACT("leases-enable", 1),
 	{ "mqueue", PROC_DIRECTORY, .children = mqueue_entries },
 	FACT("nr_open", FDTABLE_MAX),
