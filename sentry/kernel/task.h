@@ -36,6 +36,13 @@ struct cpu_time {
 	int64_t user, system;
 };
 
+/* The read and write calls, and the bytes that they moved. A snapshot does not save them. */
+struct io_counts {
+	struct io_count {
+		uint64_t calls, bytes;
+	} read, written;
+};
+
 struct task {
 	struct process *process;
 	struct list sibling; /* in process->tasks, until it is dead */
@@ -84,6 +91,7 @@ struct task {
 	struct tracee *tracee; /* set while a guest traces this task */
 	struct task *traced_by;
 	bool trace_stopped;
+	struct io_counts io;
 };
 
 /* A child's change that its parent has not yet waited for. */
@@ -142,6 +150,7 @@ struct process {
 	bool thp_disabled;
 	int oom_score_adj;
 	uint32_t coredump_filter;
+	struct io_counts io; /* with those of its children that have exited */
 };
 
 /* The ids that getpid() and gettid() give. */

@@ -7,6 +7,7 @@
 #include "ipc/futex.h"
 #include "ipc/sysv.h"
 #include "kernel/container_usage.h"
+#include "kernel/io_count.h"
 #include "kernel/process_timer.h"
 #include "kernel/rlimit.h"
 #include "kernel/scheduling.h"
@@ -88,5 +89,6 @@ void services_exit_process(struct process *process)
 	process_timers_free(process);
 	aio_destroy_all(process);
 	usage_record_exit(process);
+	io_count_bequeath(process);
 	shm_collect(process->container);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "fs/pipe/pipe.h"
+#include "kernel/io_count.h"
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "syscall/handlers.h"
@@ -155,6 +156,14 @@ long sys_vmsplice(struct task *task, int fd, uaddr_t iov, uint64_t nr_segs, unsi
 	return result < 0 ? result : file_write_with(file, &uio, &io);
 }
 
+/* A copy counts as a read and a write. As on Linux, a splice counts as neither. */
+static long count_copy(struct task *task, long result)
+{
+	io_count_call(task, false, result);
+	io_count_call(task, true, result);
+	return result;
+}
+
 long sys_sendfile(struct task *task, int out_fd, int in_fd, uaddr_t offset, size_t count)
 {
 	AUTO(ends_put) struct ends ends = { 0 };
@@ -174,7 +183,7 @@ long sys_sendfile(struct task *task, int out_fd, int in_fd, uaddr_t offset, size
 		return -EINVAL;
 	else
 		result = splice_copy(&ends.from, &ends.to, count);
-	return offsets_store(&ends, offset, uaddr(0), result);
+	return offsets_store(&ends, offset, uaddr(0), count_copy(task, result));
 }
 
 static int check_regular(const struct file *in, const struct file *out)
@@ -231,5 +240,6 @@ long sys_copy_file_range(struct task *task, int fd_in, uaddr_t off_in, int fd_ou
 		result = ends.to.io.append ? -EBADF : check_ranges(&ends, len);
 	if (result <= 0)
 		return result;
-	return offsets_store(&ends, off_in, off_out, splice_copy(&ends.from, &ends.to, result));
+	result = splice_copy(&ends.from, &ends.to, result);
+	return offsets_store(&ends, off_in, off_out, count_copy(task, result));
 }

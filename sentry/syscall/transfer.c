@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "kernel/io_count.h"
 #include "kernel/uio.h"
 #include "syscall/handlers.h"
 #include "vfs/fdtable.h"
@@ -46,8 +47,12 @@ static long perform(struct task *task, struct file *file, const struct request *
 		return result;
 	io.positioned = request->offset != AT_FILE_OFFSET;
 	io.pos = io.positioned ? request->offset : 0;
-	return request->direction == READ ? file_read_with(file, uio, &io)
-					  : file_write_with(file, uio, &io);
+
+	bool writes = request->direction == WRITE;
+	long moved = writes ? file_write_with(file, uio, &io) : file_read_with(file, uio, &io);
+
+	io_count_call(task, writes, moved);
+	return moved;
 }
 
 static long transfer_buffer(struct task *task, struct request request, uaddr_t buf, size_t count)

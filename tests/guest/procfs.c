@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/sysinfo.h>
 
 static const char *link_text(const char *path)
@@ -195,4 +196,23 @@ TEST(epoll_takes_all_but_the_files_of_a_process)
 			 files[i].refusal);
 		CHECK_EQ(epoll_wait(set, &event, 1, 0), 0);
 	}
+}
+
+TEST(io_counts_the_calls_of_a_process_and_its_children)
+{
+	if (!in_sandbox() && access("/proc/self/io", F_OK) < 0)
+		test_skip("this kernel does not count I/O");
+
+	int fd = CHECK_OK(open("file", O_RDWR | O_CREAT, 0600));
+	pid_t child = CHECK_OK(fork());
+
+	put_text(fd, "12345");
+	if (child == 0)
+		_exit(0);
+	CHECK_EQ(child_status(child), 0);
+	CHECK_EQ(sendfile(fd, CHECK_OK(open("file", O_RDONLY)), NULL, 3), 3);
+	CHECK_EQ(field_of("/proc/thread-self/io", "rchar:"), 3);
+	CHECK_EQ(field_of("/proc/thread-self/io", "wchar:"), 8);
+	CHECK_EQ(field_of("/proc/self/io", "wchar:"), 13);
+	CHECK_EQ(field_of("/proc/self/io", "syscw:"), 3);
 }

@@ -43,8 +43,8 @@ int proc_print_path(const struct path *path, const struct task *viewer, struct b
 
 typedef int proc_show_fn(const struct synth_node *node, struct task *task, struct buffer *out);
 
-/* This one takes an `enum usage_extent` from the entry's `arg`. */
-proc_show_fn proc_show_stat;
+/* These take an `enum usage_extent` from the entry's `arg`. */
+proc_show_fn proc_show_stat, proc_show_io;
 proc_show_fn proc_show_status, proc_show_statm, proc_show_limits, proc_show_schedstat;
 proc_show_fn proc_show_cmdline, proc_show_environ, proc_show_auxv;
 proc_show_fn proc_show_maps, proc_show_smaps, proc_show_smaps_rollup;

@@ -189,6 +189,7 @@ static const struct synth_entry common_entries[] = {
 
 static const struct synth_entry thread_entries[] = {
 	{ "children", PROC_PUBLIC, .show = show_children },
+	{ "io", PROC_PRIVATE, USAGE_OF_TASK, .show = proc_show_io, .stat = proc_stat_owner },
 	{ "stat", PROC_PUBLIC, USAGE_OF_TASK, .show = proc_show_stat },
 	{ 0 },
 };
@@ -239,6 +240,7 @@ static int stat_threads(const struct synth_node *node, struct inode_attr *attr)
 static const struct synth_entry process_entries[] = {
 	{ "coredump_filter", PROC_SETTING, SETTING_COREDUMP_FILTER, .show = show_setting,
 	  .store = store_coredump_filter, .stat = proc_stat_owner },
+	{ "io", PROC_PRIVATE, USAGE_OF_PROCESS, .show = proc_show_io, .stat = proc_stat_owner },
 	{ "stat", PROC_PUBLIC, USAGE_OF_PROCESS, .show = proc_show_stat },
 	{ "task", PROC_DIRECTORY, .lookup = lookup_thread, .list = list_threads,
 	  .stat = stat_threads },

@@ -3,6 +3,7 @@
 #include "fs/proc/node.h"
 
 #include "fs/tty/control.h"
+#include "kernel/inspect.h"
 #include "kernel/machine.h"
 #include "kernel/scheduling.h"
 #include "kernel/seccomp.h"
@@ -245,6 +246,24 @@ int proc_show_schedstat(const struct synth_node *node, struct task *task UNUSED,
 	if (!target)
 		return -ESRCH;
 	buffer_printf(out, "%ld 0 0\n", task_cpu_total(target));
+	return 0;
+}
+
+/* It is the sentry that reads and writes the disk, so no guest has figures for that. */
+int proc_show_io(const struct synth_node *node, struct task *task, struct buffer *out)
+{
+	const struct task *target = proc_task(node);
+
+	if (!target)
+		return -ESRCH;
+	if (task && !task_may_inspect(task, target, INSPECT_FS_IDS))
+		return -EACCES;
+
+	const struct io_counts *io =
+		node->entry->arg == USAGE_OF_TASK ? &target->io : &target->process->io;
+	buffer_printf(out, "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\n", io->read.bytes,
+		      io->written.bytes, io->read.calls, io->written.calls);
+	buffer_add_text(out, "read_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0\n");
 	return 0;
 }
 
