@@ -165,6 +165,7 @@ static void route_locally(const struct ip_address *destination, struct route *ro
 		.interface = &interfaces[0],
 		.source = v4_loopback ? ipv4_loopback : *destination,
 		.next_hop = *destination,
+		.mtu = LOOPBACK_MTU,
 	};
 }
 
@@ -185,6 +186,8 @@ int route_find(const struct ip_address *destination, struct route *route)
 				continue;
 			longest = entry->prefix_length;
 			route->interface = interface;
+			route->mtu = MIN(interface->config.mtu,
+					 MAX(entry->mtu ?: UINT32_MAX, ETHERNET_MTU_MIN));
 			route->next_hop =
 				ip_is_unspecified(&entry->gateway) ? *destination : entry->gateway;
 		}

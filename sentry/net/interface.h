@@ -23,6 +23,7 @@ struct interface {
 struct route {
 	struct interface *interface;
 	struct ip_address source, next_hop;
+	size_t mtu;
 };
 
 /* By `member`, in the order of their indexes. */

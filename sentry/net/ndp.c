@@ -53,7 +53,8 @@ void ndp_solicit(struct interface *interface, const struct ip_address *target)
 	if (!own)
 		return;
 	memcpy(group.bytes + suffix, target->bytes + suffix, GROUP_SUFFIX);
-	ndp_send(&(struct route){ interface, own->address, group }, ND_NEIGHBOR_SOLICIT, 0, target);
+	ndp_send(&(struct route){ interface, own->address, group, IPV6_MTU_MIN },
+		 ND_NEIGHBOR_SOLICIT, 0, target);
 }
 
 static const uint8_t *find_mac(struct reader options, uint8_t wanted)
@@ -74,7 +75,7 @@ static const uint8_t *find_mac(struct reader options, uint8_t wanted)
 
 static void answer(const struct packet *packet, const struct ip_address *target, const uint8_t *mac)
 {
-	struct route route = { packet->interface, *target, packet->source };
+	struct route route = { packet->interface, *target, packet->source, IPV6_MTU_MIN };
 	uint32_t flags = ND_NA_FLAG_OVERRIDE;
 
 	if (ip_is_unspecified(&packet->source)) {

@@ -32,7 +32,7 @@ static size_t route_mtu(const struct route *route, const struct ip_address *dest
 	if (path->mtu && ip_equal(&path->destination, destination) &&
 	    clock_now() < path->expires_at)
 		return path->mtu;
-	return route->interface->config.mtu;
+	return route->mtu;
 }
 
 size_t path_mtu(const struct ip_address *destination)

@@ -118,15 +118,21 @@ static bool same_sender(const struct identity *a, const struct identity *b)
 	return a->pid == b->pid && a->uid == b->uid && a->gid == b->gid;
 }
 
-/* One read takes pieces up to and with the first that carries rights, and from one sender only if
- * it tells who that is. Returns how many. */
-static size_t gather(struct socket *socket, struct message *message, struct iovec *spans)
+static struct parcel *parcel_after(struct socket *socket, const struct parcel *parcel)
 {
-	const struct identity *sender = &parcel_first(socket)->identity;
-	size_t left = message->data->left;
+	struct list *next = parcel->member.next;
+
+	return next == &socket->parcels ? NULL : container_of(next, struct parcel, member);
+}
+
+/* One copy takes pieces up to and with the first that carries rights, and from one sender only if
+ * it tells who that is. Returns how many. */
+static size_t gather(struct socket *socket, struct parcel *parcel, size_t left, struct iovec *spans)
+{
+	const struct identity *sender = &parcel->identity;
 	size_t count = 0;
 
-	list_for_each(struct parcel, parcel, &socket->parcels, member) {
+	for (; parcel; parcel = parcel_after(socket, parcel)) {
 		size_t size = MIN(left, parcel->size - parcel->taken);
 
 		if (socket->options.pass_credentials && !same_sender(sender, &parcel->identity))
@@ -139,36 +145,42 @@ static size_t gather(struct socket *socket, struct message *message, struct iove
 	return count;
 }
 
-static void consume(struct socket *socket, struct message *message, size_t size)
+/* Steps over `size` bytes from `parcel` on, and returns the piece that follows those it touched. */
+static struct parcel *consume(struct socket *socket, struct message *message, struct parcel *parcel,
+			      size_t size)
 {
-	bool peek = message->flags & MSG_PEEK;
-
-	list_for_each_safe(struct parcel, parcel, &socket->parcels, member) {
+	do {
+		struct parcel *next = parcel_after(socket, parcel);
 		size_t share = MIN(size, parcel->size - parcel->taken);
 
 		if (parcel->rights) {
 			rights_install(parcel->rights, message);
 			message->complete = true;
 		}
-		if (!peek) {
+		if (!(message->flags & MSG_PEEK)) {
 			rights_free(TAKE(parcel->rights));
 			parcel->taken += share;
 		}
 		if (parcel->taken == parcel->size)
 			parcel_discard(socket, parcel);
 		size -= share;
-		if (size == 0)
-			break;
-	}
+		parcel = next;
+	} while (size > 0);
+	return parcel;
 }
 
-static long read_stream(struct socket *socket, struct message *message)
+/* Makes one copy, from *next on. */
+static long read_stream(struct socket *socket, struct message *message, struct parcel **next)
 {
-	const struct parcel *first = parcel_first(socket);
+	struct parcel *first = *next;
 	struct iovec spans[GATHER_MAX];
-	size_t count = gather(socket, message, spans);
-	long size = message->data->left ? uio_copy_out_parts(message->data, spans, count) : 0;
+	size_t count = gather(socket, first, message->data->left, spans);
+	size_t wanted = 0;
 
+	for (size_t i = 0; i < count; i++)
+		wanted += spans[i].iov_len;
+
+	long size = wanted ? uio_copy_out_parts(message->data, spans, count) : 0;
 	if (size < 0)
 		return size;
 	if (socket->options.pass_credentials && !message->identity.pid) {
@@ -177,28 +189,33 @@ static long read_stream(struct socket *socket, struct message *message)
 		control_put_identity(message, &first->identity);
 	}
 	message->address = first->source;
-	message->complete = message->flags & MSG_PEEK;
-	consume(socket, message, size);
+	message->complete = (size_t)size < wanted;
+	*next = consume(socket, message, first, size);
 	return size;
 }
 
 static long receive_stream(struct socket *socket, struct message *message)
 {
-	const struct parcel *first;
+	struct parcel *next = parcel_first(socket);
 	long total = 0;
 
-	while ((first = parcel_first(socket)) && !message->complete) {
-		if (message->identity.pid && !same_sender(&message->identity, &first->identity))
-			return total;
+	if (!next)
+		return receive_nothing(socket, message);
+	do {
+		if (message->identity.pid && !same_sender(&message->identity, &next->identity))
+			break;
 
-		long size = read_stream(socket, message);
-		if (size < 0)
-			return total ?: size;
-		total += size;
-		if (message->data->left == 0)
-			return total;
-	}
-	return total ?: receive_nothing(socket, message);
+		long size = read_stream(socket, message, &next);
+		if (size < 0 && total == 0)
+			return size;
+		message->complete |= size < 0;
+		total += MAX(size, 0);
+	} while (next && !message->complete && message->data->left > 0);
+
+	/* Another attempt would see the same bytes. */
+	if (message->flags & MSG_PEEK)
+		message->complete = true;
+	return total;
 }
 
 static long receive_datagram(struct socket *socket, struct message *message)

@@ -6,6 +6,11 @@
 
 #include "base/ip.h"
 
+enum {
+	PORT_HTTP = 80,
+	PORT_HTTPS = 443,
+};
+
 struct ip_range {
 	struct ip_address base;
 	uint8_t prefix; /* out of 128, for IPv4 too */

@@ -16,8 +16,10 @@ enum {
 	HELD_MAX = 2 * HELLO_SIZE_MAX,
 	/* How far into another protocol a STARTTLS is looked for. */
 	OTHER_WATCHED_SIZE = 4096,
-	PORT_HTTP = 80,
 };
+
+/* A server may take any of these for a space in a request's first line (RFC 9112, section 3). */
+#define SPACES " \t\v\f\r"
 
 #define HTTP2_PREFACE "PRI * HTTP/2.0\r\n"
 
@@ -81,12 +83,17 @@ static bool name_passes(void *context, struct http_text name)
 	return inspector->state != INSPECT_REFUSED;
 }
 
+static bool is_space(char c)
+{
+	return c && strchr(SPACES, c);
+}
+
 static void step_start(struct inspector *inspector, struct input *input)
 {
 	char first = input->bytes[0];
 
 	/* Servers skip blank lines before a request. */
-	if (first && strchr(" \t\r\n", first)) {
+	if (is_space(first) || first == '\n') {
 		hold(inspector, input, 1);
 		release(inspector, INSPECT_START);
 	} else if (inspector->is_http && !inspector->may_switch) {
@@ -108,7 +115,7 @@ static void step_method(struct inspector *inspector, struct input *input)
 		release(inspector, INSPECT_DONE);
 	else if (size)
 		collect(inspector, input, size);
-	else if (input->bytes[0] == ' ' || input->bytes[0] == '\t')
+	else if (is_space(input->bytes[0]))
 		inspector->state = INSPECT_LINE;
 	else
 		release(inspector, INSPECT_OTHER);
@@ -117,9 +124,9 @@ static void step_method(struct inspector *inspector, struct input *input)
 /* Whether some server might take the line for a request, however badly it is formed. */
 static bool line_might_be_http(const struct buffer *line, bool whole)
 {
-	const char *target = line->data + strcspn(line->data, " \t");
+	const char *target = line->data + strcspn(line->data, SPACES);
 
-	target += strspn(target, " \t");
+	target += strspn(target, SPACES);
 	if (!whole)
 		return *target == '/' || strncasecmp(target, "http", strlen("http")) == 0;
 	for (const char *at = target; at < line->data + line->size; at++)

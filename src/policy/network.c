@@ -4,10 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-	SECRET_DEFAULT_PORT = 443
-};
-
 #define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789"
 
 int publish_parse(const char *text, struct publish *out, struct rule_problem *problem)
@@ -40,7 +36,7 @@ static int secret_refuse(struct rule_problem *problem, const char *cause)
 
 int secret_parse(const char *text, struct secret *out, struct rule_problem *problem)
 {
-	struct secret parsed = { .port = SECRET_DEFAULT_PORT };
+	struct secret parsed = { .port = PORT_HTTPS };
 	size_t name = strspn(text, NAME_BYTES);
 	const char *at = strrchr(text, '@');
 

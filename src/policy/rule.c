@@ -9,8 +9,6 @@
 #include "policy/zone.h"
 
 enum {
-	PORT_HTTP = 80,
-	PORT_HTTPS = 443,
 	QUOTED_MAX = 200
 };
 

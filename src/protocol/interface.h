@@ -34,6 +34,7 @@ struct interface_route {
 	struct ip_address destination;
 	struct ip_address gateway; /* unspecified when the destination is on the link */
 	uint8_t prefix_length;
+	uint32_t mtu; /* 0: the interface's */
 };
 
 /* A neighbour that the engine has made permanent. */

@@ -73,6 +73,21 @@ static int visit_link(const struct nlmsghdr *header, void *context)
 	return 0;
 }
 
+/* A route's metrics are attributes within an attribute. */
+static uint32_t route_mtu(const struct nlmsghdr *header)
+{
+	struct netlink_message metrics;
+	long size = netlink_find(header, sizeof(struct rtmsg), RTA_METRICS, metrics.payload,
+				 sizeof(metrics.payload));
+	uint32_t mtu = 0;
+
+	if (size <= 0)
+		return 0;
+	metrics.header.nlmsg_len = NLMSG_LENGTH(MIN((size_t)size, sizeof(metrics.payload)));
+	netlink_find(&metrics.header, 0, RTAX_MTU, &mtu, sizeof(mtu));
+	return mtu;
+}
+
 static int visit_route(const struct nlmsghdr *header, void *context)
 {
 	struct rtmsg fixed;
@@ -92,6 +107,7 @@ static int visit_route(const struct nlmsghdr *header, void *context)
 	route->destination = fixed.rtm_family == AF_INET ? ipv4_any : ipv6_any;
 	route->gateway = route->destination;
 	route->prefix_length = fixed.rtm_dst_len;
+	route->mtu = route_mtu(header);
 	netlink_find_address(header, sizeof(fixed), RTA_DST, fixed.rtm_family, &route->destination);
 	netlink_find_address(header, sizeof(fixed), RTA_GATEWAY, fixed.rtm_family, &route->gateway);
 	return 0;

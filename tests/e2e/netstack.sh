@@ -94,6 +94,13 @@ test_a_narrow_path_is_discovered() {
 	eq "$(ask 'upload 198.51.100.1 2000000')" intact
 }
 
+test_the_mtu_of_a_route_is_kept() {
+	trap 'ip -n box route delete $peer' EXIT
+	ip -n box route add $peer dev eth0 mtu 900
+	eq "$(in_guest python3 -c "import socket
+print(socket.create_connection(('$peer', 7)).getsockopt(socket.SOL_TCP, socket.TCP_MAXSEG))")" 848
+}
+
 test_the_guest_answers_each_ping_once() {
 	ask 'serve 1' >served &
 	retry 20 grep -q ready served

@@ -213,6 +213,17 @@ TEST(descriptors_end_a_read_of_a_stream)
 	CHECK_ERRNO(send_control(ends[0], "x", SCM_RIGHTS, &(int){ 999 }, sizeof(int)), EBADF);
 }
 
+TEST(a_peek_sees_every_small_write)
+{
+	int ends[2];
+
+	CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	for (int i = 0; i < 100; i++)
+		say(ends[0], "x");
+	CHECK_EQ(strlen(hear(ends[1], MSG_PEEK)), 100);
+	CHECK_EQ(strlen(hear(ends[1], 0)), 100);
+}
+
 TEST(descriptors_without_room_are_closed)
 {
 	struct received got;

@@ -68,6 +68,7 @@ UNIT_TEST(requests_for_a_permitted_host_and_other_protocols_pass)
 		     "\r\n0\r\nA: b\r\n\r\n" GOOD,
 		UPGRADE "\x81\x85mask12345",
 		"ping",
+		"QUIT\r\n",
 		"EHLO client\r\nMAIL FROM:<a@b>\r\n",
 		"SSH-2.0-OpenSSH_9.2p1 Debian\r\n",
 		"*1\r\n$4\r\nPING\r\n",
@@ -99,6 +100,9 @@ UNIT_TEST(another_host_is_refused_wherever_it_hides)
 		"GET http://good.test:1@evil.test/ HTTP/1.1\r\nHost: good.test\r\n\r\n",
 		"CONNECT evil.test:443 HTTP/1.1\r\nHost: good.test\r\n\r\n",
 		"get  /\thttp/1.1\r\nHost: evil.test\r\n\r\n",
+		"GET\v/ HTTP/1.1\r\nHost: evil.test\r\n\r\n",
+		"GET\r/ HTTP/1.1\r\nHost: evil.test\r\n\r\n",
+		"\f" EVIL,
 		"GET /\r\nHost: evil.test\r\n\r\n",
 		"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
 	};
