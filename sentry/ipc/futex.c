@@ -269,11 +269,9 @@ static bool operation_holds(struct wake_operation operation, int32_t old)
 {
 	int32_t other = operation.comparand;
 	const bool results[] = {
-		[FUTEX_OP_CMP_EQ] = old == other,
-		[FUTEX_OP_CMP_NE] = old != other,
-		[FUTEX_OP_CMP_LT] =
-			old<other, [FUTEX_OP_CMP_LE] = old <= other, [FUTEX_OP_CMP_GT] = old> other,
-		[FUTEX_OP_CMP_GE] = old >= other,
+		[FUTEX_OP_CMP_EQ] = (old == other), [FUTEX_OP_CMP_NE] = (old != other),
+		[FUTEX_OP_CMP_LT] = (old < other),  [FUTEX_OP_CMP_LE] = (old <= other),
+		[FUTEX_OP_CMP_GT] = (old > other),  [FUTEX_OP_CMP_GE] = (old >= other),
 	};
 
 	return results[operation.comparison];

@@ -229,7 +229,8 @@ int cpu_limit_watch(struct process *process)
 	uint64_t seconds = process->limits[RLIMIT_CPU].rlim_cur;
 	bool limited = seconds < INT64_MAX / NS_PER_SECOND;
 
-	if (!limited && !process->timers)
+	/* The timers of a process that is exiting may have been freed already. */
+	if (process->exiting || (!limited && !process->timers))
 		return 0;
 
 	struct process_timers *timers = timers_of(process);
@@ -297,7 +298,7 @@ int posix_timer_overrun(const struct process_timer *timer)
 	return timer->overrun;
 }
 
-void posix_timer_delete(struct process_timer *timer)
+static void posix_timer_free(struct process_timer *timer)
 {
 	hash_remove(&timer->process->timers->posix, &timer->link);
 	timer_cancel(&timer->look);
@@ -306,12 +307,19 @@ void posix_timer_delete(struct process_timer *timer)
 	charged_free(timer);
 }
 
+void posix_timer_delete(struct process_timer *timer)
+{
+	signal_discard_timer(timer->process, timer->id);
+	posix_timer_free(timer);
+}
+
 void process_timers_exec(struct process *process)
 {
 	if (!process->timers)
 		return;
+	signal_discard_timer(process, SIGNAL_ANY_TIMER);
 	hash_for_each(struct process_timer, timer, &process->timers->posix, link)
-		posix_timer_delete(timer);
+		posix_timer_free(timer);
 	hash_fini(&process->timers->posix);
 }
 
@@ -325,12 +333,8 @@ void process_timers_free(struct process *process)
 	charged_free(TAKE(process->timers));
 }
 
-static void timer_resume(struct snapshot *snapshot UNUSED, void *object)
+static void timer_resume(struct snapshot *snapshot UNUSED, void *timer)
 {
-	struct process_timer *timer = object;
-
-	if (timer->id == NOT_POSIX && timer->clock.id != CLOCK_MONOTONIC)
-		timer->clock.owner = timer->process->pid;
 	timer_schedule(timer, 0);
 }
 

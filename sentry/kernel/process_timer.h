@@ -36,6 +36,7 @@ struct timer_setting posix_timer_get(struct process_timer *timer);
 /* Returns 0, or -ESRCH if its clock has gone. */
 int posix_timer_set(struct process_timer *timer, struct timer_setting setting, bool absolute);
 int posix_timer_overrun(const struct process_timer *timer);
+/* Its signal goes with it, if that is pending. */
 void posix_timer_delete(struct process_timer *timer);
 
 /* Call when RLIMIT_CPU has been set or inherited. Returns 0 or -ENOMEM. */

@@ -43,7 +43,7 @@ static int rlimit_apply(struct process *process, unsigned resource)
 {
 	switch (resource) {
 	case RLIMIT_CPU:
-		return process->zombie ? 0 : cpu_limit_watch(process);
+		return cpu_limit_watch(process);
 	case RLIMIT_STACK:
 	case RLIMIT_AS:
 	case RLIMIT_DATA:

@@ -4,6 +4,7 @@
 #include "kernel/container.h"
 #include "kernel/signal_queue.h"
 #include "kernel/uaccess.h"
+#include "kernel/usage.h"
 
 #include <poll.h>
 
@@ -13,8 +14,6 @@
 /* A dying task stops first, so that its robust futexes can be read. A guest that has broken its
  * stub might never stop. */
 #define EXIT_PATIENCE (500 * NS_PER_MS)
-
-#define CLOCK_TICKS 100
 
 siginfo_t signal_from_kernel(int signo)
 {
@@ -334,29 +333,31 @@ void signal_set_action(struct process *process, int signo, const struct signal_a
 		discard_everywhere(process, SIGNAL_BIT(signo));
 }
 
-static clock_t ticks_of(struct timeval time)
+void signal_describe_exit(siginfo_t *info, int status)
 {
-	return time.tv_sec * CLOCK_TICKS + time.tv_usec * NS_PER_US / (NS_PER_SECOND / CLOCK_TICKS);
+	if (WIFEXITED(status)) {
+		info->si_code = CLD_EXITED;
+		info->si_status = WEXITSTATUS(status);
+	} else {
+		info->si_code = WCOREDUMP(status) ? CLD_DUMPED : CLD_KILLED;
+		info->si_status = WTERMSIG(status);
+	}
 }
 
 siginfo_t process_news_info(const struct process *process, enum process_news news)
 {
 	siginfo_t info = signal_from_task(process->leader, SIGCHLD, CLD_CONTINUED);
-	int status = process->exit_status;
+	struct cpu_time used = rusage_cpu_time(&process->usage);
 
 	info.si_status = SIGCONT;
 	if (news == NEWS_STOPPED) {
 		info.si_code = CLD_STOPPED;
 		info.si_status = process->signals.stop_signal;
-	} else if (news == NEWS_EXITED && WIFEXITED(status)) {
-		info.si_code = CLD_EXITED;
-		info.si_status = WEXITSTATUS(status);
 	} else if (news == NEWS_EXITED) {
-		info.si_code = WCOREDUMP(status) ? CLD_DUMPED : CLD_KILLED;
-		info.si_status = WTERMSIG(status);
+		signal_describe_exit(&info, process->exit_status);
 	}
-	info.si_utime = ticks_of(process->usage.ru_utime);
-	info.si_stime = ticks_of(process->usage.ru_stime);
+	info.si_utime = used.user / NS_PER_TICK;
+	info.si_stime = used.system / NS_PER_TICK;
 	return info;
 }
 

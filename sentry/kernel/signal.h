@@ -54,6 +54,9 @@ void signal_set_action(struct process *process, int signo, const struct signal_a
 /* For POSIX timers. The queued siginfo with SI_TIMER and this si_timerid, or NULL; the caller may
  * add to its overrun. `task` is the target, or NULL where that is the process. */
 siginfo_t *signal_find_timer(struct process *process, struct task *task, int timer_id);
+/* Takes back what that timer has queued, for the process or any of its tasks. */
+#define SIGNAL_ANY_TIMER (-1)
+void signal_discard_timer(struct process *process, int timer_id);
 /* If set, told as each SI_TIMER signal is taken; it may edit `info`. */
 extern void (*signal_timer_taken)(struct process *process, siginfo_t *info);
 
@@ -87,3 +90,5 @@ void process_terminate(struct process *process, int status);
 void process_report(struct process *process, enum process_news news);
 /* The siginfo that describes that news to the parent. */
 siginfo_t process_news_info(const struct process *process, enum process_news news);
+/* Sets si_code and si_status from the wait status of a task that has ended. */
+void signal_describe_exit(siginfo_t *info, int status);

@@ -16,23 +16,31 @@ void signal_queue_init(struct signal_queue *queue)
 	list_init(&queue->entries);
 }
 
+bool signal_queue_append(struct process *process, struct signal_queue *queue, const siginfo_t *info)
+{
+	struct signal_entry *entry = charged_alloc(sizeof(*entry));
+
+	if (!entry)
+		return false;
+	entry->info = *info;
+	list_append(&queue->entries, &entry->link);
+	process->signals.queued++;
+	queue->pending |= SIGNAL_BIT(info->si_signo);
+	return true;
+}
+
 int signal_queue_add(struct process *process, struct signal_queue *queue, const siginfo_t *info)
 {
 	bool realtime = info->si_signo >= SIGNAL_FIRST_REALTIME;
 	bool exempt = (!realtime && info->si_code >= 0) || info->si_code == SI_TIMER;
-	struct signal_entry *entry = NULL;
+	bool has_room = process->signals.queued < process->limits[RLIMIT_SIGPENDING].rlim_cur;
 
 	if (!realtime && info->si_code != SI_TIMER && (queue->pending & SIGNAL_BIT(info->si_signo)))
 		return 0;
-	if (exempt || process->signals.queued < process->limits[RLIMIT_SIGPENDING].rlim_cur)
-		entry = charged_alloc(sizeof(*entry));
-	if (!entry && realtime && info->si_code != SI_USER)
+	if ((exempt || has_room) && signal_queue_append(process, queue, info))
+		return 0;
+	if (realtime && info->si_code != SI_USER)
 		return -EAGAIN;
-	if (entry) {
-		entry->info = *info;
-		list_append(&queue->entries, &entry->link);
-		process->signals.queued++;
-	}
 	queue->pending |= SIGNAL_BIT(info->si_signo);
 	return 0;
 }
@@ -95,12 +103,42 @@ uint64_t signal_pending_set(const struct task *task)
 	return task->signals.queue.pending | task->process->signals.queue.pending;
 }
 
+static bool is_from_timer(const siginfo_t *info, int timer_id)
+{
+	return info->si_code == SI_TIMER &&
+	       (timer_id == SIGNAL_ANY_TIMER || info->si_timerid == timer_id);
+}
+
 siginfo_t *signal_find_timer(struct process *process, struct task *task, int timer_id)
 {
 	struct signal_queue *queue = task ? &task->signals.queue : &process->signals.queue;
 
 	list_for_each(struct signal_entry, entry, &queue->entries, link)
-		if (entry->info.si_code == SI_TIMER && entry->info.si_timerid == timer_id)
+		if (is_from_timer(&entry->info, timer_id))
 			return &entry->info;
 	return NULL;
+}
+
+static void queue_discard_timer(struct process *process, struct signal_queue *queue, int timer_id)
+{
+	uint64_t discarded = 0, kept = 0;
+
+	list_for_each_safe(struct signal_entry, entry, &queue->entries, link) {
+		if (is_from_timer(&entry->info, timer_id)) {
+			discarded |= SIGNAL_BIT(entry->info.si_signo);
+			entry_free(process, entry);
+		} else {
+			kept |= SIGNAL_BIT(entry->info.si_signo);
+		}
+	}
+	queue->pending &= ~discarded | kept;
+}
+
+void signal_discard_timer(struct process *process, int timer_id)
+{
+	if (!process->signals.queued)
+		return;
+	queue_discard_timer(process, &process->signals.queue, timer_id);
+	list_for_each(struct task, task, &process->tasks, sibling)
+		queue_discard_timer(process, &task->signals.queue, timer_id);
 }

@@ -8,5 +8,9 @@ struct signal_entry {
 	siginfo_t info;
 };
 
-/* Wakes nobody. Returns 0 or -EAGAIN. */
+/* Applies the rules on repeats and RLIMIT_SIGPENDING. Wakes nobody. Returns 0 or -EAGAIN. */
 int signal_queue_add(struct process *process, struct signal_queue *queue, const siginfo_t *info);
+
+/* The same with no rules. Returns false if memory is short. */
+bool signal_queue_append(struct process *process, struct signal_queue *queue,
+			 const siginfo_t *info);

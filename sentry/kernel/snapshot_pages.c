@@ -113,6 +113,8 @@ static void save_memfd(struct snapshot *snapshot, int fd, struct snapshot_memfd 
 			return;
 		save_extent(snapshot, fd, align_down(data, PAGE_SIZE), hole);
 	}
+	if (errno != ENXIO)
+		snapshot_fail(snapshot, -errno, "reading a file in memory: %m");
 	SNAPSHOT_FIELD(snapshot, end);
 }
 

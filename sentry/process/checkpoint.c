@@ -15,7 +15,6 @@
 #include "process/fingerprint.h"
 #include "process/run.h"
 #include "process/saved_task.h"
-#include "process/services.h"
 #include "vfs/snapshot.h"
 
 #include <string.h>
@@ -182,7 +181,6 @@ static void make_threads(struct snapshot *snapshot, const struct checkpoint_requ
 				      strerror(-result));
 			return;
 		}
-		services_apply_limits(task);
 		if (task->mm->watched || scope_needs_watching(process->scope)) {
 			task->mm->watched = true;
 			thread_set_watched(task->thread);

@@ -3,6 +3,7 @@
 #include "process/clone.h"
 
 #include "ipc/pidfd.h"
+#include "ipc/sysv.h"
 #include "kernel/container.h"
 #include "kernel/record.h"
 #include "kernel/signal.h"
@@ -283,5 +284,7 @@ long task_unshare(struct task *task, uint64_t flags)
 		result = fs_context_unshare(&task->fs);
 	if (result == 0 && (flags & CLONE_FILES))
 		result = fdtable_unshare(&task->fds);
+	if (result == 0 && (flags & CLONE_SYSVSEM))
+		sem_undo_leave(task);
 	return result;
 }

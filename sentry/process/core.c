@@ -218,8 +218,7 @@ static bool write_segment(struct core *core, const Elf64_Phdr *segment)
 		size_t size = MIN(segment->p_filesz - done, sizeof(chunk));
 		struct uio from = uio_guest(core->task, uaddr(segment->p_vaddr + done), size);
 		long count = uio_copy_in(&from, chunk, size);
-		bool blank =
-			count <= 0 || (chunk[0] == 0 && memcmp(chunk, chunk + 1, count - 1) == 0);
+		bool blank = count <= 0 || memory_is_zero(chunk, count);
 
 		if (clock_now() > core->deadline ||
 		    (!blank && !core_write(core, chunk, count, segment->p_offset + done)))

@@ -89,9 +89,7 @@ static bool take_signal(struct task *task)
 		return true;
 
 	uint64_t handler = task->process->signals.actions->of[signo].handler;
-	if (task->signals.blocked & SIGNAL_BIT(signo)) /* The tracer chose it. */
-		signal_send_task(task, &info);
-	else if (handler == (uintptr_t)SIG_DFL)
+	if (handler == (uintptr_t)SIG_DFL)
 		take_default_action(task, &info);
 	else if (handler != (uintptr_t)SIG_IGN)
 		run_handler(task, &info);

@@ -112,6 +112,7 @@ static void process_exit(struct process *process, struct thread *thread)
 	/* If the host killed it, whatever went wrong for the sentry after that was not the cause.
 	 */
 	int host_signal = thread_free_last(thread, &process->usage);
+	services_count_usage(process);
 	if (host_signal && WIFSIGNALED(process->exit_status))
 		process->exit_status = host_signal;
 	if (space->init == process)
@@ -184,7 +185,6 @@ void task_exit(struct task *task)
 	if (task->vfork_child)
 		TAKE(task->vfork_child)->vfork_parent = NULL;
 	services_exit_task(task);
-	ptrace_exit(task);
 	task_leave_memory(task);
 	fdtable_put(TAKE(task->fds));
 	fs_context_put(TAKE(task->fs));

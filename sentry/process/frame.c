@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/ucontext.h>
 
-#define SA_RESTORER 0x04000000
 #define UC_FLAGS 0x7 /* has an XSAVE area; has ss; ss is restored strictly */
 #define DIRECTION_FLAG 0x400
 #define RESUME_FLAG 0x10000

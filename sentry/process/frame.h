@@ -3,6 +3,8 @@
 
 #include "kernel/task.h"
 
+#define SA_RESTORER 0x04000000
+
 #ifndef SS_AUTODISARM
 #define SS_AUTODISARM (1U << 31)
 #endif

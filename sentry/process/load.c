@@ -3,6 +3,7 @@
 
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
+#include "kernel/usage.h"
 #include "mm/batch.h"
 #include "process/frame.h"
 #include "vfs/file.h"
@@ -21,7 +22,6 @@
 #define VDSO_MARGIN MIB /* clears the pages of data that lie under it */
 
 enum {
-	CLOCK_TICKS = 100,
 	STACK_ALIGNMENT = 16,
 	AT_RANDOM_SIZE = 16
 };
@@ -157,7 +157,7 @@ static size_t fill_auxv(struct mm_layout *layout, const struct loader *loader, u
 		AT_MINSIGSTKSZ, frame_size(),
 		AT_HWCAP, host_hwcap(),
 		AT_PAGESZ, PAGE_SIZE,
-		AT_CLKTCK, CLOCK_TICKS,
+		AT_CLKTCK, NS_PER_SECOND / NS_PER_TICK,
 		AT_PHDR, program->main.image.headers_address + loader->main_bias,
 		AT_PHENT, sizeof(Elf64_Phdr),
 		AT_PHNUM, program->main.image.header_count,

@@ -357,6 +357,7 @@ static void report_death(struct task *task)
 	struct tracee *tracee = task->tracee;
 	const struct process *process = task->process;
 	int status = process->exiting ? process->exit_status : task->exit_status;
+	siginfo_t end;
 
 	/* A parent hears of its child in the usual way, and a leader that execve() in another
 	 * thread has killed lives on in that thread. */
@@ -366,10 +367,8 @@ static void report_death(struct task *task)
 		return;
 	}
 
-	if (WIFEXITED(status))
-		tell_tracer(tracee, CLD_EXITED, WEXITSTATUS(status));
-	else
-		tell_tracer(tracee, CLD_KILLED, WTERMSIG(status));
+	signal_describe_exit(&end, status);
+	tell_tracer(tracee, end.si_code, end.si_status);
 	tracee->dead_pid = pid_get(task->pid);
 	tracee->dead_group = pid_get(process->group);
 	tracee->task = NULL;

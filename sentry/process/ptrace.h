@@ -20,8 +20,8 @@ bool ptrace_filter_stop(struct task *task, uint32_t data, long *result);
 /* After the call, and before a restart code is acted on. Returns the result to use. */
 long ptrace_call_leaves(struct task *task, long result);
 
-/* A signal other than SIGKILL has been dequeued. Returns the one to deliver, having updated
- * *info, or 0. A traced task must be sent even the signals that it ignores. */
+/* A signal other than SIGKILL has been dequeued. Returns the one to deliver, which is not blocked,
+ * having updated *info; or 0. A traced task must be sent even the signals that it ignores. */
 int ptrace_signal(struct task *task, siginfo_t *info);
 
 /* In place of waiting out a job-control stop. Returns true when the tracer has resumed the task,

@@ -66,8 +66,9 @@ static void visit_queue(struct snapshot *snapshot, struct process *process,
 		SNAPSHOT_FIELD(snapshot, entry->info);
 	for (siginfo_t info; snapshot_is_loading(snapshot) && count; count--) {
 		SNAPSHOT_FIELD(snapshot, info);
-		if (snapshot_check(snapshot, is_signal(info.si_signo), "a queued signal"))
-			signal_queue_add(process, queue, &info);
+		if (snapshot_check(snapshot, is_signal(info.si_signo), "a queued signal") &&
+		    !signal_queue_append(process, queue, &info))
+			snapshot_check_memory(snapshot, NULL);
 	}
 	SNAPSHOT_FIELD(snapshot, pending);
 	queue->pending |= pending;
@@ -259,6 +260,7 @@ struct process *process_load(struct snapshot *snapshot, struct scope *scope)
 	process->zombie = !process->task_count;
 	process->exiting = process->zombie;
 	pid->space->living -= process->zombie;
+	snapshot_check(snapshot, !process->zombie || !process->timers, "a zombie has timers");
 	list_for_each(struct task, task, &process->tasks, sibling)
 		snapshot_check(snapshot, task->mm == process_any_task(process)->mm,
 			       "a thread's memory");

@@ -88,7 +88,14 @@ void services_exit_process(struct process *process)
 {
 	process_timers_free(process);
 	aio_destroy_all(process);
-	usage_record_exit(process);
 	io_count_bequeath(process);
 	shm_collect(process->container);
+}
+
+void services_count_usage(struct process *process)
+{
+	int64_t user = rusage_cpu_time(&process->usage).user;
+
+	process->usage.ru_utime = timeval_from_ns(user + process->cpu_before_restore);
+	usage_record_exit(process);
 }

@@ -29,6 +29,10 @@ void services_exit_task(struct task *task);
 /* Call after the last task of the process has gone. */
 void services_exit_process(struct process *process);
 
+/* Call after that, once the host has filled in process->usage: completes it with the time used
+ * before a restore, and adds it to the container's totals. */
+void services_count_usage(struct process *process);
+
 /* Save or load their state, which starts zeroed. The container's ipc_space is saved apart. A task
  * that is being traced cannot be saved. */
 void services_snapshot_task(struct snapshot *snapshot, struct task *task);

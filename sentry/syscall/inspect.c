@@ -7,7 +7,6 @@
 #include "fs/proc/proc.h"
 #include "ipc/pidfd.h"
 #include "kernel/inspect.h"
-#include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "process/ptrace.h"
@@ -15,12 +14,6 @@
 #include "vfs/file.h"
 
 #define COPY_CHUNK (64 * KIB)
-
-enum {
-	SIGNAL_TO_THREAD = 1 << 0,
-	SIGNAL_TO_PROCESS = 1 << 1,
-	SIGNAL_TO_GROUP = 1 << 2,
-};
 
 long sys_ptrace(struct task *task, int64_t request, int pid, uint64_t addr, uint64_t data)
 {
@@ -185,61 +178,6 @@ long sys_pidfd_getfd(struct task *task, int pidfd, int target_fd, unsigned flags
 
 	AUTO(file_put) struct file *file = fdtable_get_any(pid->task->fds, target_fd);
 	return file ? fd_install(task, file, true) : -EBADF;
-}
-
-static int send_to_group(struct task *sender, struct pid *group, const siginfo_t *info)
-{
-	int result = -ESRCH;
-
-	list_for_each(struct process, process, &group->group, group_link) {
-		int sent = signal_send_checked(sender, process->leader, false, info);
-
-		process->signals.group_signals += sent == 0 && info->si_signo;
-		result = result == 0 ? 0 : sent;
-	}
-	return result;
-}
-
-static int read_signal(struct task *task, const struct pid *pid, uaddr_t from, siginfo_t *info)
-{
-	int signo = info->si_signo;
-
-	if (copy_from_guest(task, info, from, sizeof(*info)) < 0)
-		return -EFAULT;
-	if (info->si_signo != signo)
-		return -EINVAL;
-
-	if (info->si_code == SI_TIMER) /* which would be exempt from RLIMIT_SIGPENDING */
-		info->si_code = SI_QUEUE;
-
-	/* Nobody may pose as the kernel, or as kill(), to another. */
-	return pid != task->pid && (info->si_code >= 0 || info->si_code == SI_TKILL) ? -EPERM : 0;
-}
-
-long sys_pidfd_send_signal(struct task *task, int pidfd, int sig, uaddr_t info, unsigned flags)
-{
-	if (flags > SIGNAL_TO_GROUP || (flags & (flags - 1)))
-		return -EINVAL;
-
-	AUTO(file_put) struct file *file = fdtable_get(task->fds, pidfd);
-	if (!file)
-		return -EBADF;
-
-	struct pid *pid = pidfd_pid(file);
-	bool to_thread = flags ? flags == SIGNAL_TO_THREAD : pid && pidfd_is_thread(file);
-	int result = pid ? 0 : proc_directory_pid(file, &pid);
-	if (result < 0)
-		return result;
-	if (pid_number(pid, task) == 0 || sig < 0 || sig > SIGNAL_COUNT)
-		return -EINVAL;
-
-	siginfo_t signal = signal_from_task(task, sig, to_thread ? SI_TKILL : SI_USER);
-	result = info.value ? read_signal(task, pid, info, &signal) : 0;
-	if (result < 0)
-		return result;
-	if (flags == SIGNAL_TO_GROUP)
-		return send_to_group(task, pid, &signal);
-	return signal_send_checked(task, pid->task, to_thread, &signal);
 }
 
 long sys_setns(struct task *task, int fd, unsigned type)

@@ -115,6 +115,12 @@ long sys_execve(struct task *task, uaddr_t path, uaddr_t argv, uaddr_t envp)
 	return sys_execveat(task, AT_FDCWD, path, argv, envp, 0);
 }
 
+long sys_set_tid_address(struct task *task, uaddr_t tid)
+{
+	task->clear_tid = tid;
+	return task_tid(task);
+}
+
 long sys_exit(struct task *task, int status)
 {
 	task->killed = true;

@@ -10,6 +10,7 @@
 #include "kernel/container.h"
 #include "kernel/container_usage.h"
 #include "kernel/machine.h"
+#include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
@@ -173,7 +174,9 @@ long sys_getrandom(struct task *task, uaddr_t buf, size_t len, unsigned flags)
 		total += count;
 
 		/* A huge request must hold up neither other tasks nor this one's signals. */
-		if (dst.left > 0 && task_sleep(task, clock_now()) == -ERESTARTSYS)
+		if (dst.left > 0)
+			fiber_yield();
+		if (signal_pending(task))
 			break;
 	}
 	return total;

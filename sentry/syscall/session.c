@@ -1,10 +1,6 @@
 /* A task's ids, and its place in process groups and sessions. */
 #include "syscall/handlers.h"
 
-#include "kernel/uaccess.h"
-
-#include <asm/prctl.h>
-
 long sys_getpid(struct task *task)
 {
 	return task_pid(task);
@@ -92,36 +88,4 @@ long sys_setsid(struct task *task)
 	process_set_group(process, process->pid);
 	process->has_terminal = false;
 	return task_pid(task);
-}
-
-long sys_set_tid_address(struct task *task, uaddr_t tid)
-{
-	task->clear_tid = tid;
-	return task_tid(task);
-}
-
-long sys_arch_prctl(struct task *task, int code, uint64_t addr)
-{
-	struct user_regs_struct *regs = thread_regs(task->thread);
-	unsigned long long *base =
-		code == ARCH_SET_FS || code == ARCH_GET_FS ? &regs->fs_base : &regs->gs_base;
-
-	switch (code) {
-	case ARCH_SET_FS:
-	case ARCH_SET_GS:
-		if (addr >= UADDR_LIMIT)
-			return -EPERM;
-		*base = addr;
-		return 0;
-	case ARCH_GET_FS:
-	case ARCH_GET_GS:
-		return copy_to_guest(task, uaddr(addr), base, sizeof(*base));
-	case ARCH_GET_CPUID:
-		return 1;
-	case ARCH_SET_CPUID:
-		audit_unsupported(task);
-		return -ENODEV;
-	default:
-		return -EINVAL;
-	}
 }

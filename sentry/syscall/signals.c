@@ -1,19 +1,34 @@
 /* The calls that set up, wait for and send signals. */
 #include "syscall/handlers.h"
 
+#include "fs/proc/proc.h"
+#include "ipc/pidfd.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
 #include "process/frame.h"
+#include "vfs/fdtable.h"
+#include "vfs/file.h"
 
 #include <string.h>
 
+#define ACTION_EXPOSES_TAG_BITS 0x800
+
 /* The rest are cleared, so that a program can tell that they are not known. */
-#define KNOWN_ACTION_FLAGS 0xdc000807
+#define KNOWN_ACTION_FLAGS                                                                  \
+	(SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_RESTORER | SA_ONSTACK | SA_RESTART | \
+	 SA_NODEFER | SA_RESETHAND | ACTION_EXPOSES_TAG_BITS)
 
 /* How much of a siginfo the kernel keeps. */
 enum {
 	SIGINFO_KEPT = 48
+};
+
+/* The flags of pidfd_send_signal(). */
+enum {
+	SIGNAL_TO_THREAD = 1 << 0,
+	SIGNAL_TO_PROCESS = 1 << 1,
+	SIGNAL_TO_GROUP = 1 << 2,
 };
 
 long sys_rt_sigaction(struct task *task, int sig, uaddr_t action, uaddr_t old, size_t size)
@@ -145,6 +160,15 @@ long sys_sigaltstack(struct task *task, uaddr_t stack, uaddr_t old)
 	return old.value ? copy_to_guest(task, old, &previous, sizeof(previous)) : 0;
 }
 
+/* A fork that is under way must learn of a signal that its child would have got too. */
+static int kill_one_of_many(struct task *task, struct process *process, const siginfo_t *info)
+{
+	int result = signal_send_checked(task, process->leader, false, info);
+
+	process->signals.group_signals += result == 0 && info->si_signo;
+	return result;
+}
+
 static int kill_group(struct task *task, struct pid *group, const siginfo_t *info)
 {
 	int result = -ESRCH;
@@ -152,9 +176,8 @@ static int kill_group(struct task *task, struct pid *group, const siginfo_t *inf
 	if (!group)
 		return result;
 	list_for_each(struct process, process, &group->group, group_link) {
-		int own = signal_send_checked(task, process->leader, false, info);
+		int own = kill_one_of_many(task, process, info);
 
-		process->signals.group_signals += own == 0 && info->si_signo;
 		result = result == 0 ? 0 : own;
 	}
 	return result;
@@ -169,8 +192,7 @@ static int kill_everyone(struct task *task, const siginfo_t *info)
 		if (!pid->process || pid->process == task->process || pid->process == space->init)
 			continue;
 
-		int own = signal_send_checked(task, pid->process->leader, false, info);
-		pid->process->signals.group_signals += own == 0 && info->si_signo;
+		int own = kill_one_of_many(task, pid->process, info);
 		result = own == -EPERM ? 0 : own;
 	}
 	return result;
@@ -216,36 +238,75 @@ long sys_tgkill(struct task *task, int pid, int tid, int sig)
 	return pid <= 0 ? -EINVAL : kill_thread(task, pid, tid, &info);
 }
 
-/* Only to itself may a task pass for the kernel or for kill(). */
-static int read_siginfo(struct task *task, int target, int sig, uaddr_t address, siginfo_t *info)
+static int read_siginfo(struct task *task, uaddr_t address, siginfo_t *info)
 {
 	memset(info, 0, sizeof(*info));
 	if (copy_from_guest(task, info, address, SIGINFO_KEPT) < 0)
 		return -EFAULT;
-	info->si_signo = sig;
 	/* Timers' signals are exempt from the limit on queued ones, and have the kernel's
 	 * attention. */
 	if (info->si_code == SI_TIMER)
 		info->si_code = SI_QUEUE;
-	return (info->si_code >= 0 || info->si_code == SI_TKILL) && target != task_tid(task)
-		       ? -EPERM
-		       : 0;
+	return 0;
+}
+
+/* Only to itself may a task pass for the kernel or for kill(). */
+static bool is_forged(const siginfo_t *info, bool to_self)
+{
+	return !to_self && (info->si_code >= 0 || info->si_code == SI_TKILL);
 }
 
 long sys_rt_sigqueueinfo(struct task *task, int pid, int sig, uaddr_t address)
 {
 	siginfo_t info;
-	int result = read_siginfo(task, pid, sig, address, &info);
 
-	return result < 0 ? result : signal_send_checked(task, task_find(task, pid), false, &info);
+	if (read_siginfo(task, address, &info) < 0)
+		return -EFAULT;
+	if (is_forged(&info, pid == task_tid(task)))
+		return -EPERM;
+	info.si_signo = sig;
+	return signal_send_checked(task, task_find(task, pid), false, &info);
 }
 
 long sys_rt_tgsigqueueinfo(struct task *task, int pid, int tid, int sig, uaddr_t address)
 {
 	siginfo_t info;
-	int result = read_siginfo(task, tid, sig, address, &info);
 
-	if (result != -EFAULT && (pid <= 0 || tid <= 0))
+	if (read_siginfo(task, address, &info) < 0)
+		return -EFAULT;
+	if (pid <= 0 || tid <= 0)
 		return -EINVAL;
-	return result < 0 ? result : kill_thread(task, pid, tid, &info);
+	if (is_forged(&info, tid == task_tid(task)))
+		return -EPERM;
+	info.si_signo = sig;
+	return kill_thread(task, pid, tid, &info);
+}
+
+long sys_pidfd_send_signal(struct task *task, int pidfd, int sig, uaddr_t address, unsigned flags)
+{
+	if (flags > SIGNAL_TO_GROUP || (flags & (flags - 1)))
+		return -EINVAL;
+
+	AUTO(file_put) struct file *file = fdtable_get(task->fds, pidfd);
+	if (!file)
+		return -EBADF;
+
+	struct pid *pid = pidfd_pid(file);
+	bool to_thread = flags ? flags == SIGNAL_TO_THREAD : pid && pidfd_is_thread(file);
+	int result = pid ? 0 : proc_directory_pid(file, &pid);
+	if (result < 0)
+		return result;
+	if (pid_number(pid, task) == 0 || sig < 0 || sig > SIGNAL_COUNT)
+		return -EINVAL;
+
+	siginfo_t info = signal_from_task(task, sig, to_thread ? SI_TKILL : SI_USER);
+	if (address.value && read_siginfo(task, address, &info) < 0)
+		return -EFAULT;
+	if (info.si_signo != sig)
+		return -EINVAL;
+	if (address.value && is_forged(&info, pid == task->pid && flags != SIGNAL_TO_GROUP))
+		return -EPERM;
+	if (flags == SIGNAL_TO_GROUP)
+		return kill_group(task, pid, &info);
+	return signal_send_checked(task, pid->task, to_thread, &info);
 }

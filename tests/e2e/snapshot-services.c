@@ -45,6 +45,8 @@ static void start_child(void)
 	pid_t child = fork();
 
 	if (child == 0) {
+		while (clock() < CLOCKS_PER_SEC / 20)
+			continue;
 		semop(semaphores, &(struct sembuf){ 0, 3, SEM_UNDO }, 1);
 		while (*shared == 0)
 			syscall(SYS_futex, shared, FUTEX_WAIT, 0, NULL);
@@ -108,6 +110,7 @@ static void check_ipc(void)
 {
 	static char text[8192];
 	struct shmid_ds status;
+	struct rusage used;
 	siginfo_t info;
 	long note[2];
 
@@ -122,6 +125,8 @@ static void check_ipc(void)
 	syscall(SYS_futex, shared, FUTEX_WAKE, 1);
 	EXPECT(waitid(P_PIDFD, pidfd, &info, WEXITED) == 0 && info.si_status == 9);
 	EXPECT(semctl(semaphores, 0, GETVAL) == 0);
+	EXPECT(getrusage(RUSAGE_CHILDREN, &used) == 0 &&
+	       (used.ru_utime.tv_sec > 0 || used.ru_utime.tv_usec >= CLOCKS_PER_SEC / 20));
 	EXPECT(shmdt(shared) == 0 && shmctl(segment, IPC_STAT, &status) < 0);
 	EXPECT(syscall(SYS_io_destroy, context) == 0);
 }

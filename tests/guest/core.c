@@ -3,16 +3,22 @@
 
 #include <elf.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 
 static volatile long marker;
+
+static void need_cores_here(void)
+{
+	if (strcmp(read_file("/proc/sys/kernel/core_pattern"), "core\n") != 0)
+		test_skip("cores go elsewhere on this host");
+}
 
 static int status_of_abort(rlim_t limit, bool dumpable)
 {
 	int status;
 
-	if (strcmp(read_file("/proc/sys/kernel/core_pattern"), "core\n") != 0)
-		test_skip("cores go elsewhere on this host");
+	need_cores_here();
 
 	pid_t child = CHECK_OK(fork());
 	if (child == 0) {
@@ -53,4 +59,27 @@ TEST(it_holds_the_memory)
 				       (off_t)(segment.p_offset + address - segment.p_vaddr)));
 	}
 	CHECK_EQ(value, 0x1234567);
+}
+
+TEST(a_tracer_that_is_not_the_parent_hears_of_it_too)
+{
+	int status;
+
+	need_cores_here();
+	CHECK_OK(setrlimit(RLIMIT_CORE, &((struct rlimit){ 1 << 30, 1 << 30 })));
+
+	pid_t target = CHECK_OK(fork());
+	while (target == 0)
+		pause();
+
+	pid_t tracer = CHECK_OK(fork());
+	if (tracer == 0) {
+		CHECK_OK(ptrace(PTRACE_ATTACH, target, 0, 0));
+		CHECK_EQ(waitpid(target, &status, 0), target);
+		CHECK_OK(ptrace(PTRACE_CONT, target, 0, SIGABRT));
+		CHECK_EQ(waitpid(target, &status, 0), target);
+		CHECK_EQ(status, SIGABRT | WCOREFLAG);
+		_exit(0);
+	}
+	CHECK_EQ(child_status(tracer), 0);
 }

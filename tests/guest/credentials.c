@@ -3,9 +3,12 @@
 
 #include <grp.h>
 #include <linux/capability.h>
+#include <pthread.h>
+#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -158,15 +161,86 @@ static void copy_helper(const char *name, mode_t mode)
 	CHECK_OK(chmod(".", 0755));
 }
 
-TEST(set_user_id_yields_to_no_new_privs)
+/* Leaves the caller an ordinary user, beside a ./program that is set-user-ID root. */
+static void prepare_set_user_id(void)
 {
 	copy_helper("program", 04755);
 	if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0))
 		test_skip("no_new_privs is set already");
+	CHECK_OK(setgid(1000));
 	CHECK_OK(setuid(1000));
+}
+
+TEST(set_user_id_yields_to_no_new_privs)
+{
+	prepare_set_user_id();
 	CHECK_EQ(privileges_of("./program"), 7);
 	CHECK_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	CHECK_EQ(privileges_of("./program"), 0);
+}
+
+static void *unshare_and_idle(void *report)
+{
+	const pid_t own = gettid();
+
+	CHECK_OK(unshare(CLONE_FS));
+	CHECK_OK(write(*(int *)report, &own, sizeof(own)));
+	pause();
+	return NULL;
+}
+
+/* Starts a thread with a working directory of its own, which writes its id to the descriptor. */
+static void start_idle_thread(int *report)
+{
+	pthread_t thread;
+
+	CHECK_EQ(pthread_create(&thread, NULL, unshare_and_idle, report), 0);
+}
+
+/* The thread keeps the directory's users from outnumbering the child's threads. */
+TEST(set_user_id_yields_to_a_shared_working_directory)
+{
+	int ends[2];
+	pid_t thread;
+
+	prepare_set_user_id();
+	CHECK_OK(pipe(ends));
+
+	pid_t child = CHECK_OK(syscall(SYS_clone, CLONE_FS | SIGCHLD, 0, 0, 0, 0));
+	if (child == 0) {
+		start_idle_thread(&ends[1]);
+		CHECK_OK(read(ends[0], &thread, sizeof(thread)));
+		CHECK_OK(execl("./program", "program", "--helper", "privileges", NULL));
+	}
+	CHECK_EQ(child_status(child), 2);
+}
+
+/* The exec is held half way by a thread that stops for its tracer on the way out. */
+TEST(a_set_user_id_exec_cannot_be_traced_once_it_has_begun)
+{
+	int report[2], leave[2], status;
+	pid_t thread;
+
+	if (!in_sandbox())
+		test_skip("Linux makes the tracer wait for the exec, which waits for the tracer");
+	prepare_set_user_id();
+	CHECK_OK(prctl(PR_SET_DUMPABLE, 1));
+	CHECK(pipe(report) == 0 && pipe(leave) == 0);
+
+	pid_t child = CHECK_OK(fork());
+	if (child == 0) {
+		start_idle_thread(&report[1]);
+		CHECK_OK(read(leave[0], &status, 1));
+		CHECK_OK(execl("./program", "program", "--helper", "privileges", NULL));
+	}
+	CHECK_OK(read(report[0], &thread, sizeof(thread)));
+	CHECK_OK(ptrace(PTRACE_SEIZE, thread, 0, PTRACE_O_TRACEEXIT));
+	CHECK_OK(write(leave[1], "", 1));
+	CHECK_EQ(waitpid(thread, &status, __WALL), thread);
+	CHECK_EQ(status >> 16, PTRACE_EVENT_EXIT);
+	CHECK_ERRNO(ptrace(PTRACE_SEIZE, child, 0, 0), EPERM);
+	CHECK_OK(ptrace(PTRACE_DETACH, thread, 0, 0));
+	CHECK_EQ(child_status(child), 7);
 }
 
 TEST(file_capabilities_are_granted)

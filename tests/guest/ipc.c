@@ -3,6 +3,7 @@
 
 #include <mqueue.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/msg.h>
 #include <sys/sem.h>
@@ -92,6 +93,16 @@ static long attachments(int id)
 	struct shmid_ds status;
 
 	return shmctl(id, IPC_STAT, &status) < 0 ? -1 : (long)status.shm_nattch;
+}
+
+TEST(leaving_an_undo_list_undoes_it)
+{
+	int id = CHECK_OK(semget(IPC_PRIVATE, 1, 0600));
+
+	CHECK_OK(semop(id, &((struct sembuf){ 0, 5, SEM_UNDO }), 1));
+	CHECK_OK(syscall(SYS_unshare, CLONE_SYSVSEM));
+	CHECK_EQ(semctl(id, 0, GETVAL), 0);
+	CHECK_OK(semctl(id, 0, IPC_RMID));
 }
 
 TEST(a_removed_segment_lasts_until_its_last_detach)

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/utsname.h>
 
 TEST(a_hard_limit_only_goes_down)
@@ -121,4 +122,19 @@ TEST(getrandom_fills_a_large_buffer)
 	CHECK(memcmp(bytes + sizeof(bytes) - sizeof(zeroes), zeroes, sizeof(zeroes)) != 0);
 	CHECK_ERRNO(getrandom(bytes, 1, ~0U), EINVAL);
 	CHECK_ERRNO(syscall(SYS_getrandom, bad_pointer, 1, 0), EFAULT);
+}
+
+static void do_nothing(int signo)
+{
+}
+
+TEST(a_signal_cuts_a_huge_getrandom_short)
+{
+	const long size = 1L << 30;
+	void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	signal(SIGALRM, do_nothing);
+	CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 1000 }, { 0, 1000 } }, NULL));
+	CHECK(CHECK_OK(syscall(SYS_getrandom, bytes, size, 0)) < size);
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <ucontext.h>
 #include <xmmintrin.h>
@@ -242,4 +243,105 @@ TEST(a_process_signal_finds_the_thread_that_wants_it)
 	CHECK_EQ(pthread_create(&thread, NULL, await_signal, NULL), 0);
 	CHECK_OK(kill(getpid(), SIGUSR1));
 	CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+TEST(a_signal_that_claims_to_be_a_timers_counts_against_the_limit)
+{
+	enum {
+		LIMIT = 4
+	};
+	siginfo_t info = { .si_signo = SIGRTMIN, .si_code = SI_TIMER };
+
+	CHECK_OK(setuid(4321)); /* Linux counts for each user. */
+	int pidfd = CHECK_OK(syscall(SYS_pidfd_open, getpid(), 0));
+	change_mask(SIG_BLOCK, SIGRTMIN);
+	CHECK_OK(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){ LIMIT, LIMIT }));
+	for (int i = 0; i < LIMIT; i++)
+		CHECK_OK(syscall(SYS_rt_sigqueueinfo, getpid(), SIGRTMIN, &info));
+	CHECK_ERRNO(syscall(SYS_rt_sigqueueinfo, getpid(), SIGRTMIN, &info), EAGAIN);
+	CHECK_ERRNO(syscall(SYS_pidfd_send_signal, pidfd, SIGRTMIN, &info, 0), EAGAIN);
+}
+
+TEST(a_leader_cannot_pass_for_the_kernel_to_its_group)
+{
+	enum {
+		TO_GROUP = 1 << 2
+	};
+	siginfo_t info = { .si_signo = SIGUSR1, .si_code = SI_QUEUE };
+	int pidfd = CHECK_OK(syscall(SYS_pidfd_open, getpid(), 0));
+
+	handle(SIGUSR1, note, 0);
+	if (syscall(SYS_pidfd_send_signal, pidfd, SIGUSR1, &info, TO_GROUP) < 0 && !in_sandbox())
+		test_skip("a pidfd names no group before Linux 6.9");
+	CHECK_EQ(caught, 1);
+	info.si_code = SI_KERNEL;
+	CHECK_ERRNO(syscall(SYS_pidfd_send_signal, pidfd, SIGUSR1, &info, TO_GROUP), EPERM);
+	CHECK_OK(syscall(SYS_pidfd_send_signal, pidfd, SIGUSR1, &info, 0));
+	CHECK(caught == 2 && last.si_code == SI_KERNEL);
+}
+
+static _Atomic pid_t waiting;
+
+static void *take_one_of(void *set)
+{
+	waiting = gettid();
+	CHECK_OK(sigwaitinfo(set, NULL));
+	return NULL;
+}
+
+/* Two timers with one expiry send their signals before either waiter has run. */
+TEST(two_signals_at_once_end_two_waits)
+{
+	struct itimerspec soon = { 0 };
+	pthread_t threads[2];
+	sigset_t set = change_mask(SIG_BLOCK, SIGUSR1);
+
+	change_mask(SIG_BLOCK, SIGUSR2);
+	sigaddset(&set, SIGUSR2);
+	for (int i = 0; i < 2; i++) {
+		waiting = 0;
+		CHECK_EQ(pthread_create(&threads[i], NULL, take_one_of, &set), 0);
+		while (!waiting)
+			sched_yield();
+		wait_until_asleep(waiting);
+	}
+	CHECK_OK(clock_gettime(CLOCK_MONOTONIC, &soon.it_value));
+	soon.it_value.tv_nsec += 10000000;
+	soon.it_value.tv_sec += soon.it_value.tv_nsec / 1000000000;
+	soon.it_value.tv_nsec %= 1000000000;
+	for (int i = 0; i < 2; i++) {
+		struct sigevent event = { .sigev_signo = i ? SIGUSR2 : SIGUSR1 };
+		timer_t timer;
+
+		CHECK_OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
+		CHECK_OK(timer_settime(timer, TIMER_ABSTIME, &soon, NULL));
+	}
+	for (int i = 0; i < 2; i++)
+		CHECK_EQ(pthread_join(threads[i], NULL), 0);
+}
+
+HELPER(hears_of_a_child_by_sigchld)
+{
+	sigset_t set;
+
+	sigfillset(&set);
+	CHECK_OK(close((int)strtol(argv[1], NULL, 10)));
+	CHECK_EQ(sigwaitinfo(&set, NULL), SIGCHLD);
+	return 0;
+}
+
+TEST(an_old_program_cannot_choose_the_signal_that_a_new_one_gets)
+{
+	char number[16];
+
+	change_mask(SIG_BLOCK, SIGUSR1);
+	change_mask(SIG_BLOCK, SIGCHLD);
+	CHECK_OK(pipe(ends));
+	if (CHECK_OK(syscall(SYS_clone, SIGUSR1, 0, 0, 0, 0)) == 0) {
+		close(ends[1]);
+		_exit((int)read(ends[0], number, 1));
+	}
+	snprintf(number, sizeof(number), "%d", ends[1]);
+	CHECK_OK(execl(helper_path(), "helper", "--helper", "hears_of_a_child_by_sigchld", number,
+		       NULL));
 }

@@ -118,14 +118,19 @@ TEST(a_timer_can_tell_one_thread)
 	CHECK_EQ(sigwaitinfo(&set, NULL), SIGUSR2);
 }
 
+static void work_until(int64_t used)
+{
+	while (read_clock(CLOCK_THREAD_CPUTIME_ID) < used)
+		for (volatile int i = 0; i < 100000; i++)
+			continue;
+}
+
 TEST(cpu_time_shows_in_every_account)
 {
 	struct rusage usage;
 	struct tms ticks;
 
-	while (read_clock(CLOCK_THREAD_CPUTIME_ID) < 40 * MILLISECOND)
-		for (volatile int i = 0; i < 100000; i++)
-			continue;
+	work_until(40 * MILLISECOND);
 	CHECK(read_clock(CLOCK_PROCESS_CPUTIME_ID) >= 40 * MILLISECOND);
 	CHECK_OK(getrusage(RUSAGE_SELF, &usage));
 	timeradd(&usage.ru_utime, &usage.ru_stime, &usage.ru_utime);
@@ -133,6 +138,26 @@ TEST(cpu_time_shows_in_every_account)
 	CHECK(usage.ru_maxrss > 0 && usage.ru_minflt > 0);
 	times(&ticks);
 	CHECK(ticks.tms_utime + ticks.tms_stime >= 2);
+}
+
+static long container_microseconds(void)
+{
+	return strtol(read_file("/sys/fs/cgroup/cpu.stat") + strlen("usage_usec"), NULL, 10);
+}
+
+TEST(the_container_counts_the_time_of_a_process_that_has_gone)
+{
+	if (!in_sandbox())
+		test_skip("the tests have no cgroup of their own");
+
+	long before = container_microseconds();
+	pid_t child = CHECK_OK(fork());
+	if (child == 0) {
+		work_until(50 * MILLISECOND);
+		_exit(0);
+	}
+	CHECK_EQ(child_status(child), 0);
+	CHECK(container_microseconds() - before >= 49000);
 }
 
 TEST(the_cpu_limit_sends_sigxcpu)
@@ -147,4 +172,59 @@ TEST(the_cpu_limit_sends_sigxcpu)
 		_exit(caught);
 	}
 	CHECK_EQ(child_status(child), SIGXCPU);
+}
+
+static bool is_pending(int signo)
+{
+	sigset_t set;
+
+	CHECK_OK(sigpending(&set));
+	return sigismember(&set, signo);
+}
+
+/* Gives a timer that has expired, and whose signal is blocked. */
+static timer_t expired_timer(int signo)
+{
+	timer_t timer;
+
+	block(signo);
+	CHECK_OK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){ .sigev_signo = signo }, &timer));
+	CHECK_OK(timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 1 }, NULL));
+	while (!is_pending(signo))
+		usleep(100);
+	return timer;
+}
+
+/* Otherwise a loop of these calls would queue signals past RLIMIT_SIGPENDING. */
+TEST(a_deleted_timer_takes_back_its_own_signal_only)
+{
+	const struct timespec no_wait = { 0 };
+	sigset_t set = block(SIGRTMIN);
+	timer_t timer = expired_timer(SIGRTMIN);
+	siginfo_t info;
+
+	CHECK_OK(sigqueue(getpid(), SIGRTMIN, (union sigval){ 0 }));
+	CHECK_OK(timer_delete(timer));
+	CHECK_EQ(sigtimedwait(&set, &info, &no_wait), SIGRTMIN);
+	if (info.si_code == SI_TIMER && !in_sandbox())
+		test_skip("the signal stays before Linux 6.13");
+	CHECK_EQ(info.si_code, SI_QUEUE);
+	CHECK(!is_pending(SIGRTMIN));
+}
+
+HELPER(takes_only_the_second_signal)
+{
+	sigset_t set;
+
+	sigfillset(&set);
+	CHECK_EQ(sigtimedwait(&set, NULL, &(struct timespec){ 0 }), SIGUSR2);
+	return is_pending(SIGUSR1);
+}
+
+TEST(a_timers_signal_does_not_outlive_exec)
+{
+	expired_timer(SIGUSR1);
+	block(SIGUSR2);
+	CHECK_OK(kill(getpid(), SIGUSR2));
+	CHECK_OK(execl(helper_path(), "helper", "--helper", "takes_only_the_second_signal", NULL));
 }
