@@ -311,33 +311,20 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_request *request, s
 	return status < 0 ? status : cgroup_update(cgroup, request->resources, error);
 }
 
-/* Leaves out `skipped`, if that is not NULL. */
-static int folders_enter(const struct cgroup *cgroup, pid_t pid, const char *skipped,
-			 struct error *error)
+/* Moves the caller's one thread, which takes no global lock; moving a process does. */
+static int folders_enter_v1(const struct cgroup *cgroup, struct error *error)
 {
 	const char *unified = strv_lookup(&cgroup->folders, CGROUP_UNIFIED);
-	char number[sizeof("-2147483648")];
 
-	snprintf(number, sizeof(number), "%d", pid);
 	for (size_t i = 0; i < cgroup->folders.count; i++) {
 		const char *folder = folder_at(cgroup, i);
-
-		if (!folder || folder == skipped)
-			continue;
-
-		/* Moving one's own thread takes no global lock; moving a process does. */
-		const char *file = pid == 0 && folder != unified ? "tasks" : "cgroup.procs";
-		int status = cgroup_file_write(folder, file, number);
+		int status =
+			folder && folder != unified ? cgroup_file_write(folder, "tasks", "0") : 0;
 
 		if (status < 0)
 			return error_wrap(error, status, "cannot enter the cgroup %s", folder);
 	}
 	return 0;
-}
-
-int cgroup_enter(const struct cgroup *cgroup, pid_t pid, struct error *error)
-{
-	return folders_enter(cgroup, pid, NULL, error);
 }
 
 static pid_t process_clone(const char *unified, uint64_t flags, struct error *error)
@@ -378,7 +365,7 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *err
 	AUTO(close) int writer = ends[1];
 	pid_t pid = process_clone(unified, flags, error);
 
-	if (pid == 0 && folders_enter(cgroup, 0, unified, error) < 0) {
+	if (pid == 0 && folders_enter_v1(cgroup, error) < 0) {
 		io_write_all(writer, error, sizeof(*error));
 		_exit(EXIT_FAILURE);
 	}

@@ -53,9 +53,6 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
  */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error);
 
-/* Moves a process into every hierarchy; 0 is the caller, which must have one thread. */
-int cgroup_enter(const struct cgroup *cgroup, pid_t pid, struct error *error);
-
 /* Whether the host has the v2 hierarchy alone. */
 bool cgroup_host_is_v2(void);
 
@@ -68,7 +65,10 @@ uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
 /* Returns a descriptor that polls readable after an OOM; drain it with read. Or -errno. */
 int cgroup_oom_watch(const struct cgroup *cgroup);
 
-/* Reads a file of one controller: the number after `key`, or the first if that is NULL. */
+/* Returns a file of one controller, for the caller to free; NULL if it cannot be read. */
+char *cgroup_read(const struct cgroup *cgroup, const char *controller, const char *file);
+
+/* Reads the number after `key`, or the first if that is NULL. "max" reads as UINT64_MAX. */
 int cgroup_read_number(const struct cgroup *cgroup, const char *controller, const char *file,
 		       const char *key, uint64_t *value);
 

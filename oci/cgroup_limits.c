@@ -1,10 +1,7 @@
-/* Writes resources into a cgroup's files, in the words of v1 or v2, and reads its counters. */
-#include <fcntl.h>
+/* Writes resources into a cgroup's files, in the words of v1 or v2. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <sys/inotify.h>
 
 #include "base/auto.h"
 #include "oci/cgroup_parts.h"
@@ -213,67 +210,4 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
 	for (size_t i = 0; i < resources->line_count; i++)
 		line_update(&update, &resources->lines[i]);
 	return update.status;
-}
-
-int cgroup_read_number(const struct cgroup *cgroup, const char *controller, const char *file,
-		       const char *key, uint64_t *value)
-{
-	AUTO(free) char *text = cgroup_file_read(cgroup_folder(cgroup, controller, NULL), file);
-
-	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		if (key && (strcmp(strsep(&line, " "), key) != 0 || !line))
-			continue;
-		*value = strncmp(line, "max", strlen("max")) == 0 ? UINT64_MAX
-								  : strtoull(line, NULL, DECIMAL);
-		return 0;
-	}
-	return -ENOENT;
-}
-
-uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
-{
-	uint64_t kills = 0;
-	bool v2;
-
-	cgroup_folder(cgroup, "memory", &v2);
-	cgroup_read_number(cgroup, "memory", v2 ? "memory.events" : "memory.oom_control",
-			   "oom_kill", &kills);
-	return kills;
-}
-
-static int oom_watch_v2(const char *path)
-{
-	AUTO(close) int watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-
-	if (watch < 0 || inotify_add_watch(watch, path, IN_MODIFY) < 0)
-		return -errno;
-	return fd_take(&watch);
-}
-
-static int oom_watch_v1(const char *folder, const char *path)
-{
-	AUTO(close) int control = open(path, O_RDONLY | O_CLOEXEC);
-	AUTO(close) int event = control < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	char request[2 * NUMBER_SIZE];
-
-	if (event < 0)
-		return -errno;
-	snprintf(request, sizeof(request), "%d %d", event, control);
-
-	int status = cgroup_file_write(folder, "cgroup.event_control", request);
-
-	return status < 0 ? status : fd_take(&event);
-}
-
-int cgroup_oom_watch(const struct cgroup *cgroup)
-{
-	AUTO(free) char *path = NULL;
-	bool v2;
-	const char *folder = cgroup_folder(cgroup, "memory", &v2);
-
-	if (!folder)
-		return -ENOENT;
-	if (asprintf(&path, "%s/%s", folder, v2 ? "memory.events" : "memory.oom_control") < 0)
-		return -ENOMEM;
-	return v2 ? oom_watch_v2(path) : oom_watch_v1(folder, path);
 }

@@ -9,7 +9,6 @@
 #define CGROUP_UNIFIED "unified"
 #define CGROUP_FIX "run as root, or on cgroup v2 under `systemd-run --user --scope -p Delegate=yes`"
 #define CGROUP_FILE_MAX MIB
-#define CPU_PERIOD_DEFAULT 100000
 
 /* Reads FOLDER/FILE, for the caller to free; NULL if it cannot. */
 char *cgroup_file_read(const char *folder, const char *file);

@@ -95,8 +95,7 @@ static void group_write(const struct cgroup *cgroup, const char *name, const str
 
 static void memory_raw_write(const struct cgroup *cgroup, struct json_writer *writer)
 {
-	AUTO(free)
-	char *text = cgroup_file_read(cgroup_folder(cgroup, "memory", NULL), "memory.stat");
+	AUTO(free) char *text = cgroup_read(cgroup, "memory", "memory.stat");
 	struct error ignored;
 	uint64_t value;
 

@@ -76,8 +76,8 @@ static void limits_add(struct properties *properties, const struct oci_resources
 {
 	bool v2 = cgroup_host_is_v2();
 	int64_t quota = resources->cpu_quota.value, shares = resources->cpu_shares.value;
-	int64_t period =
-		resources->cpu_period.value > 0 ? resources->cpu_period.value : CPU_PERIOD_DEFAULT;
+	int64_t period = resources->cpu_period.value > 0 ? resources->cpu_period.value
+							 : OCI_CPU_PERIOD_DEFAULT;
 
 	if (resources->memory_limit.set)
 		property_add(properties, v2 ? "MemoryMax" : "MemoryLimit",

@@ -16,6 +16,7 @@
 #include "base/strv.h"
 
 #define OCI_VERSION "1.2.0"
+#define OCI_CPU_PERIOD_DEFAULT 100000 /* microseconds */
 
 /* A number that may be absent. Among resources, -1 means "no limit". */
 struct oci_number {

@@ -1,4 +1,4 @@
-/* The `hooks` object. oci/hook.c runs them. */
+/* The `hooks` object. src/picket/hooks.c runs them. */
 #include <string.h>
 
 #include "oci/config_parts.h"

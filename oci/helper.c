@@ -9,7 +9,7 @@
 
 #include "base/auto.h"
 #include "base/io.h"
-#include "oci/state.h"
+#include "oci/pid.h"
 
 #define OUTPUT_SHOWN 400
 #define MS_PER_SECOND 1000

@@ -1,4 +1,5 @@
-/* Host processes that outlive the command that started them. Pids are reused; start times tell. */
+#include "oci/pid.h"
+
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,7 +7,7 @@
 
 #include "base/auto.h"
 #include "base/hostfile.h"
-#include "oci/state.h"
+#include "base/macro.h"
 
 /* In /proc/PID/stat, the start time follows this many spaces after the command's name. */
 #define START_TIME_FIELD 20

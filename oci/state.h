@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "oci/cgroup.h"
 #include "oci/config.h"
+#include "oci/pid.h"
 
 enum oci_status {
 	OCI_CREATING,
@@ -22,12 +23,6 @@ enum oci_status {
 	OCI_RUNNING,
 	OCI_PAUSED,
 	OCI_STOPPED
-};
-
-/* A host process, told from a later one with the same pid by when it started. */
-struct oci_pid {
-	pid_t pid;
-	uint64_t start_time;
 };
 
 struct oci_state {
@@ -101,13 +96,3 @@ static inline void oci_state_fini_auto(struct oci_state *state)
 int oci_state_list(const char *root, struct strv *ids, struct error *error);
 
 const char *oci_status_name(enum oci_status status);
-
-struct oci_pid oci_pid_of(pid_t pid);
-
-/* Returns a pidfd, or -ESRCH if the process has exited. */
-int oci_pid_open(const struct oci_pid *process);
-bool oci_pid_lives(const struct oci_pid *process);
-int oci_pid_signal(const struct oci_pid *process, int signal);
-
-/* Returns whether the process exited in time. It is not reaped. */
-bool oci_pid_wait(const struct oci_pid *process, int timeout_ms);

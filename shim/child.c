@@ -10,9 +10,9 @@
 
 #include "base/auto.h"
 #include "base/loop.h"
+#include "protocol/status.h"
 
 enum {
-	STATUS_SIGNALLED = 128,
 	PASSED_FDS_MAX = 8
 };
 
@@ -43,8 +43,7 @@ static void note_exit(pid_t pid, int status)
 		return;
 	}
 	child->exited = true;
-	child->status =
-		WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+	child->status = status_from_wait(status);
 	child->exit_time = clock_read(CLOCK_REALTIME);
 }
 

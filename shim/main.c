@@ -17,18 +17,16 @@
 #include "base/json.h"
 #include "base/loop.h"
 #include "base/option.h"
+#include "protocol/status.h"
 #include "shim/child.h"
 #include "shim/events.h"
 #include "shim/local.h"
+#include "shim/message.h"
 #include "shim/rootfs.h"
 #include "shim/runtime.h"
-#include "shim/service.h"
+#include "shim/server.h"
 
 #define ADDRESS_FILE "address" /* in the bundle; containerd reads it when it restarts */
-
-enum {
-	STATUS_KILLED = 128 + SIGKILL
-};
 
 struct arguments {
 	char *namespace, *id, *address, *bundle;

@@ -1,37 +1,24 @@
 #include "shim/metrics.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "gauge.pb-c.h"
 #include "shim/message.h"
-
-static char *read_text(const struct cgroup *cgroup, const char *controller, const char *prefix,
-		       const char *file)
-{
-	AUTO(buffer_fini) struct buffer path = { 0 };
-	AUTO(buffer_fini) struct buffer text = { 0 };
-	bool is_v2;
-	const char *folder = cgroup_folder(cgroup, controller, &is_v2);
-
-	if (!folder)
-		return NULL;
-	buffer_printf(&path, "%s/%s%s", folder, prefix, file);
-	return !path.failed && io_read_file(AT_FDCWD, path.data, &text) == 0 ? TAKE(text.data)
-									     : NULL;
-}
 
 /* The one number in a file; `unlimited` if it says "max". */
 static uint64_t read_number(const struct cgroup *cgroup, const char *controller, const char *prefix,
 			    const char *name, uint64_t unlimited)
 {
-	AUTO(free) char *text = read_text(cgroup, controller, prefix, name);
+	char file[NAME_MAX];
+	uint64_t value = 0;
 
-	if (!text)
-		return 0;
-	return strncmp(text, "max", strlen("max")) == 0 ? unlimited : strtoull(text, NULL, DECIMAL);
+	snprintf(file, sizeof(file), "%s%s", prefix, name);
+	cgroup_read_number(cgroup, controller, file, NULL, &value);
+	return value == UINT64_MAX ? unlimited : value;
 }
 
 static void set_field(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
@@ -45,7 +32,7 @@ static void set_field(ProtobufCMessage *message, const ProtobufCFieldDescriptor 
 static void read_keys(ProtobufCMessage *message, const struct cgroup *cgroup,
 		      const char *controller, const char *file)
 {
-	AUTO(free) char *text = read_text(cgroup, controller, "", file);
+	AUTO(free) char *text = cgroup_read(cgroup, controller, file);
 
 	for (char *rest = text; rest && *rest;) {
 		char *value = strsep(&rest, "\n");

@@ -1,12 +1,11 @@
-/* Accepts containerd's connections, and gives each request a fiber. Nothing belongs to a
- * connection, which is why containerd can restart and carry on. */
-#include "shim/service.h"
+#include "shim/server.h"
 
 #include <string.h>
 #include <sys/socket.h>
 
 #include "base/fiber.h"
 #include "shim/events.h"
+#include "shim/service.h"
 #include "shim/ttrpc.h"
 
 #define FAREWELL_PATIENCE (5 * NS_PER_SECOND)

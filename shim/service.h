@@ -1,4 +1,4 @@
-/* containerd's task service: its methods, and the server that carries calls to them. */
+/* containerd's task service: its methods. */
 #pragma once
 
 #include "base/error.h"
@@ -16,6 +16,3 @@ struct service_call {
 /* Serves one request, and may suspend. -ENOSYS if there is no such method, -EINVAL if the payload
  * is malformed; shim/workload.h has the other errors. */
 int service_dispatch(struct service_call *call, const Wire__Request *request);
-
-/* Serves the socket at `path` until containerd shuts the shim down, and removes it. */
-int server_run(int listener, const char *path, const char *namespace, struct error *error);

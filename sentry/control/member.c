@@ -14,7 +14,7 @@
 #include "platform/platform.h"
 #include "process/checkpoint.h"
 #include "protocol/message.h"
-#include "syscall/table.h"
+#include "protocol/syscalls.h"
 #include "vfs/mount.h"
 
 #include <stdio.h>
@@ -47,13 +47,10 @@ static int copy_list(char ***copy, const struct strv *list)
 static int fill_scope(struct scope *scope, const struct scope_spec *spec, struct error *error)
 {
 	for (size_t i = 0; i < spec->deny_syscall.count; i++) {
-		const char *name = spec->deny_syscall.items[i];
-		int number = syscall_by_name(name);
+		int number = syscall_parse(spec->deny_syscall.items[i], error);
 
 		if (number < 0)
-			return error_set(error, -EINVAL,
-					 "--deny-syscall %s: no such call; see `picket syscalls`",
-					 name);
+			return error_wrap(error, number, "--deny-syscall");
 		scope_deny_syscall(scope, number);
 	}
 	scope->read_only |= spec->read_only;

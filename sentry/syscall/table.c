@@ -1,6 +1,9 @@
 #include "syscall/table.h"
 
+#include <errno.h>
 #include <string.h>
+
+#include "base/spelling.h"
 
 #define ROW_DESCRIBE(index, kind, type, convert, name, names) [index] = { kind, #name, names },
 
@@ -20,10 +23,24 @@ const struct syscall *syscall_by_number(int64_t number)
 	return number >= 0 && number < SYSCALL_LIMIT && table[number].name ? &table[number] : NULL;
 }
 
-int syscall_by_name(const char *name)
+struct syscall_summary syscall_summarise(int number)
 {
+	const struct syscall *row = syscall_by_number(number);
+
+	return row ? (struct syscall_summary){ row->name, row->support, row->note }
+		   : (struct syscall_summary){ 0 };
+}
+
+int syscall_parse(const char *name, struct error *error)
+{
+	struct spelling guess = { .typed = name };
+
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
 		if (table[number].name && strcmp(table[number].name, name) == 0)
 			return number;
-	return -1;
+	for (int number = 0; number < SYSCALL_LIMIT; number++)
+		if (table[number].name)
+			spelling_consider(&guess, table[number].name);
+	return error_set(error, -EINVAL, "%s: no such call%s", name,
+			 *spelling_hint(&guess) ? guess.hint : "; see `picket syscalls`");
 }

@@ -14,10 +14,7 @@
 #pragma once
 
 #include "platform/thread.h"
-
-enum {
-	SYSCALL_LIMIT = 512
-};
+#include "protocol/syscalls.h"
 
 /* What a call does. Level `effects` records the classes from AUDIT_PROCESS on. */
 enum syscall_class {
@@ -56,12 +53,6 @@ struct syscall_argument {
 	const char *names;
 };
 
-enum syscall_support {
-	SYSCALL_FULL,
-	SYSCALL_PARTIAL,
-	SYSCALL_REFUSED
-};
-
 struct syscall {
 	const char *name;
 	enum syscall_support support;
@@ -70,8 +61,5 @@ struct syscall {
 	struct syscall_argument arguments[CALL_ARGS + 1];
 };
 
-/* NULL for a number that has no row. This needs no handler, so any program may link it. */
+/* NULL for a number that has no row. */
 const struct syscall *syscall_by_number(int64_t number);
-
-/* -1 for a name that has no row. */
-int syscall_by_name(const char *name);

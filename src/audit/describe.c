@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "audit/line.h"
-#include "audit/visible.h"
 #include "base/clock.h"
+#include "base/visible.h"
 
 enum {
 	CLOCK_OFFSET = sizeof("2026-01-02T") - 1,

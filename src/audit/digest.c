@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "audit/describe.h"
-#include "audit/visible.h"
 #include "base/auto.h"
+#include "base/visible.h"
 
 enum {
 	BEGAN_LENGTH = sizeof("2026-01-02T03:04:05") - 1

@@ -1,5 +1,5 @@
 /* Reading the records of a log. The log may come from anywhere: a missing or mistyped field reads
- * as absent, and all text is the guest's until it has been through audit/visible.h.
+ * as absent, and all text is the guest's until it has been through base/visible.h.
  *
  *	AUTO(stream_close) struct stream log = { 0 };
  *	stream_open(&log, path, error);

@@ -4,8 +4,8 @@
 #include <nmmintrin.h>
 #include <string.h>
 
-#include "audit/utf8.h"
 #include "base/clock.h"
+#include "base/utf8.h"
 
 #define CHECKSUM_OPENING ",\"crc\":\""
 #define CHECKSUM_CLOSING "\"}"

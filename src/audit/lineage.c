@@ -4,8 +4,8 @@
 
 #include "audit/describe.h"
 #include "audit/tally.h"
-#include "audit/visible.h"
 #include "base/auto.h"
+#include "base/visible.h"
 
 void lineage_init(struct lineage *lineage)
 {

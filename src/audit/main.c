@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "audit/verbs.h"
-#include "audit/visible.h"
 #include "base/auto.h"
 #include "base/spelling.h"
+#include "base/visible.h"
 
 static const struct verb {
 	const char *name;

@@ -7,8 +7,8 @@
 #include "audit/describe.h"
 #include "audit/digest.h"
 #include "audit/verbs.h"
-#include "audit/visible.h"
 #include "base/auto.h"
+#include "base/visible.h"
 
 enum {
 	AXIS_STEPS = 4,

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "audit/utf8.h"
 #include "base/auto.h"
+#include "base/utf8.h"
 
 #define CUT_MARK "…"
 

@@ -8,13 +8,7 @@ enum {
 	ONE_BUCKET_ENTRIES = 4
 };
 
-static uint64_t key[2] = { 0x9e3779b97f4a7c15, 0xd1b54a32d192ed03 };
-
-void hash_seed(uint64_t first, uint64_t second)
-{
-	key[0] = first;
-	key[1] = second | 1;
-}
+static const uint64_t key[2] = { 0x9e3779b97f4a7c15, 0xd1b54a32d192ed03 };
 
 static uint64_t fold(uint64_t a, uint64_t b)
 {

@@ -16,9 +16,8 @@ struct hash {
 	size_t count;
 };
 
-/* Keys the two functions below, so that a guest cannot aim for one chain. Call it before any
- * table holds an entry. */
-void hash_seed(uint64_t first, uint64_t second);
+/* The same in every process: inode numbers that outlast a snapshot are made from these, and so
+ * are the shim's socket names. Neither resists someone who aims for a collision. */
 uint64_t hash_number(uint64_t number);
 uint64_t hash_bytes(const void *bytes, size_t size, uint64_t salt);
 

@@ -48,3 +48,11 @@ int io_write_file(int directory, const char *path, const char *text)
 
 	return fd < 0 ? -errno : io_write_all(fd, text, strlen(text));
 }
+
+int io_fill_standard(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return -errno;
+	return 0;
+}

@@ -12,3 +12,6 @@ int io_read_file(int directory, const char *path, struct buffer *out);
 
 /* Writes to a file that exists, such as one in /proc or a cgroup. */
 int io_write_file(int directory, const char *path, const char *text);
+
+/* Opens /dev/null as any standard descriptor that is closed, lest the next file take its place. */
+int io_fill_standard(void);

@@ -15,15 +15,6 @@ struct option_match {
 	void *target;
 };
 
-const struct option_spec *option_find(const struct option_spec *specs, const char *name)
-{
-	for (; specs->name; specs++) {
-		if (strcmp(specs->name, name) == 0)
-			return specs;
-	}
-	return NULL;
-}
-
 static struct option_match groups_find(const struct option_group *groups, const char *name)
 {
 	for (; groups->specs; groups++) {

@@ -73,10 +73,8 @@ void options_release(const struct option_spec *specs, void *target);
 /* Prints a table's lines for --help. */
 void options_print(const struct option_spec *specs, FILE *out);
 
-/* Returns the row called `name`, or NULL. */
-const struct option_spec *option_find(const struct option_spec *specs, const char *name);
-
 /* The parsers behind the types above, for values that come from elsewhere. */
 int count_parse(const char *text, uint64_t *count, struct error *error);
+int id_parse(const char *text, uint32_t *id, struct error *error); /* of a user or a group */
 int size_parse(const char *text, uint64_t *bytes, struct error *error);
 int duration_parse(const char *text, uint64_t *nanoseconds, struct error *error);

@@ -116,6 +116,18 @@ int count_parse(const char *text, uint64_t *count, struct error *error)
 	return 0;
 }
 
+int id_parse(const char *text, uint32_t *id, struct error *error)
+{
+	uint64_t value;
+	int status = count_parse(text, &value, error);
+
+	if (status == 0 && value >= UINT32_MAX)
+		return error_set(error, -ERANGE, "%s is too large for an id", text);
+	if (status == 0)
+		*id = (uint32_t)value;
+	return status;
+}
+
 int size_parse(const char *text, uint64_t *bytes, struct error *error)
 {
 	const char *rest = text;

@@ -1,7 +1,6 @@
 #include "base/part.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,16 +26,4 @@ int part_path(const char *name, char path[PATH_MAX], struct error *error)
 		return 0;
 	return error_set(error, -ENOENT, "%s is neither beside this program nor in %s: reinstall",
 			 name, PKGLIBEXECDIR);
-}
-
-int part_open(const char *name, struct error *error)
-{
-	char path[PATH_MAX];
-	int result = part_path(name, path, error);
-
-	if (result < 0)
-		return result;
-
-	int fd = open(path, O_PATH | O_CLOEXEC);
-	return fd < 0 ? error_errno(error, "%s", path) : fd;
 }

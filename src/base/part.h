@@ -7,6 +7,3 @@
 
 /* Writes the path of the program `name`, such as "picket-sentry" or "picket". */
 int part_path(const char *name, char path[PATH_MAX], struct error *error);
-
-/* Returns a close-on-exec descriptor of it, for fexecve(). */
-int part_open(const char *name, struct error *error);

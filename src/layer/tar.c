@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "audit/visible.h"
 #include "base/auto.h"
 #include "base/io.h"
+#include "base/visible.h"
 #include "protocol/changes.h"
 
 #define WHITEOUT_PREFIX ".wh."

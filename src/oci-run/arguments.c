@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "oci/config.h"
+
 #define CPUS_MIN 0.01
 #define CPUS_MAX 65536
 
@@ -18,7 +20,7 @@ static int parse_cpus(UNUSED const struct option_spec *spec, const char *text, v
 	if (*end || !(cpus >= CPUS_MIN && cpus <= CPUS_MAX))
 		return error_set(error, -EINVAL, "\"%s\" is not a number of CPUs, such as 2 or 0.5",
 				 text);
-	*(uint64_t *)field = (uint64_t)(cpus * CPU_PERIOD);
+	*(uint64_t *)field = (uint64_t)(cpus * OCI_CPU_PERIOD_DEFAULT);
 	return 0;
 }
 

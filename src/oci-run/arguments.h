@@ -9,13 +9,11 @@ struct arguments {
 	struct strv mounts, environment;
 	char *workdir, *user;
 	uint64_t memory, pids;
-	uint64_t cpu_quota; /* microseconds in each CPU_PERIOD */
+	uint64_t cpu_quota; /* microseconds in each OCI_CPU_PERIOD_DEFAULT */
 	char *name, *changes, *state_root;
 	bool detach, version;
 	char **command; /* borrowed; ends with NULL, and may be empty */
 };
-
-#define CPU_PERIOD 100000
 
 /* Fills zeroed arguments. Returns 1, 0 after printing help or the version, or a negative errno. */
 int arguments_parse(struct arguments *arguments, int argc, char **argv, struct error *error);

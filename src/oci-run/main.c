@@ -1,12 +1,12 @@
 /* oci-run: one command from nothing to a running sandbox. It writes the config that a bundle would
  * hold, and from there on is `picket run`. */
 #include "base/auto.h"
+#include "base/io.h"
 #include "oci-run/recipe.h"
 #include "picket/lifecycle.h"
 #include "picket/report.h"
 #include "protocol/status.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -53,10 +53,8 @@ int main(int argc, char **argv)
 	struct arguments arguments = { 0 };
 	struct error error = { 0 };
 
-	/* A closed standard descriptor would be taken by the next file that is opened. */
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-			return STATUS_OWN_FAILURE;
+	if (io_fill_standard() < 0)
+		return STATUS_OWN_FAILURE;
 
 	int status = arguments_parse(&arguments, argc, argv, &error);
 

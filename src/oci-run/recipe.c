@@ -173,7 +173,7 @@ static void set_limits(const struct arguments *arguments, struct oci_resources *
 	set_number(&resources->pids_limit,
 		   arguments->pids ? arguments->pids + SANDBOX_OWN_PIDS_MAX : 0);
 	set_number(&resources->cpu_quota, arguments->cpu_quota);
-	set_number(&resources->cpu_period, arguments->cpu_quota ? CPU_PERIOD : 0);
+	set_number(&resources->cpu_period, arguments->cpu_quota ? OCI_CPU_PERIOD_DEFAULT : 0);
 }
 
 static int warn_of_closed_network(const struct settings *settings, struct oci_config *config)

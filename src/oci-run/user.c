@@ -31,14 +31,9 @@ static FILE *open_database(const char *root, const char *name)
 	return fopen(path, "re");
 }
 
-static bool parse_id(const char *text, uint32_t *id)
+static bool is_number(const char *text, uint32_t *id)
 {
-	uint64_t number;
-
-	if (count_parse(text, &number, &(struct error){ 0 }) < 0 || number >= UINT32_MAX)
-		return false;
-	*id = number;
-	return true;
+	return id_parse(text, id, &(struct error){ 0 }) == 0;
 }
 
 /* A number that no entry has is its own group too. */
@@ -46,7 +41,7 @@ static int find_user(const char *name, const char *root, struct oci_process *pro
 		     struct error *error)
 {
 	AUTO(fclose) FILE *users = open_database(root, "/etc/passwd");
-	bool numeric = parse_id(name, &process->uid);
+	bool numeric = is_number(name, &process->uid);
 
 	for (const struct passwd *entry; users && (entry = fgetpwent(users));) {
 		if (numeric ? entry->pw_uid != process->uid : strcmp(entry->pw_name, name) != 0)
@@ -61,7 +56,7 @@ static int find_user(const char *name, const char *root, struct oci_process *pro
 
 static int find_group(const char *name, const char *root, uint32_t *gid, struct error *error)
 {
-	if (parse_id(name, gid))
+	if (is_number(name, gid))
 		return 0;
 
 	AUTO(fclose) FILE *groups = open_database(root, "/etc/group");

@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "audit/visible.h"
 #include "base/auto.h"
+#include "base/visible.h"
 #include "picket/lifecycle.h"
 #include "picket/verb.h"
 #include "protocol/changes.h"

@@ -75,18 +75,6 @@ static const struct verb_syntax syntax = {
 	.max_operands = OPERANDS_ANY,
 };
 
-static int id_parse(const char *text, uint32_t *id, struct error *error)
-{
-	uint64_t value;
-	int status = count_parse(text, &value, error);
-
-	if (status == 0 && value >= UINT32_MAX)
-		return error_set(error, -ERANGE, "%s is too large for an id", text);
-	if (status == 0)
-		*id = (uint32_t)value;
-	return status;
-}
-
 static int user_apply(struct oci_process *process, char *user, struct error *error)
 {
 	int status = user ? id_parse(strsep(&user, ":"), &process->uid, error) : 0;

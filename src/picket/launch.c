@@ -7,8 +7,7 @@
 #include <string.h>
 
 #include "base/auto.h"
-
-#define FIRST_EXTRA_FD 3
+#include "protocol/spec.h"
 
 int launch_io(const struct launch *launch, const struct oci_process *process, struct sandbox_io *io,
 	      struct error *error)
@@ -26,10 +25,10 @@ int launch_io(const struct launch *launch, const struct oci_process *process, st
 			"cannot use console socket if picket will not detach or allocate tty");
 	for (uint64_t i = 0; i < launch->preserve_fds; i++) {
 		/* Whatever we have opened ourselves is close-on-exec. */
-		if (fcntl((int)(FIRST_EXTRA_FD + i), F_GETFD) != 0)
+		if (fcntl((int)(STDIO_COUNT + i), F_GETFD) != 0)
 			return error_set(error, -EBADF,
 					 "--preserve-fds: descriptor %" PRIu64 " is not open",
-					 FIRST_EXTRA_FD + i);
+					 STDIO_COUNT + i);
 	}
 	*io = (struct sandbox_io){
 		.console_socket = socket,

@@ -1,10 +1,10 @@
 /* picket: runc's command line, and a few verbs of its own. Each verb has a file beside this one. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/auto.h"
+#include "base/io.h"
 #include "base/spelling.h"
 #include "picket/report.h"
 #include "picket/verb.h"
@@ -147,23 +147,13 @@ static int picket_main(struct arguments *arguments, int argc, char **argv, struc
 	return verb_dispatch(&arguments->globals, argc - first, argv + first, error);
 }
 
-/* A closed standard descriptor would be taken by the next file that we open. */
-static void stdio_fill(void)
-{
-	int fd;
-
-	do
-		fd = open("/dev/null", O_RDWR);
-	while (fd >= 0 && fd <= STDERR_FILENO);
-	fd_close(&fd);
-}
-
 int main(int argc, char **argv)
 {
 	struct arguments arguments = { 0 };
 	struct error error = { 0 };
 
-	stdio_fill();
+	if (io_fill_standard() < 0)
+		return EXIT_FAILURE;
 	/* If it were ignored, no child's status could be collected. */
 	signal(SIGCHLD, SIG_DFL);
 

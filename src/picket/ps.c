@@ -1,11 +1,12 @@
-#include <ctype.h>
 #include <stdio.h>
 
 #include "base/auto.h"
 #include "base/json_writer.h"
+#include "base/visible.h"
 #include "picket/host_pids.h"
 #include "picket/lifecycle.h"
 #include "picket/verb.h"
+#include "protocol/spec.h"
 
 static const struct option_spec options[] = {
 	{ "format", 'f', &option_choice, 0, "table|json", "a table, or a list of pids" },
@@ -22,21 +23,21 @@ static const struct verb_syntax syntax = {
 		OPERANDS_ANY, /* runc passes the rest to ps(1); the columns here are fixed */
 };
 
-static void table_print(const struct sandbox_process *processes, size_t count)
+static void table_print(const struct process_entry *processes, size_t count)
 {
 	printf("%-8s %7s %7s %s\n", "UID", "PID", "PPID", "CMD");
 	for (size_t i = 0; i < count; i++) {
-		printf("%-8u %7d %7d ", processes[i].uid, processes[i].pid, processes[i].parent);
-		for (const char *byte = processes[i].command; *byte; byte++)
-			printf(isprint((unsigned char)*byte) ? "%c" : "\\x%02x",
-			       (unsigned char)*byte);
-		putchar('\n');
+		AUTO(buffer_fini) struct buffer command = { 0 };
+
+		visible_add_text(&command, processes[i].command);
+		printf("%-8u %7d %7d %s\n", processes[i].uid, processes[i].pid, processes[i].parent,
+		       command.data ?: "");
 	}
 }
 
 /* Engines know the first process by its stand-in's pid. */
 static char *pids_to_json(const char *root, const struct oci_state *state,
-			  const struct sandbox_process *processes, size_t count)
+			  const struct process_entry *processes, size_t count)
 {
 	AUTO(oci_state_fini) struct oci_state sandbox = OCI_STATE_INIT;
 	AUTO(buffer_fini) struct buffer guests = { 0 };
@@ -61,7 +62,7 @@ static char *pids_to_json(const char *root, const struct oci_state *state,
 int verb_ps(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
-	AUTO(free) struct sandbox_process *processes = NULL;
+	AUTO(free) struct process_entry *processes = NULL;
 	struct verb_call call = { argc, argv, globals->root, .lock = false };
 	enum output_format format = FORMAT_TABLE;
 	size_t count = 0;

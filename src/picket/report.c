@@ -1,6 +1,5 @@
 #include "picket/report.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include "base/auto.h"
 #include "base/buffer.h"
 #include "base/json_writer.h"
+#include "base/visible.h"
 
 #define LOG_MODE 0644
 
@@ -75,8 +75,7 @@ static void terminal_write(enum report_level level, const char *message)
 	buffer_printf(&line, "%s: ", program_invocation_short_name);
 	if (level != REPORT_ERROR)
 		buffer_printf(&line, "%s: ", level_names[level]);
-	for (const unsigned char *byte = (const unsigned char *)message; *byte; byte++)
-		buffer_printf(&line, iscntrl(*byte) ? "\\x%02x" : "%c", *byte);
+	visible_add_text(&line, message);
 	dprintf(STDERR_FILENO, "%s\n", line.failed ? "out of memory" : line.data);
 }
 

@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "base/json_writer.h"
-#include "base/spelling.h"
 #include "picket/verb.h"
-#include "syscall/table.h"
+#include "protocol/syscalls.h"
 
 enum listing_format {
 	LISTING_TABLE,
@@ -44,45 +43,29 @@ static const char *const support_names[] = {
 
 static int compare_names(const void *a, const void *b)
 {
-	return strcmp(syscall_by_number(*(const int *)a)->name,
-		      syscall_by_number(*(const int *)b)->name);
+	return strcmp(syscall_summarise(*(const int *)a).name,
+		      syscall_summarise(*(const int *)b).name);
 }
 
 static void choose_all(struct listing *listing)
 {
 	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (syscall_by_number(number))
+		if (syscall_summarise(number).name)
 			listing->numbers[listing->count++] = number;
 	qsort(listing->numbers, listing->count, sizeof(*listing->numbers), compare_names);
-}
-
-static int choose(struct listing *listing, const char *name, struct error *error)
-{
-	struct spelling guess = { .typed = name };
-	int chosen = syscall_by_name(name);
-
-	if (chosen >= 0) {
-		listing->numbers[listing->count++] = chosen;
-		return 0;
-	}
-	for (int number = 0; number < SYSCALL_LIMIT; number++)
-		if (syscall_by_number(number))
-			spelling_consider(&guess, syscall_by_number(number)->name);
-	return error_set(error, -ENOENT, "\"%s\" is not in the table%s", name,
-			 spelling_hint(&guess));
 }
 
 static void print_table(const struct listing *listing)
 {
 	printf("%-24s %6s  %-8s %s\n", "NAME", "NUMBER", "SUPPORT", "NOTE");
 	for (size_t i = 0; i < listing->count; i++) {
-		const struct syscall *row = syscall_by_number(listing->numbers[i]);
+		struct syscall_summary row = syscall_summarise(listing->numbers[i]);
 
-		printf("%-24s %6d  ", row->name, listing->numbers[i]);
-		if (row->note)
-			printf("%-8s %s\n", support_names[row->support], row->note);
+		printf("%-24s %6d  ", row.name, listing->numbers[i]);
+		if (row.note)
+			printf("%-8s %s\n", support_names[row.support], row.note);
 		else
-			puts(support_names[row->support]);
+			puts(support_names[row.support]);
 	}
 }
 
@@ -93,13 +76,13 @@ static int print_json(const struct listing *listing, struct error *error)
 	json_writer_init(&writer, true);
 	json_begin_array(&writer, NULL);
 	for (size_t i = 0; i < listing->count; i++) {
-		const struct syscall *row = syscall_by_number(listing->numbers[i]);
+		struct syscall_summary row = syscall_summarise(listing->numbers[i]);
 
 		json_begin_object(&writer, NULL);
-		json_put_string(&writer, "name", row->name);
+		json_put_string(&writer, "name", row.name);
 		json_put_signed(&writer, "number", listing->numbers[i]);
-		json_put_string(&writer, "support", support_names[row->support]);
-		json_put_string(&writer, "note", row->note);
+		json_put_string(&writer, "support", support_names[row.support]);
+		json_put_string(&writer, "note", row.note);
 		json_end_object(&writer);
 	}
 	json_end_array(&writer);
@@ -111,12 +94,12 @@ static void print_section(const struct listing *listing, enum syscall_support su
 {
 	printf(".SH %s\n", heading);
 	for (size_t i = 0; i < listing->count; i++) {
-		const struct syscall *row = syscall_by_number(listing->numbers[i]);
+		struct syscall_summary row = syscall_summarise(listing->numbers[i]);
 
-		if (row->support == support && row->note)
-			printf(".TP\n.B %s\n\\&%s\n", row->name, row->note);
-		else if (row->support == support)
-			printf("%s\n", row->name);
+		if (row.support == support && row.note)
+			printf(".TP\n.B %s\n\\&%s\n", row.name, row.note);
+		else if (row.support == support)
+			printf("%s\n", row.name);
 	}
 }
 
@@ -146,9 +129,11 @@ int verb_syscalls(UNUSED struct globals *globals, int argc, char **argv, struct 
 	if (first == argc)
 		choose_all(&listing);
 	for (int i = first; i < argc; i++) {
-		int result = choose(&listing, argv[i], error);
-		if (result < 0)
-			return result;
+		int number = syscall_parse(argv[i], error);
+
+		if (number < 0)
+			return number;
+		listing.numbers[listing.count++] = number;
 	}
 
 	if (listing.format == LISTING_JSON)

@@ -10,10 +10,7 @@
 #include "base/channel.h"
 #include "protocol/audit_record.h"
 #include "protocol/audit_ring.h"
-
-enum {
-	EXIT_AUDIT_LOST = 125
-};
+#include "protocol/status.h"
 
 static struct {
 	enum audit_scope scope;
@@ -66,7 +63,7 @@ void audit_send(struct audit_record *record)
 	/* The writer is gone. The sentry must not serve another call, and its
 	 * guests die with it; the warden has a sandbox to take down first. */
 	if (!producer.writer)
-		_exit(EXIT_AUDIT_LOST);
+		_exit(STATUS_OWN_FAILURE);
 	/* One that is only stuck must be seen to end, like any other. */
 	if (result == -EAGAIN)
 		kill(producer.writer, SIGKILL);

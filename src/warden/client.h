@@ -16,6 +16,7 @@ struct cgroup;
 struct image;
 struct oci_config;
 struct oci_process;
+struct process_entry;
 struct settings;
 
 /* How much of the first container's pids limit Picket takes: the stand-in, the sentry and the
@@ -104,20 +105,8 @@ int sandbox_resume(const struct sandbox_ref *ref, struct error *error);
 int sandbox_update(const struct sandbox_ref *ref, const struct oci_config *config,
 		   struct error *error);
 
-enum {
-	SANDBOX_COMMAND_MAX = 256
-};
-
-struct sandbox_process {
-	int32_t pid; /* as the container sees it */
-	int32_t parent;
-	uint32_t uid;
-	int32_t inner_pid; /* in the sentry's pid namespace */
-	char command[SANDBOX_COMMAND_MAX]; /* terminated, but guest text: escape it for display */
-};
-
-/* The caller frees PROCESSES. */
-int sandbox_processes(const struct sandbox_ref *ref, struct sandbox_process **processes,
+/* The caller frees PROCESSES. Each command is terminated, but is guest text. */
+int sandbox_processes(const struct sandbox_ref *ref, struct process_entry **processes,
 		      size_t *count, struct error *error);
 
 /* Has the sentry write the overlay's changes to the pipe FD, with the files' CONTENTS or without.

@@ -123,7 +123,7 @@ int sandbox_update(const struct sandbox_ref *ref, const struct oci_config *confi
 	return control_ask(ref, &request, NULL, error);
 }
 
-int sandbox_processes(const struct sandbox_ref *ref, struct sandbox_process **processes,
+int sandbox_processes(const struct sandbox_ref *ref, struct process_entry **processes,
 		      size_t *count, struct error *error)
 {
 	struct message request = control_request(ref, MESSAGE_PROCESSES, 0);
@@ -133,20 +133,12 @@ int sandbox_processes(const struct sandbox_ref *ref, struct sandbox_process **pr
 	if (result < 0)
 		return result;
 
-	struct reader entries = message_reader(&reply);
-	struct process_entry entry;
+	struct process_entry *entries = (void *)TAKE(reply.body.data);
 
-	*processes = calloc(entries.left / sizeof(entry) + 1, sizeof(**processes));
-	if (!*processes)
-		return -ENOMEM;
-	for (*count = 0; reader_copy(&entries, &entry, sizeof(entry)); ++*count) {
-		struct sandbox_process *process = &(*processes)[*count];
-
-		*process = (struct sandbox_process){ entry.pid, entry.parent, entry.uid,
-						     entry.inner_pid, "" };
-		memcpy(process->command, entry.command,
-		       MIN(sizeof(process->command), sizeof(entry.command)) - 1);
-	}
+	*processes = entries;
+	*count = reply.body.size / sizeof(*entries);
+	for (size_t i = 0; i < *count; i++)
+		entries[i].command[sizeof(entries[i].command) - 1] = '\0';
 	return 0;
 }
 

@@ -20,6 +20,13 @@ test_includes_point_one_way() {
 	check_layers "$top"
 }
 
+# The trusted side knows the sentry only through src/protocol.
+test_nothing_outside_the_sentry_includes_it() {
+	local folders
+	folders=$(cd "$top/sentry" && printf '%s|' */)
+	eq "$(cd "$top" && grep -rE "^#\s*include \"(${folders}sentry/)" oci shim src)" ''
+}
+
 test_a_cycle_is_found() {
 	mkdir -p oci sentry/fs/pipe shim src/base
 	echo '#include "base/list.h"' >oci/config.h

@@ -1,4 +1,4 @@
-#include "audit/utf8.h"
+#include "base/utf8.h"
 
 #include "base/macro.h"
 

@@ -1,8 +1,8 @@
-#include "audit/visible.h"
+#include "base/visible.h"
 
 #include <string.h>
 
-#include "audit/utf8.h"
+#include "base/utf8.h"
 
 enum {
 	ASCII_DELETE = 0x7f
