@@ -12,6 +12,7 @@
 #include "kernel/cred.h"
 #include "kernel/task.h"
 #include "vfs/context.h"
+#include "vfs/deny.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 #include "vfs/mount.h"
@@ -191,15 +192,18 @@ static int expand_link(struct walk *walk, struct dentry *link)
 }
 
 /* Returns 1 if `rest` has grown, and 0 if the walk has arrived. */
-static int follow_link(struct walk *walk, struct dentry *link)
+static int follow_link(struct walk *walk, const struct path *link)
 {
 	if (++walk->links > WALK_LINKS_MAX || (walk->flags & LOOKUP_NO_SYMLINKS))
 		return -ELOOP;
 
-	int result = jump(walk, link);
+	/* A rule judges what is used by its real path, which need not be the denied link's. */
+	int result = walk->task ? deny_check(walk->task, link, false) : 0;
+	if (result == 0)
+		result = jump(walk, link->dentry);
 	if (result != 0)
 		return result < 0 ? result : 0;
-	result = expand_link(walk, link);
+	result = expand_link(walk, link->dentry);
 	return result < 0 ? result : 1;
 }
 
@@ -227,7 +231,7 @@ static int step(struct walk *walk, struct dentry *child, bool follow)
 	if (!next.dentry->inode)
 		return -ENOENT;
 	if (follow && S_ISLNK(next.dentry->inode->attr.mode))
-		return follow_link(walk, next.dentry);
+		return follow_link(walk, &next);
 	return move_to(walk, &next);
 }
 

@@ -80,6 +80,30 @@ test_an_overlay_leaves_the_host_alone_and_its_layer_gives_the_same_tree() {
 	eq "$(cd work && bash -c "$describe")" "$seen"
 }
 
+# An agent's turn: it edits, builds, tests and commits.
+readonly turn='set -e; git mv lib source; sed -i s/lib/source/ Makefile; sed -i s/41/42/ source/answer.c
+	rm -r docs; mkdir docs; echo new >docs/new; git rm -q old; ln -s answer latest; chmod +x check
+	make -s; ./check; git add -A; git commit -qm second; git gc -q --prune=now'
+
+test_work_on_a_repository_comes_out_as_a_layer() {
+	need git make gcc libc6-dev
+	local before seen state="git log --format=%s; git status --short; git fsck; $describe"
+	mkdir -p work/{lib,docs/inner}
+	echo 'int main(void) { return 41; }' >work/lib/answer.c
+	printf 'answer: lib/answer.c\n\tcc -o $@ $<\n' >work/Makefile
+	echo './answer || [ $? = 42 ]' >work/check
+	touch work/{old,docs/inner/page}
+	(cd work && git init -q && git config user.name test && git config user.email test@example.org &&
+		git add -A && git commit -qm first)
+	before=$(cd work && bash -c "$describe")
+	seen=$(in_work overlay --changes layer.tar --env GIT_OPTIONAL_LOCKS=0 "$turn; $state")
+	has "$seen" $'second\nfirst\n./.git d'
+	eq "$(cd work && bash -c "$describe")" "$before"
+	apply_layer layer.tar .
+	eq "$(cd work && GIT_OPTIONAL_LOCKS=0 bash -c "$state")" "$seen"
+	(cd work && ./check)
+}
+
 test_an_overlay_behaves_as_the_host_does() {
 	make_tree
 	local overlaid
@@ -90,7 +114,7 @@ test_an_overlay_behaves_as_the_host_does() {
 
 test_random_work_ends_as_on_the_host() {
 	local seed mode shuffle=$top/tests/e2e/shuffle.py
-	for seed in ${SEEDS:-1 2 15}; do
+	for seed in ${SEEDS:-1 2 15 51 52}; do
 		rm -rf work native start
 		mkdir start
 		(cd start && python3 "$shuffle" "100$seed" 600 >/dev/null)
@@ -101,6 +125,7 @@ test_random_work_ends_as_on_the_host() {
 			cp -a start work
 			in_work "$mode" --changes layer.tar "python3 - $seed 500 && $describe" <"$shuffle" >got
 			diff wanted got
+			[ "$mode" = rw ] || diff <(cd start && bash -c "$describe") <(cd work && bash -c "$describe")
 			apply_layer layer.tar .
 			diff <(cd native && bash -c "$describe") <(cd work && bash -c "$describe") || fail "seed $seed"
 		done
@@ -294,6 +319,63 @@ test_a_denied_file_stays_denied_under_every_name() {
 	done
 }
 
+# reach [FLAG...] 'VERB WORD...': runs reach.py in the lasting sandbox, and prints the distinct ends.
+reach() {
+	call "${@:1:$#-1}" "python3 - ${!#}" <"$top/tests/e2e/reach.py" >reached || echo failed
+	cat reached >&2
+	cut -d' ' -f1 reached | sort -u | xargs
+}
+
+# Each name in $secrets leads to a file that the rules in $denials cover.
+readonly secrets='keys/key hard soft vault/item harder app/.env'
+readonly denials=(--deny-path '/work/keys/k*' --deny-path /work/vault --deny-path .env)
+
+make_secrets() {
+	rm -rf work
+	mkdir -p work/{keys,vault,app}
+	echo secret | tee work/{keys/key,vault/item} >work/app/.env
+	ln work/keys/key work/hard
+	ln work/vault/item work/harder
+	ln -s keys/key work/soft
+}
+
+test_no_way_leads_to_a_file_that_the_sandbox_is_denied() {
+	local mode
+	for mode in overlay rw; do
+		make_secrets
+		start "$mode" "${denials[@]}"
+		eq "$(reach "read $secrets")" EACCES
+		call 'mv keys moved; mv app other'
+		eq "$(reach 'read moved/key other/.env')" EACCES
+		picket delete --force "$name"
+	done
+}
+
+test_no_way_leads_to_a_file_that_one_call_is_denied() {
+	local mode
+	for mode in overlay rw; do
+		make_secrets
+		start "$mode"
+		eq "$(reach "${denials[@]}" "read $secrets")" EACCES
+		eq "$(reach "read $secrets")" ok
+		call 'python3 - hold keys/key' <"$top/tests/e2e/reach.py" >"held-$mode" &
+		retry 20 test -s "held-$mode"
+		eq "$(reach "${denials[@]}" "borrow $(<"held-$mode")")" 'EACCES EPERM'
+		eq "$(reach "borrow $(<"held-$mode")")" ok
+		picket delete --force "$name"
+		wait $! || true
+	done
+}
+
+test_a_denied_link_is_not_followed() {
+	mkdir -p work/{app,vault}
+	echo secret >work/target
+	ln -s ../target work/app/.env
+	ln -s ../target work/vault/link
+	eq "$(in_work ro --deny-path .env --deny-path /work/vault \
+		'cat app/.env vault/link 2>&1 | grep -c "Permission denied"; stat -c %F app/.env' | xargs)" '2 symbolic link'
+}
+
 test_a_denial_for_one_call_follows_another_calls_rename() {
 	mkdir work
 	echo secret >work/.env
@@ -306,12 +388,18 @@ test_a_denial_for_one_call_follows_another_calls_rename() {
 }
 
 test_a_read_only_call_cannot_write_and_the_next_can() {
-	mkdir work
-	start rw
-	has "$(call --read-only 'echo quiet >/dev/null && touch file' 2>&1 || true)" Read-only
-	eq "$(ls work)" ''
-	call 'touch file'
-	eq "$(ls work)" file
+	local mode before
+	for mode in overlay rw; do
+		mkdir -p work/folder
+		echo text >work/file
+		start "$mode"
+		before=$(call "$describe")
+		call --read-only 'echo quiet >/dev/null'
+		eq "$(reach --read-only change)" EROFS
+		eq "$(call "$describe")" "$before"
+		eq "$(reach change)" ok
+		picket delete --force "$name"
+	done
 }
 
 test_a_denied_program_does_not_run() {

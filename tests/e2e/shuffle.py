@@ -1,9 +1,12 @@
 """shuffle.py SEED STEPS: does random things to the tree in the current folder, and prints how each
-ended. The output depends only on the seed and the tree, so any two file systems can be compared."""
+ended. The output depends only on the seed and the tree, so any two file systems can be compared.
+A seed whose last two digits make 50 or more also deletes, replaces and swaps whole folders."""
+import ctypes
 import errno
 import mmap
 import os
 import random
+import shutil
 import stat
 import sys
 
@@ -49,6 +52,28 @@ def read(path):
         return sum(file.read())
 
 
+def exchange(one, other):
+    current_folder, rename_exchange = -100, 2
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.renameat2(current_folder, one.encode(), current_folder, other.encode(), rename_exchange):
+        raise OSError(ctypes.get_errno(), "")
+
+
+def remove_tree(path):
+    if not os.path.islink(path):
+        shutil.rmtree(path)
+
+
+def remake(path):
+    remove_tree(path)
+    os.mkdir(path)
+
+
+def plant(path):
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    write(path, os.O_CREAT)
+
+
 actions = [
     lambda: os.mkdir(name()),
     lambda: os.mkdir(name()),
@@ -67,6 +92,13 @@ actions = [
     lambda: describe(name()),
     lambda: read(name()),
 ]
+if int(sys.argv[1]) % 100 >= 50:
+    actions += [lambda: plant(name())] * 4 + [
+        lambda: exchange(name(), name()),
+        lambda: os.rename(name(), name()),
+        lambda: remove_tree(name() + "/" + choose.choice("abcd")),
+        lambda: remake(name() + "/" + choose.choice("abcd")),
+    ]
 
 os.umask(0o022)
 for step in range(int(sys.argv[2])):
