@@ -59,6 +59,7 @@ struct task {
 	struct fiber *fiber;
 	struct thread *thread;
 	struct call call; /* the one in progress, or the last */
+	bool in_guest; /* its fiber is in thread_run() */
 	bool in_call;
 	bool may_restart; /* the registers may hold a restart code */
 	int64_t restart_deadline; /* see task_deadline(); 0 for none */
@@ -75,6 +76,8 @@ struct task {
 	uaddr_t clear_tid;
 	struct task *vfork_parent; /* waits until this task execs or exits */
 	struct task *vfork_child;
+	struct list barrier_link; /* these two are kernel/barrier.c's */
+	uint64_t barrier_round;
 
 	struct audit_call audit;
 
@@ -148,6 +151,7 @@ struct process {
 	bool undumpable;
 	bool child_subreaper;
 	bool thp_disabled;
+	bool uses_barriers; /* it has registered for membarrier() */
 	int oom_score_adj;
 	uint32_t coredump_filter;
 	struct io_counts io; /* with those of its children that have exited */

@@ -1,5 +1,6 @@
 #include "process/run.h"
 
+#include "kernel/barrier.h"
 #include "kernel/signal.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
@@ -45,6 +46,16 @@ static void take_host_signal(struct task *task)
 		signal_send_from_outside(task->process, host->si_signo);
 }
 
+static enum thread_event run_guest(struct task *task)
+{
+	task->in_guest = true;
+
+	enum thread_event event = thread_run(task->thread);
+	task->in_guest = false;
+	barrier_pass(task);
+	return event;
+}
+
 void task_run(void *argument)
 {
 	struct task *task = argument;
@@ -56,7 +67,7 @@ void task_run(void *argument)
 			continue;
 		}
 
-		enum thread_event event = thread_run(task->thread);
+		enum thread_event event = run_guest(task);
 		if (event == THREAD_DIED)
 			process_terminate(task->process, SIGKILL);
 		if (event == THREAD_CALLED && !task->killed) {

@@ -68,8 +68,12 @@ void services_snapshot_task(struct snapshot *snapshot, struct task *task)
 	snapshot_later(snapshot, SNAPSHOT_RESUME, task_resume, task);
 }
 
-static void process_resume(struct snapshot *snapshot UNUSED, void *process)
+static void process_resume(struct snapshot *snapshot UNUSED, void *object)
 {
+	struct process *process = object;
+
+	/* The format has no place for this, and a registration too many harms no program. */
+	process->uses_barriers = true;
 	rlimits_apply(process);
 }
 

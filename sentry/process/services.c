@@ -36,6 +36,7 @@ static int process_inherit(struct process *child, const struct process *parent)
 	memcpy(child->limits, parent->limits, sizeof(child->limits));
 	child->undumpable = parent->undumpable;
 	child->thp_disabled = parent->thp_disabled;
+	child->uses_barriers = parent->uses_barriers;
 	child->oom_score_adj = parent->oom_score_adj;
 	child->coredump_filter = parent->coredump_filter;
 	return cpu_limit_watch(child);
@@ -56,6 +57,7 @@ int services_clone(struct task *child, struct task *parent, uint64_t flags)
 void services_exec(struct task *task)
 {
 	futex_abandon(task);
+	task->process->uses_barriers = false;
 	process_timers_exec(task->process);
 	aio_destroy_all(task->process);
 }

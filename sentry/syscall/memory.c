@@ -1,6 +1,7 @@
 /* The calls on the address space. Most of them come here only when the direct lane is closed. */
 #include "syscall/handlers.h"
 
+#include "kernel/barrier.h"
 #include "kernel/uaccess.h"
 #include "mm/image.h"
 #include "mm/mm.h"
@@ -10,6 +11,7 @@
 #include "vfs/mount.h"
 
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <sys/mman.h>
 
 #define MAP_KNOWN                                                                                \
@@ -223,4 +225,26 @@ long sys_mlockall(struct task *task, unsigned flags)
 long sys_munlockall(struct task *task)
 {
 	return task->mm->has_locked ? pass_on_for_all(task, SYS_munlock, 0) : 0;
+}
+
+long sys_membarrier(struct task *task, int command, unsigned flags, int cpu UNUSED)
+{
+	if (flags)
+		return -EINVAL;
+
+	switch (command) {
+	case MEMBARRIER_CMD_QUERY:
+		return MEMBARRIER_CMD_GLOBAL | MEMBARRIER_CMD_PRIVATE_EXPEDITED |
+		       MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED;
+	case MEMBARRIER_CMD_GLOBAL:
+		return barrier_impose(task, NULL);
+	case MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED:
+		task->process->uses_barriers = true;
+		return 0;
+	case MEMBARRIER_CMD_PRIVATE_EXPEDITED:
+		return task->process->uses_barriers ? barrier_impose(task, task->mm) : -EPERM;
+	default:
+		audit_unsupported(task);
+		return -EINVAL;
+	}
 }

@@ -69,8 +69,8 @@ TEST(a_tracer_that_is_not_the_parent_hears_of_it_too)
 	CHECK_OK(setrlimit(RLIMIT_CORE, &((struct rlimit){ 1 << 30, 1 << 30 })));
 
 	pid_t target = CHECK_OK(fork());
-	while (target == 0)
-		pause();
+	if (target == 0)
+		_exit(pause());
 
 	pid_t tracer = CHECK_OK(fork());
 	if (tracer == 0) {

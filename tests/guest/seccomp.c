@@ -97,6 +97,37 @@ TEST(tsync_reaches_the_other_threads)
 	CHECK_ERRNO(syscall(SYS_getppid), EDOM);
 }
 
+static pthread_barrier_t filtered;
+
+static void *check_filtered(void *unused)
+{
+	pthread_barrier_wait(&filtered);
+	CHECK_ERRNO(syscall(SYS_getppid), EDOM);
+	CHECK_EQ(prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0), 1);
+	return unused;
+}
+
+static void *filter_everyone_and_wait(void *unused)
+{
+	return check_filtered(filter_everyone(unused));
+}
+
+TEST(tsync_reaches_a_thread_that_is_being_made)
+{
+	enum {
+		THREADS = 16
+	};
+	pthread_t threads[THREADS];
+
+	CHECK_EQ(pthread_barrier_init(&filtered, NULL, THREADS), 0);
+	for (int i = 0; i < THREADS; i++)
+		CHECK_EQ(pthread_create(&threads[i], NULL,
+					i == 0 ? filter_everyone_and_wait : check_filtered, NULL),
+			 0);
+	for (int i = 0; i < THREADS; i++)
+		CHECK_EQ(pthread_join(threads[i], NULL), 0);
+}
+
 TEST(strict_mode_kills)
 {
 	if (prctl(PR_GET_SECCOMP) != 0)
