@@ -150,15 +150,33 @@ static int folders_choose(struct cgroup *cgroup, struct placement placement, str
 	return status < 0 ? error_wrap(error, status, "/proc/self/cgroup") : 0;
 }
 
-/* Deleting a container kills all that its cgroup holds, so it must start out empty. */
-static int vacancy_check(struct cgroup *cgroup, struct error *error)
+static int folder_has_members(const char *path, const struct stat *status UNUSED, int type,
+			      struct FTW *place UNUSED)
+{
+	AUTO(free) char *members = type == FTW_D ? cgroup_file_read(path, "cgroup.procs") : NULL;
+
+	return members && *members;
+}
+
+static bool folder_is_occupied(const char *folder)
+{
+	return nftw(folder, folder_has_members, WALK_DESCRIPTORS, FTW_PHYS | FTW_MOUNT) > 0;
+}
+
+static bool folder_exists(const char *folder)
+{
+	return access(folder, F_OK) == 0;
+}
+
+/* Deleting a container kills all that its cgroup holds, at any depth, so it must be its own. */
+static int vacancy_check(struct cgroup *cgroup, bool (*is_taken)(const char *folder),
+			 struct error *error)
 {
 	for (size_t i = 0; i < cgroup->folders.count; i++) {
-		AUTO(free) char *members = cgroup_file_read(folder_at(cgroup, i), "cgroup.procs");
+		const char *folder = folder_at(cgroup, i);
 
-		if (members && *members) {
-			error_set(error, 0, "container's cgroup is not empty: %s",
-				  folder_at(cgroup, i));
+		if (folder && is_taken(folder)) {
+			error_set(error, 0, "container's cgroup is not empty: %s", folder);
 			strv_fini(&cgroup->folders);
 			return -EBUSY;
 		}
@@ -198,15 +216,16 @@ int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, str
 	int status = folders_choose(cgroup, placement, error);
 
 	if (status == 0)
-		status = vacancy_check(cgroup, error);
+		status = vacancy_check(cgroup, request->path ? folder_is_occupied : folder_exists,
+				       error);
 	if (status != -EBUSY || request->path)
 		return status;
 
-	/* The same id is in use under another --root. */
+	/* The same id is in use under another --root, if only by a container that has stopped. */
 	snprintf(fallback, NAME_MAX + 1, "picket-%d-%s", getpid(), request->id);
-	status = folders_choose(cgroup, placement, error);
 	*error = (struct error){ 0 };
-	return status < 0 ? status : vacancy_check(cgroup, error);
+	status = folders_choose(cgroup, placement, error);
+	return status < 0 ? status : vacancy_check(cgroup, folder_is_occupied, error);
 }
 
 /* Offers children every controller that `folder` has. One that is refused shows when needed. */

@@ -5,18 +5,17 @@
  * start-up on every other host. A scope must be made around a process, and ends when it is
  * empty, so a keeper sits in it until the container's first process has arrived.
  */
+#include "base/auto.h"
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/hostfile.h"
+#include "oci/cgroup_parts.h"
+#include "oci/helper.h"
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-
-#include "base/auto.h"
-#include "base/buffer.h"
-#include "base/clock.h"
-#include "oci/cgroup_parts.h"
-#include "oci/helper.h"
 
 #define BUS_TIMEOUT_SECONDS 30
 #define ARRIVAL_PAUSE_US 500
@@ -26,14 +25,6 @@ struct properties {
 	struct buffer words;
 	unsigned count;
 };
-
-/* Root inside a user namespace is an ordinary user to systemd. */
-static bool manager_is_users(void)
-{
-	struct stat run;
-
-	return geteuid() != 0 || stat("/run", &run) < 0 || run.st_uid != 0;
-}
 
 static int busctl_enter(const void *context, struct error *error)
 {
@@ -54,7 +45,7 @@ static int manager_call(const struct buffer *call, struct error *error)
 	buffer_printf(
 		&line,
 		"busctl\n%s\ncall\n--\norg.freedesktop.systemd1\n/org/freedesktop/systemd1\norg.freedesktop.systemd1.Manager\n",
-		manager_is_users() ? "--user" : "--system");
+		hostfile_is_host_root() ? "--system" : "--user");
 	buffer_add(&line, call->data, call->size);
 
 	int status =
@@ -166,8 +157,8 @@ int scope_start(struct cgroup *cgroup, const struct cgroup_request *request, cha
 		struct error *error)
 {
 	const char *slice = request->path && request->path[0] != ':' ? request->path
-			    : manager_is_users()		     ? "user.slice"
-								     : "system.slice";
+			    : hostfile_is_host_root()		     ? "system.slice"
+								     : "user.slice";
 	AUTO(buffer_fini) struct buffer call = { 0 };
 	struct properties properties = { .count = 4 };
 

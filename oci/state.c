@@ -33,11 +33,9 @@ const char *oci_status_name(enum oci_status status)
 char *oci_state_default_root(void)
 {
 	const char *runtime = secure_getenv("XDG_RUNTIME_DIR");
-	struct stat run;
 	char *root;
 
-	/* Root inside a user namespace does not own /run. */
-	if (geteuid() == 0 && stat("/run", &run) == 0 && run.st_uid == 0)
+	if (hostfile_is_host_root())
 		return strdup(SYSTEM_ROOT);
 	if (runtime && runtime[0] == '/' && access(runtime, W_OK) == 0)
 		return oci_path_join(runtime, "picket");
@@ -55,8 +53,8 @@ static int root_check(const char *root, struct error *error)
 {
 	struct stat status;
 
-	if (lstat(root, &status) == 0 && geteuid() != 0 && status.st_uid != geteuid() &&
-	    status.st_uid != 0)
+	if (lstat(root, &status) == 0 && status.st_uid != geteuid() && status.st_uid != 0 &&
+	    !hostfile_is_host_root())
 		return error_set(error, -EPERM, "%s belongs to another user; choose another --root",
 				 root);
 	return 0;

@@ -231,7 +231,8 @@ int job_kill(struct job *job, unsigned signal, bool all, struct error *error)
 	else if (kill(job->stand_in.pid, (int)signal) < 0)
 		result = error_errno(error, "signal %u", signal);
 
-	if (result < 0 && job->stand_in.exited)
+	/* A sandbox that is being taken down has stopped a little before its stand-in exits. */
+	if (result < 0 && (job->stand_in.exited || strstr(error->text, "container not running")))
 		return error_set(error, -ESRCH, "process already finished");
 	return result;
 }

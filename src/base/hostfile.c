@@ -63,6 +63,13 @@ int hostfile_replace(const char *path, const char *text, mode_t mode)
 	return status;
 }
 
+bool hostfile_is_host_root(void)
+{
+	struct stat run;
+
+	return geteuid() == 0 && stat("/run", &run) == 0 && run.st_uid == 0;
+}
+
 int hostfile_make_folders(const char *path, mode_t mode)
 {
 	if (mkdir(path, mode) == 0 || errno == EEXIST)

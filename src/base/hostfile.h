@@ -1,6 +1,7 @@
-/* Small host files, read and written whole. Each call returns 0 or a negative errno. */
+/* Small host files, read and written whole. An int result is 0 or a negative errno. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -13,6 +14,9 @@ int hostfile_read(const char *path, size_t limit, char **text, size_t *size);
 
 /* Creates or replaces a file so that no reader sees a part of it. */
 int hostfile_replace(const char *path, const char *text, mode_t mode);
+
+/* Whether the caller is root, and /run is root's. Root inside a user namespace is not. */
+bool hostfile_is_host_root(void);
 
 /* Makes a folder and its missing parents. */
 int hostfile_make_folders(const char *path, mode_t mode);

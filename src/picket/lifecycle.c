@@ -14,6 +14,7 @@
 
 #define PID_FILE_MODE 0644
 #define EXIT_PATIENCE_MS 10000
+#define LAST_WORDS_PATIENCE_MS 500
 
 struct sandbox_ref lifecycle_ref(const struct oci_state *state)
 {
@@ -153,6 +154,8 @@ static int processes_end(const struct oci_state *state, struct error *error)
 {
 	int status = process_end(&state->warden, error);
 
+	/* The stand-in may have a notice to print, before it exits by itself. */
+	oci_pid_wait(&state->stand_in, LAST_WORDS_PATIENCE_MS);
 	return status < 0 ? status : process_end(&state->stand_in, error);
 }
 
@@ -200,8 +203,10 @@ int lifecycle_create(struct oci_state *state, const struct lifecycle_request *re
 static int container_stop(const struct oci_state *state, struct error *error)
 {
 	struct sandbox_ref ref = lifecycle_ref(state);
+	struct error loss = { 0 };
 
-	sandbox_destroy(&ref);
+	if (sandbox_destroy(&ref, &loss) < 0)
+		report(REPORT_WARNING, "%s", loss.text);
 	return processes_end(state, error);
 }
 

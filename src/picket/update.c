@@ -78,6 +78,12 @@ static int update_run(struct update *update, struct verb_call call, struct error
 		status = oci_resources_load(
 			resources, strcmp(update->file, "-") ? update->file : "/dev/stdin", error);
 	}
+	if (status >= 0 && state.cgroup.folders.count == 0 && oci_resources_any(resources))
+		return error_set(
+			error, -ENOENT,
+			"container %s has no cgroup to change; create it with a limit, such as "
+			"oci-run --pids",
+			state.id);
 	if (status >= 0)
 		status = cgroup_update(&state.cgroup, resources, error);
 

@@ -51,6 +51,7 @@ enum message_type {
 	MESSAGE_EXITED, /* value: the run's status, as a shell gives it */
 	MESSAGE_LIMIT, /* value: an index into protocol/limit.h */
 	MESSAGE_NOTICE, /* text for the run's standard error */
+	MESSAGE_WORKING, /* the warden is still carrying out MESSAGE_DESTROY */
 
 	MESSAGE_TYPE_COUNT
 };

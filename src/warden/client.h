@@ -118,6 +118,7 @@ int sandbox_checkpoint(const struct sandbox_ref *ref, const char *image_dir, boo
 		       struct error *error);
 
 /* Kills whatever is left of the container, and of the whole sandbox if it was the first. Works in
- * any state, after any crash, and gives up on a warden that does not answer in a few seconds. The
- * caller then kills the warden and the stand-in if they live; the sentry dies with the warden. */
-void sandbox_destroy(const struct sandbox_ref *ref);
+ * any state, after any crash, and gives up on a warden that falls silent for a few seconds. The
+ * caller then kills the warden and the stand-in if they live; the sentry dies with the warden.
+ * Fails only to say that --changes or the audit log could not be finished. */
+int sandbox_destroy(const struct sandbox_ref *ref, struct error *error);

@@ -15,6 +15,5 @@ struct message control_request(const struct sandbox_ref *ref, enum message_type 
 int control_call(int connection, const struct message *request, struct message *reply,
 		 struct error *error);
 
-/* The same on a connection of its own. Frees the request. */
-int control_ask(const struct sandbox_ref *ref, struct message *request, struct message *reply,
-		struct error *error);
+/* Waits for the warden's next message, which may be the last words of one that has exited. */
+int control_receive(int connection, struct message *message);

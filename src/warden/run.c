@@ -81,17 +81,15 @@ static void oom_ready(struct watch *watch, UNUSED uint32_t events)
 		timer_arm(&run->oom_recount, clock_now() + OOM_COUNT_DELAY, recount_oom);
 }
 
-static int watch_cgroup(struct run *run, const struct strv *folders)
+void run_watch_memory(struct run *run)
 {
-	int result = strv_extend(&run->cgroup.folders, folders);
-
-	if (result < 0 || !run->order.memory_limit || !folders->count)
-		return result;
+	if (run->oom.active || !run->order.memory_limit || !run->cgroup.folders.count)
+		return;
 
 	int fd = cgroup_oom_watch(&run->cgroup);
+
 	if (fd >= 0 && watch_add(&run->oom, fd, EPOLLIN, oom_ready) < 0)
 		close(fd);
-	return 0;
 }
 
 struct run *run_new(const char *id, const struct run *container, const struct run_order *order,
@@ -107,10 +105,12 @@ struct run *run_new(const char *id, const struct run *container, const struct ru
 	run->order = order->numbers;
 	run->id = strdup(id);
 	list_append(&runs, &run->link);
-	if (!run->id || (!container && watch_cgroup(run, &order->cgroup_folders) < 0)) {
+	if (!run->id ||
+	    (!container && strv_extend(&run->cgroup.folders, &order->cgroup_folders) < 0)) {
 		run_free(run);
 		return NULL;
 	}
+	run_watch_memory(run);
 	return run;
 }
 
@@ -219,10 +219,9 @@ bool run_met_limit(uint32_t number, unsigned limit)
 	return true;
 }
 
-void run_await_end(uint32_t number)
+bool run_await_change(int64_t deadline)
 {
-	while (run_find(number))
-		waitq_wait(&endings, WAIT_ANY, NO_DEADLINE);
+	return waitq_wait(&endings, WAIT_ANY, deadline);
 }
 
 void run_release(const struct run *run, int status)

@@ -46,6 +46,9 @@ static inline bool run_is_container(const struct run *run)
 struct run *run_find(uint32_t number);
 struct run *run_find_container(const char *id);
 
+/* Announces OOM kills from now on, if it is a container with a memory limit. */
+void run_watch_memory(struct run *run);
+
 /* Starts its clock. */
 void run_begin(struct run *run);
 
@@ -64,8 +67,8 @@ void run_release(const struct run *run, int status);
 /* Releases every run that is left, and last of all the first, with `status`. */
 void runs_release_all(int status);
 
-/* Suspends until that run has ended. */
-void run_await_end(uint32_t number);
+/* Suspends until any run ends. Returns false if the deadline passed. */
+bool run_await_change(int64_t deadline);
 
 /* Prints on the run's standard error. */
 void run_notice(const struct run *run, const char *format, ...) PRINTF(2, 3);

@@ -3,6 +3,7 @@
 #include "base/auto.h"
 #include "policy/settings.h"
 #include "protocol/status.h"
+#include "warden/child.h"
 #include "warden/grant.h"
 #include "warden/origin.h"
 #include "warden/relay.h"
@@ -14,10 +15,13 @@
 
 /* How long the listener rests when no descriptor is to be had. */
 #define ACCEPT_RETRY_DELAY (100 * NS_PER_MS)
+#define WORKING_INTERVAL NS_PER_SECOND
 
 struct connection {
+	struct list link;
 	int socket;
 	bool is_first;
+	bool is_destroying;
 	struct run *run; /* owned */
 	uint32_t paused; /* the container to resume when the connection closes; or 0 */
 	unsigned reserved_slot; /* grants that no container has taken over yet; or 0 */
@@ -32,6 +36,7 @@ struct exchange {
 	struct error error;
 };
 
+static struct list connections = LIST_INIT(connections);
 static struct watch listening;
 static struct timer listening_again;
 static unsigned last_slot;
@@ -45,7 +50,12 @@ static int forward_as(struct exchange *exchange, struct message *message, uint32
 	message->passed = exchange->request.passed;
 	exchange->request.passed.count = 0;
 	buffer_add(&message->body, exchange->body.next, exchange->body.left);
-	return sentry_call(message, &exchange->reply, NO_DEADLINE, &exchange->error);
+
+	/* A stand-in needs no answer, and its death must be noticed even if the sentry is stuck. A
+	 * verb has its own deadline. */
+	int64_t deadline = exchange->connection->run ? 0 : NO_DEADLINE;
+
+	return sentry_call(message, &exchange->reply, deadline, &exchange->error);
 }
 
 static int forward(struct exchange *exchange, struct run *run)
@@ -164,6 +174,7 @@ static int handle_update(struct exchange *exchange, struct run *container)
 	if (!reader_copy(&body, &limits, sizeof(limits)))
 		return -EBADMSG;
 	limit_update(&container->order.memory_limit, limits.memory);
+	run_watch_memory(container);
 	return forward(exchange, container);
 }
 
@@ -192,15 +203,22 @@ static int handle_reserve(struct exchange *exchange, UNUSED struct run *none)
 	return message_add_fd(&exchange->reply, sentry_open_pidfd());
 }
 
-/* For the first container there is no answer: the connection closes when the warden exits. */
-static int handle_destroy(UNUSED struct exchange *exchange, struct run *container)
+/* For the first container there is no answer: the connection closes when the warden exits. Each
+ * step up to then has a deadline, but writing --changes may take minutes. */
+static int handle_destroy(struct exchange *exchange, struct run *container)
 {
-	uint32_t number = container->number;
+	uint32_t number = container ? container->number : 0;
 
-	run_kill(container);
-	run_await_end(number);
-	while (warden_is_finishing())
-		fiber_suspend();
+	exchange->connection->is_destroying = true;
+	if (container)
+		run_kill(container);
+
+	while (run_find(number) || warden_is_finishing()) {
+		if (!run_await_change(clock_now() + WORKING_INTERVAL))
+			message_send_header(exchange->connection->socket,
+					    (struct message_header){ .type = MESSAGE_WORKING },
+					    MSG_DONTWAIT);
+	}
 	return 0;
 }
 
@@ -222,7 +240,7 @@ static const struct handler {
 	[MESSAGE_PROCESSES] = { forward },
 	[MESSAGE_CHANGES] = { forward },
 	[MESSAGE_CHECKPOINT] = { forward },
-	[MESSAGE_DESTROY] = { handle_destroy },
+	[MESSAGE_DESTROY] = { handle_destroy, true },
 };
 
 /* On a run's own connection, requests are for that run. */
@@ -236,9 +254,16 @@ static int dispatch(struct exchange *exchange)
 	if (exchange->body.failed || !handler->handle)
 		return -EBADMSG;
 	run = run ? run_find(run->number) : run_find_container(exchange->id);
-	if (warden_is_finishing() || (!run && !handler->needs_no_container))
+	if ((warden_is_finishing() && handler->handle != handle_destroy) ||
+	    (!run && !handler->needs_no_container))
 		return error_set(&exchange->error, -ESRCH, "container not running");
 	return handler->handle(exchange, run);
+}
+
+/* Whether a verb waits on it that has no stand-in to print for it. */
+static bool awaits_cause(const struct connection *connection)
+{
+	return !connection->run && (connection->is_first || connection->is_destroying);
 }
 
 /* Returns false when the connection has closed. */
@@ -252,8 +277,12 @@ static bool serve_request(struct connection *connection)
 		if (loop_wait_fd(connection->socket, EPOLLIN, NO_DEADLINE) < 0)
 			break;
 	if (result == 0) {
-		message_set_reply(&exchange.reply, &exchange.request, dispatch(&exchange),
-				  &exchange.error);
+		int outcome = dispatch(&exchange);
+
+		/* A sandbox that ends before its first run is made has the cause yet to tell. */
+		while (outcome == -ESRCH && awaits_cause(connection) && warden_is_finishing())
+			fiber_suspend();
+		message_set_reply(&exchange.reply, &exchange.request, outcome, &exchange.error);
 		message_send(connection->socket, &exchange.reply, MSG_DONTWAIT);
 	}
 	message_release(&exchange.request);
@@ -264,11 +293,13 @@ static bool serve_request(struct connection *connection)
 /* The death of a stand-in kills what it stood for. */
 static void connection_close(struct connection *connection)
 {
+	list_remove(&connection->link);
 	if (connection->paused)
 		sentry_tell(MESSAGE_RESUME, connection->paused, 0);
 	if (connection->run) {
 		run_kill(connection->run);
-		run_await_end(connection->run->number);
+		while (!connection->run->ended)
+			run_await_change(NO_DEADLINE);
 		run_free(connection->run);
 	}
 	if (connection->reserved_slot) {
@@ -295,8 +326,10 @@ static int connection_open(int socket, bool is_first)
 
 	if (connection) {
 		*connection = (struct connection){ .socket = socket, .is_first = is_first };
-		if (fiber_start(serve_connection, connection))
+		if (fiber_start(serve_connection, connection)) {
+			list_append(&connections, &connection->link);
 			return 0;
+		}
 	}
 	free(connection);
 	close(socket);
@@ -326,9 +359,9 @@ int serve_start(int listener, int first_connection)
 		       ?: connection_open(first_connection, true);
 }
 
-void serve_stop(void)
+void serve_report_failure(const struct error *error)
 {
-	timer_cancel(&listening_again);
-	watch_remove(&listening);
-	close(listening.fd);
+	list_for_each(struct connection, connection, &connections, link)
+		if (awaits_cause(connection))
+			child_report(connection->socket, -EIO, error);
 }

@@ -2,8 +2,10 @@
  * A connection that makes a run stays with it, and is then the stand-in's. */
 #pragma once
 
+#include "base/error.h"
+
 /* Takes both descriptors. Returns 0 or a negative errno. */
 int serve_start(int listener, int first_connection);
 
-/* Accepts no more connections. */
-void serve_stop(void);
+/* Fails the verbs that are waiting for the sandbox to be made or destroyed, with these words. */
+void serve_report_failure(const struct error *error);

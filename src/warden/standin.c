@@ -7,6 +7,7 @@
 #include "protocol/status.h"
 #include "warden/child.h"
 #include "warden/console.h"
+#include "warden/control.h"
 #include "warden/facade.h"
 
 #include <poll.h>
@@ -75,14 +76,8 @@ static void print_notice(const struct post *post, const struct buffer *text)
 static void hear_warden(const struct post *post)
 {
 	AUTO(message_release) struct message message = { 0 };
-	struct pollfd more = { .fd = post->connection, .events = POLLIN };
-	int result = message_receive(post->connection, &message, 0);
 
-	/* A warden that exits with our request unread resets the connection, yet what it sent
-	 * before is still there to be read. */
-	if (result == -ECONNRESET && poll(&more, 1, 0) > 0)
-		result = message_receive(post->connection, &message, MSG_DONTWAIT);
-	if (result < 0)
+	if (control_receive(post->connection, &message) < 0)
 		_exit(STATUS_KILLED);
 	if (message.header.type == MESSAGE_EXITED)
 		_exit(message.header.value);

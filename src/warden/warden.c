@@ -48,6 +48,7 @@ static void note_failure(int result, const struct error *error)
 	if (result >= 0)
 		return;
 	run_notice(run_first(), NOTICE_PREFIX "%s\n", error->text);
+	serve_report_failure(error);
 	warden.status = STATUS_OWN_FAILURE;
 }
 
@@ -87,7 +88,6 @@ static void close_log(void)
 /* The first stand-in is released last: whoever sees it exit finds no guest, and a sealed log. */
 static void tear_down(UNUSED void *argument)
 {
-	serve_stop();
 	close_sentry();
 	close_network();
 	close_log();

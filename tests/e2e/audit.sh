@@ -138,6 +138,13 @@ test_a_full_disk_stops_the_sandbox() {
 	has "$(<said)" 'No space left on device'
 }
 
+test_a_disk_that_is_full_from_the_start_is_named() {
+	for _ in 1 2 3 4 5; do
+		eq "$(status oci-run --rootfs $root --audit /dev/full -- true 2>said)" 125
+		has "$(<said)" 'No space left on device'
+	done
+}
+
 # The one process of that name in this test's pid namespace that holds the log.
 writer() { pgrep -f "^picket-audit write .* $1 "; }
 

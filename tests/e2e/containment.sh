@@ -40,6 +40,17 @@ test_the_memory_limit_kills_the_offender_only() {
 	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" memory
 }
 
+test_a_memory_limit_that_is_set_later_is_announced_too() {
+	oci-run --name "$tag" --detach
+	has "$(picket update --memory 64M "$tag" 2>&1)" 'has no cgroup to change'
+	picket delete --force "$tag"
+	oci-run --name "$tag" --detach --pids 64
+	picket update --memory 64M --memory-swap 64M "$tag"
+	picket exec "$tag" dd if=/dev/zero of=/dev/null bs=200M count=1 2>words || true
+	picket delete --force "$tag"
+	has "$(<words)" 'memory limit of 64 MiB'
+}
+
 test_the_pids_limit_refuses_a_fork() {
 	need python3
 	local out
@@ -107,6 +118,47 @@ test_a_stopped_warden_cannot_hold_up_delete() {
 	oci-run --name "$tag" --detach
 	kill -STOP "$(pgrep -xn picket-warden)"
 	picket delete --force "$tag"
+	nothing_is_left
+}
+
+test_a_stopped_warden_cannot_hold_up_a_kill() {
+	oci-run --name "$tag" --detach
+	kill -STOP "$(pgrep -xn picket-warden)"
+	timeout 30 picket kill "$tag" KILL
+	kill -CONT "$(pgrep -xn picket-warden)"
+	retry 10 picket delete "$tag"
+	nothing_is_left
+}
+
+test_a_stuck_sentry_dies_with_the_stand_in_after_an_unanswered_signal() {
+	local stand_in
+	oci-run --name "$tag" --detach
+	stand_in=$(picket state "$tag" | jq .pid)
+	kill -STOP "$(pgrep -xn picket-sentry)"
+	kill -TERM "$stand_in"
+	retry 10 grep -q '^ShdPnd:.0*$' "/proc/$stand_in/status"
+	sleep 0.1
+	kill -KILL "$stand_in"
+	retry 10 none_left
+	picket delete "$tag"
+}
+
+test_delete_waits_for_changes_that_are_being_written() {
+	mkfifo layer
+	{ dd bs=1 count=1 status=none && touch begun && retry 20 test -e go && cat; } <layer >layer.tar &
+	oci-run --detach --name "$tag" --changes layer --audit log --audit-level effects -- \
+		dd if=/dev/zero of=/tmp/large bs=1M count=4
+	retry 10 test -e begun
+	(sleep 0.3 && touch go) &
+	picket delete --force "$tag"
+	wait
+	eq "$(tar xOf layer.tar tmp/large | wc -c)" $((4 << 20))
+	picket audit verify log
+}
+
+test_delete_tells_of_changes_that_were_lost() {
+	oci-run --detach --name "$tag" --changes /dev/full
+	has "$(picket delete --force "$tag" 2>&1)" 'warning: --changes'
 	nothing_is_left
 }
 

@@ -164,6 +164,13 @@ test_an_ordinary_user() {
 	has "$(<words)" cgroup
 }
 
+test_root_in_a_user_namespace_takes_no_state_from_another_user() {
+	install -d -o 54322 -m 777 planted planted/job
+	cp "$build/picket" .
+	has "$(setpriv --reuid 54321 --regid 54321 --clear-groups unshare -r \
+		./picket --root planted state job 2>&1)" 'belongs to another user'
+}
+
 test_the_users_terminal() {
 	python3 - <<'END'
 import fcntl, os, pty, struct, subprocess, termios

@@ -192,6 +192,28 @@ test_update_and_events() {
 	nothing_is_left limited
 }
 
+test_a_cgroup_above_another_container_is_refused() {
+	needs_picket # runc 1.1 only warns
+	bundle 'exec pause' '.linux.cgroupsPath = "/family/child"'
+	up child
+	bundle true '.linux.cgroupsPath = "/family"'
+	refused 'cgroup is not empty' oci run parent
+	is child running
+	oci delete --force child
+}
+
+test_namesakes_under_two_roots_share_no_cgroup() {
+	needs_picket
+	bundle true
+	"$runtime" --root other run --keep twin
+	bundle 'exec pause'
+	up twin
+	"$runtime" --root other delete twin
+	is twin running
+	oci delete --force twin
+	nothing_is_left twin
+}
+
 test_concurrent_verbs_have_one_winner() {
 	needs_picket
 	local verb
