@@ -118,6 +118,11 @@ void describe_entry(struct buffer *out, const struct entry *entry)
 		add_word(out, ": ", entry->rule);
 		buffer_add_text(out, "]");
 	}
+	/* Where a command begins is enough to find the number for --exec. */
+	if (strcmp(entry->effect, "exec") == 0 && entry->exec[0]) {
+		add_word(out, " [exec ", entry->exec);
+		buffer_add_text(out, "]");
+	}
 }
 
 static bool needs_quotes(const struct json *word)

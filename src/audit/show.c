@@ -1,4 +1,5 @@
 /* picket audit show */
+#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -8,6 +9,7 @@
 #include "audit/digest.h"
 #include "audit/verbs.h"
 #include "base/auto.h"
+#include "protocol/syscalls.h"
 
 /* Each list is one filter, which any of its entries satisfies. */
 struct show_options {
@@ -29,9 +31,42 @@ static int parse_choices(const struct option_spec *spec, const char *text, void 
 	int result = parse_words(spec, text, field, error);
 	int index;
 
-	for (size_t i = 0; i < words->count && result == 0; i++)
+	for (size_t i = 0; i < words->count && result == 0; i++) {
 		result = option_choice.parse(spec, words->items[i], &index, error);
+		for (char *letter = words->items[i]; *letter; letter++)
+			*letter = (char)tolower((unsigned char)*letter);
+	}
 	return result;
+}
+
+/* The log of a later Picket may name calls that this one lacks, so a stranger gets only a warning.
+ */
+static int parse_syscalls(const struct option_spec *spec, const char *text, void *field,
+			  struct error *error)
+{
+	struct strv *words = field;
+	size_t known = words->count;
+	int result = parse_words(spec, text, field, error);
+	struct error doubt;
+
+	for (size_t i = known; i < words->count; i++)
+		if (strcmp(words->items[i], "unknown") != 0 &&
+		    syscall_parse(words->items[i], &doubt) < 0)
+			fprintf(stderr, "picket: audit: warning: --syscall: %s\n", doubt.text);
+	return result;
+}
+
+/* A folder may be given with its slash. */
+static int parse_glob(const struct option_spec *spec, const char *text, void *field,
+		      struct error *error)
+{
+	AUTO(free) char *glob = strdup(text);
+
+	if (!glob)
+		return -ENOMEM;
+	for (size_t length = strlen(glob); length > 0 && glob[length - 1] == '/';)
+		glob[--length] = '\0';
+	return option_list.parse(spec, *glob || !*text ? glob : "/*", field, error);
 }
 
 static int parse_numbers(const struct option_spec *spec, const char *text, void *field,
@@ -54,6 +89,8 @@ static void release_words(void *field)
 static const struct option_type words = { parse_words, release_words };
 static const struct option_type choices = { parse_choices, release_words };
 static const struct option_type numbers = { parse_numbers, release_words };
+static const struct option_type call_names = { parse_syscalls, release_words };
+static const struct option_type path_globs = { parse_glob, release_words };
 
 #define FIELD(name) offsetof(struct show_options, name)
 
@@ -67,8 +104,8 @@ static const struct option_spec specs[] = {
 	{ "comm", 0, &option_list, FIELD(comms), "NAME", "only processes of this name" },
 	{ "exec", 0, &words, FIELD(execs), "ID,...", "only what these `picket exec` calls did" },
 	{ "container", 0, &words, FIELD(containers), "ID,...", "only these containers of a pod" },
-	{ "syscall", 'e', &words, FIELD(syscalls), "NAME,...", "only these calls" },
-	{ "path", 0, &option_list, FIELD(paths), "GLOB",
+	{ "syscall", 'e', &call_names, FIELD(syscalls), "NAME,...", "only these calls" },
+	{ "path", 0, &path_globs, FIELD(paths), "GLOB",
 	  "only calls on these files, or below them" },
 	{ "verdict", 0, &choices, FIELD(verdicts), "allow|deny|unsupported",
 	  "only these verdicts" },
@@ -117,7 +154,7 @@ static bool admits_path(const struct strv *globs, const struct entry *entry)
 	for (const struct json *arg = entry->args ? entry->args->first : NULL; arg; arg = arg->next)
 		if (arg->key && strstr(arg->key, "path") && glob_matches(globs, arg->text))
 			return true;
-	return globs->count == 0;
+	return false;
 }
 
 static bool is_chosen(const struct show_options *options, const struct entry *entry)
@@ -221,7 +258,9 @@ int audit_verb_show(int argc, char **argv, struct error *error)
 	const char *path;
 
 	int result = audit_usage_parse(&usage, &options, argc, argv, &path, error);
-	if (path)
+	if (path && options.summary && options.json)
+		result = error_set(error, -EINVAL, "--summary has no --json form");
+	else if (path)
 		result = show_file(path, &options, error);
 	options_release(specs, &options);
 	return result;

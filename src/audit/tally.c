@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 
 #define CUT_MARK "…"
+#define NOTE_GAP ", "
 
 enum {
 	NOTE_MAX = 400
@@ -78,15 +79,30 @@ struct tally_row *tally_row(struct tally *tally, struct buffer *text)
 	return row;
 }
 
+static bool note_has(const char *note, const char *phrase)
+{
+	size_t gap = strlen(NOTE_GAP);
+
+	for (const char *at = note; (at = strstr(at, phrase)); at++) {
+		const char *end = at + strlen(phrase);
+
+		if ((at == note ||
+		     ((size_t)(at - note) >= gap && strncmp(at - gap, NOTE_GAP, gap) == 0)) &&
+		    (!*end || strncmp(end, NOTE_GAP, gap) == 0))
+			return true;
+	}
+	return false;
+}
+
 void tally_note(struct tally_row *row, const char *phrase)
 {
 	AUTO(buffer_fini) struct buffer note = { 0 };
 
 	if (!phrase[0] ||
-	    (row->note && (strstr(row->note, phrase) || strlen(row->note) > NOTE_MAX)))
+	    (row->note && (note_has(row->note, phrase) || strlen(row->note) > NOTE_MAX)))
 		return;
 	if (row->note)
-		buffer_printf(&note, "%s, ", row->note);
+		buffer_printf(&note, "%s" NOTE_GAP, row->note);
 	buffer_add_text(&note, phrase);
 
 	char *joined = strdup(tally_shorten(&note));

@@ -38,7 +38,7 @@ static int report_unknown(const struct option_group *groups, const char *word, c
 			spelling_consider(&guess, spec->name);
 	}
 	return error_set(error, -EINVAL, "unknown option %.*s%s", (int)strcspn(word, "="), word,
-			 spelling_hint(&guess));
+			 *spelling_hint(&guess) ? guess.hint : "; see --help");
 }
 
 /* Takes the option at words[0]. Returns how many words it used, or OPTIONS_HELP. */

@@ -56,6 +56,30 @@ void spelling_consider(struct spelling *guess, const char *known)
 	memcpy(guess->nearest, known, known_length + 1);
 }
 
+void spelling_consider_all(struct spelling *guess, const char *words, char separator)
+{
+	while (*words) {
+		const char *end = strchrnul(words, separator);
+		char word[SPELLING_WORD_MAX];
+
+		snprintf(word, sizeof(word), "%.*s", (int)(end - words), words);
+		spelling_consider(guess, word);
+		words = *end ? end + 1 : end;
+	}
+}
+
+int spelling_index(const char *words, char separator, const char *word, size_t length)
+{
+	for (int index = 0; *words; index++) {
+		const char *end = strchrnul(words, separator);
+
+		if ((size_t)(end - words) == length && strncasecmp(words, word, length) == 0)
+			return index;
+		words = *end ? end + 1 : end;
+	}
+	return -1;
+}
+
 const char *spelling_hint(struct spelling *guess)
 {
 	if (!guess->nearest[0])

@@ -1,6 +1,7 @@
 #include "oci-run/arguments.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "oci/config.h"
@@ -76,8 +77,13 @@ static int check(const struct arguments *arguments, struct error *error)
 	if (arguments->workdir && arguments->workdir[0] != '/')
 		return error_set(error, -EINVAL, "--workdir: \"%s\" is not an absolute path",
 				 arguments->workdir);
+	if (arguments->pids > INT32_MAX)
+		return error_set(error, -EINVAL, "--pids: %" PRIu64 " is too large",
+				 arguments->pids);
 	if (arguments->memory && arguments->memory < MEMORY_MIN)
-		return error_set(error, -EINVAL, "--memory: the least is %zuM", MEMORY_MIN / MIB);
+		return error_set(error, -EINVAL,
+				 "--memory: %" PRIu64 " bytes is too little; the least is %zuM",
+				 arguments->memory, MEMORY_MIN / MIB);
 	return 0;
 }
 
@@ -94,6 +100,10 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct e
 		print_help();
 		return 0;
 	}
+	/* Elsewhere -v makes a mount. A success would pass for the command's. */
+	if (arguments->version && first < argc)
+		return error_set(error, -EINVAL,
+				 "-v is --version, which runs nothing; did you mean --mount?");
 	if (arguments->version) {
 		puts("oci-run version " PACKAGE_VERSION);
 		return 0;

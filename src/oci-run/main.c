@@ -7,11 +7,9 @@
 #include "picket/report.h"
 #include "protocol/status.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/random.h>
-
-/* How the sentry's words begin when the fault is the command's. */
-#define COMMAND_FAULT "exec"
 
 static int run(struct arguments *arguments, struct error *error)
 {
@@ -40,10 +38,17 @@ static int run(struct arguments *arguments, struct error *error)
 	return status;
 }
 
+/* Tells by how the sentry's words begin. */
+static bool is_commands_fault(const char *text)
+{
+	return fnmatch("exec[: ]*", text, 0) == 0;
+}
+
+/* Returns the exit status. */
 static int report_failure(int result, const struct error *error)
 {
 	report(REPORT_ERROR, "%s", error->text[0] ? error->text : strerror(-result));
-	if (strncmp(error->text, COMMAND_FAULT, strlen(COMMAND_FAULT)) != 0)
+	if (!is_commands_fault(error->text))
 		return STATUS_OWN_FAILURE;
 	return result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
 }

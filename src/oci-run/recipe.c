@@ -1,7 +1,7 @@
 #include "oci-run/recipe.h"
 
 #include "base/auto.h"
-#include "base/spelling.h"
+#include "oci-run/mount.h"
 #include "oci-run/resume.h"
 #include "oci-run/user.h"
 
@@ -20,7 +20,6 @@
 
 #define DESCRIPTORS_SOFT 65536
 #define DESCRIPTORS_HARD 1048576
-#define MOUNT_EXAMPLE "as in ./src:/work:overlay"
 
 static int replace_text(char **field, const char *text)
 {
@@ -74,48 +73,6 @@ static int start_afresh(const struct arguments *arguments, struct oci_config *co
 		(struct oci_rlimit){ true, DESCRIPTORS_SOFT, DESCRIPTORS_HARD };
 	/* The one name that resolves in every root, with no network. */
 	return replace_text(&config->hostname, "localhost");
-}
-
-static int refuse_mode(const char *mode, struct error *error)
-{
-	struct spelling guess = { .typed = mode };
-
-	spelling_consider(&guess, "ro");
-	spelling_consider(&guess, "rw");
-	spelling_consider(&guess, "overlay");
-	return error_set(error, -EINVAL, "\"%s\" is not ro, rw or overlay%s", mode,
-			 spelling_hint(&guess));
-}
-
-static int add_mount(struct oci_config *config, const char *text, struct error *error)
-{
-	AUTO(free) char *copy = strdup(text);
-	char *mode = copy;
-	const char *host = strsep(&mode, ":");
-	const char *guest = strsep(&mode, ":");
-
-	if (!guest || !*host)
-		return error_set(error, -EINVAL,
-				 "expected HOST:GUEST[:ro|rw|overlay], " MOUNT_EXAMPLE);
-	if (guest[0] != '/' || !guest[strspn(guest, "/")])
-		return error_set(error, -EINVAL,
-				 "GUEST must be an absolute path below /, " MOUNT_EXAMPLE);
-
-	bool writable = mode && strcmp(mode, "rw") == 0;
-	bool overlay = mode && strcmp(mode, "overlay") == 0;
-
-	if (mode && !writable && !overlay && strcmp(mode, "ro") != 0)
-		return refuse_mode(mode, error);
-
-	AUTO(free) char *source = realpath(host, NULL);
-	if (!source)
-		return error_errno(error, "%s", host);
-
-	int result = oci_config_add_mount(config, guest, "bind", source,
-					  writable || overlay ? "rbind" : "rbind,ro", error);
-	if (result == 0)
-		config->mounts[config->mount_count - 1].overlay = overlay;
-	return result;
 }
 
 static int add_variable(struct strv *environment, const char *text, struct error *error)
@@ -235,11 +192,8 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error
 	size_t own_mounts = config->mount_count;
 
 	recipe->extras.host_root = !config->root;
-	for (size_t i = 0; result == 0 && i < arguments->mounts.count; i++) {
-		result = add_mount(config, arguments->mounts.items[i], error);
-		if (result < 0)
-			error_wrap(error, result, "--mount %s", arguments->mounts.items[i]);
-	}
+	for (size_t i = 0; result == 0 && i < arguments->mounts.count; i++)
+		result = mount_apply(arguments->mounts.items[i], config, error);
 	if (arguments->snapshot)
 		result = result
 				 ?: resume_settle(arguments, &recipe->snapshot, config, own_mounts,

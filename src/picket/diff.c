@@ -1,13 +1,15 @@
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/auto.h"
 #include "base/visible.h"
 #include "picket/lifecycle.h"
 #include "picket/verb.h"
 #include "protocol/changes.h"
+#include "protocol/status.h"
+#include "warden/child.h"
 
 static const struct verb_syntax syntax = {
 	.usage = "diff ID",
@@ -21,7 +23,7 @@ static const struct verb_syntax syntax = {
 	.max_operands = 1,
 };
 
-/* Returns the exit status of the process that prints. */
+/* Returns the exit status of the process that prints: 0 or an errno, EBADMSG for the stream. */
 static int print_changes(int stream)
 {
 	static const char letters[] = { [CHANGE_ADDED] = 'A',
@@ -39,10 +41,12 @@ static int print_changes(int stream)
 
 		visible_add_text(&path, change.path);
 		if (path.failed)
-			return EXIT_FAILURE;
+			return ENOMEM;
 		printf("%c /%s\n", letters[change.kind], path.data);
 	}
-	return fflush(stdout) == 0 && result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return errno;
+	return result == 0 ? EXIT_SUCCESS : EBADMSG;
 }
 
 int verb_diff(struct globals *globals, int argc, char **argv, struct error *error)
@@ -56,7 +60,8 @@ int verb_diff(struct globals *globals, int argc, char **argv, struct error *erro
 		return status;
 	if (state.status == OCI_STOPPED)
 		return error_set(error, -ESRCH,
-				 "the container has stopped, and its overlay is gone");
+				 "the container has stopped, and its overlay is gone; "
+				 "oci-run --changes would have kept it");
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_errno(error, "pipe");
 
@@ -76,9 +81,11 @@ int verb_diff(struct globals *globals, int argc, char **argv, struct error *erro
 	struct sandbox_ref ref = lifecycle_ref(&state);
 	int result = sandbox_changes(&ref, writing, false, error);
 	fd_close(&writing);
-	if (waitpid(printer, &status, 0) < 0)
-		return error_errno(error, "waitpid");
-	if (result == 0 && status != 0)
-		return error_set(error, -EIO, "the list of changes is incomplete");
-	return result;
+
+	status = child_reap(printer);
+	if (status > STATUS_SIGNAL_BASE)
+		return status;
+	if (status != 0 && status != EBADMSG)
+		return error_set(error, -status, "standard output: %s", strerror(status));
+	return result ?: status ? error_set(error, -EIO, "the list of changes is incomplete") : 0;
 }

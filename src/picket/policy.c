@@ -150,8 +150,7 @@ int verb_policy(struct globals *globals, int argc, char **argv, struct error *er
 	if (!check && strcmp(argv[first], "learn") != 0) {
 		struct spelling guess = { .typed = argv[first] };
 
-		spelling_consider(&guess, "check");
-		spelling_consider(&guess, "learn");
+		spelling_consider_all(&guess, "check|learn", '|');
 		return error_set(error, -EINVAL, "policy: unknown verb \"%s\"%s", argv[first],
 				 spelling_hint(&guess));
 	}

@@ -189,6 +189,7 @@ test_records_name_their_exec_and_delete_finishes_the_log() {
 	eq "$(calls '.effect == "exec"' .exec | uniq | wc -l)" 3
 	eq "$(picket audit show --json --exec "$(calls '.comm == "sh"' .exec | uniq)" log |
 		jq -r 'select(.effect == "change").paths[]')" /tmp/two
+	has "$(picket audit show --comm sh log)" "[exec $(calls '.comm == "sh"' .exec | uniq)]"
 	eq "$(calls .unfinished)" pause
 }
 
@@ -205,6 +206,21 @@ test_the_sample_of_format_1_still_reads() {
 	eq "$(picket audit show --json --comm cat --syscall exit_group "$sample" | jq .args.status)" 1
 	has "$(picket audit show --verdict dney "$sample" 2>&1)" 'did you mean deny'
 	has "$(sed '1s/"format":1/"format":2/' "$sample" | picket audit show - 2>&1)" 'format is 2'
+}
+
+test_a_filter_is_not_silently_empty_for_its_spelling() {
+	local folder
+	for folder in /etc/ /; do
+		has "$(picket audit show --verdict DENY --path $folder "$sample")" 'deny-path /etc/shadow'
+	done
+	has "$(picket audit show --syscall opneat "$sample" 2>&1)" 'did you mean openat?'
+	eq "$(status picket audit show --summary --json "$sample")" 1
+}
+
+test_the_summary_keeps_a_name_that_is_part_of_another() {
+	printf '{"seq":0,"type":"flow","address":"192.0.2.1","port":443,"name":"%s"}\n' \
+		api.example.org example.org api.example.org >log
+	has "$(picket audit show --summary log)" '(api.example.org, example.org, sent'
 }
 
 test_guest_text_stays_text() {

@@ -57,7 +57,15 @@ test_bad_flags() {
 	refused 125 '--rootfs absent' --rootfs absent true
 	refused 125 'config.json' --bundle . true
 	refused 125 'no user "nemo"' --user nemo true
-	refused 125 'no such call' --deny-syscall opne true
+	refused 125 'no such call; did you mean open?' --deny-syscall opne true
+	refused 125 'did you mean ro?' --mount .:/work:readonly true
+	refused 125 'did you mean /usr/share?' --mount /usr/shrae:/work true
+	refused 125 'did you mean /work?' --mount .:work true
+	refused 125 'did you mean .:/work:rw?' --mount .:rw true
+	refused 125 'below /' --mount .:/work/.. true
+	refused 125 'did you mean --mount?' -v .:/work true
+	refused 125 'too large' --pids 18446744073709551615 true
+	refused 125 'execution.json' --policy execution.json true
 	refused 125 '--changes' --changes absent/layer.tar true
 }
 
@@ -150,6 +158,15 @@ test_an_execs_deadline_kills_its_descendants_only() {
 	retry 10 picket exec scoped sh -c '! grep -qs "222[2]" /proc/[0-9]*/cmdline'
 	picket exec scoped sh -c 'grep -qs "111[1]" /proc/[0-9]*/cmdline'
 	picket delete --force scoped
+}
+
+test_diff_ends_quietly_when_its_reader_does() {
+	oci-run --name many --detach
+	picket exec many sh -c 'cd /tmp; seq -f %050g 5000 | xargs touch'
+	eq "$(picket diff many 2>words | head -n 1)" 'C /tmp'
+	eq "$(<words)" ''
+	has "$(picket diff many 2>&1 >/dev/full)" 'standard output: No space left'
+	picket delete --force many
 }
 
 test_an_ordinary_user() {

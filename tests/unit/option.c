@@ -67,7 +67,7 @@ UNIT_TEST(a_mistake_gets_the_nearest_spelling)
 	ck_assert_int_eq(parse("x --bundel=a", OPTIONS_FIRST), -EINVAL);
 	ck_assert_str_eq(error.text, "unknown option --bundel; did you mean --bundle?");
 	ck_assert_int_eq(parse("x --zzz", OPTIONS_FIRST), -EINVAL);
-	ck_assert_str_eq(error.text, "unknown option --zzz");
+	ck_assert_str_eq(error.text, "unknown option --zzz; see --help");
 	ck_assert_int_eq(parse("x --format jsno", OPTIONS_FIRST), -EINVAL);
 	ck_assert_str_eq(error.text,
 			 "--format: \"jsno\" is not one of table|json; did you mean json?");
@@ -114,6 +114,29 @@ UNIT_TEST(sizes)
 	};
 
 	amounts_check(amounts, size_parse);
+}
+
+UNIT_TEST(a_mistyped_amount_gets_the_nearest_spelling)
+{
+	static const struct {
+		int (*reader)(const char *, uint64_t *, struct error *);
+		const char *typed, *advice;
+	} mistakes[] = {
+		{ size_parse, "512MBs", "did you mean 512MB?" },
+		{ size_parse, "1,5G", "did you mean 1.5G?" },
+		{ size_parse, "10M/s", "did you mean 10M?" },
+		{ size_parse, "1,024K", "write it like" },
+		{ size_parse, "10Mbit", "write it like" },
+		{ duration_parse, "30secnds", "did you mean 30seconds?" },
+		{ duration_parse, "1h 5mn", "did you mean 1h 5min?" },
+		{ duration_parse, "soon", "write it like" },
+	};
+	uint64_t value;
+
+	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
+		ck_assert_int_eq(mistakes[i].reader(mistakes[i].typed, &value, &error), -EINVAL);
+		ck_assert_msg(strstr(error.text, mistakes[i].advice), "%s", error.text);
+	}
 }
 
 UNIT_TEST(durations)
