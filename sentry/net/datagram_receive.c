@@ -13,6 +13,9 @@
 
 #define ERRORS_MAX 64
 
+/* The most of a UDP payload that an ICMP error quotes. */
+#define QUOTED_MAX 520
+
 /* Gives an echo reply the identifier and the checksum that its reader expects. */
 static void finish_echo(struct inet_socket *receiver, const struct datagram *datagram,
 			uint8_t *bytes)
@@ -79,10 +82,13 @@ int link_deliver(const struct datagram *datagram)
 
 static void queue_error(struct datagram_socket *self, const struct datagram *sent, int error)
 {
-	struct parcel *parcel = self->error_count < ERRORS_MAX ? parcel_new(0) : NULL;
+	size_t size = MIN(sent->size, QUOTED_MAX);
+	struct parcel *parcel = self->error_count < ERRORS_MAX ? parcel_new(size) : NULL;
 
 	if (!parcel)
 		return;
+	if (size > 0)
+		memcpy(parcel->bytes, sent->data, size);
 	inet_spell(&self->inet, &sent->destination, &parcel->source);
 	parcel->destination = sent->destination.address;
 	parcel->error = error;
@@ -142,16 +148,18 @@ static long receive_error(struct datagram_socket *self, struct message *message)
 	socklen_t size = ip_endpoint_to_sockaddr(&(struct ip_endpoint){ parcel->destination, 0 },
 						 socket->family, &report.offender);
 
+	message->flags &= ~MSG_TRUNC;
+
+	long quoted = parcel_read(socket, parcel, message);
 	control_put(message, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_RECVERR : IPV6_RECVERR, &report,
 		    sizeof(report.error) + size);
-	message->address = parcel->source;
 	message->result_flags |= MSG_ERRQUEUE;
 	list_remove(&parcel->member);
 	parcel_free(parcel);
 	self->error_count--;
 	parcel = list_first(&self->errors, struct parcel, member);
 	socket->error = parcel ? parcel->error : 0;
-	return 0;
+	return quoted;
 }
 
 static void put_details(const struct inet_options *options, const struct parcel *parcel,

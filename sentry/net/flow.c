@@ -147,13 +147,20 @@ static void tell_twin(struct flow *flow, size_t size)
 		timer_arm(&twin->uncork, clock_now() + FLOW_CORK_TIME, uncork_fired);
 }
 
+/* As on Linux, a socket that is shut both ways is as good as closed to its peer. */
+static bool has_reader(const struct flow *flow)
+{
+	return flow->socket && stream_base(flow->socket)->shut != SOCKET_SHUT_BOTH;
+}
+
 long flow_write(struct flow *flow, struct task *task, struct uio *data, size_t size)
 {
-	long moved = ring_fill(flow->twin ? &flow->twin->receive : &flow->send, data, size);
+	bool direct = flow->twin && has_reader(flow->twin);
+	long moved = ring_fill(direct ? &flow->twin->receive : &flow->send, data, size);
 
 	if (moved <= 0)
 		return moved;
-	if (flow->twin) {
+	if (direct) {
 		tell_twin(flow, moved);
 		return moved;
 	}
@@ -177,10 +184,12 @@ size_t flow_receive_room(const struct flow *flow)
 
 bool flow_received(struct flow *flow, size_t size)
 {
+	if (!has_reader(flow))
+		return false;
 	ring_commit(&flow->receive, size);
 	flow->bytes_received += size;
 	wake(flow, SOCKET_READABLE);
-	return flow->socket;
+	return true;
 }
 
 void flow_consume(struct flow *flow, size_t size)
@@ -208,8 +217,7 @@ void flow_detach(struct flow *flow, int error)
 	if (flow->socket) {
 		struct socket *socket = stream_base(flow->socket);
 
-		/* The peer had said that it was finished, so only a writer has cause to complain.
-		 */
+		/* The peer had finished, so only a writer has cause to complain. */
 		if (error == -ECONNRESET && flow->receive_ended && !flow->send_shut)
 			error = -EPIPE;
 		socket->error = socket->error ?: error;

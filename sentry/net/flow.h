@@ -114,7 +114,7 @@ static inline bool flow_send_done(const struct flow *flow)
 size_t flow_receive_room(const struct flow *flow);
 
 /* Commits `size` bytes that the link has put after the end of `receive` (see ring_reserve()), and
- * wakes readers. Returns false if the socket has gone: the link should then reset the peer. */
+ * wakes readers. Returns false if nobody will read them: the link should then reset the peer. */
 bool flow_received(struct flow *flow, size_t size);
 
 /* The peer will send no more. */

@@ -74,6 +74,7 @@ void icmp_report(struct reader quoted, int family, int error, size_t mtu)
 	struct packet packet = { .whole = quoted };
 	struct icmphdr echo;
 
+	/* Every protocol's first eight bytes are quoted, which is the size of an ICMP header. */
 	if (!(family == AF_INET ? ipv4_parse : ipv6_parse)(&packet, true) ||
 	    packet.fragment_offset != 0 || packet.payload.left < sizeof(echo) ||
 	    !interface_owning(&packet.source) || interface_owning(&packet.destination))
@@ -81,7 +82,7 @@ void icmp_report(struct reader quoted, int family, int error, size_t mtu)
 
 	struct datagram sent = datagram_from(&packet, packet.protocol);
 	if (packet.protocol == IPPROTO_ICMP || packet.protocol == IPPROTO_ICMPV6) {
-		reader_copy(&packet.payload, &echo, sizeof(echo));
+		memcpy(&echo, packet.payload.next, sizeof(echo));
 		sent.protocol = IPPROTO_ICMP;
 		sent.source.port = ntohs(echo.un.echo.id);
 	} else {
@@ -95,6 +96,10 @@ void icmp_report(struct reader quoted, int family, int error, size_t mtu)
 	} else if (sent.protocol == IPPROTO_UDP || sent.protocol == IPPROTO_ICMP) {
 		if (error == -EMSGSIZE)
 			path_mtu_lower(&packet.destination, mtu);
+		if (sent.protocol == IPPROTO_UDP)
+			reader_be32(&packet.payload); /* the length and the checksum */
+		sent.data = packet.payload.next;
+		sent.size = packet.payload.left;
 		link_bounce(&sent, error);
 	}
 }

@@ -103,5 +103,5 @@ int link_listening(const struct ip_endpoint *local, const struct ip_endpoint *re
  * it, or -ECONNREFUSED if there is no such socket. */
 int link_deliver(const struct datagram *datagram);
 
-/* Reports that `sent` did not arrive, as an ICMP error would. Its data is not needed. */
+/* Reports that `sent` did not arrive, as an ICMP error would. Its data may be cut, or left out. */
 void link_bounce(const struct datagram *sent, int error);

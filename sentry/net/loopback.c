@@ -12,11 +12,15 @@ static struct flow *part(struct flow *flow)
 	return twin;
 }
 
-/* Called only for the end of the stream, or for data that has no twin to go to. */
+/* Called only for the end of the stream, or for data that no twin will read. */
 static void loopback_transmit(struct flow *flow)
 {
-	if (!flow->twin) {
-		flow_detach(flow, flow->send.length > 0 ? -ECONNRESET : 0);
+	if (!flow->twin || flow->send.length > 0) {
+		int error = flow->send.length > 0 ? -ECONNRESET : 0;
+
+		if (flow->twin)
+			flow_detach(part(flow), error);
+		flow_detach(flow, error);
 		return;
 	}
 	flow_receive_end(flow->twin);

@@ -24,8 +24,6 @@ enum {
 
 /* While a listener's backlog is full, a connection is offered again at this pace. */
 #define OFFER_PAUSE (20 * NS_PER_MS)
-/* How long a closed flow waits for a peer that takes nothing. */
-#define ORPHAN_PATIENCE (60 * NS_PER_SECOND)
 
 struct stream {
 	struct hash_link by_id;
@@ -184,7 +182,7 @@ static void stream_settle(struct stream *stream, int error)
 	else if (stream->sent_all && stream->received_all)
 		stream_free(stream, 0);
 	else if (stream->closing)
-		timer_arm(&stream->timer, clock_now() + ORPHAN_PATIENCE, stream_abandoned);
+		timer_arm(&stream->timer, clock_now() + RELAY_ORPHAN_PATIENCE, stream_abandoned);
 }
 
 static void stream_ready(struct watch *watch, uint32_t events)
@@ -332,16 +330,25 @@ void relay_on_ended(struct relay_message *message)
 		stream_settle(stream, stream_pull(stream));
 }
 
-/* As on Linux, what arrived before a reset can still be read. */
+/* As on Linux, what arrived before a reset can still be read, and so can the end of it. */
+static void stream_salvage(struct stream *stream)
+{
+	ssize_t got = 1;
+
+	while (got > 0 && stream->flow->receive.length < LAST_WORDS_MAX)
+		got = stream_read(stream, READ_SIZE_MAX);
+	if (got == 0 && stream->peer_ended)
+		flow_receive_end(stream->flow);
+}
+
 void relay_on_was_reset(struct relay_message *message)
 {
 	struct stream *stream = stream_find(message->header.id);
 
 	if (!stream)
 		return;
-	while (stream->flow && stream->fd >= 0 && stream->flow->receive.length < LAST_WORDS_MAX)
-		if (stream_read(stream, READ_SIZE_MAX) <= 0)
-			break;
+	if (stream->flow && stream->fd >= 0)
+		stream_salvage(stream);
 	stream_free(stream, message->header.value);
 }
 

@@ -92,12 +92,24 @@ static void input_closed(const struct segment *segment)
 	tcp_send_syn(connection);
 }
 
+/* The peer has an earlier connection on these ports, most likely in TIME-WAIT. Our reset ends
+ * that, so the next SYN need not wait for the timer. Once is enough: some peers ignore the reset.
+ */
+static void clear_the_way(struct connection *connection, const struct segment *segment)
+{
+	refuse(segment);
+	if ((segment->flags & TH_RST) || connection->recovery.timeouts > 0)
+		return;
+	connection->recovery.timeouts++;
+	tcp_send_syn(connection);
+}
+
 static void input_syn_sent(struct connection *connection, const struct segment *segment)
 {
 	bool acknowledges = segment->flags & TH_ACK;
 
 	if (acknowledges && segment->ack != connection->send.next) {
-		refuse(segment);
+		clear_the_way(connection, segment);
 	} else if (segment->flags & TH_RST) {
 		if (acknowledges)
 			tcp_drop(connection, -ECONNREFUSED);

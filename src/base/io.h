@@ -3,6 +3,9 @@
 
 #include "base/buffer.h"
 
+/* What some editors put at the start of a text file. */
+#define UTF8_BOM "\xef\xbb\xbf"
+
 int io_write_all(int fd, const void *bytes, size_t size);
 
 /* Appends all that is left of `fd`. -EFBIG if that passes the buffer's limit. */

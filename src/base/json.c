@@ -10,8 +10,8 @@
 
 #include "base/auto.h"
 #include "base/hostfile.h"
+#include "base/io.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
 #define PATH_TEXT_MAX 256
 
 struct json_document {

@@ -97,6 +97,11 @@ static void requests_run(void *argument)
 	struct exchange *exchange = argument;
 	int result = requests_forward(exchange);
 
+	/* A guest that has only finished writing still wants its responses. */
+	if (result == -ENODATA && !exchange->over) {
+		tls_end(&exchange->server);
+		tls_await_hang_up(&exchange->guest);
+	}
 	/* A server that has stopped reading may still have a response on its way. */
 	if (result != -EPIPE)
 		exchange_stop(exchange);

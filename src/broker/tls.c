@@ -8,9 +8,12 @@ enum {
 	READ_SIZE = 16 * KIB
 };
 
-static void tls_ready(struct watch *watch, UNUSED uint32_t events)
+static void tls_ready(struct watch *watch, uint32_t events)
 {
-	waitq_wake(&container_of(watch, struct tls, watch)->changed, WAIT_ANY);
+	struct tls *tls = container_of(watch, struct tls, watch);
+
+	tls->hung_up |= (events & EPOLLHUP) != 0;
+	waitq_wake(&tls->changed, WAIT_ANY);
 }
 
 int tls_init(struct tls *tls, SSL_CTX *context, int fd)
@@ -87,6 +90,12 @@ void tls_end(struct tls *tls)
 	while ((returned = SSL_shutdown(tls->ssl)) < 0)
 		if (tls_wait(tls, returned, NO_DEADLINE) < 0)
 			break;
+}
+
+void tls_await_hang_up(struct tls *tls)
+{
+	while (!tls->hung_up && !tls->cancelled)
+		waitq_wait(&tls->changed, WAIT_ANY, NO_DEADLINE);
 }
 
 void tls_cancel(struct tls *tls)

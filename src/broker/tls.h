@@ -14,7 +14,7 @@ struct tls {
 	struct watch watch;
 	struct waitq changed;
 	struct buffer input; /* read, and not yet consumed */
-	bool cancelled;
+	bool hung_up, cancelled;
 };
 
 /* Takes over `fd`, even when it fails. Call tls_fini() either way. */
@@ -32,6 +32,9 @@ int tls_write(struct tls *tls, const void *bytes, size_t size);
 
 /* Tells the peer that nothing more will be written. */
 void tls_end(struct tls *tls);
+
+/* Waits until the peer can read no more either, or for tls_cancel(). */
+void tls_await_hang_up(struct tls *tls);
 
 /* Fails every call that waits, now and later. */
 void tls_cancel(struct tls *tls);

@@ -104,6 +104,9 @@ int vault_load(struct vault *vault, const char *text, struct error *error)
 	if (result < 0)
 		return error_wrap(error, result, "secret %s: %s", secret.name, secret.path);
 
+	if (value.size && strncmp(value.data, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+		buffer_consume(&value, strlen(UTF8_BOM));
+
 	size_t size = value.size;
 	while (size && (value.data[size - 1] == '\n' || value.data[size - 1] == '\r'))
 		size--;

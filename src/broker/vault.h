@@ -26,7 +26,8 @@ struct vault {
 	size_t count;
 };
 
-/* Takes NAME=FILE@HOST[:PORT], and reads FILE. Line ends at its end are not part of the secret. */
+/* Takes NAME=FILE@HOST[:PORT], and reads FILE. A byte-order mark, and line ends at its end, are
+ * not part of the secret. */
 int vault_load(struct vault *vault, const char *text, struct error *error);
 
 /* As vault_load(), with the value given. */

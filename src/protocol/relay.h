@@ -25,6 +25,9 @@ enum {
 	RELAY_SECRETS_MAX = 32,
 };
 
+/* How long a stream that the guest has closed waits for a peer that takes nothing. */
+#define RELAY_ORPHAN_PATIENCE (60 * NS_PER_SECOND)
+
 /* Where guests find the certificates to trust, when there are secrets. */
 #define RELAY_TRUST_PATH "/dev/picket-ca.pem"
 

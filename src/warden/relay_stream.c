@@ -34,9 +34,6 @@ enum {
 	KEEPALIVE_SECONDS = 60,
 };
 
-/* How long a closed stream waits for a peer that takes nothing. */
-#define ORPHAN_PATIENCE (60 * NS_PER_SECOND)
-
 struct side {
 	int fd;
 	struct watch watch;
@@ -64,6 +61,7 @@ struct stream {
 	int error; /* for the guest, once it has had what arrived before */
 	bool ended; /* the sentry will write no more */
 	bool closed; /* nor read */
+	bool hung_up; /* the outside has said its last, even about errors */
 	bool has_sent;
 	bool by_name;
 	struct inspector *inspector; /* NULL once there is nothing to look for */
@@ -91,6 +89,16 @@ static void socket_abort(int fd)
 	const struct linger at_once = { .l_onoff = 1 };
 
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+/* Takes the socket's pending error: 0 or a negative errno. */
+static int socket_error(int fd)
+{
+	socklen_t size = sizeof(int);
+	int failure = 0;
+
+	getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &size);
+	return -failure;
 }
 
 static void side_close(struct side *side)
@@ -408,9 +416,20 @@ static void inside_ready(struct watch *watch, UNUSED uint32_t events)
 	stream_advance(container_of(watch, struct stream, inside.watch));
 }
 
-static void outside_ready(struct watch *watch, UNUSED uint32_t events)
+/* Once the peer's stream has ended, no read is left that would find a reset. */
+static void outside_ready(struct watch *watch, uint32_t events)
 {
-	stream_advance(container_of(watch, struct stream, outside.watch));
+	struct stream *stream = container_of(watch, struct stream, outside.watch);
+	int error = 0;
+
+	if (stream->inward.finished && (events & (EPOLLERR | EPOLLHUP))) {
+		stream->hung_up = true;
+		error = socket_error(stream->outside.fd);
+	}
+	if (error)
+		stream_fail(stream, error);
+	else
+		stream_advance(stream);
 }
 
 static void stream_woken(struct timer *timer)
@@ -428,8 +447,10 @@ static int stream_wait(struct stream *stream)
 	struct side *inside = &stream->inside;
 	struct side *outside = &stream->outside;
 
+	if (stream->inward.finished && !stream->hung_up)
+		outside->wanted |= EPOLLERR;
 	if (stream->closed && stream->wake == NO_DEADLINE)
-		timer_arm(&stream->timer, clock_now() + ORPHAN_PATIENCE, stream_abandoned);
+		timer_arm(&stream->timer, clock_now() + RELAY_ORPHAN_PATIENCE, stream_abandoned);
 	else
 		timer_arm(&stream->timer, stream->wake, stream_woken);
 	return relay_watch_set(&inside->watch, inside->fd, inside->wanted, inside_ready)
@@ -481,18 +502,16 @@ static void stream_open(struct stream *stream, const struct relay_header *header
 static void connect_finished(struct watch *watch, UNUSED uint32_t events)
 {
 	struct stream *stream = container_of(watch, struct stream, outside.watch);
-	socklen_t size = sizeof(int);
-	int failure = 0;
+	int error = socket_error(stream->outside.fd);
 
 	watch_remove(watch);
-	getsockopt(stream->outside.fd, SOL_SOCKET, SO_ERROR, &failure, &size);
 	/* These come only after a connection was made, and the guest may have data to read. */
-	if (failure == ECONNRESET || failure == EPIPE) {
-		stream->error = -failure;
+	if (error == -ECONNRESET || error == -EPIPE) {
+		stream->error = error;
 		direction_finish(&stream->outward);
 	}
-	if (failure && !stream->error)
-		stream_fail(stream, -failure);
+	if (error && !stream->error)
+		stream_fail(stream, error);
 	else
 		stream_open(stream,
 			    &(struct relay_header){ .kind = RELAY_CONNECTED, .id = stream->id });

@@ -72,8 +72,8 @@ each_sent_name_is_checked() {
 
 each_stream_ends_as_it_should() {
 	eq "$(probe '--allow 192.0.2.1 --allow udp://192.0.2.1' 'bulk 192.0.2.1 20000000' \
-		'crowd 192.0.2.1 1000' 'reset 192.0.2.1' 'udp 192.0.2.1 8 connect' 'leave 192.0.2.1 3000000')" \
-		'intact 1000 last words,ECONNRESET ECONNREFUSED ok'
+		'crowd 192.0.2.1 1000' {reset,late}' 192.0.2.1' 'udp 192.0.2.1 8 connect' \
+		'leave 192.0.2.1 3000000')" 'intact 1000 last words,ECONNRESET EPIPE ECONNREFUSED ok'
 	retry 5 grep -qx 'counted 3000000' "$world/seen"
 }
 
@@ -202,7 +202,7 @@ test_a_secret_in_basic_credentials_is_swapped_and_masked() {
 }
 
 test_each_secret_goes_to_its_own_host_which_may_be_an_address() {
-	echo another-s3cr3t >other
+	printf '\357\273\277another-s3cr3t\r\n' >other # as Notepad saves it
 	forget
 	with_secret 'for url in good.test 192.0.2.1:8443; do curl -sS -H "Authorization: $TOKEN,$OTHER" https://$url; done' \
 		--allow 192.0.2.1:8443 --secret OTHER=other@192.0.2.1:8443
@@ -239,6 +239,10 @@ test_bodies_stream_through_the_broker() {
 		ask --data-binary @/mnt/body -H "Transfer-Encoding: chunked" https://good.test/
 		ask https://good.test/zeros/5000000 | wc -c; ask -Nm1 https://good.test/forever 2>/dev/null' |
 		paste -sd' ')" "$sum${sum}5000000 first"
+}
+
+test_a_guest_that_half_closes_gets_its_response_from_the_broker() {
+	eq "$(with_secret 'python3 -S /mnt/probe.py "finish good.test"')" 1000000
 }
 
 # holds_secret PID: whether any of the process's readable memory has it.

@@ -151,6 +151,18 @@ TEST(the_second_write_to_a_closed_peer_raises_sigpipe)
 	CHECK_EQ(child_status(child), 128 + SIGPIPE);
 }
 
+TEST(data_for_a_socket_that_is_shut_both_ways_resets_it)
+{
+	struct pair pair = connected("127.0.0.1");
+	char byte;
+
+	CHECK_OK(shutdown(pair.server, SHUT_RDWR));
+	say(pair.client, "lost");
+	CHECK(events_of(pair.client, POLLERR) & POLLHUP);
+	CHECK_ERRNO(send(pair.client, "x", 1, MSG_NOSIGNAL), EPIPE);
+	CHECK_ERRNO(read(pair.server, &byte, 1), ECONNRESET);
+}
+
 TEST(unread_data_lingering_and_no_accept_all_reset)
 {
 	struct pair unread = connected("127.0.0.1");

@@ -76,12 +76,15 @@ TEST(the_error_queue)
 	struct place closed = closed_port();
 	int fd = bound_socket("127.0.0.1", SOCK_DGRAM);
 	long control[16];
-	struct msghdr message = { .msg_control = control, .msg_controllen = sizeof(control) };
+	char quoted[8] = "";
+	struct iovec part = { quoted, sizeof(quoted) };
+	struct msghdr message = { NULL, 0, &part, 1, control, sizeof(control), 0 };
 
 	set_option(fd, SOL_IP, IP_RECVERR, 1);
-	CHECK_EQ(sendto(fd, "", 0, 0, AT(closed)), 0);
+	CHECK_EQ(sendto(fd, "lost", 4, 0, AT(closed)), 4);
 	CHECK(events_of(fd, POLLERR) & POLLERR);
-	CHECK_OK(recvmsg(fd, &message, MSG_ERRQUEUE));
+	CHECK_EQ(recvmsg(fd, &message, MSG_ERRQUEUE), 4);
+	CHECK_STR(quoted, "lost");
 
 	const struct sock_extended_err *error = (void *)CMSG_DATA(CMSG_FIRSTHDR(&message));
 	CHECK_EQ(error->ee_errno, ECONNREFUSED);

@@ -79,6 +79,19 @@ UNIT_TEST(a_syn_offers_our_options_and_is_repeated_until_it_times_out)
 	ck_assert_ptr_null(rig_connection());
 }
 
+UNIT_TEST(a_peer_in_time_wait_is_reset_and_asked_again_at_once)
+{
+	rig_start();
+	rig_connect(peer_v4);
+	expect(TH_SYN, -1, 0);
+	acknowledge(777, UINT16_MAX);
+	expect(TH_RST, 777, 0);
+	expect(TH_SYN, -1, 0);
+	acknowledge(777, UINT16_MAX);
+	expect(TH_RST, 777, 0);
+	expect_silence();
+}
+
 UNIT_TEST(a_closed_port_resets_and_a_listener_accepts)
 {
 	rig_start();

@@ -5,6 +5,7 @@ Usage: probe.py 'ACTION ARGUMENT...'... Prints the outcomes on one line; an erro
 import errno
 import http.client
 import os
+import select
 import socket
 import ssl
 import struct
@@ -129,6 +130,27 @@ def upgrade(host):
     head = f"GET /upgrade HTTP/1.1\r\nHost: {host}\r\nUpgrade: echo\r\nAuthorization: {os.environ['TOKEN']}"
     sock.sendall(f"{head}\r\n\r\nraw\n".encode())
     return ",".join(drain(sock).decode().split()[-2:])
+
+
+@action
+def finish(host):
+    """Sends a request over TLS, and half-closes before the response has come."""
+    sock = ssl.create_default_context().wrap_socket(socket.create_connection((host, 443)), server_hostname=host)
+    sock.sendall(f"GET /zeros/1000000 HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+    socket.socket.shutdown(sock, socket.SHUT_WR)
+    return drain(sock).count(0)
+
+
+@action
+def late(host):
+    """Writes to a peer that has closed, and waits to hear of it."""
+    sock, errors = socket.create_connection((host, 80)), select.poll()
+    sock.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    drain(sock)
+    sock.send(b"late")
+    errors.register(sock, 0)
+    errors.poll(20000)
+    return sock.send(b"later")
 
 
 @action
