@@ -1,19 +1,19 @@
-# Installs a package, and can reach nothing but the package index. The node's policy must list
-# these names as "grantable", as policy.json does.
+# Fetches a page, and can reach no other site. The node's policy must list the name as "grantable",
+# as policy.json does.
 apiVersion: v1
 kind: Pod
 metadata:
   name: sandboxed
   annotations:
-    io.picket.allow: api.example.org, files.example.org
+    io.picket.allow: example.org
     io.picket.timeout: 10m
 spec:
   runtimeClassName: picket
   restartPolicy: Never
   containers:
     - name: job
-      image: python:3-slim
-      command: [pip, install, requests]
+      image: buildpack-deps:curl
+      command: [curl, -sS, "https://example.org"]
       resources:
         limits:
           memory: 512Mi

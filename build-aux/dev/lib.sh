@@ -31,10 +31,18 @@ need() {
 		install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-need_build_tools() {
-	need gcc libc6-dev make autoconf automake pkg-config libseccomp-dev libyajl-dev libcap-dev \
-		libmount-dev check libssl-dev libarchive-dev libprotobuf-c-dev \
-		protobuf-c-compiler
+build_tools=(gcc libc6-dev make autoconf automake pkg-config libseccomp-dev libyajl-dev libcap-dev
+	libmount-dev check libssl-dev libarchive-dev libprotobuf-c-dev protobuf-c-compiler)
+
+need_build_tools() { need "${build_tools[@]}"; }
+
+# Puts Kubernetes and etcd on PATH, if need be from conda-forge. Fails if they cannot be had.
+need_kubernetes() {
+	PATH=$cache/kubernetes/bin:$PATH
+	! type etcd kube-apiserver kube-scheduler kubelet kubectl >/dev/null 2>&1 || return 0
+	type micromamba >/dev/null 2>&1 &&
+		micromamba create -y -q -p "$cache/kubernetes" -c conda-forge kubernetes-server=1.34 \
+			kubernetes-node=1.34 kubernetes-client=1.34 etcd >&2
 }
 
 # cached_root PATH COMMAND...: prints PATH, having had COMMAND fill it if it was not there.
@@ -84,6 +92,13 @@ debian_root() {
 job_root() {
 	debian_root jobs python3 python3-numpy python3-venv python3-pip gcc g++ make libc6-dev git \
 		sqlite3 nodejs npm redis-server curl ca-certificates procps iproute2 iperf3 util-linux
+}
+
+# The root of tests/manual/machine: the build tools, systemd and the engines, and no Picket.
+machine_root() {
+	debian_root machine "${build_tools[@]}" ccache git systemd dbus-user-session libpam-systemd sudo \
+		man-db curl jq xxd openssl python3 time iproute2 iptables procps podman uidmap slirp4netns \
+		containernetworking-plugins criu containerd runc docker.io
 }
 
 # build_sanitized TARGET...: builds into ./build-sanitize, with ASan, UBSan and fuzzing coverage.

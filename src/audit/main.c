@@ -26,7 +26,7 @@ static void print_help(void)
 	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
 		printf("  %-8s%s\n", verbs[i].name, verbs[i].about);
 	printf("\nExamples:\n"
-	       "  oci-run --audit job.jsonl -- make\n"
+	       "  oci-run --audit job.jsonl -- sh -c 'ls /usr >/tmp/list'\n"
 	       "  picket audit show --summary job.jsonl\n"
 	       "  picket audit report job.jsonl >job.html\n"
 	       "\nEach verb has a --help. The format is in picket-audit(5).\n");

@@ -26,7 +26,7 @@ static const struct verb_syntax syntax = {
 	.usage = "checkpoint [OPTIONS] ID",
 	.about = "Saves a container with its running processes, and then deletes it.\n\n"
 		 "  picket checkpoint --image-path warm --leave-running agent\n"
-		 "  oci-run --from warm",
+		 "  oci-run --from warm --name fork --detach",
 	.options = options,
 	.min_operands = 1,
 	.max_operands = 1,

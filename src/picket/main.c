@@ -81,7 +81,7 @@ static int help_print(void)
 	options_print(settings_options, stdout);
 	printf("\nExamples:\n"
 	       "  picket spec && picket --allow api.example.org --audit job.jsonl run job\n"
-	       "  podman --runtime picket run --rm debian id\n");
+	       "  podman --runtime \"$(command -v picket)\" run --rm debian id\n");
 	return 0;
 }
 

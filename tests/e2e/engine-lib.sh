@@ -56,9 +56,10 @@ engine_clean_up() {
 	rm -rf --one-file-system "$work"
 }
 
-# Runs the script again, as pid 1 of new namespaces whose root cgroup is made for it.
-engine_launch() {
-	local mount controllers own folder code=0
+# engine_start COMMAND...: starts it as pid 1 of new namespaces whose root cgroup is made for it.
+# It ends when this shell does.
+engine_start() {
+	local mount controllers own folder
 	cgroups=()
 	work=$(mktemp -d)
 	trap engine_clean_up EXIT
@@ -79,9 +80,15 @@ engine_launch() {
 	(
 		for folder in "${cgroups[@]}"; do echo 0 >"$folder/cgroup.procs"; done
 		ENGINE_WORK=$work exec unshare --mount --net --pid --uts --ipc --cgroup --fork \
-			--kill-child --mount-proc "$0" "$@"
+			--kill-child --mount-proc "$@"
 	) </dev/null &
 	inner=$!
+}
+
+# Runs the script again in that way, and exits with its status.
+engine_launch() {
+	local code=0
+	engine_start "$0" "$@"
 	wait "$inner" || code=$?
 	inner=
 	exit "$code"

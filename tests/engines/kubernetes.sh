@@ -4,29 +4,14 @@
 # shellcheck source=tests/e2e/engine-lib.sh
 # shellcheck disable=SC2016 # jq and the guests' shells expand these
 . "$(dirname "$0")/../e2e/engine-lib.sh"
+# shellcheck source=tests/engines/cluster.sh
+. "$top/tests/engines/cluster.sh"
 
 engine_isolate "$@"
 
 suite=kubernetes-${SHIM:=runc}-shim
 readonly node=192.0.2.1
 export KUBECONFIG=$work/kubeconfig
-
-start_api_server() {
-	local token
-	token=$(openssl rand -hex 16)
-	(umask 077 && echo "$token,admin,admin,system:masters" >tokens.csv && openssl genrsa -out accounts.key)
-	etcd --data-dir etcd --unsafe-no-fsync >logs/etcd 2>&1 &
-	kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir "$work/certs" \
-		--advertise-address $node --token-auth-file tokens.csv --service-cluster-ip-range 10.96.0.0/24 \
-		--service-account-issuer test --service-account-key-file accounts.key \
-		--service-account-signing-key-file accounts.key --disable-admission-plugins ServiceAccount \
-		--kubelet-preferred-address-types InternalIP >logs/apiserver 2>&1 &
-	jq -n --arg token "$token" --arg server https://$node:6443 --arg authority "$work/certs/apiserver.crt" '{
-		apiVersion: "v1", kind: "Config", "current-context": "test",
-		clusters: [{name: "test", cluster: {server: $server, "certificate-authority": $authority}}],
-		users: [{name: "test", user: {token: $token}}],
-		contexts: [{name: "test", context: {cluster: "test", user: "test"}}]}' >"$KUBECONFIG"
-}
 
 start_cri() {
 	mkdir cni
@@ -52,25 +37,6 @@ start_cri() {
 	start_containerd
 	image_archive $image /bin/sh | ctr -n k8s.io images import - >/dev/null
 	image_archive localhost/pause:1 /bin/pause | ctr -n k8s.io images import - >/dev/null
-}
-
-start_kubelet() {
-	local setting file
-	# The kubelet insists on these values. It is shown plain files, and the real ones stay as they are.
-	for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-		kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
-		file=$(mktemp)
-		echo "${setting#*=}" >"$file"
-		mount --bind "$file" "/proc/sys/${setting%=*}"
-	done
-	jq -n --arg plugins "$work/plugins" '{apiVersion: "kubelet.config.k8s.io/v1beta1",
-		kind: "KubeletConfiguration", containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
-		authentication: {anonymous: {enabled: true}, webhook: {enabled: false}},
-		authorization: {mode: "AlwaysAllow"}, cgroupDriver: "cgroupfs", failCgroupV1: false,
-		failSwapOn: false, oomScoreAdj: 0, maxOpenFiles: 4096, makeIPTablesUtilChains: false,
-		resolvConf: "", volumePluginDir: $plugins, imageGCHighThresholdPercent: 100,
-		evictionHard: {"memory.available": "10Mi"}}' >kubelet.json
-	kubelet --config kubelet.json --kubeconfig "$KUBECONFIG" --node-ip $node >logs/kubelet 2>&1 &
 }
 
 # pod NAME SPEC [ANNOTATIONS]: both are jq, where box(NAME; SCRIPT) is a container. There is no
@@ -105,7 +71,7 @@ set_up() {
 	start_api_server
 	start_cri
 	retry 120 prints Active kubectl get namespace default
-	start_kubelet
+	start_kubelet ''
 	kubectl create --validate=false -f "$top/contrib/runtimeclass.yaml" >/dev/null
 	kubectl create configmap settings --from-literal key=value >/dev/null
 	retry 120 prints ' Ready' kubectl get node node
