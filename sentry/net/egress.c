@@ -18,7 +18,7 @@
 #include "policy/network.h"
 
 /* The gate's state of an outbound flow. */
-struct connection {
+struct outbound {
 	struct passage passage;
 	struct inspector inspector;
 	struct flow *flow;
@@ -136,30 +136,30 @@ static int refuse(const struct gate_request *request, const struct verdict *verd
 
 static bool name_permitted(struct inspector *inspector)
 {
-	struct connection *connection = container_of(inspector, struct connection, inspector);
+	struct outbound *outbound = container_of(inspector, struct outbound, inspector);
 	struct verdict verdict =
-		egress_check_sent_name(connection->passage.origin.scope, &egress.view,
-				       &connection->flow->remote, inspector->name);
+		egress_check_sent_name(outbound->passage.origin.scope, &egress.view,
+				       &outbound->flow->remote, inspector->name);
 
 	verdict.name = inspector->name;
-	passage_judge(&connection->passage, &verdict);
+	passage_judge(&outbound->passage, &verdict);
 	return verdict_allows(&verdict);
 }
 
-static int connection_admit(const struct gate_request *request, const struct verdict *verdict)
+static int outbound_admit(const struct gate_request *request, const struct verdict *verdict)
 {
-	struct connection *connection = charged_alloc(sizeof(*connection));
+	struct outbound *outbound = charged_alloc(sizeof(*outbound));
 
-	if (!connection || origin_init(&connection->passage.origin, request->task) < 0) {
-		charged_free(connection);
+	if (!outbound || origin_init(&outbound->passage.origin, request->task) < 0) {
+		charged_free(outbound);
 		return -ENOBUFS;
 	}
-	passage_judge(&connection->passage, verdict);
-	audit_allow(request->task, "%s", connection->passage.rule);
-	connection->inspector.permits = name_permitted;
-	connection->inspector.port = request->destination.port;
-	connection->flow = request->flow;
-	request->flow->gate_state = connection;
+	passage_judge(&outbound->passage, verdict);
+	audit_allow(request->task, "%s", outbound->passage.rule);
+	outbound->inspector.permits = name_permitted;
+	outbound->inspector.port = request->destination.port;
+	outbound->flow = request->flow;
+	request->flow->gate_state = outbound;
 	request->flow->inspected = verdict->by_name;
 	return 0;
 }
@@ -199,15 +199,15 @@ static int route(const struct gate_request *request, const struct link **link)
 	struct verdict verdict = egress_check(scope, &egress.view, &target);
 	if (!verdict_allows(&verdict))
 		return is_source_probe(request, scope) ? 0 : refuse(request, &verdict);
-	return stream ? connection_admit(request, &verdict) : 0;
+	return stream ? outbound_admit(request, &verdict) : 0;
 }
 
-static int inspection_refuse(struct connection *connection, struct task *task)
+static int inspection_refuse(struct outbound *outbound, struct task *task)
 {
-	const struct inspector *inspector = &connection->inspector;
-	const struct ip_endpoint *peer = &connection->flow->remote;
-	struct egress_target target = { IPPROTO_TCP, peer->port, connection->passage.name, NULL };
-	struct passage *passage = &connection->passage;
+	const struct inspector *inspector = &outbound->inspector;
+	const struct ip_endpoint *peer = &outbound->flow->remote;
+	struct egress_target target = { IPPROTO_TCP, peer->port, outbound->passage.name, NULL };
+	struct passage *passage = &outbound->passage;
 	struct ip_address literal;
 
 	passage->denied = true;
@@ -222,27 +222,27 @@ static int inspection_refuse(struct connection *connection, struct task *task)
 	return -EACCES;
 }
 
-static bool inspection_charge(struct connection *connection)
+static bool inspection_charge(struct outbound *outbound)
 {
-	size_t held = connection->inspector.text.capacity;
+	size_t held = outbound->inspector.text.capacity;
 
-	charge_release(connection->charged);
-	connection->charged = charge_take(held) ? held : 0;
-	return connection->charged == held;
+	charge_release(outbound->charged);
+	outbound->charged = charge_take(held) ? held : 0;
+	return outbound->charged == held;
 }
 
 static int inspect(struct flow *flow, struct task *task)
 {
-	struct connection *connection = flow->gate_state;
-	struct inspector *inspector = &connection->inspector;
+	struct outbound *outbound = flow->gate_state;
+	struct inspector *inspector = &outbound->inspector;
 	size_t seen = flow->cleared + inspector->held;
 	struct iovec spans[RING_SPANS];
 	int count = ring_spans(&flow->send, seen, flow->send.length - seen, spans);
 
 	for (int i = 0; i < count; i++)
 		if (inspector_feed(inspector, spans[i].iov_base, spans[i].iov_len) < 0)
-			return inspection_refuse(connection, task);
-	if (!inspection_charge(connection))
+			return inspection_refuse(outbound, task);
+	if (!inspection_charge(outbound))
 		return -ENOBUFS;
 	flow->cleared = flow->send.length - inspector->held;
 	flow->inspected = !inspector_is_done(inspector);
@@ -252,20 +252,20 @@ static int inspect(struct flow *flow, struct task *task)
 static void flow_ended(struct flow *flow)
 {
 	static const struct passage from_outside;
-	struct connection *connection = flow->gate_state;
+	struct outbound *outbound = flow->gate_state;
 
-	if (connection || flow->inbound)
-		passage_record(connection ? &connection->passage : &from_outside, &flow->remote,
+	if (outbound || flow->inbound)
+		passage_record(outbound ? &outbound->passage : &from_outside, &flow->remote,
 			       (struct audit_flow){ .protocol = egress_protocol_name(IPPROTO_TCP),
 						    .inbound = flow->inbound,
 						    .bytes_sent = flow->bytes_sent,
 						    .bytes_received = flow->bytes_received });
-	if (!connection)
+	if (!outbound)
 		return;
-	charge_release(connection->charged);
-	inspector_fini(&connection->inspector);
-	origin_fini(&connection->passage.origin);
-	charged_free(connection);
+	charge_release(outbound->charged);
+	inspector_fini(&outbound->inspector);
+	origin_fini(&outbound->passage.origin);
+	charged_free(outbound);
 }
 
 static void port_tell(enum relay_kind kind, int protocol, const struct ip_endpoint *local)

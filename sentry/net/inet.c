@@ -2,29 +2,11 @@
 
 #include "kernel/snapshot.h"
 #include "net/interface.h"
-#include "net/option.h"
-#include "net/packet.h"
 #include "net/tunable.h"
 
 /* RFC 2133's sockaddr_in6 had no scope, and is still accepted. */
 #define SOCKADDR_IN6_MIN offsetof(struct sockaddr_in6, sin6_scope_id)
 #define PROTOCOL_LIMIT 263
-
-static const struct gate no_gate;
-const struct gate *installed_gate = &no_gate;
-
-void gate_install(const struct gate *gate)
-{
-	installed_gate = gate;
-}
-
-int gate_route(struct gate_request *request, const struct link **link)
-{
-	request->local = interface_owning(&request->destination.address);
-	if (installed_gate->route)
-		return installed_gate->route(request, link);
-	return request->local ? -ECONNREFUSED : -EACCES;
-}
 
 static const struct ip_address *wildcard(const struct inet_socket *self)
 {
@@ -35,17 +17,7 @@ void inet_init(struct inet_socket *self, int protocol)
 {
 	self->protocol = protocol;
 	self->local.address = self->remote.address = self->chosen.address = *wildcard(self);
-	self->options = (struct inet_options){
-		.v6_only = (int)tunables.v6_only,
-		.ttl = DEFAULT_HOP_LIMIT,
-		.hop_limit = DEFAULT_HOP_LIMIT,
-		.mtu_discover = IP_PMTUDISC_WANT,
-		.mtu_discover_v6 = IPV6_PMTUDISC_WANT,
-		.multicast_ttl = 1,
-		.multicast_hops = 1,
-		.multicast_loop = 1,
-		.multicast_loop_v6 = 1,
-	};
+	inet_options_init(&self->options);
 }
 
 static bool may_ping(const struct cred *cred)
@@ -227,133 +199,6 @@ void inet_disconnect(struct inet_socket *self)
 	}
 }
 
-#define ROW(level, name, member) level, name, .offset = offsetof(struct inet_options, member)
-#define BYTE_OR(value) .least = -1, .most = UINT8_MAX, .usual = (value)
-
-static const struct option_row rows[] = {
-	{ ROW(SOL_IP, IP_BIND_ADDRESS_NO_PORT, bind_no_port) },
-	{ ROW(SOL_IP, IP_FREEBIND, free_bind) },
-	{ ROW(SOL_IP, IP_MTU_DISCOVER, mtu_discover), .most = IP_PMTUDISC_OMIT },
-	{ ROW(SOL_IP, IP_MULTICAST_LOOP, multicast_loop) },
-	{ ROW(SOL_IP, IP_MULTICAST_TTL, multicast_ttl), BYTE_OR(1) },
-	{ ROW(SOL_IP, IP_PKTINFO, want_packet_info) },
-	{ ROW(SOL_IP, IP_RECVERR, want_errors) },
-	{ ROW(SOL_IP, IP_RECVTOS, want_tos) },
-	{ ROW(SOL_IP, IP_RECVTTL, want_ttl) },
-	{ ROW(SOL_IP, IP_RETOPTS, want_options) },
-	{ ROW(SOL_IP, IP_TOS, tos), BYTE_OR(UINT8_MAX) },
-	{ ROW(SOL_IP, IP_TTL, ttl), BYTE_OR(DEFAULT_HOP_LIMIT) },
-	{ ROW(SOL_IPV6, IPV6_DONTFRAG, dont_fragment) },
-	{ ROW(SOL_IPV6, IPV6_FREEBIND, free_bind) },
-	{ ROW(SOL_IPV6, IPV6_MTU_DISCOVER, mtu_discover_v6), .most = IPV6_PMTUDISC_OMIT },
-	{ ROW(SOL_IPV6, IPV6_MULTICAST_HOPS, multicast_hops), BYTE_OR(1) },
-	{ ROW(SOL_IPV6, IPV6_MULTICAST_IF, multicast_if_v6), .most = 1 + INTERFACES_MAX },
-	{ ROW(SOL_IPV6, IPV6_MULTICAST_LOOP, multicast_loop_v6), .most = 1 },
-	{ ROW(SOL_IPV6, IPV6_RECVERR, want_errors_v6) },
-	{ ROW(SOL_IPV6, IPV6_RECVHOPLIMIT, want_hop_limit) },
-	{ ROW(SOL_IPV6, IPV6_RECVPKTINFO, want_packet_info_v6) },
-	{ ROW(SOL_IPV6, IPV6_RECVTCLASS, want_traffic_class) },
-	{ ROW(SOL_IPV6, IPV6_TCLASS, traffic_class), BYTE_OR(0) },
-	{ ROW(SOL_IPV6, IPV6_UNICAST_HOPS, hop_limit), BYTE_OR(DEFAULT_HOP_LIMIT) },
-	{ ROW(SOL_IPV6, IPV6_V6ONLY, v6_only) },
-};
-static const struct option_table table = { rows, ARRAY_SIZE(rows) };
-
-static bool has_level(const struct socket *socket, int level)
-{
-	return level == SOL_IP || (level == SOL_IPV6 && socket->family == AF_INET6);
-}
-
-/* Takes an address, or a struct ip_mreqn with an address or an index. */
-static int set_multicast_interface(struct inet_socket *self, struct reader value)
-{
-	struct ip_mreqn request = { 0 };
-
-	if (value.left >= sizeof(struct ip_mreq))
-		reader_copy(&value, &request, MIN(value.left, sizeof(request)));
-	else if (!reader_copy(&value, &request.imr_address, sizeof(request.imr_address)))
-		return -EINVAL;
-
-	struct ip_address address = ip_from_wire(AF_INET, &request.imr_address);
-	const struct interface *interface = request.imr_ifindex
-						    ? interface_by_index(request.imr_ifindex)
-						    : interface_owning(&address);
-
-	if (!interface && (request.imr_ifindex || !ip_is_unspecified(&address)))
-		return -EADDRNOTAVAIL;
-	self->options.multicast_if = interface ? (int)interface->config.index : 0;
-	return 0;
-}
-
-static int get_multicast_interface(const struct inet_socket *self, struct buffer *value)
-{
-	const struct interface *interface = interface_by_index(self->options.multicast_if);
-	const struct interface_address *own =
-		interface ? interface_address(interface, AF_INET) : NULL;
-
-	return option_answer(value, ip_wire_bytes(own ? &own->address : &ipv4_any),
-			     IPV4_ADDRESS_SIZE);
-}
-
-/* Turns an IPv6 socket with an IPv4 peer into an IPv4 one. Its addresses need no change. */
-static int become_v4(struct inet_socket *self, struct reader value)
-{
-	int family;
-
-	if (option_read_int(value, &family) < 0 || family != AF_INET)
-		return -EINVAL;
-	if (!self->connected)
-		return -ENOTCONN;
-	if (!ip_is_v4(&self->remote.address))
-		return -EADDRNOTAVAIL;
-	self->socket.family = AF_INET;
-	if (!ip_is_v4(&self->chosen.address))
-		self->chosen.address = ipv4_any;
-	return 0;
-}
-
-int inet_set_option(struct socket *socket, struct task *task UNUSED, int level, int name,
-		    struct reader value)
-{
-	struct inet_socket *self = inet_of(socket);
-
-	if (!has_level(socket, level))
-		return -ENOPROTOOPT;
-	if (level == SOL_IPV6 && name == IPV6_V6ONLY && self->local.port)
-		return -EINVAL;
-
-	/* We send no IP options, so the only list that can be set is the empty one. */
-	if (level == SOL_IP && name == IP_OPTIONS)
-		return value.left == 0 ? 0 : -EINVAL;
-	if (level == SOL_IPV6 && name == IPV6_ADDRFORM)
-		return become_v4(self, value);
-	if (level == SOL_IP && name == IP_MULTICAST_IF)
-		return set_multicast_interface(self, value);
-
-	int status = memberships_set_option(&self->memberships, level, name, value);
-	return status == -ENOPROTOOPT ? option_table_set(table, &self->options, level, name, value)
-				      : status;
-}
-
-int inet_get_option(struct socket *socket, struct task *task UNUSED, int level, int name,
-		    struct buffer *value)
-{
-	const struct inet_socket *self = inet_of(socket);
-
-	if (!has_level(socket, level))
-		return level == SOL_SOCKET || socket->family == AF_INET6 ? -ENOPROTOOPT
-									 : -EOPNOTSUPP;
-	if (level == SOL_IP && name == IP_OPTIONS)
-		return 0;
-	if (level == SOL_IP && name == IP_MULTICAST_IF)
-		return get_multicast_interface(self, value);
-	if (name == (level == SOL_IP ? IP_MTU : IPV6_MTU))
-		return self->connected
-			       ? option_answer_int(value, (int)path_mtu(&self->remote.address))
-			       : -ENOTCONN;
-	return option_table_get(table, &self->options, level, name, value);
-}
-
 static void announce_again(struct snapshot *snapshot UNUSED, void *object)
 {
 	struct inet_socket *self = object;
@@ -366,7 +211,7 @@ void inet_visit(struct inet_socket *self, struct snapshot *snapshot)
 {
 	snapshot_check(snapshot, self->socket.family == AF_INET || self->socket.family == AF_INET6,
 		       "socket family");
-	option_table_snapshot(snapshot, table, &self->options);
+	inet_options_snapshot(snapshot, &self->options);
 	memberships_snapshot(snapshot, &self->memberships);
 	SNAPSHOT_FIELD(snapshot, self->options.multicast_if);
 	SNAPSHOT_FIELD(snapshot, self->owner);

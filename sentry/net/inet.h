@@ -1,5 +1,10 @@
 /* What TCP, UDP and ping sockets share: addresses, ports and the options of the IP levels.
  *
+ *	inet.c		making a socket, and its addresses
+ *	inet_option.c	the options at SOL_IP and SOL_IPV6
+ *	port.c		the port table
+ *	gate.c		the way to the egress policy
+ *
  * A socket of either family keeps its addresses in the one form of base/ip.h, so an IPv6 socket
  * that talks to a mapped address needs no special case. */
 #pragma once
@@ -65,6 +70,8 @@ bool inet_stays_inside(const struct inet_socket *self, const struct ip_address *
 /* Forgets the peer, and whatever of the local endpoint bind() did not fix. */
 void inet_disconnect(struct inet_socket *self);
 
+void inet_options_init(struct inet_options *options);
+void inet_options_snapshot(struct snapshot *snapshot, struct inet_options *options);
 int inet_set_option(struct socket *socket, struct task *task, int level, int name,
 		    struct reader value);
 int inet_get_option(struct socket *socket, struct task *task, int level, int name,

@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 
 struct snapshot;
-struct socket_options;
 
 struct option_row {
 	int level, name;
@@ -28,9 +27,8 @@ int option_table_set(struct option_table table, void *base, int level, int name,
 int option_table_get(struct option_table table, const void *base, int level, int name,
 		     struct buffer *value);
 
-/* Saves or loads every option of a table, or of SOL_SOCKET. */
+/* Saves or loads every option of a table. */
 void option_table_snapshot(struct snapshot *snapshot, struct option_table table, void *base);
-void socket_options_snapshot(struct snapshot *snapshot, struct socket_options *options);
 
 /* Returns 0, or -EINVAL if the value is too short. */
 int option_read_int(struct reader value, int *number);

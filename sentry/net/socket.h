@@ -184,6 +184,7 @@ int socket_set_option(struct socket *socket, struct task *task, int level, int n
 		      struct reader value);
 int socket_get_option(struct socket *socket, struct task *task, int level, int name,
 		      struct buffer *value);
+void socket_options_snapshot(struct snapshot *snapshot, struct socket_options *options);
 
 void message_fini(struct message *message);
 

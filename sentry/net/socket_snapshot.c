@@ -7,7 +7,6 @@
 
 #include "net/inet.h"
 #include "net/netlink.h"
-#include "net/option.h"
 #include "net/parcel.h"
 #include "net/rights.h"
 #include "net/unix.h"
