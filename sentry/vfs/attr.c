@@ -322,6 +322,7 @@ int path_change(struct task *task, const struct path *path, const struct attr_ch
 
 	if ((change->fields & ATTR_OWNER) && S_ISREG(inode->attr.mode))
 		drop_file_capabilities(path->dentry);
-	notify_dentry(path->dentry, change_event(vetted.fields));
+	if (vetted.fields)
+		notify_dentry(path->dentry, change_event(vetted.fields));
 	return 0;
 }

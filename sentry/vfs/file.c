@@ -14,6 +14,7 @@
 #include "kernel/wait.h"
 #include "vfs/async.h"
 #include "vfs/inode.h"
+#include "vfs/inotify.h"
 #include "vfs/mount.h"
 #include "vfs/open.h"
 
@@ -75,7 +76,7 @@ void file_set_ops(struct file *file, const struct file_ops *ops, void *private)
 	file->ops = ops;
 	file->private = private;
 	file->mode &= ~FILE_SEEKABLE;
-	if (ops && ops->seek)
+	if (ops && ops->seek && ops->seek != file_seek_nowhere)
 		file->mode |= FILE_SEEKABLE;
 }
 
@@ -262,7 +263,7 @@ int64_t file_seek(struct file *file, int64_t offset, int whence)
 {
 	if (whence < SEEK_SET || whence > SEEK_HOLE)
 		return -EINVAL;
-	if (!(file->mode & FILE_SEEKABLE))
+	if (!file->ops->seek)
 		return -ESPIPE;
 	wait_for_offset(file);
 	return file->ops->seek(file, offset, whence);
@@ -314,6 +315,8 @@ int file_anon_name(const struct file *file, char *text, size_t size)
 {
 	switch (file_type(file)) {
 	case 0:
+		if (file_is_inotify(file))
+			return snprintf(text, size, "anon_inode:%s", file->ops->name);
 		return snprintf(text, size, "anon_inode:[%s]", file->ops->name);
 	case S_IFSOCK:
 		return snprintf(text, size, "socket:[%" PRIu64 "]", file->anon.ino);

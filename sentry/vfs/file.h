@@ -37,7 +37,7 @@ struct waitq;
 enum file_mode {
 	FILE_READABLE = 1 << 0,
 	FILE_WRITABLE = 1 << 1,
-	FILE_SEEKABLE = 1 << 2, /* has an offset; set when the operations have `seek` */
+	FILE_SEEKABLE = 1 << 2, /* has an offset, which its `seek` operation moves */
 };
 
 /* One read or write. */
@@ -213,7 +213,7 @@ int64_t file_seek(struct file *file, int64_t offset, int whence);
 /* The `seek` of a file of `size` bytes that has no holes. */
 int64_t file_seek_within(struct file *file, int64_t offset, int whence, int64_t size);
 
-/* A `seek` that succeeds and goes nowhere. */
+/* The `seek` of a file with no offset: lseek() succeeds and goes nowhere, and pread() fails. */
 int64_t file_seek_nowhere(struct file *file, int64_t offset, int whence);
 
 /* Returns the POLL* bits that hold now. `table` may be NULL. */

@@ -296,3 +296,13 @@ TEST(signalfd_outlives_a_process_that_polled_it)
 	CHECK_EQ(info.ssi_status, 7);
 	CHECK_EQ(info.ssi_pid, child);
 }
+
+TEST(event_files_have_no_offset)
+{
+	int counter = CHECK_OK(eventfd(1, 0));
+	uint64_t value = 1;
+
+	CHECK_EQ(lseek(counter, 8, SEEK_SET), 0);
+	CHECK_ERRNO(pread(counter, &value, sizeof(value), 0), ESPIPE);
+	CHECK_ERRNO(pwrite(counter, &value, sizeof(value), 0), ESPIPE);
+}

@@ -100,3 +100,13 @@ TEST(watches_can_be_changed_and_removed)
 	CHECK_OK(inotify_rm_watch(fd, CHECK_OK(inotify_add_watch(fd, "a", IN_MODIFY))));
 	expect(fd, IN_IGNORED, "");
 }
+
+TEST(a_chown_to_nobody_new_is_no_event)
+{
+	int events = CHECK_OK(inotify_init1(IN_NONBLOCK));
+	char record[sizeof(struct inotify_event)];
+
+	CHECK_OK(inotify_add_watch(events, ".", IN_ATTRIB));
+	CHECK_OK(chown(".", -1, -1));
+	CHECK_ERRNO(read(events, record, sizeof(record)), EAGAIN);
+}

@@ -3,9 +3,11 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/sysinfo.h>
@@ -215,4 +217,33 @@ TEST(io_counts_the_calls_of_a_process_and_its_children)
 	CHECK_EQ(field_of("/proc/thread-self/io", "wchar:"), 8);
 	CHECK_EQ(field_of("/proc/self/io", "wchar:"), 13);
 	CHECK_EQ(field_of("/proc/self/io", "syscw:"), 3);
+}
+
+TEST(files_without_names_are_shown_as_tools_expect)
+{
+	CHECK_STR(link_text(path_in("/proc/self/fd/", inotify_init(), "")), "anon_inode:inotify");
+	CHECK_STR(link_text(path_in("/proc/self/fd/", epoll_create1(0), "")),
+		  "anon_inode:[eventpoll]");
+}
+
+static char state_of(pid_t pid)
+{
+	return strrchr(read_file(path_in("/proc/", pid, "/stat")), ')')[2];
+}
+
+TEST(a_process_sleeps_in_a_futex_and_not_in_a_quick_call)
+{
+	pid_t busy = CHECK_OK(fork());
+
+	while (busy == 0)
+		umask(0);
+	for (int i = 0; i < 300; i++)
+		CHECK(state_of(busy) != 'S');
+	CHECK_OK(kill(busy, SIGKILL));
+
+	pid_t waiting = CHECK_OK(fork());
+	while (waiting == 0)
+		syscall(SYS_futex, &waiting, FUTEX_WAIT_PRIVATE, 0, NULL);
+	wait_until_asleep(waiting);
+	CHECK_OK(kill(waiting, SIGKILL));
 }

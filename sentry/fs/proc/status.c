@@ -2,6 +2,9 @@
  * come from the host, picked one by one. */
 #include "fs/proc/node.h"
 
+#include <stdlib.h>
+#include <sys/syscall.h>
+
 #include "fs/tty/control.h"
 #include "kernel/inspect.h"
 #include "kernel/machine.h"
@@ -16,6 +19,21 @@
 #define FLAG_RANDOMIZED 0x400000
 #define OLD_SIGNALS 0x7fffffffUL
 
+/* Only the host knows of a wait in the direct lane. But it also has a thread asleep whose call the
+ * sentry has yet to take, and that one is running. */
+static bool sleeps_on_host(const struct task *task, const struct host_stat *host)
+{
+	AUTO(buffer_fini) struct buffer call = { 0 };
+
+	if (task->in_call || host->state != 'S')
+		return false;
+	if (task_read_host_file(task, "syscall", &call) < 0 || call.size == 0)
+		return true;
+
+	long number = strtol(call.data, NULL, DECIMAL);
+	return number == SYS_futex || number == SYS_restart_syscall;
+}
+
 static const char *state_of(const struct task *task, const struct host_stat *host)
 {
 	if (task->state == TASK_DEAD)
@@ -25,8 +43,7 @@ static const char *state_of(const struct task *task, const struct host_stat *hos
 	if (task->state == TASK_STOPPED)
 		return "T (stopped)";
 
-	/* Only the host knows of a wait in the direct lane. */
-	bool asleep = task->state == TASK_SLEEPING || (!task->in_call && host->state == 'S');
+	bool asleep = task->state == TASK_SLEEPING || sleeps_on_host(task, host);
 	return asleep ? "S (sleeping)" : "R (running)";
 }
 
