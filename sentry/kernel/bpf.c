@@ -123,6 +123,14 @@ bool bpf_check(const struct sock_filter *code, size_t length)
 	return BPF_CLASS(code[length - 1].code) == BPF_RET && scratch_use_valid(code, length);
 }
 
+bool bpf_reads(const struct sock_filter *code, size_t length, size_t start, size_t end)
+{
+	for (const struct sock_filter *insn = code; insn < code + length; insn++)
+		if (insn->code == (BPF_LD | BPF_ABS) && insn->k >= start && insn->k < end)
+			return true;
+	return false;
+}
+
 static uint32_t alu_apply(unsigned operation, uint32_t a, uint32_t operand)
 {
 	switch (operation) {

@@ -12,6 +12,9 @@
  * it, and ends. */
 bool bpf_check(const struct sock_filter *code, size_t length);
 
+/* Whether a checked program has a load from this range of its input. */
+bool bpf_reads(const struct sock_filter *code, size_t length, size_t start, size_t end);
+
 /* Runs a checked program, of whose input only the first `known` bytes may be read. Returns false
  * if the result depends on a later byte. */
 bool bpf_run(const struct sock_filter *code, const struct seccomp_data *input, size_t known,

@@ -24,8 +24,9 @@ enum shortcut {
 struct seccomp_filter {
 	unsigned references;
 	struct seccomp_filter *previous;
-	unsigned depth; /* these two count the filters below as well */
+	unsigned depth; /* these three count the filters below as well */
 	size_t cost;
+	bool reads_address;
 	bool strict;
 	size_t length;
 	uint8_t shortcuts[CACHED_CALLS]; /* enum shortcut, for the whole stack */
@@ -49,6 +50,10 @@ int seccomp_push(struct seccomp_filter **top, const struct sock_filter *code, si
 	filter->previous = *top;
 	filter->depth = seccomp_depth(*top) + 1;
 	filter->cost = cost;
+	filter->reads_address =
+		seccomp_reads_address(*top) ||
+		bpf_reads(code, length, offsetof(struct seccomp_data, instruction_pointer),
+			  offsetof(struct seccomp_data, args));
 	filter->length = length;
 	memcpy(filter->code, code, length * sizeof(*code));
 	*top = filter;
@@ -147,6 +152,11 @@ int seccomp_mode(const struct seccomp_filter *top)
 unsigned seccomp_depth(const struct seccomp_filter *top)
 {
 	return top ? top->depth : 0;
+}
+
+bool seccomp_reads_address(const struct seccomp_filter *top)
+{
+	return top && top->reads_address;
 }
 
 bool seccomp_contains(const struct seccomp_filter *top, const struct seccomp_filter *filter)

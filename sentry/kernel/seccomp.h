@@ -36,6 +36,9 @@ bool seccomp_always_allows(struct seccomp_filter *top, int number);
 int seccomp_mode(const struct seccomp_filter *top);
 unsigned seccomp_depth(const struct seccomp_filter *top);
 
+/* Whether any of the stack, which may be NULL, looks at where a call was made. */
+bool seccomp_reads_address(const struct seccomp_filter *top);
+
 /* Whether `filter`, which may be NULL, is `top` or lies under it. */
 bool seccomp_contains(const struct seccomp_filter *top, const struct seccomp_filter *filter);
 

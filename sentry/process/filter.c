@@ -1,7 +1,5 @@
 #include "process/filter.h"
 
-#include <string.h>
-
 #include "kernel/charge.h"
 #include "kernel/identity.h"
 #include "kernel/scope.h"
@@ -102,12 +100,20 @@ long filter_set_program(struct task *task, unsigned flags, uaddr_t program)
 	return result;
 }
 
+/* Suspends. The call's own `ip` is free, but names the stub if that carried it. */
+static uint64_t call_address(struct task *task)
+{
+	return thread_regs(task->thread)->rip;
+}
+
 static uint32_t judge(struct task *task)
 {
+	bool needs_address = seccomp_reads_address(task->seccomp) &&
+			     !seccomp_always_allows(task->seccomp, (int)task->call.number);
 	struct seccomp_data data = {
 		.nr = (int)task->call.number,
 		.arch = task->call.arch,
-		.instruction_pointer = task->call.ip,
+		.instruction_pointer = needs_address ? call_address(task) : task->call.ip,
 	};
 
 	for (int i = 0; i < CALL_ARGS; i++)
@@ -119,7 +125,7 @@ static void raise_trap(struct task *task, int data)
 {
 	siginfo_t info = { .si_signo = SIGSYS, .si_code = CODE_SECCOMP, .si_errno = data };
 
-	memcpy(&info.si_call_addr, &task->call.ip, sizeof(info.si_call_addr));
+	info.si_call_addr = (void *)call_address(task);
 	info.si_syscall = (int)task->call.number;
 	info.si_arch = task->call.arch;
 	signal_force(task, &info);

@@ -63,11 +63,13 @@ TEST(a_filter_sees_memory_calls)
 }
 
 static siginfo_t trapped;
+static greg_t trapped_at;
 
 static void note_trap(int signo, siginfo_t *info, void *context)
 {
 	(void)signo;
 	trapped = *info;
+	trapped_at = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
 	((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = 77;
 }
 
@@ -80,6 +82,32 @@ TEST(a_trap_lets_a_handler_answer)
 	CHECK_EQ(syscall(SYS_getppid), 77);
 	CHECK_EQ(trapped.si_syscall, SYS_getppid);
 	CHECK_EQ(trapped.si_errno, 5);
+}
+
+/* The sandbox sends a busy program's calls through a stub of its own. */
+TEST(filters_and_traps_see_the_address_of_the_call)
+{
+	CHECK_OK(sigaction(
+		SIGSYS, &((struct sigaction){ .sa_sigaction = note_trap, .sa_flags = SA_SIGINFO }),
+		NULL));
+	for (int i = 0; i < 500; i++)
+		getppid();
+	answer_with(SYS_getppid, SECCOMP_RET_TRAP, 0);
+	CHECK_EQ(getppid(), 77);
+	CHECK_EQ(trapped.si_call_addr, trapped_at);
+
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_getppid, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, instruction_pointer)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, (uint32_t)trapped_at, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_TRAP | 9),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+	CHECK_EQ(install(code, 6, 0), 0);
+	CHECK_EQ(getppid(), 77);
+	CHECK_EQ(trapped.si_errno, 9);
 }
 
 static void *filter_everyone(void *unused)
