@@ -235,8 +235,10 @@ TEST(a_process_sleeps_in_a_futex_and_not_in_a_quick_call)
 {
 	pid_t busy = CHECK_OK(fork());
 
-	while (busy == 0)
-		umask(0);
+	if (busy == 0) {
+		for (;;)
+			umask(0);
+	}
 	for (int i = 0; i < 300; i++)
 		CHECK(state_of(busy) != 'S');
 	CHECK_OK(kill(busy, SIGKILL));
