@@ -170,6 +170,8 @@ long sys_io_submit(struct task *task, uint64_t id, int64_t count, uaddr_t reques
 			result = submit_one(task, id, request);
 		if (result < 0)
 			return done ?: result;
+		if (done + 1 < count)
+			fiber_yield();
 	}
 	return done;
 }

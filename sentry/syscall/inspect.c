@@ -14,26 +14,48 @@
 #include "vfs/file.h"
 
 #define COPY_CHUNK (64 * KIB)
+#define CHUNKS_PER_TURN 16
 
 long sys_ptrace(struct task *task, int64_t request, int pid, uint64_t addr, uint64_t data)
 {
 	return ptrace_request(task, request, pid, addr, data);
 }
 
-static long copy_between(struct uio *to, struct uio *from)
+/* Returns the count or -EFAULT. */
+static long copy_chunk(struct uio *to, struct uio *from)
 {
 	static char chunk[COPY_CHUNK];
+	long taken = uio_copy_in(from, chunk, MIN(to->left, sizeof(chunk)));
+
+	return taken <= 0 ? taken : uio_copy_out(to, chunk, taken);
+}
+
+static int find_memory(struct task *task, pid_t pid, struct task **holder)
+{
+	*holder = task_find(task, pid);
+	if (!*holder || !(*holder)->mm)
+		return -ESRCH;
+	return task_may_inspect(task, *holder, INSPECT_REAL_IDS) ? 0 : -EPERM;
+}
+
+/* A long copy gives other tasks their turns, in which its target may exit or change its identity.
+ */
+static long copy_between(struct task *task, pid_t pid, struct uio *own, struct uio *other,
+			 bool write)
+{
 	long total = 0;
 
-	while (to->left > 0 && from->left > 0) {
-		long taken = uio_copy_in(from, chunk, MIN(to->left, sizeof(chunk)));
-		long given = taken <= 0 ? taken : uio_copy_out(to, chunk, taken);
+	for (unsigned chunks = 1; own->left > 0 && other->left > 0 && !task->killed; chunks++) {
+		long wanted = (long)MIN(MIN(own->left, other->left), COPY_CHUNK);
+		long count = find_memory(task, pid, &other->task);
 
-		if (given <= 0)
-			return total ?: given;
-		total += given;
-		if (given < taken)
-			break;
+		if (count == 0)
+			count = write ? copy_chunk(other, own) : copy_chunk(own, other);
+		if (count < wanted)
+			return count < 0 && total == 0 ? count : total + MAX(count, 0);
+		total += count;
+		if (chunks % CHUNKS_PER_TURN == 0)
+			fiber_yield();
 	}
 	return total;
 }
@@ -55,13 +77,7 @@ static long transfer(struct task *task, pid_t pid, struct vector local, struct v
 	result = uio_import(&other, task, remote.array, remote.count, remote_parts);
 	if (result < 0 || other.left == 0)
 		return result;
-
-	other.task = task_find(task, pid);
-	if (!other.task || !other.task->mm)
-		return -ESRCH;
-	if (!task_may_inspect(task, other.task, INSPECT_REAL_IDS))
-		return -EPERM;
-	return write ? copy_between(&other, &own) : copy_between(&own, &other);
+	return copy_between(task, pid, &own, &other, write);
 }
 
 long sys_process_vm_readv(struct task *task, int pid, uaddr_t local, uint64_t local_count,

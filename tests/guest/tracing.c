@@ -4,8 +4,10 @@
 #include <linux/kcmp.h>
 #include <poll.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
@@ -206,4 +208,29 @@ TEST(a_pidfd_reaches_its_process_until_it_is_reaped)
 	CHECK_EQ(poll(&handle, 1, -1), 1);
 	CHECK_EQ(child_status(child), 128 + SIGTERM);
 	CHECK_ERRNO(syscall(SYS_pidfd_send_signal, handle.fd, 0, NULL, 0), ESRCH);
+}
+
+/* Had the copy kept the sentry to itself, the timer could not have ended its source. */
+TEST(a_huge_copy_lets_other_processes_go_on)
+{
+	enum {
+		PARTS = 1000,
+		PART_SIZE = 1 << 21
+	};
+	static struct iovec parts[PARTS];
+	char *part =
+		mmap(NULL, PART_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (!in_sandbox())
+		test_skip("Linux keeps the memory until the copy ends");
+	for (int i = 0; i < PARTS; i++)
+		parts[i] = (struct iovec){ part, PART_SIZE };
+
+	pid_t child = CHECK_OK(fork());
+	if (child == 0) {
+		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 20000 }, NULL);
+		_exit(pause());
+	}
+	CHECK(process_vm_readv(child, parts, PARTS, parts, PARTS, 0) < (long)PARTS * PART_SIZE);
+	CHECK_EQ(child_status(child), 128 + SIGALRM);
 }
