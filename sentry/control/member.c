@@ -21,6 +21,8 @@
 #include <string.h>
 
 #define DEFAULT_CPU_PERIOD 100000
+/* runc would show the host's, and programs fail on an empty one. */
+#define DEFAULT_HOSTNAME "localhost"
 #define PAUSE_MAX (10 * NS_PER_SECOND)
 
 /* Spinning pays only while the sentry and a guest can both have a core. */
@@ -101,8 +103,9 @@ static int make_container(struct member *member, const struct container_spec *sp
 	member->container = container;
 	container->owner = member;
 	container->mortal_init = numbers->mortal_init;
-	if (*spec->hostname)
-		snprintf(container->uts->hostname, UTS_NAME_SIZE, "%s", spec->hostname);
+	if (*spec->hostname || !share_uts)
+		snprintf(container->uts->hostname, UTS_NAME_SIZE, "%s",
+			 *spec->hostname ? spec->hostname : DEFAULT_HOSTNAME);
 	if (*spec->domainname)
 		snprintf(container->uts->domainname, UTS_NAME_SIZE, "%s", spec->domainname);
 	member_set_limits(member, &numbers->limits);

@@ -68,9 +68,9 @@ int entry_parse(const char *line, size_t size, entry_visitor *visit, void *conte
 {
 	struct entry entry = { .line = line, .line_size = size };
 
-	struct json *json = json_parse("not an audit record", line, size, error);
+	struct json *json = json_parse("record", line, size, error);
 	if (!json)
-		return -EBADMSG;
+		return error_set(error, -EBADMSG, "not an audit record: it is not JSON");
 
 	int result = entry_fill(&entry, json, error);
 	if (result == 0)

@@ -18,7 +18,10 @@
 
 struct sandbox_ref lifecycle_ref(const struct oci_state *state)
 {
-	return (struct sandbox_ref){ .folder = state->sandbox_folder, .id = state->id };
+	return (struct sandbox_ref){ .folder = state->sandbox_folder,
+				     .id = state->id,
+				     .is_member = state->sandbox &&
+						  strcmp(state->sandbox, state->id) != 0 };
 }
 
 int lifecycle_write_pid(const char *path, pid_t pid, struct error *error)
@@ -86,7 +89,6 @@ static int sandbox_prepare(struct oci_state *state, const struct lifecycle_reque
 {
 	struct sandbox_request wanted = {
 		.ref = lifecycle_ref(state),
-		.join = strcmp(state->sandbox, state->id) != 0,
 		.config = request->config,
 		.settings = request->settings,
 		.cgroup = &state->cgroup,

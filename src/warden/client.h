@@ -28,6 +28,7 @@ struct settings;
 struct sandbox_ref {
 	const char *folder; /* the state folder of the sandbox's first container */
 	const char *id;
+	bool is_member; /* of a pod: it is not the first container */
 };
 
 /* How a new process is tied to its caller. It gets the caller's descriptors 0, 1 and 2. */
@@ -54,7 +55,6 @@ struct sandbox_extras {
 
 struct sandbox_request {
 	struct sandbox_ref ref;
-	bool join; /* the sandbox exists already: this is a member of its pod */
 	const struct oci_config *config; /* with absolute root.path and bind sources */
 	const struct settings *settings; /* final: annotations are applied */
 	const struct cgroup *cgroup; /* made and limited already; may be empty */

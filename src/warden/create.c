@@ -38,12 +38,13 @@ static void draft_fini_auto(struct draft *draft)
 	fd_close(&draft->stand_in.terminal);
 }
 
-/* The sentry moves the new process by writing its pid here, and can name no pid but its own. */
-static int add_cgroup(struct draft *draft, struct error *error)
+/* The sentry moves the new process by writing its pid here, and can name no pid but its own. That
+ * is slow, and the first container's guests have no need of it: they are born in its cgroup. */
+static int add_cgroup(const struct sandbox_ref *ref, struct draft *draft, struct error *error)
 {
 	const struct strv *folders = &draft->stand_in.cgroup->folders;
 
-	for (size_t i = 0; i < folders->count; i++) {
+	for (size_t i = 0; ref->is_member && i < folders->count; i++) {
 		char path[PATH_MAX];
 
 		snprintf(path, sizeof(path), "%s/cgroup.procs", strchr(folders->items[i], '=') + 1);
@@ -144,12 +145,10 @@ static int request_container(const struct sandbox_request *request, struct draft
 
 	if (result < 0)
 		return result;
-	/* The first container's guests are born in its cgroup, as the sentry is. */
-	if (request->join)
-		result = add_cgroup(draft, error);
+	result = add_cgroup(&request->ref, draft, error);
 	if (request->extras.snapshot)
 		result = result ?: image_pass(request->extras.snapshot, &draft->message);
-	if (!request->join)
+	if (!request->ref.is_member)
 		result = result ?: add_network(draft, request->config, error);
 	draft_describe(draft);
 	describe_container(&draft->message.body, request, draft->order.numbers.slot);
@@ -181,13 +180,13 @@ static int create(const struct sandbox_request *request, struct sandbox_pids *pi
 	};
 
 	limit_update(&draft.order.numbers.memory_limit, limits.memory);
-	if (!request->join && limits.pids && limits.pids <= SANDBOX_OWN_PIDS_MIN)
+	if (!request->ref.is_member && limits.pids && limits.pids <= SANDBOX_OWN_PIDS_MIN)
 		return error_set(error, -EINVAL, "pids limit: the sandbox itself needs %d",
 				 SANDBOX_OWN_PIDS_MIN);
 
-	int result = request->join ? join_sandbox(request, &draft, error)
-				   : start_warden(request, &draft.stand_in.connection,
-						  &pids->warden, error);
+	int result = request->ref.is_member ? join_sandbox(request, &draft, error)
+					    : start_warden(request, &draft.stand_in.connection,
+							   &pids->warden, error);
 
 	return result ?: request_container(request, &draft, &pids->stand_in, error);
 }
@@ -225,7 +224,7 @@ static int request_exec(const struct sandbox_exec_request *request, struct draft
 
 	if (result < 0)
 		return result;
-	result = add_cgroup(draft, error);
+	result = add_cgroup(&request->ref, draft, error);
 	draft_describe(draft);
 	result = result ?: control_call(connection, &draft->message, NULL, error);
 	return draft_close(draft, result ?: start_exec(&request->ref, connection), stand_in, error);

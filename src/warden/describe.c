@@ -139,7 +139,7 @@ static struct device_spec *describe_devices(const struct oci_config *config)
 /* A member of a pod names the first container's namespaces by path. */
 static bool shares(const struct sandbox_request *request, enum oci_namespace_kind kind)
 {
-	return request->join && request->config->namespaces[kind].path;
+	return request->ref.is_member && request->config->namespaces[kind].path;
 }
 
 static struct container_numbers container_numbers(const struct sandbox_request *request,

@@ -95,6 +95,12 @@ test_the_process_is_as_configured() {
 	eq "$(oci run given | xargs)" '34 5 0077 77 /www / 300 0000000000000020 1'
 }
 
+test_a_bundle_without_a_hostname_gets_one() {
+	needs_picket
+	bundle hostname 'del(.hostname)'
+	eq "$(oci run nameless)" localhost
+}
+
 test_devices_sysctls_and_seccomp() {
 	bundle 'head -c 3 /dev/nothing | wc -c; stat -c %a:%u /dev/nothing; cat /proc/sys/kernel/shmmax
 		cat /proc/sys/net/ipv4/ip_unprivileged_port_start; mkdir /tmp/d 2>&1 | cut -d: -f3' \
