@@ -97,8 +97,8 @@ job_root() {
 # The root of tests/manual/machine: the build tools, systemd and the engines, and no Picket.
 machine_root() {
 	debian_root machine "${build_tools[@]}" ccache git systemd dbus-user-session libpam-systemd sudo \
-		man-db curl jq xxd openssl python3 time iproute2 iptables procps podman uidmap slirp4netns \
-		containernetworking-plugins criu containerd runc docker.io
+		man-db curl jq xxd openssl python3 time gdb iproute2 iptables procps podman uidmap \
+		slirp4netns containernetworking-plugins criu containerd runc docker.io
 }
 
 # build_sanitized TARGET...: builds into ./build-sanitize, with ASan, UBSan and fuzzing coverage.
