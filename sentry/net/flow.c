@@ -175,9 +175,14 @@ long flow_write(struct flow *flow, struct task *task, struct uio *data, size_t s
 	return moved;
 }
 
+size_t flow_receive_capacity(const struct flow *flow)
+{
+	return within_means(flow->receive_limit);
+}
+
 size_t flow_receive_room(const struct flow *flow)
 {
-	size_t limit = within_means(flow->receive_limit);
+	size_t limit = flow_receive_capacity(flow);
 
 	return limit - MIN(limit, flow->receive.length);
 }

@@ -102,6 +102,9 @@ static inline size_t flow_readable(const struct flow *flow)
 	return flow->receive.length - flow->withheld;
 }
 
+/* How much `receive` may hold now. */
+size_t flow_receive_capacity(const struct flow *flow);
+
 /* Lets the guest read what the twin had corked. */
 void flow_uncork(struct flow *flow);
 

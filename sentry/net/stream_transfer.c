@@ -159,8 +159,9 @@ unsigned stream_poll(struct socket *socket)
 	if (stream_is_opening(self))
 		return events;
 
-	size_t enough = MIN((size_t)socket->options.receive_low_water, flow->receive_limit / 2) +
-			(stream_at_mark(socket) && !socket->options.oob_inline);
+	size_t enough =
+		MIN((size_t)socket->options.receive_low_water, flow_receive_capacity(flow) / 2) +
+		(stream_at_mark(socket) && !socket->options.oob_inline);
 	if (flow_readable(flow) >= enough)
 		events |= SOCKET_READABLE;
 	if (self->urgent_unread)

@@ -11,6 +11,7 @@
  *	tcp_receive.c	arriving data, our window, when to acknowledge
  *	tcp_output.c	what to send next
  *	tcp_recovery.c	what is in flight, and what was lost (RACK, RFC 8985)
+ *	tcp_reordering.c	what was only late (RFC 2883, RFC 3708)
  *	tcp_timer.c	retransmission (RFC 6298), probes, keepalive
  *	tcp_cubic.c	congestion control (RFC 9438)
  */
@@ -83,6 +84,24 @@ struct tcp_receiver {
 	struct sequence_range early[TCP_EARLY_RANGES_MAX]; /* the latest first */
 };
 
+struct tcp_cubic {
+	size_t window, threshold;
+	bool limiting; /* the window has held data back */
+	double peak, reno_window; /* in segments */
+	double seconds_to_peak;
+	double credit;
+	int64_t epoch;
+};
+
+/* What it takes to learn that data was only late, and to make up for the mistake. */
+struct tcp_reordering {
+	unsigned widenings; /* of the time that late data is given */
+	unsigned calm; /* recoveries since the last needless repeat */
+	uint32_t start; /* of what the latest recovery may have repeated */
+	size_t unrefuted; /* bytes that it repeated, and that are not known to have been needless */
+	struct tcp_cubic before; /* it began */
+};
+
 struct tcp_recovery {
 	struct list flight; /* transmissions, by sequence number */
 	size_t count;
@@ -96,15 +115,6 @@ struct tcp_recovery {
 	bool reprieved; /* the timer fired late, and has been put off once */
 	uint32_t recovery_end;
 	uint32_t retransmissions;
-};
-
-struct tcp_cubic {
-	size_t window, threshold;
-	bool limiting; /* the window has held data back */
-	double peak, reno_window; /* in segments */
-	double seconds_to_peak;
-	double credit;
-	int64_t epoch;
 };
 
 struct connection {
@@ -122,6 +132,7 @@ struct connection {
 	struct tcp_sender send;
 	struct tcp_receiver receive;
 	struct tcp_recovery recovery;
+	struct tcp_reordering reordering;
 	struct tcp_cubic cubic;
 	struct timer retransmit_timer, ack_timer, idle_timer, pace_timer;
 };
@@ -211,6 +222,15 @@ void recovery_detect_loss(struct connection *connection);
 void recovery_lose_all(struct connection *connection);
 void recovery_sample_rtt(struct tcp_recovery *recovery, int64_t rtt);
 void recovery_fini(struct tcp_recovery *recovery);
+
+/* Call before the congestion window is reduced for a loss. */
+void reordering_begin_recovery(struct connection *connection);
+
+/* Looks for the peer's report of a duplicate, and may give the congestion window back. */
+void reordering_acknowledge(struct connection *connection, const struct segment *segment);
+
+/* How much longer than a round trip data may take before it counts as lost. */
+int64_t reordering_allowance(const struct connection *connection);
 
 int64_t tcp_timeout(const struct connection *connection);
 

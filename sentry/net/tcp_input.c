@@ -213,6 +213,7 @@ static bool take_ack(struct connection *connection, const struct segment *segmen
 	}
 	connection->heard_at = clock_now();
 	connection->unanswered = 0;
+	reordering_acknowledge(connection, segment);
 	if (sequence_before(segment->ack, send->unacked))
 		return true;
 

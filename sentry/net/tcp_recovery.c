@@ -9,10 +9,9 @@
 #define TRANSMISSIONS_MAX 4096
 #define DUPLICATE_ACKS_FOR_LOSS 3
 
-/* The weights of RFC 6298, and RACK's allowance for reordering, as divisors. */
+/* The weights of RFC 6298, as divisors. */
 #define RTT_GAIN 8
 #define VARIANCE_GAIN 4
-#define REORDER_SHARE 4
 
 static size_t length_of(const struct transmission *transmission)
 {
@@ -83,6 +82,8 @@ void recovery_note_resend(struct connection *connection, struct transmission *tr
 	set_marks(recovery, transmission, false, false);
 	stamp(recovery, transmission);
 	transmission->repeated = true;
+	if (recovery->recovering)
+		connection->reordering.unrefuted += length_of(transmission);
 	recovery->retransmissions += segments;
 	packet_counters.tcp_retransmitted += segments;
 }
@@ -217,6 +218,7 @@ static void begin_recovery(struct connection *connection)
 		return;
 	connection->recovery.recovering = true;
 	connection->recovery.recovery_end = connection->send.next;
+	reordering_begin_recovery(connection);
 	cubic_reduce(&connection->cubic, connection->send.mss);
 	tcp_resend_first(connection);
 }
@@ -224,7 +226,7 @@ static void begin_recovery(struct connection *connection)
 void recovery_detect_loss(struct connection *connection)
 {
 	struct tcp_recovery *recovery = &connection->recovery;
-	int64_t patience = recovery->latest_rtt + recovery->least_rtt / REORDER_SHARE;
+	int64_t patience = recovery->latest_rtt + reordering_allowance(connection);
 	int64_t now = clock_now();
 	bool delivered_beyond = false;
 

@@ -116,8 +116,10 @@ static void time_out(struct connection *connection, int64_t now)
 			recovery->progress_at = now;
 		send_probe(connection);
 	} else {
-		if (!recovery->recovering)
+		if (!recovery->recovering) {
+			reordering_begin_recovery(connection);
 			cubic_reduce(&connection->cubic, connection->send.mss);
+		}
 		connection->cubic.window = connection->send.mss;
 		connection->unanswered++;
 		recovery_lose_all(connection);

@@ -1,5 +1,6 @@
 #include "policy/rule.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -159,6 +160,21 @@ static bool looks_like_range(struct span span)
 	return span_find(span, ':') || span_find(span, '[');
 }
 
+static int refuse_name(struct parser *parser, const char *wrong)
+{
+	if (*wrong == '*')
+		return refuse(parser, wrong,
+			      "\"*\" stands only for the labels in front of a domain",
+			      "*.example.org, or public for any name");
+	if (*wrong == '/')
+		return refuse(parser, wrong, "a rule opens a whole host, and takes no path",
+			      "api.example.org");
+	if (!isascii(*wrong))
+		return refuse(parser, wrong, "a host name must be in its ASCII form",
+			      "xn--bcher-kva.example");
+	return refuse(parser, wrong, "not a host name", "api.example.org");
+}
+
 static int parse_name(struct parser *parser, struct span span)
 {
 	struct rule *rule = &parser->rule;
@@ -168,13 +184,8 @@ static int parse_name(struct parser *parser, struct span span)
 		rule->kind = RULE_WILDCARD;
 		span.start += 2;
 	}
-	if (!hostname_parse(span.start, span_length(span), rule->name, &wrong)) {
-		if (span.start[wrong] == '*')
-			return refuse(parser, span.start + wrong,
-				      "\"*\" stands only for the labels in front of a domain",
-				      "*.example.org, or public for any name");
-		return refuse(parser, span.start + wrong, "not a host name", "api.example.org");
-	}
+	if (!hostname_parse(span.start, span_length(span), rule->name, &wrong))
+		return refuse_name(parser, span.start + wrong);
 	if (zone_name_is_metadata(rule->name))
 		return refuse(parser, span.start, "a cloud metadata service never opens",
 			      "name another host, such as api.example.org");
@@ -231,6 +242,10 @@ int rule_parse(const char *text, struct rule *out, struct rule_problem *problem)
 		span.end--;
 	if (span.start == span.end)
 		return refuse(&parser, text, "the rule is empty", "api.example.org");
+	if (span_find(span, ','))
+		return refuse(&parser, span_find(span, ','),
+			      "give each host or port a rule of its own",
+			      "--allow example.org:22 --allow example.org:25");
 
 	int result = parse_rule(&parser, span);
 	if (!result)

@@ -147,6 +147,25 @@ UNIT_TEST(only_the_hole_is_sent_again)
 	ck_assert_int_eq(rig_connection()->cubic.window, 7000);
 }
 
+UNIT_TEST(a_needless_repeat_gives_the_window_back_and_teaches_patience)
+{
+	struct script ack = { TH_ACK, 0, 0, .window = UINT16_MAX };
+	struct script twice = { TH_ACK, 0, 8000, .window = UINT16_MAX };
+
+	rig_write(established(true), 8000);
+	script_sack(&ack, 1000, 8000);
+	inject_segment(ack);
+	list_first(&rig_connection()->recovery.flight, struct transmission, member)->sent_at -=
+		LONG_AGO;
+	inject_segment(ack);
+	acknowledge(8000, UINT16_MAX);
+	ck_assert_int_eq(rig_connection()->cubic.window, 7000);
+	script_sack(&twice, 0, 1000);
+	inject_segment(twice);
+	ck_assert_int_eq(rig_connection()->cubic.window, 10000);
+	ck_assert_int_eq(rig_connection()->reordering.widenings, 1);
+}
+
 UNIT_TEST(without_sack_three_duplicates_mean_loss)
 {
 	rig_write(established(false), 8000);
@@ -310,6 +329,19 @@ UNIT_TEST(a_peer_cannot_send_past_our_window)
 	ck_assert_int_eq(expect(TH_ACK, 0, 0).window, 0);
 	ck_assert_int_eq(rig_read(socket, 9000), 4000);
 	ck_assert_int_eq(expect(TH_ACK, 0, 0).window, 4000);
+}
+
+UNIT_TEST(a_low_water_mark_can_be_reached_when_buffers_are_kept_short)
+{
+	struct socket *socket = established(true);
+	struct ring crowd = { 0 };
+
+	ck_assert_int_eq(ring_reserve(&crowd, 64 * MIB), 0);
+	socket->options.receive_low_water = MIB;
+	inject_segment((struct script){ TH_ACK, .size = 60000 });
+	ck_assert(stream_poll(socket) & POLLIN);
+	ring_fini(&crowd);
+	ck_assert(!(stream_poll(socket) & POLLIN));
 }
 
 UNIT_TEST(keepalive_gives_up_on_a_silent_peer)

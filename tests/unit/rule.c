@@ -43,7 +43,10 @@ UNIT_TEST(a_malformed_rule_is_refused_with_its_column_and_an_example)
 	static const char *const cases[][2] = {
 		{ " ", "column 1: the rule is empty" },
 		{ "https://example.org", "column 1: a rule is not a URL" },
-		{ "example.org/path", "column 12: not a host name" },
+		{ "example.org/path", "column 12: a rule opens a whole host" },
+		{ "a.org, b.org", "column 6: give each host or port a rule" },
+		{ "a.org:80,443", "column 9: give each host or port a rule" },
+		{ "b\303\274cher.example", "column 2: a host name must be in its ASCII form" },
 		{ "example.org:0", "column 13: the port" },
 		{ "example.org:65536", "column 13: the port" },
 		{ "example.org:", "column 13: the port" },
