@@ -87,12 +87,22 @@ static const struct filter_rule loan_rules[] = {
 
 /* The notify lane, for sites that are not patched. */
 static const struct filter_rule notify_rules[] = {
-	{ .number = SYS_read },	      { .number = SYS_write },	    { .number = SYS_close },
-	{ .number = SYS_openat },     { .number = SYS_newfstatat }, { .number = SYS_lseek },
-	{ .number = SYS_pread64 },    { .number = SYS_pwrite64 },   { .number = SYS_fcntl },
-	{ .number = SYS_getdents64 }, { .number = SYS_readlinkat }, { .number = SYS_unlinkat },
-	{ .number = SYS_mkdirat },    { .number = SYS_epoll_ctl },  { .number = SYS_epoll_wait },
-	{ .number = SYS_ppoll },      { .number = SYS_getrandom },  { .number = SYS_clock_gettime },
+	{ .number = SYS_read },		  { .number = SYS_write },
+	{ .number = SYS_close },	  { .number = SYS_openat },
+	{ .number = SYS_newfstatat },	  { .number = SYS_lseek },
+	{ .number = SYS_pread64 },	  { .number = SYS_pwrite64 },
+	{ .number = SYS_fcntl },	  { .number = SYS_getdents64 },
+	{ .number = SYS_readlinkat },	  { .number = SYS_unlinkat },
+	{ .number = SYS_mkdirat },	  { .number = SYS_epoll_ctl },
+	{ .number = SYS_epoll_wait },	  { .number = SYS_ppoll },
+	{ .number = SYS_getrandom },	  { .number = SYS_clock_gettime },
+	{ .number = SYS_statx },	  { .number = SYS_copy_file_range },
+	{ .number = SYS_ftruncate },	  { .number = SYS_fsync },
+	{ .number = SYS_fdatasync },	  { .number = SYS_renameat },
+	{ .number = SYS_renameat2 },	  { .number = SYS_linkat },
+	{ .number = SYS_symlinkat },	  { .number = SYS_fchmodat },
+	{ .number = SYS_fchownat },	  { .number = SYS_utimensat },
+	{ .number = SYS_rt_sigprocmask },
 };
 
 const struct filter_table guest_direct_calls = FILTER_TABLE(direct_rules);

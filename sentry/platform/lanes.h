@@ -88,6 +88,8 @@ struct thread {
 	size_t output_used;
 	unsigned mailbox_place;
 	struct list listen_link;
+	unsigned told_spins; /* what its mailbox says */
+	int told_cpu;
 	unsigned carried_calls;
 };
 
@@ -99,7 +101,9 @@ extern struct lanes {
 	int loan_sender, loan_receiver; /* the ptrace platform's socket */
 	int procfs;
 	cpu_set_t cpus;
+	unsigned cpu_count;
 	unsigned running; /* threads */
+	bool spinning; /* the sentry is */
 	struct thread *zygote;
 } lanes;
 
@@ -180,9 +184,12 @@ void mailbox_flush(struct thread *thread);
 /* spin.c: how the loop waits. */
 void spin_wait(int64_t deadline);
 void spin_note_ring(void);
-/* notify_reply(), and if the sentry is spinning, the thread is listened to from another CPU. */
-void spin_reply(struct thread *thread, long result);
+/* Starts and stops looking into the thread's mailbox, if it has one, without being rung. */
+void spin_listen(struct thread *thread);
 void spin_forget(struct thread *thread);
+
+/* steer.c: notify_reply(), on the CPU where the thread will get on best. */
+void steer_reply(struct thread *thread, long result);
 
 /* thread.c */
 void thread_take_call(struct thread *thread, bool in_stub);

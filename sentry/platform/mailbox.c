@@ -12,7 +12,8 @@
 #include <sys/syscall.h>
 
 enum {
-	CALLS_TO_EARN = 24
+	CALLS_TO_EARN = 24,
+	CACHE_LINE = 64
 };
 
 uint64_t mailbox_address(const struct thread *thread)
@@ -106,6 +107,9 @@ bool mailbox_take(struct thread *thread)
 	if (!thread->running || thread->interrupt_sent || thread->has_status)
 		return false;
 
+	/* The guest has just written these. Fetch them together, and not each when it is needed. */
+	__builtin_prefetch(mailbox->input);
+	__builtin_prefetch(mailbox->input + CACHE_LINE);
 	thread->call.number = atomic_load_explicit(&mailbox->number, memory_order_relaxed);
 	for (int i = 0; i < CALL_ARGS; i++)
 		thread->call.args[i] =

@@ -117,10 +117,9 @@ static void serve_script(struct thread *thread, const struct seccomp_notif *requ
  * while it was served, or too soon to see the answer. */
 static void serve_ring(struct thread *thread, uint64_t id)
 {
-	if (thread->in_call || mailbox_take(thread))
-		hold(thread, id);
-	else
-		send_reply(id, 0);
+	hold(thread, id);
+	if (!thread->in_call && !mailbox_take(thread))
+		steer_reply(thread, 0);
 	spin_note_ring();
 }
 

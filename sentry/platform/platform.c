@@ -3,6 +3,7 @@
 #include "base/auto.h"
 #include "base/io.h"
 #include "base/loop.h"
+#include "platform/carried.h"
 #include "platform/filter.h"
 #include "platform/lanes.h"
 
@@ -62,8 +63,13 @@ static int make_program(void)
 	if (fd < 0)
 		return -errno;
 
-	int result =
-		io_write_all(fd, stub_image, (uintptr_t)stub_image_end - (uintptr_t)stub_image);
+	unsigned char image[STUB_CODE_SIZE];
+	size_t size = stub_address(stub_image_end) - STUB_BASE;
+
+	memcpy(image, stub_image, size);
+	carried_mark(image + (stub_address(stub_carried) - STUB_BASE));
+
+	int result = io_write_all(fd, image, size);
 	if (result < 0)
 		return result;
 	if (fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) < 0)
@@ -235,6 +241,7 @@ static int choose_lanes(const struct platform_config *config, struct error *erro
 	lanes.restored = config->restored;
 	lanes.procfs = config->procfs;
 	sched_getaffinity(0, sizeof(lanes.cpus), &lanes.cpus);
+	lanes.cpu_count = CPU_COUNT(&lanes.cpus);
 	return 0;
 }
 

@@ -1,21 +1,24 @@
 /* How the loop waits: asleep in ppoll(), or spinning on the mailboxes of busy threads.
  *
  * Asleep, a call wakes the sentry on the caller's own CPU and the reply hands it back, so no
- * second CPU is needed. Spinning is several times faster, but takes a CPU for itself. So it has a
- * budget, which calls fill and time drains. A call buys little time when guests could use that
- * CPU, and more when they could not. If the host takes the CPU away, or a stretch of spinning
- * catches few calls, the sentry rests for longer each time before it tries again. */
+ * second CPU is needed. While it is up it looks into the mailboxes too. So of two busy guests, one
+ * rings and the other, on its own CPU, need only spin until then: neither CPU goes idle.
+ *
+ * Spinning is several times faster, but takes a CPU for itself. So it has a budget, which calls
+ * fill and time drains. A call buys little time when guests could use that CPU, and more when they
+ * could not. If the host takes the CPU away, or a stretch of spinning catches few calls, the sentry
+ * rests for longer each time before it tries again. */
 #include "base/loop.h"
 #include "platform/lanes.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <string.h>
 
 #define CROWDED_WORTH (8 * NS_PER_US) /* of a call */
 #define SPARE_WORTH (60 * NS_PER_US)
 #define NOTIFY_COST (4 * NS_PER_US) /* what a call takes longer while the sentry sleeps */
-#define POLL_INTERVAL (4 * NS_PER_US) /* how long the other lanes may wait */
+/* How long the other lanes may wait: longer, while they have nothing and mailboxes have. */
+#define SHORTEST_POLL_INTERVAL (3 * NS_PER_US)
+#define LONGEST_POLL_INTERVAL (48 * NS_PER_US)
 #define YIELD_INTERVAL (20 * NS_PER_US)
 #define LOST_CPU (200 * NS_PER_US) /* a pause this long was not of our making */
 #define SHORTEST_REST (200 * NS_PER_US)
@@ -24,14 +27,16 @@
 enum {
 	BUDGET_IN_CALLS = 16,
 	CALLS_THAT_PAY = 48, /* for moving a guest to another CPU */
-	GUEST_SPINS = 2000,
+	LISTENING_MAX = 16,
+	SPINS_WHILE_AWAKE = 2000,
+	SPINS_WHILE_ASLEEP = 1200,
 };
 
 static struct list listening = LIST_INIT(listening);
+static unsigned listening_count;
 static bool allowed = true;
-static bool spinning;
 static unsigned caught; /* in this stretch */
-static int64_t budget_end, last_poll, rest, rest_until;
+static int64_t budget_end, last_poll, poll_interval, rest, rest_until;
 
 void platform_allow_spinning(bool allow)
 {
@@ -42,8 +47,7 @@ void platform_allow_spinning(bool allow)
  * that is about to run. */
 static int64_t call_worth(unsigned besides)
 {
-	return lanes.running + besides < (unsigned)CPU_COUNT(&lanes.cpus) ? SPARE_WORTH
-									  : CROWDED_WORTH;
+	return lanes.running + besides < lanes.cpu_count ? SPARE_WORTH : CROWDED_WORTH;
 }
 
 /* Returns whether the budget is full. */
@@ -55,89 +59,66 @@ static bool fill_budget(int64_t now, int64_t worth)
 	return budget_end == most;
 }
 
+/* The guest keeps reading these words, so a needless store would cost it a cache miss. */
+static void tell(struct thread *thread, unsigned spins, int cpu)
+{
+	if (thread->told_spins == spins && thread->told_cpu == cpu)
+		return;
+	thread->told_spins = spins;
+	thread->told_cpu = cpu;
+	atomic_store_explicit(&thread->mailbox->spins, spins, memory_order_relaxed);
+	atomic_store_explicit(&thread->mailbox->sentry_cpu, cpu, memory_order_relaxed);
+}
+
+static void tell_all(unsigned spins)
+{
+	int cpu = sched_getcpu();
+
+	list_for_each(struct thread, thread, &listening, listen_link)
+		tell(thread, spins, cpu);
+}
+
 /* A call that is posted just now is not lost: its thread rings when its spins run out. */
 void spin_forget(struct thread *thread)
 {
+	listening_count -= list_is_linked(&thread->listen_link);
 	list_remove(&thread->listen_link);
-	atomic_store_explicit(&thread->mailbox->spins, 0, memory_order_relaxed);
+	tell(thread, 0, 0);
+}
+
+void spin_listen(struct thread *thread)
+{
+	if (!thread->mailbox || !allowed || lanes.cpu_count < 2)
+		return;
+	listening_count += !list_is_linked(&thread->listen_link);
+	list_remove(&thread->listen_link);
+	list_append(&listening, &thread->listen_link);
+	if (listening_count > LISTENING_MAX)
+		spin_forget(list_first(&listening, struct thread, listen_link));
+	tell(thread, SPINS_WHILE_AWAKE, sched_getcpu());
 }
 
 static void stop_spinning(int64_t now)
 {
-	list_for_each_safe(struct thread, thread, &listening, listen_link) {
-		spin_forget(thread);
-		mailbox_take(thread);
-	}
 	rest = caught >= CALLS_THAT_PAY ? rest / 2
 					: MIN(MAX(2 * rest, SHORTEST_REST), LONGEST_REST);
 	rest_until = now + rest;
 	budget_end = now;
-	spinning = false;
+	lanes.spinning = false;
 	notify_set_synchronous(true);
 }
 
 void spin_note_ring(void)
 {
-	if (spinning || !allowed || CPU_COUNT(&lanes.cpus) < 2)
+	if (lanes.spinning || !allowed || lanes.cpu_count < 2)
 		return;
 
 	int64_t now = clock_now();
 	if (!fill_budget(now, call_worth(1) + NOTIFY_COST) || now < rest_until)
 		return;
-	spinning = true;
+	lanes.spinning = true;
 	caught = 0;
 	notify_set_synchronous(false);
-}
-
-int thread_set_cpus(struct thread *thread, const void *mask, size_t size)
-{
-	if (sched_setaffinity(thread_host_tid(thread), size, mask) < 0)
-		return -errno;
-	CPU_ZERO(&thread->cpus);
-	memcpy(&thread->cpus, mask, MIN(size, sizeof(thread->cpus)));
-	return 0;
-}
-
-/* The host chooses a CPU when the thread wakes, and then leaves it there. */
-static bool reply_elsewhere(struct thread *thread, long result, int cpu)
-{
-	cpu_set_t others = thread->cpus;
-
-	CPU_CLR(cpu, &others);
-	if (!CPU_COUNT(&others))
-		return false;
-	if (spinning && !list_is_linked(&thread->listen_link)) {
-		list_append(&listening, &thread->listen_link);
-		atomic_store_explicit(&thread->mailbox->spins, GUEST_SPINS, memory_order_relaxed);
-	}
-	sched_setaffinity(thread->tid, sizeof(others), &others);
-	notify_reply(thread, result);
-	sched_setaffinity(thread->tid, sizeof(thread->cpus), &thread->cpus);
-	return true;
-}
-
-/* Replies keep guests on the sentry's CPU, where the host's balancer seldom finds them waiting. So
- * two busy processes would share one CPU for good, while another idles. */
-static bool would_crowd(const struct thread *thread, int cpu)
-{
-	static pid_t last_answered[CPU_SETSIZE];
-	pid_t tid = last_answered[cpu];
-	const struct thread *other = tid == thread->tid ? NULL : thread_find(tid);
-	bool crowds = other && other->running && other->process != thread->process &&
-		      lanes.running < (unsigned)CPU_COUNT(&lanes.cpus);
-
-	last_answered[cpu] = crowds ? 0 : thread->tid;
-	return crowds;
-}
-
-void spin_reply(struct thread *thread, long result)
-{
-	int cpu = sched_getcpu();
-	bool moves = cpu >= 0 && cpu < CPU_SETSIZE &&
-		     (spinning ? thread->mailbox != NULL : would_crowd(thread, cpu));
-
-	if (!moves || !reply_elsewhere(thread, result, cpu))
-		notify_reply(thread, result);
 }
 
 static bool poll_lanes(int64_t timeout)
@@ -162,30 +143,34 @@ static bool poll_lanes(int64_t timeout)
 	return true;
 }
 
-static bool poll_mailboxes(int64_t now)
+static unsigned poll_mailboxes(void)
 {
-	unsigned before = caught;
+	unsigned taken = 0;
 
 	list_for_each(struct thread, thread, &listening, listen_link)
-		caught += mailbox_take(thread);
-	if (caught == before)
-		return false;
-	fill_budget(now, call_worth(caught - before));
-	caught = MIN(caught, CALLS_THAT_PAY);
-	return true;
+		taken += mailbox_take(thread);
+	return taken;
 }
 
 /* A call that is still unanswered when no fiber can run has gone to sleep, and so should its
  * thread. */
-static void defer_sleepers(void)
+static void forget_sleepers(void)
 {
-	list_for_each_safe(struct thread, thread, &listening, listen_link) {
-		if (!thread->in_call || thread->scripting)
-			continue;
-		spin_forget(thread);
-		atomic_store_explicit(&thread->mailbox->state, MAILBOX_DEFERRED,
-				      memory_order_release);
-	}
+	if (fibers_are_ready())
+		return;
+	list_for_each_safe(struct thread, thread, &listening, listen_link)
+		if (thread->in_call && !thread->scripting)
+			spin_forget(thread);
+}
+
+static bool glance_at_lanes(int64_t now)
+{
+	bool busy = poll_lanes(0);
+
+	last_poll = now;
+	poll_interval = busy ? SHORTEST_POLL_INTERVAL
+			     : MIN(poll_interval + SHORTEST_POLL_INTERVAL, LONGEST_POLL_INTERVAL);
+	return busy;
 }
 
 /* Returns false when it is time to stop. */
@@ -193,19 +178,24 @@ static bool spin(int64_t deadline)
 {
 	int64_t now = clock_now();
 	int64_t next_yield = now + YIELD_INTERVAL;
+	/* The best time to look elsewhere is now, while the guest just answered is at work. */
+	int64_t next_poll = MIN(last_poll + poll_interval, now + SHORTEST_POLL_INTERVAL);
 
-	if (!fibers_are_ready())
-		defer_sleepers();
-	/* The best time to look elsewhere is now, just after an answer, while the guest is at work.
-	 */
+	tell_all(SPINS_WHILE_AWAKE);
 	for (int64_t before = now; now - before < LOST_CPU; before = now, now = clock_now()) {
 		bool busy = false;
 
-		if (now - last_poll > POLL_INTERVAL) {
-			busy = poll_lanes(0);
-			last_poll = now;
+		if (now >= next_poll) {
+			busy = glance_at_lanes(now);
+			next_poll = now + SHORTEST_POLL_INTERVAL;
 		}
-		if (poll_mailboxes(now) || busy || now >= deadline)
+
+		unsigned taken = poll_mailboxes();
+		if (taken) {
+			fill_budget(now, call_worth(taken));
+			caught = MIN(caught + taken, CALLS_THAT_PAY);
+		}
+		if (taken || busy || now >= deadline)
 			return now < budget_end;
 		if (now >= budget_end)
 			return false;
@@ -217,10 +207,22 @@ static bool spin(int64_t deadline)
 	return false;
 }
 
+static void nap(int64_t deadline)
+{
+	if (poll_mailboxes())
+		deadline = 0;
+	else
+		tell_all(SPINS_WHILE_ASLEEP);
+	poll_lanes(deadline == NO_DEADLINE ? deadline : MAX(deadline - clock_now(), 0));
+	tell_all(SPINS_WHILE_AWAKE);
+	poll_mailboxes();
+}
+
 void spin_wait(int64_t deadline)
 {
-	if (!spinning)
-		poll_lanes(deadline == NO_DEADLINE ? deadline : MAX(deadline - clock_now(), 0));
+	forget_sleepers();
+	if (!lanes.spinning)
+		nap(deadline);
 	else if (!spin(deadline))
 		stop_spinning(clock_now());
 }

@@ -4,10 +4,10 @@
  * It makes host calls for the sentry: one, set up in registers, or a script of them.
  *
  * It carries the calls of patched sites (patch.c), by mailbox if the thread has one and otherwise
- * by notify. On that path it changes only what a syscall instruction would, one word under the red
- * zone, and registers that it has stored in the mailbox. So wherever a thread stops or faults in
- * it, unwind.c can tell from the labels whether the call has begun, and can put the thread back at
- * its site. Keep the two files in step.
+ * by notify. On that path it changes only what a syscall instruction would, the flags, one word under
+ * the red zone, and registers that it has stored in the mailbox. So wherever a thread stops or
+ * faults in it, unwind.c can tell from the labels whether the call has begun, and can put the thread
+ * back at its site. Keep the two files in step.
  *
  * With a mailbox it also carries small buffers, since a copy costs it far less than it costs the
  * sentry. It makes sure beforehand that the output can be written: a call with a bad pointer
@@ -24,6 +24,8 @@
 #define PT_GNU_STACK 0x6474e551
 #define READ_EXECUTE 5
 #define READ_WRITE 6
+#define CPU_SEGMENT 0x7b /* Linux keeps the number of the CPU in its limit */
+#define CPU_MASK 0xfff
 #define SCRIPT (.Limage + STUB_SCRIPT_OFFSET)
 
 .macro segment type, flags, address, file_size, memory_size
@@ -154,12 +156,19 @@ LABEL(stub_script)
 	add $MAILBOX_OUTPUT, %rcx
 	jmp .Lscript_at_rcx
 
-/* From a patched site: eax is the call's number, and rcx the address after its syscall. */
+/* From a patched site: rax is the call's number, and rcx the address after its syscall. The first
+ * entry takes any call, and leaves one that it does not carry to that instruction. */
 	.balign 64
-LABEL(stub_enter_mmap)
-	test $MAP_ANONYMOUS, %r10b
+LABEL(stub_enter_any)
+	cmp $STUB_CALLS_MAX, %rax
+	jae 1f
+	bt %eax, .Lcarried(%rip)
+	jnc 1f
+	cmp $__NR_mmap, %eax
+	jne .Lenter
+	test $MAP_ANONYMOUS, %r10b		/* perhaps for the direct lane */
 	jz .Lenter
-	lea -2(%rcx), %r11			/* perhaps for the direct lane */
+1:	lea -2(%rcx), %r11
 	jmp *%r11
 LABEL(stub_enter)
 .Lenter:
@@ -217,14 +226,18 @@ LABEL(stub_stored)
 .Lpost:
 	movw $MAILBOX_POSTED, MAILBOX_STATE(%r11)
 LABEL(stub_posted)
-	mov MAILBOX_SPINS(%r11), %ecx
-	jrcxz 7f
+	mov $CPU_SEGMENT, %ecx
+	lsl %ecx, %ecx
+	and $CPU_MASK, %ecx
+	xor %eax, %eax
 6:	cmpw $MAILBOX_ANSWERED, %gs:MAILBOX_STATE
 	je 8f
-	ja 7f
+	cmp %gs:MAILBOX_SENTRY_CPU, %ecx
+	je 7f
 	pause
-	dec %ecx
-	jnz 6b
+	inc %eax
+	cmp %gs:MAILBOX_SPINS, %eax
+	jb 6b
 7:	mov $STUB_RING, %eax
 	syscall
 8:	mov %gs:MAILBOX_OUTPUT_SIZE, %ecx
@@ -259,10 +272,14 @@ LABEL(stub_plain_called)
 LABEL(stub_call_end)
 
 	.balign 4
+LABEL(stub_carried)
+.Lcarried:					/* a bit for each call, set at start-up */
+	.skip STUB_CALLS_MAX / 8
 .Lbuffers:
 #include "platform/stub_buffers.def"
 	.org .Lbuffers + 4 * STUB_CALLS_MAX
 LABEL(stub_image_end)
 .Lend:
+	.org .Limage + STUB_CODE_SIZE		/* an error, if it has outgrown its page */
 
 	.section .note.GNU-stack, "", @progbits

@@ -44,6 +44,7 @@
 #define MAILBOX_RESULT 8
 #define MAILBOX_ARGS 16
 #define MAILBOX_SPINS 64
+#define MAILBOX_SENTRY_CPU 68
 #define MAILBOX_WINDOWS 128
 #define MAILBOX_INPUT 160
 #define MAILBOX_INPUT_MAX 0x1f60
@@ -53,7 +54,6 @@
 #define MAILBOX_IDLE 0
 #define MAILBOX_POSTED 1
 #define MAILBOX_ANSWERED 2
-#define MAILBOX_DEFERRED 3 /* the answer will take long: ring, and sleep */
 
 /* struct stub_script */
 #define SCRIPT_SAVED 0
@@ -87,6 +87,7 @@ struct mailbox {
 	_Atomic int64_t result;
 	_Atomic uint64_t args[CALL_ARGS];
 	_Atomic uint32_t spins; /* how long to wait for an answer; 0 while nobody listens */
+	_Atomic uint32_t sentry_cpu; /* where to spin would only keep the sentry waiting */
 	_Alignas(64) struct mailbox_window input_window;
 	struct mailbox_window output_window;
 	char input[MAILBOX_INPUT_MAX]; /* a copy of its window */
@@ -113,9 +114,9 @@ _Static_assert(sizeof(struct host_call) == SCRIPT_CALL_SIZE, "stub.S depends on 
 _Static_assert(sizeof(struct stub_script) <= PAGE_SIZE, "a script has one page");
 
 /* The stub's ELF file, and the labels within it. */
-extern const char stub_image[], stub_image_end[], stub_argv[];
+extern const char stub_image[], stub_image_end[], stub_argv[], stub_carried[];
 extern const char stub_single[], stub_fix_result[], stub_fix_jump[], stub_script[];
-extern const char stub_enter_mmap[], stub_enter[], stub_saved[], stub_stored[], stub_posted[];
+extern const char stub_enter_any[], stub_enter[], stub_saved[], stub_stored[], stub_posted[];
 extern const char stub_answered[], stub_plain[], stub_plain_called[], stub_call_end[];
 
 /* Where a label is in a guest. */

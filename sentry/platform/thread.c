@@ -71,7 +71,7 @@ void thread_answer(struct thread *thread, long result)
 	if (thread->mailbox)
 		mailbox_answer(thread, result);
 	if (thread->has_notification)
-		spin_reply(thread, result);
+		steer_reply(thread, result);
 }
 
 static void take_trapped_call(struct thread *thread, int number, uint32_t arch)

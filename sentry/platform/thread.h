@@ -39,7 +39,8 @@ enum thread_event {
 struct call {
 	int64_t number;
 	uint64_t args[CALL_ARGS];
-	uint64_t ip; /* just after the syscall instruction */
+	uint64_t
+		ip; /* just after the syscall instruction, which for a carried call is the stub's */
 	uint32_t arch; /* AUDIT_ARCH_X86_64, or the entry is one that the sentry refuses */
 };
 
@@ -135,8 +136,8 @@ void thread_free(struct thread *thread);
  * the host had killed it before, or 0. Suspends. */
 int thread_free_last(struct thread *thread, struct rusage *usage);
 
-/* For a snapshot, which may be restored with other patches or none: if the thread is on its way
- * from a patched site to the stub, puts it back before the site's syscall instruction. */
+/* If the thread is on its way from a patched site to the stub, puts it back at the site. A signal
+ * handler may judge by the address, and a snapshot may be restored with other patches or none. */
 void thread_leave_patch(struct thread *thread);
 
 /* Whether the range holds the platform's own pages, which maps should not show. */

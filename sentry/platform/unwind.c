@@ -38,7 +38,7 @@ static int64_t call_not_begun(struct thread *thread)
 
 	if (thread->mailbox && is_between(regs->rip, stub_stored, stub_posted))
 		return thread->mailbox->number;
-	if (is_between(regs->rip, stub_enter_mmap, stub_posted) ||
+	if (is_between(regs->rip, stub_enter, stub_posted) ||
 	    is_between(regs->rip, stub_plain, stub_plain_called))
 		return (uint32_t)regs->rax & ~STUB_CARRIED;
 	if (regs->rip == stub_address(stub_plain_called) && (int64_t)regs->rax == -HOST_ERESTARTSYS)
@@ -98,7 +98,10 @@ void unwind_stop(struct thread *thread)
 	if (regs->rip == stub_address(stub_fix_result) || regs->rip == stub_address(stub_fix_jump))
 		regs->rip = regs->rcx;
 
-	if (is_between(regs->rip, stub_enter_mmap, stub_call_end))
+	if (is_between(regs->rip, stub_enter_any, stub_enter))
+		regs->rip = regs->rcx - SYSCALL_INSTRUCTION_SIZE;
+
+	if (is_between(regs->rip, stub_enter, stub_call_end))
 		unwind_carried_call(thread);
 	else if (!thread->in_call && (int64_t)regs->orig_rax >= 0)
 		unwind_host_call(regs);

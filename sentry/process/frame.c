@@ -224,6 +224,8 @@ static int write_frame(struct task *task, struct frame *frame, uint64_t address,
 
 int frame_push(struct task *task, const siginfo_t *info, const struct signal_action *action)
 {
+	thread_leave_patch(task->thread);
+
 	struct user_regs_struct *regs = thread_regs(task->thread);
 	struct signal_stack *stack = &task->signals.stack;
 	uint64_t top = regs->rsp - RED_ZONE;
