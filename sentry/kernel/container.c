@@ -1,8 +1,8 @@
 #include "kernel/container.h"
 
-#include "kernel/record.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
+#include "kernel/task_life.h"
 
 #include <string.h>
 

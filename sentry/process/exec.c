@@ -2,8 +2,8 @@
 
 #include "kernel/container.h"
 #include "kernel/identity.h"
-#include "kernel/record.h"
 #include "kernel/signal.h"
+#include "kernel/task_life.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
 #include "process/load.h"

@@ -3,8 +3,8 @@
 
 #include "ipc/futex.h"
 #include "kernel/container.h"
-#include "kernel/record.h"
 #include "kernel/signal.h"
+#include "kernel/task_life.h"
 #include "kernel/uaccess.h"
 #include "mm/mm.h"
 #include "process/ptrace.h"

@@ -1,8 +1,8 @@
 #include "process/saved_task.h"
 
 #include "kernel/container.h"
-#include "kernel/record.h"
 #include "kernel/signal_queue.h"
+#include "kernel/task_life.h"
 #include "mm/saved.h"
 #include "process/saved_scope.h"
 #include "process/services.h"

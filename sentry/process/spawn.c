@@ -1,9 +1,9 @@
 #include "process/spawn.h"
 
 #include "kernel/container.h"
-#include "kernel/record.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
+#include "kernel/task_life.h"
 #include "mm/mm.h"
 #include "process/exec.h"
 #include "process/run.h"

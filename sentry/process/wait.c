@@ -1,7 +1,7 @@
 #include "process/wait.h"
 
-#include "kernel/record.h"
 #include "kernel/signal.h"
+#include "kernel/task_life.h"
 #include "kernel/wait.h"
 #include "process/ptrace.h"
 

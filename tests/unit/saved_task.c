@@ -6,11 +6,11 @@
 #include "base/io.h"
 #include "kernel/container.h"
 #include "kernel/process_timer.h"
-#include "kernel/record.h"
 #include "kernel/rlimit.h"
 #include "kernel/scope.h"
 #include "kernel/signal_queue.h"
 #include "kernel/snapshot_stream.h"
+#include "kernel/task_life.h"
 #include "process/saved_task.h"
 
 static struct error error;

@@ -1,4 +1,4 @@
-#include "kernel/record.h"
+#include "kernel/task_life.h"
 
 #include "kernel/charge.h"
 #include "kernel/container.h"
