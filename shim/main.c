@@ -59,8 +59,8 @@ static void spell_address(struct buffer *address, const struct arguments *argume
 	buffer_printf(&identity, "%s/%s/%s", arguments->address ? arguments->address : "",
 		      arguments->namespace, pod ? pod : arguments->id);
 	buffer_printf(address, LOCAL_SCHEME LOCAL_FOLDER "/picket-%016" PRIx64 "%016" PRIx64,
-		      hash_bytes(identity.data, identity.size, 0),
-		      hash_bytes(identity.data, identity.size, 1));
+		      hash_stable_bytes(identity.data, identity.size, 0),
+		      hash_stable_bytes(identity.data, identity.size, 1));
 	address->failed |= identity.failed;
 	if (config)
 		json_free(config);

@@ -51,7 +51,7 @@ const struct synth_node *synth_node_of(const struct inode *inode)
 static uint64_t child_ino(const struct inode *directory, const char *name)
 {
 	/* Kept to 32 bits, for the programs that read them back from /proc as such. */
-	uint32_t ino = (uint32_t)hash_bytes(name, strlen(name), directory->attr.ino);
+	uint32_t ino = (uint32_t)hash_stable_bytes(name, strlen(name), directory->attr.ino);
 
 	return MAX(ino, SYNTH_ROOT_INO + 1);
 }

@@ -105,12 +105,26 @@ static bool is_outside(const char *peer)
 	       !starts_with(peer, "[::1]");
 }
 
+/* These errors come from the peer, or while waiting for it. Any other means that nothing left. */
+static bool was_attempted(const struct entry *entry)
+{
+	static const char *const outcomes[] = {
+		"",	      "EINPROGRESS", "EINTR",	    "ECONNREFUSED",
+		"ECONNRESET", "ETIMEDOUT",   "EHOSTUNREACH"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(outcomes); i++)
+		if (strcmp(entry->error_name, outcomes[i]) == 0)
+			return true;
+	return false;
+}
+
 /* A connection that was still open when the log stopped has a call, but no flow record. */
 static void add_contact(struct digest *digest, const struct entry *entry)
 {
 	const char *peer = entry_text(entry->json, "peer");
 
-	if (is_outside(peer)) {
+	if (is_outside(peer) && was_attempted(entry)) {
 		scratch(digest, peer);
 		count(digest, &digest->topics[DIGEST_HOSTS], "");
 	}

@@ -106,9 +106,18 @@ static void add_held_line(struct journal *journal, enum audit_type type, const v
 	(void)add_line(journal, type, clock_read(CLOCK_REALTIME), record, size);
 }
 
+static struct wait *wait_find(const struct journal *journal, uint64_t ticket)
+{
+	hash_for_each_match(struct wait, wait, &journal->waits, by_ticket, hash_number(ticket))
+		if (wait->ticket == ticket)
+			return wait;
+	return NULL;
+}
+
+/* One ticket holds one wait, or a sender could make a chain as long as it liked. */
 static bool wait_hold(struct journal *journal, const struct audit_record *record, size_t size)
 {
-	if (journal->held_bytes > HELD_BYTES_MAX)
+	if (journal->held_bytes > HELD_BYTES_MAX || wait_find(journal, record->header.ticket))
 		return false;
 	struct wait *wait = malloc(sizeof(*wait) + size);
 	if (!wait)
@@ -124,16 +133,6 @@ static bool wait_hold(struct journal *journal, const struct audit_record *record
 	list_append(&journal->quiet_waits, &wait->link);
 	journal->held_bytes += sizeof(*wait) + size;
 	return true;
-}
-
-static void wait_end(struct journal *journal, uint64_t ticket)
-{
-	hash_for_each_match(struct wait, wait, &journal->waits, by_ticket, hash_number(ticket)) {
-		if (wait->ticket == ticket) {
-			wait_forget(journal, wait);
-			return;
-		}
-	}
 }
 
 int journal_add(struct journal *journal, const struct audit_record *record, size_t size,
@@ -152,8 +151,13 @@ int journal_add(struct journal *journal, const struct audit_record *record, size
 	}
 	if (type == AUDIT_TYPE_BLOCKED && wait_hold(journal, record, size))
 		return 0;
-	if (type == AUDIT_TYPE_SYSCALL && record->header.ticket)
-		wait_end(journal, record->header.ticket);
+
+	struct wait *ended = type == AUDIT_TYPE_SYSCALL && record->header.ticket
+				     ? wait_find(journal, record->header.ticket)
+				     : NULL;
+
+	if (ended)
+		wait_forget(journal, ended);
 	return add_line(journal, type, (int64_t)record->header.time, record, size);
 }
 

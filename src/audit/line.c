@@ -1,9 +1,9 @@
 /* The writer spends most of its time here, so nothing in a line's path uses printf. */
 #include "audit/line.h"
 
-#include <nmmintrin.h>
 #include <string.h>
 
+#include "audit/crc.h"
 #include "base/clock.h"
 #include "base/utf8.h"
 
@@ -104,20 +104,6 @@ size_t line_open(struct buffer *out, uint64_t seq, const char *type, int64_t tim
 	add_time(out, time);
 	line_add_text(out, "\"");
 	return start;
-}
-
-__attribute__((target("sse4.2"))) static uint32_t crc32c(const char *bytes, size_t size)
-{
-	uint64_t crc = UINT32_MAX;
-	uint64_t word;
-
-	for (; size >= sizeof(word); bytes += sizeof(word), size -= sizeof(word)) {
-		memcpy(&word, bytes, sizeof(word));
-		crc = _mm_crc32_u64(crc, word);
-	}
-	for (size_t i = 0; i < size; i++)
-		crc = _mm_crc32_u8(crc, bytes[i]);
-	return ~crc;
 }
 
 static void spell_checksum(char text[static CHECKSUM_LENGTH + 1], const char *line, size_t size)

@@ -6,12 +6,15 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "audit/line.h"
 #include "base/auto.h"
+#include "base/fiber.h"
 #include "base/io.h"
+#include "base/loop.h"
 #include "base/part.h"
 #include "protocol/audit_record.h"
 
@@ -84,14 +87,24 @@ static int spawn_writer(const struct audit_options *options, const struct plumbi
 	return cause ? error_set(error, -cause, "%s: %s", program, strerror(cause)) : 0;
 }
 
+/* On a fiber it lets the loop go on, so that the warden still answers. */
+static bool lifeline_await(int fd)
+{
+	struct pollfd lifeline = { .fd = fd, .events = POLLIN };
+	const struct timespec patience = { .tv_sec = warden_patience.tv_sec };
+
+	if (fiber_current() &&
+	    loop_wait_fd(fd, EPOLLIN, clock_now() + ns_from_timespec(patience)) == -ETIMEDOUT)
+		return false;
+	return TEMP_FAILURE_RETRY(ppoll(&lifeline, 1, &patience, NULL)) != 0;
+}
+
 /* Waits for the writer to end. It says AUDIT_WRITER_DONE, or what went wrong. */
 static int writer_reap(struct audit_writer *writer, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer words = { .limit = sizeof(error->text) };
-	struct pollfd lifeline = { .fd = writer->lifeline, .events = POLLIN };
-	const struct timespec patience = { .tv_sec = warden_patience.tv_sec };
 
-	if (TEMP_FAILURE_RETRY(ppoll(&lifeline, 1, &patience, NULL)) == 0)
+	if (!lifeline_await(writer->lifeline))
 		kill(writer->pid, SIGKILL);
 	(void)io_read_all(writer->lifeline, &words);
 	fd_close(&writer->lifeline);

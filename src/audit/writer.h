@@ -43,6 +43,7 @@ int audit_writer_start(const struct audit_options *options, struct audit_writer 
  * exited. Call it once the sentry is dead, and before reporting the exit to
  * anyone who may read the log. status is the sandbox's exit status, and reason
  * one word: "exit", "timeout", "killed"... Fails, with the writer's own words,
- * if the log is not whole. */
+ * if the log is not whole. On a fiber it suspends, and the lifeline must have
+ * no watch. */
 int audit_writer_finish(struct audit_writer *writer, int status, const char *reason,
 			struct error *error);

@@ -1,40 +1,70 @@
 #include "base/hash.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 enum {
 	FIRST_BUCKETS = 16,
 	ONE_BUCKET_ENTRIES = 4
 };
 
-static const uint64_t key[2] = { 0x9e3779b97f4a7c15, 0xd1b54a32d192ed03 };
+struct key {
+	uint64_t mask, factor;
+};
 
-static uint64_t fold(uint64_t a, uint64_t b)
+static const struct key stable_key = { 0x9e3779b97f4a7c15, 0xd1b54a32d192ed03 };
+static struct key secret_key;
+
+/* Runs before main(), and so before any table has an entry. */
+__attribute__((constructor)) static void secret_key_choose(void)
 {
-	__uint128_t product = (__uint128_t)a * b;
+	if (getrandom(&secret_key, sizeof(secret_key), GRND_INSECURE) != sizeof(secret_key))
+		secret_key = stable_key;
+	secret_key.factor |= 1;
+}
+
+static uint64_t mix_number(const struct key *key, uint64_t number)
+{
+	__uint128_t product = (__uint128_t)(number ^ key->mask) * key->factor;
 
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-uint64_t hash_number(uint64_t number)
+static uint64_t mix_bytes(const struct key *key, const unsigned char *next, size_t size,
+			  uint64_t salt)
 {
-	return fold(number ^ key[0], key[1]);
-}
-
-uint64_t hash_bytes(const void *bytes, size_t size, uint64_t salt)
-{
-	const unsigned char *next = bytes;
-	uint64_t hash = hash_number(salt) + size;
+	uint64_t hash = mix_number(key, salt) + size;
 	uint64_t word;
 
 	for (; size >= sizeof(word); size -= sizeof(word), next += sizeof(word)) {
 		memcpy(&word, next, sizeof(word));
-		hash = hash_number(hash ^ word);
+		hash = mix_number(key, hash ^ word);
 	}
 	for (word = 0; size; size--)
-		word = word << 8 | *next++;
-	return hash_number(hash ^ word);
+		word = word << CHAR_BIT | *next++;
+	return mix_number(key, hash ^ word);
+}
+
+uint64_t hash_number(uint64_t number)
+{
+	return mix_number(&secret_key, number);
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size, uint64_t salt)
+{
+	return mix_bytes(&secret_key, bytes, size, salt);
+}
+
+uint64_t hash_stable_number(uint64_t number)
+{
+	return mix_number(&stable_key, number);
+}
+
+uint64_t hash_stable_bytes(const void *bytes, size_t size, uint64_t salt)
+{
+	return mix_bytes(&stable_key, bytes, size, salt);
 }
 
 static struct hash_link **bucket_of(const struct hash *table, uint64_t hash)

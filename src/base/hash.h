@@ -16,10 +16,14 @@ struct hash {
 	size_t count;
 };
 
-/* The same in every process: inode numbers that outlast a snapshot are made from these, and so
- * are the shim's socket names. Neither resists someone who aims for a collision. */
+/* For tables. Each run of a program keys them at random, so that a guest cannot aim for one chain:
+ * never save a result, or rely on the order of a table. */
 uint64_t hash_number(uint64_t number);
 uint64_t hash_bytes(const void *bytes, size_t size, uint64_t salt);
+
+/* For names that must outlast the process, such as inode numbers across a snapshot. */
+uint64_t hash_stable_number(uint64_t number);
+uint64_t hash_stable_bytes(const void *bytes, size_t size, uint64_t salt);
 
 void hash_add(struct hash *table, struct hash_link *link, uint64_t hash);
 /* Harmless if `link` is not in the table. */

@@ -223,6 +223,32 @@ test_the_summary_keeps_a_name_that_is_part_of_another() {
 	has "$(picket audit show --summary log)" '(api.example.org, example.org, sent'
 }
 
+test_a_call_that_sent_nothing_contacted_no_host() {
+	printf '{"seq":0,"type":"syscall","syscall":"connect","effect":"network","peer":"%s","errno":"%s"}\n' \
+		192.0.2.1:80 ENETUNREACH 192.0.2.2:80 EINPROGRESS 192.0.2.3:80 ECONNREFUSED >log
+	eq "$(picket audit show --summary log | grep -o '192[0-9.]*' | xargs)" '192.0.2.2 192.0.2.3'
+}
+
+test_a_file_that_is_no_log_is_refused() {
+	has "$(printf hello | picket audit show - 2>&1)" 'not an audit log'
+	has "$(echo hello | picket audit show - 2>&1)" 'line 1: not an audit record'
+	printf '{"seq":0,' | picket audit show -
+}
+
+test_the_warden_answers_while_the_writer_lags() {
+	local stalled
+	audited --name lagging --detach -- subject pause
+	stalled=$(writer lagging)
+	kill -STOP "$stalled"
+	picket kill lagging KILL
+	retry 10 eval '! picket exec lagging true'
+	sleep 0.1
+	has "$(timeout 5 picket kill lagging TERM 2>&1)" 'not running'
+	kill -CONT "$stalled"
+	picket delete --force lagging
+	picket audit verify log
+}
+
 test_guest_text_stays_text() {
 	local name=$'<script>document.title="owned"<\\script>\e]0;owned\a\e[2J'
 	audited -- touch "/tmp/$name" '/tmp/"><img src=x onerror=alert(1)>'

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "audit/crc.h"
 #include "audit/journal.h"
 #include "audit/line.h"
 #include "audit/verifier.h"
@@ -86,6 +87,24 @@ static void write_whole_log(EVP_PKEY *key)
 	add(AUDIT_TYPE_END, 0, NULL);
 	journal_close(&journal);
 	contents();
+}
+
+UNIT_TEST(both_checksums_give_the_standards_value)
+{
+	ck_assert_uint_eq(crc32c("123456789", 9), 0xe3069283);
+	ck_assert_uint_eq(crc32c_portable("123456789", 9), 0xe3069283);
+	ck_assert_uint_eq(crc32c_portable("\xff\x80", 2), crc32c("\xff\x80", 2));
+}
+
+UNIT_TEST(a_ticket_holds_one_wait)
+{
+	begin(NULL);
+	for (int i = 0; i < 3; i++)
+		add(AUDIT_TYPE_BLOCKED, 7, "pause");
+	ck_assert_uint_eq(journal.waits.count, 1);
+	journal_close(&journal);
+	ck_assert_int_eq(occurrences("pause"), 3);
+	teardown();
 }
 
 UNIT_TEST(any_changed_byte_and_any_cut_is_found_and_placed)

@@ -151,3 +151,12 @@ UNIT_TEST(fibers_wait_for_deadlines_descriptors_and_each_other)
 	loop_run();
 	ck_assert(woken);
 }
+
+/* Snapshots hold inode numbers that were made from the stable ones. */
+UNIT_TEST(only_the_stable_hashes_can_be_foreseen)
+{
+	ck_assert_uint_eq(hash_stable_number(1), 0x400c6c778bbb447);
+	ck_assert_uint_eq(hash_stable_bytes("thread-self", 11, 1), 0xee0bfe95b6d00ed8);
+	ck_assert_uint_ne(hash_number(1), hash_stable_number(1));
+	ck_assert_uint_ne(hash_bytes("self", 4, 1), hash_stable_bytes("self", 4, 1));
+}

@@ -23,7 +23,7 @@ static uint64_t mirror_ino(const struct tmp_superblock *fs, dev_t dev, uint64_t 
 {
 	dev_t first = fs->lower_mount->root->inode->attr.dev;
 
-	return dev == first ? ino : ino ^ (hash_number(dev) << DEVICE_SHIFT);
+	return dev == first ? ino : ino ^ (hash_stable_number(dev) << DEVICE_SHIFT);
 }
 
 static void reflect(struct tmp_inode *inode)

@@ -1,0 +1,10 @@
+/* CRC-32C, the checksum of each line of the log. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+uint32_t crc32c(const char *bytes, size_t size);
+
+/* What crc32c() falls back on without SSE4.2, which a virtual machine's CPU model may lack. */
+uint32_t crc32c_portable(const char *bytes, size_t size);
