@@ -6,8 +6,8 @@
  *
  * Spinning is several times faster, but takes a CPU for itself. So it has a budget, which calls
  * fill and time drains. A call buys little time when guests could use that CPU, and more when they
- * could not. If the host takes the CPU away, or a stretch of spinning catches few calls, the sentry
- * rests for longer each time before it tries again. */
+ * could not. If a stretch of spinning catches few calls before its budget or its CPU is gone, the
+ * sentry rests before it tries again, for longer each time. */
 #include "base/loop.h"
 #include "platform/lanes.h"
 
@@ -22,12 +22,14 @@
 #define YIELD_INTERVAL (20 * NS_PER_US)
 #define LOST_CPU (200 * NS_PER_US) /* a pause this long was not of our making */
 #define SHORTEST_REST (200 * NS_PER_US)
-#define LONGEST_REST (100 * NS_PER_MS)
+#define LONGEST_REST (25 * NS_PER_MS)
 
 enum {
 	BUDGET_IN_CALLS = 16,
 	CALLS_THAT_PAY = 48, /* for moving a guest to another CPU */
 	LISTENING_MAX = 16,
+	/* How long a guest waits before it rings, in pause instructions. */
+	SPINS_WITH_SPARE_CPU = 10000,
 	SPINS_WHILE_AWAKE = 2000,
 	SPINS_WHILE_ASLEEP = 1200,
 };
@@ -100,9 +102,12 @@ void spin_listen(struct thread *thread)
 
 static void stop_spinning(int64_t now)
 {
-	rest = caught >= CALLS_THAT_PAY ? rest / 2
-					: MIN(MAX(2 * rest, SHORTEST_REST), LONGEST_REST);
-	rest_until = now + rest;
+	if (caught < CALLS_THAT_PAY) {
+		rest = MIN(MAX(2 * rest, SHORTEST_REST), LONGEST_REST);
+		rest_until = now + rest;
+	} else {
+		rest /= 4;
+	}
 	budget_end = now;
 	lanes.spinning = false;
 	notify_set_synchronous(true);
@@ -173,6 +178,18 @@ static bool glance_at_lanes(int64_t now)
 	return busy;
 }
 
+/* The host may only have had an errand to run. A stretch that has paid goes on, but must pay again.
+ */
+static bool survive_lost_cpu(int64_t pause)
+{
+	if (caught < CALLS_THAT_PAY)
+		return false;
+	caught = 0;
+	rest /= 4;
+	budget_end += pause;
+	return true;
+}
+
 /* Returns false when it is time to stop. */
 static bool spin(int64_t deadline)
 {
@@ -181,10 +198,12 @@ static bool spin(int64_t deadline)
 	/* The best time to look elsewhere is now, while the guest just answered is at work. */
 	int64_t next_poll = MIN(last_poll + poll_interval, now + SHORTEST_POLL_INTERVAL);
 
-	tell_all(SPINS_WHILE_AWAKE);
-	for (int64_t before = now; now - before < LOST_CPU; before = now, now = clock_now()) {
+	tell_all(lanes.running < lanes.cpu_count ? SPINS_WITH_SPARE_CPU : SPINS_WHILE_AWAKE);
+	for (int64_t before = now;; before = now, now = clock_now()) {
 		bool busy = false;
 
+		if (now - before > LOST_CPU && !survive_lost_cpu(now - before))
+			return false;
 		if (now >= next_poll) {
 			busy = glance_at_lanes(now);
 			next_poll = now + SHORTEST_POLL_INTERVAL;
@@ -204,7 +223,6 @@ static bool spin(int64_t deadline)
 			next_yield = now + YIELD_INTERVAL;
 		}
 	}
-	return false;
 }
 
 static void nap(int64_t deadline)

@@ -18,7 +18,7 @@
 #include "base/io.h"
 #include "protocol/audit_ring.h"
 
-#define BUSY_INTERVAL (10 * NS_PER_MS)
+#define BUSY_INTERVAL (50 * NS_PER_MS)
 /* How long the sentry may take to follow a warden that was killed. */
 #define SENTRY_GRACE NS_PER_SECOND
 

@@ -76,8 +76,10 @@ static int make_root(struct error *error)
 static int make_environment(struct strv *environment)
 {
 	static const char *const names[] = { "ASAN_OPTIONS", "UBSAN_OPTIONS" };
-	/* Otherwise the C library would need the rseq call for each worker. */
-	int result = strv_assign(environment, "GLIBC_TUNABLES", "glibc.pthread.rseq=0");
+	/* The C library would need the rseq call for each worker. Huge pages begin only once the
+	 * heap has grown, and spare it most of its faults. */
+	int result = strv_assign(environment, "GLIBC_TUNABLES",
+				 "glibc.pthread.rseq=0:glibc.malloc.hugetlb=1");
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (getenv(names[i]))
