@@ -127,11 +127,23 @@ static const struct library *library_for(const struct map_source *plain)
 	return &libraries[library_count++];
 }
 
+/* A static program that maps a C library is likely to be an emulator such as valgrind, which would
+ * follow a patch to the stub and find that in no map of its own. */
+static bool is_static(const struct mm *mm)
+{
+	const uint64_t *auxv = mm->layout.auxv;
+
+	for (size_t i = 0; i < MM_AUXV_WORDS && auxv[i] != AT_NULL; i += 2)
+		if (auxv[i] == AT_BASE)
+			return auxv[i + 1] == 0 && !(mm->exe && is_c_library(mm->exe->dentry));
+	return false;
+}
+
 bool map_source_patched(struct mm *mm, struct map_source *patched, const struct map_source *plain,
 			int64_t offset, size_t length, int prot)
 {
 	if (prot != (PROT_READ | PROT_EXEC) || !patch_is_wanted() || !plain->loan.name ||
-	    !is_c_library(plain->file->dentry))
+	    !is_c_library(plain->file->dentry) || is_static(mm))
 		return false;
 
 	if (calls_seen < CALLS_TO_EARN) {

@@ -149,3 +149,20 @@ TEST(a_descriptor_can_be_run)
 	CHECK_ERRNO(syscall(SYS_execveat, fd, "", NULL, NULL, 0), ENOENT);
 	CHECK_OK(fexecve(fd, (char *[]){ "true", NULL }, environ));
 }
+
+/* valgrind loads the C library by itself and emulates every instruction of it. */
+TEST(an_emulator_can_run_the_c_library)
+{
+	if (access("/usr/bin/valgrind", X_OK) < 0)
+		test_skip("valgrind is not installed");
+
+	/* A sandbox patches libraries only once it has been busy. */
+	for (int i = 0; i < 500; i++)
+		getppid();
+
+	pid_t child = CHECK_OK(fork());
+	if (!child)
+		CHECK_OK(execl("/usr/bin/valgrind", "valgrind", "-q", "--tool=none", "/bin/sh",
+			       "-c", "(exit 3); exit $(($? + 4))", NULL));
+	CHECK_EQ(child_status(child), 7);
+}
