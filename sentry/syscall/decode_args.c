@@ -64,10 +64,16 @@ static void add_signal(const struct decoding *call, const char *key, int signo)
 	add_spelling(call, key);
 }
 
+/* As "%#o" would, which costs as much as the rest of the record. */
 static void add_mode(const struct decoding *call, const char *key, uint16_t mode)
 {
-	buffer_printf(&spelling, "%#o", mode);
-	add_spelling(call, key);
+	char text[sizeof("0177777")];
+	char *start = text + sizeof(text);
+
+	for (; mode; mode /= OCTAL)
+		*--start = (char)('0' + mode % OCTAL);
+	*--start = '0';
+	audit_record_bytes(call->record, key, start, text + sizeof(text) - start);
 }
 
 static const void *copy_of(const struct decoding *call, uint64_t address, size_t *size)

@@ -10,6 +10,7 @@
 #define CHECKSUM_OPENING ",\"crc\":\""
 #define CHECKSUM_CLOSING "\"}"
 #define SECONDS_FORMAT "%Y-%m-%dT%H:%M:%S."
+#define EACH_BYTE(value) ((value)*UINT64_C(0x0101010101010101))
 #define EXACT_INTEGER_MAX (UINT64_C(1) << 53)
 
 enum {
@@ -18,6 +19,7 @@ enum {
 	CHECKSUM_DIGITS = 8,
 	CHECKSUM_LENGTH = sizeof(CHECKSUM_OPENING CHECKSUM_CLOSING) - 1 + CHECKSUM_DIGITS,
 	SECONDS_LENGTH = AUDIT_TIME_LENGTH - NANOSECOND_DIGITS - 1,
+	HIGH_BIT = 0x80,
 	ASCII_DELETE = 0x7f,
 	C1_CONTROL_LAST = 0x9f,
 	LINE_SEPARATOR = 0x2028,
@@ -188,6 +190,40 @@ static size_t add_escaped(struct buffer *out, const uint8_t *bytes, size_t size)
 	return length;
 }
 
+/* Whether any byte of the word is below the limit, which is at most 128. */
+static bool has_byte_below(uint64_t word, uint8_t limit)
+{
+	return (word - EACH_BYTE(limit)) & ~word & EACH_BYTE(HIGH_BIT);
+}
+
+static bool are_plain(uint64_t word)
+{
+	return !((word | (word + EACH_BYTE(1))) & EACH_BYTE(HIGH_BIT)) &&
+	       !has_byte_below(word, ' ') && !has_byte_below(word ^ EACH_BYTE('"'), 1) &&
+	       !has_byte_below(word ^ EACH_BYTE('\\'), 1);
+}
+
+/* Appends the plain bytes at the start, and returns how many. */
+static size_t add_plain(struct buffer *out, const uint8_t *bytes, size_t size)
+{
+	char *room = line_reserve(out, size);
+	size_t count = 0;
+	uint64_t word;
+
+	if (!room)
+		return size;
+	for (; size - count >= sizeof(word); count += sizeof(word)) {
+		memcpy(&word, bytes + count, sizeof(word));
+		if (!are_plain(word))
+			break;
+		memcpy(room + count, &word, sizeof(word));
+	}
+	for (; count < size && is_plain(bytes[count]); count++)
+		room[count] = (char)bytes[count];
+	line_commit(out, room + count);
+	return count;
+}
+
 void line_add_string(struct buffer *out, const void *bytes, size_t size)
 {
 	const uint8_t *next = bytes;
@@ -195,11 +231,7 @@ void line_add_string(struct buffer *out, const void *bytes, size_t size)
 
 	line_add_text(out, "\"");
 	while (next < end) {
-		const uint8_t *run = next;
-
-		while (next < end && is_plain(*next))
-			next++;
-		line_add(out, run, next - run);
+		next += add_plain(out, next, end - next);
 		if (next < end)
 			next += add_escaped(out, next, end - next);
 	}

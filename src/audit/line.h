@@ -18,17 +18,25 @@ enum {
 	AUDIT_TIME_LENGTH = sizeof("2026-01-02T03:04:05.000000006Z") - 1,
 };
 
-/* As buffer_add(), for a buffer with no limit. A line is a hundred small pieces, so the common
- * case is inlined. */
+/* As buffer_reserve(), buffer_commit() and buffer_add(), for a buffer with no limit. A line is a
+ * hundred small pieces, so the common case is inlined. */
+static inline char *line_reserve(struct buffer *out, size_t size)
+{
+	return size < out->capacity - out->size ? out->data + out->size : buffer_reserve(out, size);
+}
+
+static inline void line_commit(struct buffer *out, char *end)
+{
+	out->size = end - out->data;
+	*end = '\0';
+}
+
 static inline void line_add(struct buffer *out, const void *bytes, size_t size)
 {
-	if (size >= out->capacity - out->size) {
-		buffer_add(out, bytes, size);
-		return;
-	}
-	memcpy(out->data + out->size, bytes, size);
-	out->size += size;
-	out->data[out->size] = '\0';
+	char *next = line_reserve(out, size);
+
+	if (next)
+		line_commit(out, mempcpy(next, bytes, size));
 }
 
 static inline void line_add_text(struct buffer *out, const char *text)

@@ -26,25 +26,18 @@ const char *render_type(enum audit_type type)
 	return type < AUDIT_TYPE_COUNT ? names[type] : NULL;
 }
 
+/* These are the writer's own, in every line. */
 static bool key_is_reserved(const char *key, size_t length)
 {
-	static const char *const reserved[] = { "seq", "type", "time", "crc" };
-
-	if (length >= sizeof("type"))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
-		if (strncmp(key, reserved[i], length) == 0 && !reserved[i][length])
-			return true;
-	return false;
+	if (length == strlen("seq"))
+		return memcmp(key, "seq", length) == 0 || memcmp(key, "crc", length) == 0;
+	return length == strlen("type") &&
+	       (memcmp(key, "type", length) == 0 || memcmp(key, "time", length) == 0);
 }
 
-static bool key_is_word(const char *key, size_t length)
+static bool is_of_word(char c)
 {
-	for (size_t i = 0; i < length; i++)
-		if ((key[i] < 'a' || key[i] > 'z') && (key[i] < '0' || key[i] > '9') &&
-		    key[i] != '_')
-			return false;
-	return length > 0;
+	return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_';
 }
 
 static bool render_key(struct rendering *rendering, const char *key, size_t length)
@@ -55,11 +48,21 @@ static bool render_key(struct rendering *rendering, const char *key, size_t leng
 
 	if (rendering->closers[rendering->depth] == ']')
 		return length == 0;
-	if (!key_is_word(key, length) || (rendering->depth == 0 && key_is_reserved(key, length)))
+	if (length == 0 || (rendering->depth == 0 && key_is_reserved(key, length)))
 		return false;
-	line_add_text(rendering->out, "\"");
-	line_add(rendering->out, key, length);
-	line_add_text(rendering->out, "\":");
+
+	char *next = line_reserve(rendering->out, length + strlen("\"\":"));
+	if (!next)
+		return true; /* The buffer remembers its failure. */
+	*next++ = '"';
+	for (size_t i = 0; i < length; i++) {
+		if (!is_of_word(key[i]))
+			return false;
+		*next++ = key[i];
+	}
+	*next++ = '"';
+	*next++ = ':';
+	line_commit(rendering->out, next);
 	return true;
 }
 

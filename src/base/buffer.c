@@ -131,39 +131,6 @@ bool memory_is_zero(const char *bytes, size_t size)
 	return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
-const void *reader_take(struct reader *reader, size_t size)
-{
-	const void *bytes = reader->next;
-
-	if (reader->failed || size > reader->left) {
-		reader->failed = true;
-		return NULL;
-	}
-	if (size)
-		reader->next += size;
-	reader->left -= size;
-	return bytes;
-}
-
-bool reader_copy(struct reader *reader, void *out, size_t size)
-{
-	const void *bytes = reader_take(reader, size);
-
-	if (size && bytes)
-		memcpy(out, bytes, size);
-	else if (size)
-		memset(out, 0, size);
-	return !reader->failed;
-}
-
-uint8_t reader_u8(struct reader *reader)
-{
-	uint8_t value;
-
-	reader_copy(reader, &value, sizeof(value));
-	return value;
-}
-
 uint16_t reader_be16(struct reader *reader)
 {
 	uint16_t value;
@@ -175,22 +142,6 @@ uint16_t reader_be16(struct reader *reader)
 uint32_t reader_be32(struct reader *reader)
 {
 	return be32toh(reader_u32(reader));
-}
-
-uint32_t reader_u32(struct reader *reader)
-{
-	uint32_t value;
-
-	reader_copy(reader, &value, sizeof(value));
-	return value;
-}
-
-uint64_t reader_u64(struct reader *reader)
-{
-	uint64_t value;
-
-	reader_copy(reader, &value, sizeof(value));
-	return value;
 }
 
 const void *reader_blob(struct reader *reader, size_t *size)

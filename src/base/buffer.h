@@ -6,6 +6,8 @@
 
 #include "base/macro.h"
 
+#include <string.h>
+
 /* All zeroes is an empty buffer. Once anything is added, a NUL follows the contents. */
 struct buffer {
 	char *data;
@@ -59,16 +61,59 @@ static inline struct reader reader_of(const void *bytes, size_t size)
 }
 
 /* The next `size` bytes, or NULL. They may be unaligned. */
-const void *reader_take(struct reader *reader, size_t size);
+static inline const void *reader_take(struct reader *reader, size_t size)
+{
+	const void *bytes = reader->next;
+
+	if (reader->failed || size > reader->left) {
+		reader->failed = true;
+		return NULL;
+	}
+	if (size)
+		reader->next += size;
+	reader->left -= size;
+	return bytes;
+}
+
 /* Fills `out` with zeroes on failure. */
-bool reader_copy(struct reader *reader, void *out, size_t size);
+static inline bool reader_copy(struct reader *reader, void *out, size_t size)
+{
+	const void *bytes = reader_take(reader, size);
+
+	if (size && bytes)
+		memcpy(out, bytes, size);
+	else if (size)
+		memset(out, 0, size);
+	return !reader->failed;
+}
 
 /* On failure these give 0, an empty blob or "". */
-uint8_t reader_u8(struct reader *reader);
+static inline uint8_t reader_u8(struct reader *reader)
+{
+	uint8_t value;
+
+	reader_copy(reader, &value, sizeof(value));
+	return value;
+}
+
+static inline uint32_t reader_u32(struct reader *reader)
+{
+	uint32_t value;
+
+	reader_copy(reader, &value, sizeof(value));
+	return value;
+}
+
+static inline uint64_t reader_u64(struct reader *reader)
+{
+	uint64_t value;
+
+	reader_copy(reader, &value, sizeof(value));
+	return value;
+}
+
 uint16_t reader_be16(struct reader *reader);
 uint32_t reader_be32(struct reader *reader);
-uint32_t reader_u32(struct reader *reader);
-uint64_t reader_u64(struct reader *reader);
 const void *reader_blob(struct reader *reader, size_t *size);
 const char *reader_string(struct reader *reader);
 

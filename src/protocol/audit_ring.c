@@ -13,7 +13,11 @@
 /* A consumer that is awake looks at the ring on a timer. It is also rung each
  * time that this much has been produced, so that a burst does not fill the ring. */
 enum {
-	NUDGE_BYTES = AUDIT_RING_CAPACITY / 4
+	NUDGE_BYTES = AUDIT_RING_CAPACITY / 2
+};
+
+enum {
+	PREFETCH_BYTES = 448 /* most records are shorter */
 };
 
 int audit_ring_create(void)
@@ -109,6 +113,11 @@ int audit_ring_put(struct audit_ring *ring, const void *record, size_t size)
 	bool nudge = ring->position / NUDGE_BYTES != (ring->position + size) / NUDGE_BYTES;
 	ring->position += size;
 	atomic_store(&memory->produced, ring->position);
+	/* The consumer's CPU has the next lines. Without this, the store above waits for them. */
+	for (size_t ahead = 0; ahead < PREFETCH_BYTES; ahead += AUDIT_RING_ALIGNMENT)
+		__asm__("prefetchw %0"
+			:
+			: "m"(memory->bytes[(ring->position + ahead) % AUDIT_RING_CAPACITY]));
 
 	if (atomic_load(&memory->consumer_asleep))
 		nudge |= atomic_exchange(&memory->consumer_asleep, false);

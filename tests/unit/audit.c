@@ -288,6 +288,27 @@ UNIT_TEST(any_bytes_can_be_recovered)
 	buffer_fini(&text);
 }
 
+UNIT_TEST(a_byte_is_escaped_alike_wherever_it_stands)
+{
+	for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
+		struct buffer alone = { 0 };
+
+		line_add_string(&alone, &(uint8_t){ byte }, 1);
+		for (size_t place = 0; place < 20; place++) {
+			char bytes[] = "....................";
+
+			bytes[place] = (char)byte;
+			buffer_clear(&text);
+			line_add_string(&text, bytes, sizeof(bytes) - 1);
+			ck_assert(text.size == alone.size + sizeof(bytes) - 2 &&
+				  memcmp(text.data + 1 + place, alone.data + 1, alone.size - 2) ==
+					  0);
+		}
+		buffer_fini(&alone);
+	}
+	buffer_fini(&text);
+}
+
 UNIT_TEST(what_a_terminal_would_act_on_is_spelled_out)
 {
 	visible_add_text(&text, "a\x1b[2J\r\n\xc2\x9b\xff\xe2\x80\xae\xc3\xa9");
