@@ -29,5 +29,9 @@ AC_ARG_ENABLE([sanitizers],
 	[AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, for testing only])])
 AM_CONDITIONAL([SANITIZERS], [test "$enable_sanitizers" = yes])
 
+AC_ARG_ENABLE([mailbox],
+	[AS_HELP_STRING([--disable-mailbox], [run every sandbox as with --mailbox off])])
+AS_IF([test "$enable_mailbox" = no], [AC_DEFINE([WITHOUT_MAILBOX])])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -236,7 +236,9 @@ static int choose_lanes(const struct platform_config *config, struct error *erro
 	if (config->kind == PLATFORM_KIND_NOTIFY && !lanes.notify)
 		return error_set(error, -ENOSYS,
 				 "the notify platform needs Linux 5.19: use --platform ptrace");
+#ifndef WITHOUT_MAILBOX
 	lanes.mailbox = config->mailbox && lanes.notify && (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE);
+#endif
 	lanes.trace_direct = config->trace_direct;
 	lanes.restored = config->restored;
 	lanes.procfs = config->procfs;
