@@ -72,7 +72,7 @@ static void sift_down(gid_t *heap, size_t count, size_t hole, gid_t id)
 	heap[hole] = id;
 }
 
-/* A heap sort: the C library's qsort() makes a host call that the sentry may not. */
+/* A heap sort. The guest chooses the order, and qsort() may fall back on a quadratic quicksort. */
 static void gids_sort(gid_t *ids, size_t count)
 {
 	for (size_t parent = count / 2; parent-- > 0;)

@@ -16,7 +16,7 @@ int batch_flush(struct map_batch *batch)
 					  batch->source_count ? loans : NULL);
 	for (size_t slot = 0; slot < batch->source_count; slot++) {
 		if (batch->result >= 0 && batch->sources[slot].file)
-			mm_note_source(batch->task, &batch->sources[slot]);
+			batch->result = mm_note_source(batch->task->mm, &batch->sources[slot]);
 		map_source_close(&batch->sources[slot]);
 	}
 	batch->source_count = 0;

@@ -42,18 +42,12 @@ static long map_loan(struct task *task, uint64_t address, size_t length, int pro
 	return thread_host_calls(task->thread, &call, 1, loan.fd < 0 ? NULL : loans);
 }
 
-long mm_map_host(struct task *task, uint64_t address, size_t length, int prot, int flags,
-		 int host_fd, int64_t offset)
-{
-	return map_loan(task, address, length, prot, flags, (struct host_loan){ .fd = host_fd },
-			PLAIN_SLOT, offset);
-}
-
 long mm_map(struct task *task, uint64_t address, size_t length, int prot, int flags,
 	    struct file *file, int64_t offset)
 {
 	if (!file)
-		return mm_map_host(task, address, length, prot, flags, -1, 0);
+		return map_loan(task, address, length, prot, flags, (struct host_loan){ .fd = -1 },
+				PLAIN_SLOT, 0);
 
 	AUTO(map_source_close) struct map_source plain = { 0 };
 	struct map_source patched;
@@ -66,10 +60,15 @@ long mm_map(struct task *task, uint64_t address, size_t length, int prot, int fl
 	bool use_patched = map_source_patched(task->mm, &patched, &plain, offset, length, prot);
 	const struct map_source *source = use_patched ? &patched : &plain;
 
+	/* A sibling may fork while the host maps it, or prune it before that. So it is noted twice.
+	 */
+	if (!source->anonymous && mm_note_source(task->mm, source) < 0)
+		return -ENOMEM;
 	result = map_loan(task, address, length, prot, flags, source->loan,
 			  use_patched ? PATCHED_SLOT : PLAIN_SLOT, offset);
 	if (result >= 0 && !source->anonymous)
-		mm_note_source(task, source);
+		mm_note_source(task->mm, source);
+	mm_prune_when_due(task);
 	return result;
 }
 

@@ -53,6 +53,22 @@ static void remove_file(struct mm *mm, struct mm_file *file)
 	charged_free(file);
 }
 
+static const struct mm_file *find_exact(const struct mm *mm, const struct mm_file *wanted)
+{
+	const struct mm_file *file = mm_find_file(mm, wanted->host_device, wanted->host_inode);
+
+	return file && file->host_device == wanted->host_device ? file : NULL;
+}
+
+int mm_catch_up(struct mm *copy, const struct mm *mm)
+{
+	copy->has_shared |= mm->has_shared;
+	hash_for_each(struct mm_file, file, &mm->files, link)
+		if (!find_exact(copy, file) && add_file(copy, file) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 struct mm *mm_copy(const struct mm *mm)
 {
 	struct mm *copy = mm_new();
@@ -62,20 +78,13 @@ struct mm *mm_copy(const struct mm *mm)
 	copy->layout = mm->layout;
 	copy->exe = mm->exe ? file_get(mm->exe) : NULL;
 	copy->prune_at = mm->prune_at;
-	copy->has_shared = mm->has_shared;
 	copy->awaits_patches = mm->awaits_patches;
 	copy->watched = mm->watched;
 	if (mm->imaged.size)
 		buffer_add(&copy->imaged, mm->imaged.data, mm->imaged.size);
-	if (copy->imaged.failed) {
+	if (copy->imaged.failed || mm_catch_up(copy, mm) < 0) {
 		mm_put(copy);
 		return NULL;
-	}
-	hash_for_each(struct mm_file, file, &mm->files, link) {
-		if (add_file(copy, file) < 0) {
-			mm_put(copy);
-			return NULL;
-		}
 	}
 	return copy;
 }
@@ -120,10 +129,12 @@ static int mark_seen(const struct mm_region *region, UNUSED void *context)
 }
 
 /* munmap() goes unseen, so files that are no longer mapped are found by looking, now and then. */
-void mm_prune(struct task *task)
+void mm_prune_when_due(struct task *task)
 {
 	struct mm *mm = task->mm;
 
+	if (mm->files.count < mm->prune_at)
+		return;
 	hash_for_each(struct mm_file, file, &mm->files, link)
 		file->seen = false;
 	if (mm_for_each_region(task, mark_seen, NULL) < 0)
@@ -134,10 +145,9 @@ void mm_prune(struct task *task)
 	mm->prune_at = MAX(FIRST_PRUNE, 2 * mm->files.count);
 }
 
-void mm_note_source(struct task *task, const struct map_source *source)
+int mm_note_source(struct mm *mm, const struct map_source *source)
 {
 	const struct file *file = source->file;
-	struct mm *mm = task->mm;
 	struct mm_file *known = mm_find_file(mm, source->host.st_dev, source->host.st_ino);
 	unsigned flags = file->flags & O_ACCMODE;
 
@@ -145,22 +155,20 @@ void mm_note_source(struct task *task, const struct map_source *source)
 	if (known && known->host_device == source->host.st_dev) {
 		if (known->inode == file->inode) {
 			known->flags = MAX(known->flags, flags);
-			return;
+			return 0;
 		}
 		remove_file(mm, known);
 	}
-	add_file(mm, &(struct mm_file){
-			     .host_device = source->host.st_dev,
-			     .host_inode = source->host.st_ino,
-			     .device_varies = source->host.st_nlink > 0,
-			     .mount = file->mount,
-			     .dentry = file->dentry,
-			     .inode = file->inode,
-			     .flags = flags,
-			     .patched = source->patched,
-		     });
-	if (mm->files.count >= mm->prune_at)
-		mm_prune(task);
+	return add_file(mm, &(struct mm_file){
+				    .host_device = source->host.st_dev,
+				    .host_inode = source->host.st_ino,
+				    .device_varies = source->host.st_nlink > 0,
+				    .mount = file->mount,
+				    .dentry = file->dentry,
+				    .inode = file->inode,
+				    .flags = flags,
+				    .patched = source->patched,
+			    });
 }
 
 void mm_watch(struct task *task)

@@ -52,6 +52,8 @@ struct mm_file {
 
 struct mm *mm_new(void);
 struct mm *mm_copy(const struct mm *mm);
+/* Adds to a copy the files that have been mapped since it was made. Returns 0 or -ENOMEM. */
+int mm_catch_up(struct mm *copy, const struct mm *mm);
 struct mm *mm_get(struct mm *mm);
 void mm_put(struct mm *mm);
 
@@ -63,8 +65,8 @@ void mm_watch(struct task *task);
 /* For each call of a task whose memory `awaits_patches`, before it is served. Suspends. */
 void mm_patch_when_due(struct task *task);
 
-/* Lets go of the files that are no longer mapped. */
-void mm_prune(struct task *task);
+/* In an entry of the host's /proc/PID/pagemap. */
+#define PAGE_PRESENT (UINT64_C(1) << 63)
 
 enum region_detail {
 	REGION_HAS_OWN_PAGES = 1 << 0, /* private ones, which no file holds */
@@ -101,10 +103,6 @@ int mm_find_region(struct task *task, uint64_t address, struct mm_region *region
 /* mmap(), with `file` NULL for MAP_ANONYMOUS. For the task's own fiber; suspends. */
 long mm_map(struct task *task, uint64_t address, size_t length, int prot, int flags,
 	    struct file *file, int64_t offset);
-
-/* The same for a host descriptor that stands for no guest file, as for shmat(). */
-long mm_map_host(struct task *task, uint64_t address, size_t length, int prot, int flags,
-		 int host_fd, int64_t offset);
 
 /* Makes one memory call in the task's host process. Suspends. */
 long mm_host_call(struct task *task, struct host_call call);

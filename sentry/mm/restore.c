@@ -6,6 +6,7 @@
 #include "kernel/uaccess.h"
 #include "mm/batch.h"
 #include "mm/image.h"
+#include "platform/stub.h"
 #include "vfs/attr.h"
 #include "vfs/context.h"
 #include "vfs/file.h"
@@ -132,6 +133,12 @@ static void load_runs(struct snapshot *snapshot, struct mm_plan *plan,
 	}
 }
 
+/* The restore runs on the stub's code and its script, and would wait for ever for other code. */
+static bool covers_stub(const struct saved_region *saved)
+{
+	return saved->start < STUB_BASE + STUB_SCRIPT_OFFSET + PAGE_SIZE && saved->end > STUB_BASE;
+}
+
 struct mm_plan *mm_plan_load(struct snapshot *snapshot, struct buffer *shared)
 {
 	struct mm_plan *plan = calloc(1, sizeof(*plan));
@@ -145,7 +152,7 @@ struct mm_plan *mm_plan_load(struct snapshot *snapshot, struct buffer *shared)
 		if (!saved->end ||
 		    !snapshot_check(snapshot,
 				    reached <= saved->start && saved->start < saved->end &&
-					    saved->end <= UADDR_LIMIT &&
+					    saved->end <= UADDR_LIMIT && !covers_stub(saved) &&
 					    saved->offset < INT64_MAX / 2 &&
 					    saved->kind < SAVED_KINDS,
 				    "a memory region"))

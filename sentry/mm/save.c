@@ -1,5 +1,8 @@
 #include "mm/saved.h"
 
+#include "kernel/container.h"
+#include "kernel/container_usage.h"
+#include "kernel/machine.h"
 #include "platform/platform.h"
 #include "vfs/attr.h"
 #include "vfs/file_snapshot.h"
@@ -14,7 +17,6 @@
 /* Each run of pages is a mapping after a restore, so small gaps are saved as zeroes. */
 #define SMALLEST_GAP (64 * KIB)
 
-#define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
 #define PAGE_OF_FILE (UINT64_C(1) << 61)
 
@@ -124,6 +126,20 @@ static void save_own_pages(struct saver *saver, const struct mm_region *region)
 	save_run(saver, start, end);
 }
 
+/* The host cannot say which pages of shared anonymous memory are holes, and reading one fills it.
+ * If all of them cannot fit, the reading would have the sandbox killed. */
+static void check_shared_fits(struct snapshot *snapshot, uint64_t size)
+{
+	struct container *container = snapshot->container;
+	uint64_t limit = machine_memory(&container->limits);
+
+	if (size > limit - container_memory(container).anonymous)
+		snapshot_fail(
+			snapshot, -ENOMEM,
+			"its %llu MiB of shared anonymous memory, once read, would pass its memory limit",
+			(unsigned long long)(size / MIB));
+}
+
 static void save_shared_pages(struct saver *saver, const struct saved_region *region)
 {
 	const struct saved_region *done = (const struct saved_region *)saver->shared->data;
@@ -132,6 +148,7 @@ static void save_shared_pages(struct saver *saver, const struct saved_region *re
 		if (done[i].index == region->index && done[i].offset == region->offset &&
 		    done[i].end - done[i].start == region->end - region->start)
 			return;
+	check_shared_fits(saver->snapshot, region->end - region->start);
 	buffer_add(saver->shared, region, sizeof(*region));
 	save_run(saver, region->start, region->end);
 }

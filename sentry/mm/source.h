@@ -35,8 +35,12 @@ static inline void map_source_close_auto(struct map_source *source)
 	map_source_close(source);
 }
 
-/* Notes which guest file stands behind a source that is now mapped. */
-void mm_note_source(struct task *task, const struct map_source *source);
+/* Notes which guest file stands behind a source that is mapped, or about to be.
+ * Returns 0 or -ENOMEM. */
+int mm_note_source(struct mm *mm, const struct map_source *source);
+
+/* Lets go of the files that are no longer mapped, if many have been noted since the last time. */
+void mm_prune_when_due(struct task *task);
 
 /* Borrowed, or NULL. */
 struct mm_file *mm_find_file(const struct mm *mm, uint64_t host_device, uint64_t host_inode);

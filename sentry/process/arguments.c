@@ -119,12 +119,19 @@ static int finish_strings(struct program *program)
 	return 0;
 }
 
-int program_copy_strings(struct program *program, struct task *task, uaddr_t argv, uaddr_t envp)
+int program_copy_arguments(struct program *program, struct task *task, uaddr_t argv)
 {
 	const struct buffer *arguments = &program->arguments.bytes;
 	int result = copy_list(program, &program->arguments, task, argv);
 
 	guest_copy_keep(task, argv, true, arguments->data, MIN(arguments->size, 2 * STRING_MAX));
+	return result;
+}
+
+int program_copy_strings(struct program *program, struct task *task, uaddr_t argv, uaddr_t envp)
+{
+	int result = program_copy_arguments(program, task, argv);
+
 	if (result == 0)
 		result = copy_list(program, &program->environment, task, envp);
 	return result < 0 ? result : finish_strings(program);

@@ -184,6 +184,15 @@ static int give_pidfd(struct task *parent, struct task *child, const struct clon
 	return fd;
 }
 
+/* A sibling may have closed it meanwhile, and given its number to another file. */
+static void take_back_pidfd(struct task *parent, const struct task *child, int fd)
+{
+	const struct file *file = fdtable_peek(parent->fds, fd);
+
+	if (file && pidfd_pid(file) == child->pid)
+		fdtable_close(parent->fds, fd);
+}
+
 static enum thread_kinship kinship_of(uint64_t flags)
 {
 	if (flags & CLONE_THREAD)
@@ -199,6 +208,9 @@ static int animate_child(struct task *parent, struct task *child, uint64_t flags
 
 	if (result == -EAGAIN)
 		audit_task_limit(parent, "pids", task_container(parent)->limits.pids);
+	/* Whoever shares the memory may have mapped more before the host copied it. */
+	if (result == 0 && child->mm != parent->mm && parent->mm->references > 1)
+		result = mm_catch_up(child->mm, parent->mm);
 	if (result < 0)
 		return result;
 
@@ -248,7 +260,7 @@ long task_clone(struct task *parent, const struct clone_request *request)
 	int pidfd = flags & CLONE_PIDFD ? give_pidfd(parent, built, request) : 0;
 	result = pidfd < 0 ? pidfd : animate_child(parent, built, flags);
 	if (result < 0 && pidfd >= 0 && (flags & CLONE_PIDFD))
-		fdtable_close(parent->fds, pidfd);
+		take_back_pidfd(parent, built, pidfd);
 	if (result < 0)
 		return result;
 

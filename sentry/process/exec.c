@@ -162,6 +162,8 @@ int task_execve(struct task *task, int dirfd, const char *path, unsigned lookup,
 
 	if (result == 0)
 		result = program_copy_strings(&program, task, argv, envp);
+	else if (task->keep_copies)
+		program_copy_arguments(&program, task, argv);
 	if (result == 0)
 		result = program_resolve(&program, task, TAKE(file), dirfd, path);
 	return result < 0 ? result : task_exec(task, &program);

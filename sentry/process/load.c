@@ -1,6 +1,7 @@
 /* All the mappings of a program and its interpreter go to the host as one script. */
 #include "process/load.h"
 
+#include "kernel/machine.h"
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/usage.h"
@@ -13,7 +14,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
-#include <sys/random.h>
 #include <sys/syscall.h>
 
 #define PIE_BASE 0x555555554000
@@ -245,7 +245,7 @@ int program_load(struct task *task, const struct program *program, const struct 
 {
 	struct loader loader = { .task = task, .program = program };
 
-	if (getrandom(&loader.random, sizeof(loader.random), 0) != sizeof(loader.random))
+	if (machine_random(&loader.random, sizeof(loader.random)) < 0)
 		return -EIO;
 	if (task->personality & ADDR_NO_RANDOMIZE) {
 		loader.random.base = 0;

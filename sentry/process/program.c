@@ -168,8 +168,6 @@ static int find_cred(struct program *program, struct task *task)
 	const struct file *file = program->main.file;
 	struct cred_exec_file given = { 0 };
 	char caps[CRED_FILE_CAPS_MAX];
-	/* Whoever shares the root and working directory could change them under the new program. */
-	bool restrained = shares_fs_outside(task) || (task->tracee && ptrace_restrains(task));
 
 	if (!file->mount || !(file->mount->flags & MOUNT_NOSUID)) {
 		const struct inode_attr *attr = &file->inode->attr;
@@ -178,6 +176,9 @@ static int find_cred(struct program *program, struct task *task)
 		given = (struct cred_exec_file){ attr->mode, attr->uid, attr->gid,
 						 size > 0 ? caps : NULL, MAX(size, 0) };
 	}
+
+	/* Whoever shares the root and working directory could change them under the new program. */
+	bool restrained = shares_fs_outside(task) || (task->tracee && ptrace_restrains(task));
 	return cred_for_exec(task->cred, &given, restrained, &program->cred, &program->secure);
 }
 

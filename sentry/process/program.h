@@ -39,6 +39,9 @@ int program_copy_strings(struct program *program, struct task *task, uaddr_t arg
 int program_set_strings(struct program *program, struct task *task, char *const *argv,
 			char *const *envp);
 
+/* The arguments alone, for the audit record of an exec that has failed before it needs them. */
+int program_copy_arguments(struct program *program, struct task *task, uaddr_t argv);
+
 /* Takes over `file`, which path_open_exec() gave for `dirfd` and `path`, and follows #! lines and
  * the ELF interpreter. Suspends. */
 int program_resolve(struct program *program, struct task *task, struct file *file, int dirfd,

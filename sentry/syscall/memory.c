@@ -19,8 +19,6 @@
 	 MAP_LOCKED | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK | MAP_HUGETLB |    \
 	 MAP_32BIT | MAP_FIXED_NOREPLACE)
 
-#define PAGE_IS_IN_MEMORY (UINT64_C(1) << 63)
-
 enum {
 	PAGES_PER_READ = 512
 };
@@ -157,7 +155,7 @@ long sys_mincore(struct task *task, uint64_t addr, size_t len, uaddr_t vec)
 		    (ssize_t)(count * sizeof(*entries)))
 			return -EAGAIN;
 		for (size_t i = 0; i < count; i++)
-			present[i] = (entries[i] & PAGE_IS_IN_MEMORY) != 0;
+			present[i] = (entries[i] & PAGE_PRESENT) != 0;
 		if (copy_to_guest(task, uaddr_add(vec, done), present, count) < 0)
 			return -EFAULT;
 		if (done)

@@ -54,6 +54,11 @@ test_a_program_that_may_not_start_is_recorded() {
 	eq "$(calls '.effect == "exec"' '[.verdict, .rule, .errno]')" '["deny","deny-exec /bin/subject","EACCES"]'
 }
 
+test_a_refused_exec_shows_what_was_attempted() {
+	eq "$(status audited --deny-exec /bin/subject -- sh -c '/bin/subject one two' 2>/dev/null)" 126
+	eq "$(calls '.effect == "exec" and .verdict == "deny"' .args.argv)" '["/bin/subject","one","two"]'
+}
+
 test_calls_outside_the_vetted_set_are_recorded() {
 	audited --audit-level effects -- subject unsupported
 	eq "$(calls '.verdict == "unsupported" and .errno == "ENOSYS" and .syscall != "rseq"' | xargs)" \

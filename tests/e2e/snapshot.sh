@@ -197,6 +197,16 @@ test_a_full_disk_harms_neither_the_sandbox_nor_the_last_snapshot() {
 	remove agent earlier
 }
 
+test_shared_memory_that_cannot_be_read_within_the_limit_is_refused() {
+	oci-run --name sparse --detach --memory 128M -- /usr/bin/python3 -c \
+		'import mmap, signal; held = mmap.mmap(-1, 1 << 29); open("/tmp/ready", "w"); signal.pause()'
+	retry 20 picket exec sparse test -e /tmp/ready
+	eq "$(status picket checkpoint --image-path warm sparse 2>words)" 1
+	has "$(<words)" '512 MiB of shared anonymous memory'
+	picket exec sparse true
+	remove sparse
+}
+
 # As after a reboot, the host's clock is behind the snapshot's.
 test_the_monotonic_clock_never_goes_back() {
 	local now=(/usr/bin/python3 -c 'import time; print(int(time.monotonic()))') before

@@ -2,6 +2,7 @@
 #include "tests/guest/harness.h"
 
 #include <asm/prctl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -165,4 +166,41 @@ TEST(other_entries_and_unknown_numbers_give_enosys)
 	int status = child_status(child);
 	CHECK(status == 0 ||
 	      status == 128 + SIGSEGV); /* the latter where the host has no such entry */
+}
+
+enum {
+	RACED_FILES = 40
+};
+static char *raced;
+static _Atomic int raced_count;
+
+static void *map_each_file(void *unused)
+{
+	for (; raced_count < RACED_FILES; raced_count++) {
+		int fd = CHECK_OK(memfd_create("raced", 0));
+
+		CHECK_OK(mmap(raced + raced_count * PAGE, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED,
+			      fd, 0));
+		CHECK_OK(close(fd));
+	}
+	return unused;
+}
+
+TEST(a_child_knows_a_file_that_was_being_mapped_as_it_was_forked)
+{
+	pthread_t thread;
+
+	raced = mmap(NULL, RACED_FILES * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	CHECK_EQ(pthread_create(&thread, NULL, map_each_file, NULL), 0);
+	while (raced_count < RACED_FILES) {
+		if (CHECK_OK(fork()) > 0)
+			continue;
+		for (const char *line = read_file("/proc/self/maps");
+		     (line = strstr(line, " r--s ")); line++)
+			CHECK(memmem(line, strcspn(line, "\n"), "raced", strlen("raced")));
+		_exit(0);
+	}
+	CHECK_EQ(pthread_join(thread, NULL), 0);
+	for (int status; wait(&status) > 0;)
+		CHECK_EQ(status, 0);
 }
