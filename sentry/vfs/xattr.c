@@ -1,5 +1,4 @@
-/* Three namespaces exist: user, trusted and security. Access control lists, in system, do not: the
- * sentry would not enforce them, so it does not pretend to store them. */
+/* Three namespaces exist: user, trusted and security. Nothing is stored in system: see acl.h. */
 #include "vfs/xattr.h"
 
 #include <linux/limits.h>
@@ -8,6 +7,7 @@
 
 #include "kernel/cred.h"
 #include "kernel/task.h"
+#include "vfs/acl.h"
 #include "vfs/attr.h"
 #include "vfs/deny.h"
 #include "vfs/notify.h"
@@ -89,6 +89,8 @@ int xattr_set(struct task *task, const struct path *path, const char *name, cons
 	const struct inode_ops *ops = path->dentry->sb->ops;
 
 	int result = path_may_change(task, path);
+	if (result == 0 && acl_is_name(name))
+		return acl_set(task, path, name, value, size);
 	if (result == 0)
 		result = may_use(task, path_inode(path), name, true);
 	if (result < 0)

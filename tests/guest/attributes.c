@@ -1,4 +1,6 @@
 /* Modes, owners, times and extended attributes. */
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <sys/resource.h>
 #include <sys/xattr.h>
 #include <time.h>
@@ -98,4 +100,34 @@ TEST(extended_attributes)
 	CHECK_ERRNO(getxattr("file", "user.a", text, sizeof(text)), ENODATA);
 	CHECK_OK(symlink("file", "link"));
 	CHECK_ERRNO(lsetxattr("link", "user.a", "one", 3, 0), EPERM);
+}
+
+TEST(an_access_list_of_three_entries_is_a_mode)
+{
+	static const char access_list[] = "system.posix_acl_access";
+	static const char default_list[] = "system.posix_acl_default";
+	struct {
+		struct posix_acl_xattr_header header;
+		struct posix_acl_xattr_entry entries[3];
+	} list = { { POSIX_ACL_XATTR_VERSION },
+		   { { ACL_USER_OBJ, 7 }, { ACL_GROUP_OBJ, 5 }, { ACL_OTHER, 1 } } };
+
+	write_file("file", "");
+	CHECK_OK(chmod("file", 04600));
+	if (setxattr("file", access_list, &list, sizeof(list), 0) < 0 && !in_sandbox())
+		test_skip("this file system has no access control lists");
+	CHECK_EQ(status_of("file").st_mode, S_IFREG | 04751);
+	CHECK_OK(removexattr("file", access_list));
+	CHECK_OK(removexattr(".", default_list));
+	CHECK_ERRNO(setxattr("file", default_list, &list, sizeof(list), 0), EACCES);
+	CHECK_ERRNO(setxattr("file", access_list, &list, 3, 0), EINVAL);
+	CHECK_ERRNO(setxattr("file", access_list, &list, sizeof(list) - 1, 0), EINVAL);
+	list.entries[2].e_perm = 8;
+	CHECK_ERRNO(setxattr("file", access_list, &list, sizeof(list), 0), EINVAL);
+	list.entries[2].e_perm = 7;
+	CHECK_OK(chmod(".", 0755));
+	CHECK_OK(setuid(1000));
+	CHECK_ERRNO(setxattr("file", access_list, &list, sizeof(list), 0), EPERM);
+	CHECK_ERRNO(removexattr("file", access_list), EPERM);
+	CHECK_EQ(status_of("file").st_mode, S_IFREG | 04751);
 }
