@@ -1,6 +1,7 @@
 /* /proc and /sys. */
 #include "readiness.h"
 
+#include <cpuid.h>
 #include <dirent.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -248,4 +249,37 @@ TEST(a_process_sleeps_in_a_futex_and_not_in_a_quick_call)
 		syscall(SYS_futex, &waiting, FUTEX_WAIT_PRIVATE, 0, NULL);
 	wait_until_asleep(waiting);
 	CHECK_OK(kill(waiting, SIGKILL));
+}
+
+static long cache_fact(const char *name)
+{
+	return atol(read_file(path_in("/sys/devices/system/cpu/cpu0/cache/index", 0, name)));
+}
+
+/* The C library asks the CPU itself. */
+TEST(sysfs_describes_the_caches)
+{
+	if (sysconf(_SC_LEVEL1_DCACHE_SIZE) <= 0)
+		test_skip("this CPU does not describe its caches");
+	CHECK_STR(read_file("/sys/devices/system/cpu/cpu0/cache/index0/type"), "Data\n");
+	CHECK_EQ(cache_fact("/level"), 1);
+	CHECK_EQ(cache_fact("/size") * 1024, sysconf(_SC_LEVEL1_DCACHE_SIZE));
+	CHECK_EQ(cache_fact("/coherency_line_size"), sysconf(_SC_LEVEL1_DCACHE_LINESIZE));
+	CHECK_EQ(cache_fact("/coherency_line_size") * cache_fact("/number_of_sets") *
+			 cache_fact("/ways_of_associativity"),
+		 sysconf(_SC_LEVEL1_DCACHE_SIZE));
+	CHECK_ERRNO(access("/sys/devices/system/cpu/cpu0/cache/index9", F_OK), ENOENT);
+	CHECK_OK(access("/sys/devices/system/cpu/offline", R_OK));
+	CHECK_OK(access("/sys/dev/block", R_OK));
+}
+
+TEST(cpuinfo_tells_of_an_invariant_time_stamp_counter)
+{
+	unsigned unused, power = 0;
+
+	__get_cpuid(0x80000007, &unused, &unused, &unused, &power);
+	if (!(power & 1 << 8))
+		test_skip("this CPU has none");
+	CHECK(strstr(read_file("/proc/cpuinfo"), " constant_tsc "));
+	CHECK(strstr(read_file("/proc/cpuinfo"), " nonstop_tsc "));
 }

@@ -12,7 +12,11 @@
 #define EXTENDED 0x80000000U
 #define LEAF_BRAND (EXTENDED + 2)
 #define LEAF_CACHE (EXTENDED + 6)
+#define LEAF_POWER (EXTENDED + 7)
 #define LEAF_ADDRESSES (EXTENDED + 8)
+#define LEAF_CACHES_INTEL 4
+#define LEAF_CACHES_AMD (EXTENDED + 0x1d)
+#define CACHES_MAX 8
 #define BRAND_LEAVES 3
 #define FAMILY_EXTENDED 0xf
 #define TSC_SAMPLE_NS (200 * NS_PER_US)
@@ -37,6 +41,8 @@ static const struct feature_word {
 	{ EXTENDED + 1, 0, EDX,
 	  "- - - - - - - - - - - syscall - - - - - - - - nx - mmxext - - fxsr_opt pdpe1gb "
 	  "rdtscp - lm " },
+	{ LEAF_POWER, 0, EDX, "- - - - - - - - constant_tsc " },
+	{ LEAF_POWER, 0, EDX, "- - - - - - - - nonstop_tsc " },
 	{ 1, 0, ECX,
 	  "pni pclmulqdq - - - - - - - ssse3 - - fma cx16 - - - pcid - sse4_1 sse4_2 x2apic "
 	  "movbe popcnt - aes xsave - avx f16c rdrand hypervisor " },
@@ -139,6 +145,41 @@ static void print_features(struct buffer *out)
 	buffer_printf(out, "address sizes\t: %u bits physical, %u bits virtual\n",
 		      bit_field(addresses[EAX], 0, 8), bit_field(addresses[EAX], 8, 8));
 	buffer_add_text(out, "power management:\n\n");
+}
+
+/* Both vendors' leaves have one layout. Returns how many caches this one describes. */
+static unsigned read_caches(unsigned leaf, struct cpu_cache caches[CACHES_MAX])
+{
+	static const char *const types[] = { NULL, "Data", "Instruction", "Unified" };
+	unsigned count, words[REGISTER_COUNT];
+
+	for (count = 0; count < CACHES_MAX; count++) {
+		cpuid_read(leaf, count, words);
+
+		unsigned type = bit_field(words[EAX], 0, 5);
+		if (type == 0 || type >= ARRAY_SIZE(types))
+			break;
+		caches[count] = (struct cpu_cache){
+			.type = types[type],
+			.level = bit_field(words[EAX], 5, 3),
+			.line_size = bit_field(words[EBX], 0, 12) + 1,
+			.partitions = bit_field(words[EBX], 12, 10) + 1,
+			.ways = bit_field(words[EBX], 22, 10) + 1,
+			.sets = words[ECX] + 1,
+		};
+	}
+	return count;
+}
+
+const struct cpu_cache *cpuinfo_cache(unsigned index)
+{
+	static struct cpu_cache caches[CACHES_MAX];
+	static unsigned count;
+
+	if (count == 0)
+		count = read_caches(LEAF_CACHES_INTEL, caches)
+				?: read_caches(LEAF_CACHES_AMD, caches);
+	return index < count ? &caches[index] : NULL;
 }
 
 void cpuinfo_print(const struct cpu_mask *cpus, struct buffer *out)
