@@ -131,3 +131,14 @@ TEST(an_access_list_of_three_entries_is_a_mode)
 	CHECK_ERRNO(removexattr("file", access_list), EPERM);
 	CHECK_EQ(status_of("file").st_mode, S_IFREG | 04751);
 }
+
+/* Node gives them to programs as doubles. */
+TEST(inode_numbers_fit_a_double)
+{
+	static const char *const paths[] = {
+		"/", "/usr", "/bin/sh", "/dev/null", "/proc/self", "."
+	};
+
+	for (size_t i = 0; i < sizeof(paths) / sizeof(paths[0]); i++)
+		CHECK_EQ(status_of(paths[i]).st_ino >> 53, 0);
+}

@@ -2,6 +2,7 @@
  *
  * A dentry whose name was answered by the lower directory keeps the lower dentry as its private
  * data, and is current for as long as that one is. */
+#include <float.h>
 #include <string.h>
 
 #include "fs/tmpfs/inode.h"
@@ -9,8 +10,10 @@
 #include "vfs/directory.h"
 #include "vfs/mount.h"
 
-/* Where the number of a file on another host device is set apart from those on the first. */
-#define DEVICE_SHIFT 48
+/* A tag sets the numbers of files on another host device apart from those on the first, and from
+ * the overlay's own. It stays within the 53 bits that JavaScript's numbers can tell apart. */
+#define DEVICE_SHIFT 41
+#define DEVICE_TAGS ((1 << (DBL_MANT_DIG - DEVICE_SHIFT)) - 1)
 
 /* A file's names share one inode. A directory gets one for each, so that the tree stays a tree
  * even if the host moves a directory about. */
@@ -23,7 +26,9 @@ static uint64_t mirror_ino(const struct tmp_superblock *fs, dev_t dev, uint64_t 
 {
 	dev_t first = fs->lower_mount->root->inode->attr.dev;
 
-	return dev == first ? ino : ino ^ (hash_stable_number(dev) << DEVICE_SHIFT);
+	if (dev == first)
+		return ino;
+	return ino ^ (hash_stable_number(dev) % DEVICE_TAGS + 1) << DEVICE_SHIFT;
 }
 
 static void reflect(struct tmp_inode *inode)
