@@ -19,7 +19,9 @@
 #define PIE_BASE 0x555555554000
 #define PIE_RANGE ((uint64_t)1 << 40)
 #define BREAK_RANGE (32 * MIB)
+#define VDSO_SIZE_MAX (64 * KIB)
 #define VDSO_MARGIN MIB /* clears the pages of data that lie under it */
+#define ROOM_OVER_VDSO (4 * MIB) /* taken from the 128 MiB or more that the stack may grow into */
 
 enum {
 	STACK_ALIGNMENT = 16,
@@ -72,18 +74,28 @@ static void clear_bss(struct task *task, const struct elf_image *image, uint64_t
 	}
 }
 
+uint64_t load_interpreter_bias(const struct elf_image *image, const struct fresh_layout *fresh)
+{
+	/* Older hosts put the vDSO just above the stack, and not at the top of the mappings. */
+	if (!fresh->vdso || fresh->vdso > fresh->stack_top)
+		return align_down(fresh->stack_top - PIE_RANGE - image->end, image->alignment);
+
+	/* Linux has it above the vDSO, which some readers of /proc/self/maps count on. */
+	if (image->end + image->alignment < ROOM_OVER_VDSO)
+		return align_up(fresh->vdso + VDSO_SIZE_MAX, image->alignment);
+	return align_down(fresh->vdso - VDSO_MARGIN - image->end, image->alignment);
+}
+
 static void choose_addresses(struct loader *loader, const struct fresh_layout *fresh)
 {
 	const struct elf_image *main = &loader->program->main.image;
 	const struct elf_image *interpreter = &loader->program->interpreter.image;
-	uint64_t top = fresh->vdso ? fresh->vdso : fresh->stack_top - PIE_RANGE;
 
 	if (main->relocatable)
 		loader->main_bias = align_down(
 			PIE_BASE + loader->random.base % PIE_RANGE - main->start, main->alignment);
 	if (interpreter->relocatable)
-		loader->interpreter_bias =
-			align_down(top - VDSO_MARGIN - interpreter->end, interpreter->alignment);
+		loader->interpreter_bias = load_interpreter_bias(interpreter, fresh);
 }
 
 static int map_images(struct loader *loader, const struct fresh_layout *fresh)

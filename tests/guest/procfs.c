@@ -283,3 +283,14 @@ TEST(cpuinfo_tells_of_an_invariant_time_stamp_counter)
 	CHECK(strstr(read_file("/proc/cpuinfo"), " constant_tsc "));
 	CHECK(strstr(read_file("/proc/cpuinfo"), " nonstop_tsc "));
 }
+
+/* Open MPI skips the line after one with a label that it does not know, and must see the stack. */
+TEST(the_stack_does_not_follow_the_vdso_in_maps)
+{
+	const char *vdso = strstr(read_file("/proc/self/maps"), "[vdso]\n");
+
+	if (!vdso)
+		test_skip("this kernel has no vDSO");
+	vdso += strlen("[vdso]\n");
+	CHECK(!memmem(vdso, strcspn(vdso, "\n"), "[stack]", strlen("[stack]")));
+}
