@@ -175,7 +175,8 @@ void notify_set_synchronous(bool synchronous);
 void mailbox_consider(struct thread *thread);
 void mailbox_detach(struct thread *thread);
 uint64_t mailbox_address(const struct thread *thread);
-/* Takes the call, or the report of a script, if one is posted. */
+/* Whether a call, or the report of a script, is posted and may be taken; and taking it if so. */
+bool mailbox_is_due(const struct thread *thread);
 bool mailbox_take(struct thread *thread);
 void mailbox_answer(struct thread *thread, long result);
 /* Does what the stub would have done with the output, and carries no more of this call. */
@@ -184,6 +185,8 @@ void mailbox_flush(struct thread *thread);
 /* spin.c: how the loop waits. */
 void spin_wait(int64_t deadline);
 void spin_note_ring(void);
+/* Takes what is due in the mailboxes that it listens to, the earliest first; returns how many. */
+unsigned spin_take_posted(void);
 /* Starts and stops looking into the thread's mailbox, if it has one, without being rung. */
 void spin_listen(struct thread *thread);
 void spin_forget(struct thread *thread);

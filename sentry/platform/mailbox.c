@@ -93,19 +93,30 @@ void mailbox_detach(struct thread *thread)
 	thread->process->space->mailboxes &= ~(UINT64_C(1) << thread->mailbox_place);
 }
 
+static bool awaits_report(const struct thread *thread)
+{
+	return thread->scripting && thread->in_mailbox && !thread->stopped;
+}
+
+bool mailbox_is_due(const struct thread *thread)
+{
+	return atomic_load_explicit(&thread->mailbox->state, memory_order_acquire) ==
+		       MAILBOX_POSTED &&
+	       (awaits_report(thread) ||
+		(thread->running && !thread->interrupt_sent && !thread->has_status));
+}
+
 bool mailbox_take(struct thread *thread)
 {
 	struct mailbox *mailbox = thread->mailbox;
 
-	if (atomic_load_explicit(&mailbox->state, memory_order_acquire) != MAILBOX_POSTED)
+	if (!mailbox_is_due(thread))
 		return false;
-	if (thread->scripting && thread->in_mailbox && !thread->stopped) {
+	if (awaits_report(thread)) {
 		thread->scripting = false;
 		thread_wake_owner(thread);
 		return true;
 	}
-	if (!thread->running || thread->interrupt_sent || thread->has_status)
-		return false;
 
 	/* The guest has just written these. Fetch them together, and not each when it is needed. */
 	__builtin_prefetch(mailbox->input);

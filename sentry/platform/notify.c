@@ -118,6 +118,7 @@ static void serve_script(struct thread *thread, const struct seccomp_notif *requ
 static void serve_ring(struct thread *thread, uint64_t id)
 {
 	hold(thread, id);
+	spin_take_posted();
 	if (!thread->in_call && !mailbox_take(thread))
 		steer_reply(thread, 0);
 	spin_note_ring();

@@ -137,23 +137,36 @@ static bool poll_lanes(int64_t timeout)
 
 	if (ppoll(sources, ARRAY_SIZE(sources), timeout == NO_DEADLINE ? NULL : &limit, NULL) <= 0)
 		return false;
+	/* Of calls that are found together, the one in the slower lane was likely made first. */
+	if (sources[1].revents)
+		trace_collect();
 	if (sources[0].revents & POLLIN)
 		notify_receive();
 	else if (sources[0].revents & POLLHUP)
 		lanes.listener = -1; /* Not even the zygote is left. */
-	if (sources[1].revents)
-		trace_collect();
 	if (sources[2].revents)
 		loop_dispatch();
 	return true;
 }
 
-static unsigned poll_mailboxes(void)
+static struct thread *earliest_due(void)
+{
+	struct thread *earliest = NULL;
+
+	list_for_each(struct thread, thread, &listening, listen_link)
+		if (mailbox_is_due(thread) &&
+		    (!earliest || thread->mailbox->posted_at < earliest->mailbox->posted_at))
+			earliest = thread;
+	return earliest;
+}
+
+/* Threads race, to use and to close a descriptor say, and expect the first to win. */
+unsigned spin_take_posted(void)
 {
 	unsigned taken = 0;
 
-	list_for_each(struct thread, thread, &listening, listen_link)
-		taken += mailbox_take(thread);
+	for (struct thread *thread; (thread = earliest_due()) && mailbox_take(thread);)
+		taken++;
 	return taken;
 }
 
@@ -209,7 +222,7 @@ static bool spin(int64_t deadline)
 			next_poll = now + SHORTEST_POLL_INTERVAL;
 		}
 
-		unsigned taken = poll_mailboxes();
+		unsigned taken = spin_take_posted();
 		if (taken) {
 			fill_budget(now, call_worth(taken));
 			caught = MIN(caught + taken, CALLS_THAT_PAY);
@@ -227,13 +240,13 @@ static bool spin(int64_t deadline)
 
 static void nap(int64_t deadline)
 {
-	if (poll_mailboxes())
+	if (earliest_due())
 		deadline = 0;
 	else
 		tell_all(SPINS_WHILE_ASLEEP);
 	poll_lanes(deadline == NO_DEADLINE ? deadline : MAX(deadline - clock_now(), 0));
 	tell_all(SPINS_WHILE_AWAKE);
-	poll_mailboxes();
+	spin_take_posted();
 }
 
 void spin_wait(int64_t deadline)

@@ -222,7 +222,9 @@ LABEL(stub_stored)
 	cmp %rcx, %rdi
 	jb 4b
 
-5:
+5:	rdtsc
+	mov %eax, MAILBOX_POSTED_AT(%r11)
+	mov %edx, MAILBOX_POSTED_AT + 4(%r11)
 .Lpost:
 	movw $MAILBOX_POSTED, MAILBOX_STATE(%r11)
 LABEL(stub_posted)

@@ -45,6 +45,7 @@
 #define MAILBOX_ARGS 16
 #define MAILBOX_SPINS 64
 #define MAILBOX_SENTRY_CPU 68
+#define MAILBOX_POSTED_AT 72
 #define MAILBOX_WINDOWS 128
 #define MAILBOX_INPUT 160
 #define MAILBOX_INPUT_MAX 0x1f60
@@ -88,6 +89,7 @@ struct mailbox {
 	_Atomic uint64_t args[CALL_ARGS];
 	_Atomic uint32_t spins; /* how long to wait for an answer; 0 while nobody listens */
 	_Atomic uint32_t sentry_cpu; /* where to spin would only keep the sentry waiting */
+	_Atomic uint64_t posted_at; /* by the time-stamp counter */
 	_Alignas(64) struct mailbox_window input_window;
 	struct mailbox_window output_window;
 	char input[MAILBOX_INPUT_MAX]; /* a copy of its window */
@@ -105,6 +107,7 @@ struct stub_script {
 
 _Static_assert(offsetof(struct mailbox, args) == MAILBOX_ARGS, "stub.S depends on it");
 _Static_assert(offsetof(struct mailbox, spins) == MAILBOX_SPINS, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, posted_at) == MAILBOX_POSTED_AT, "stub.S depends on it");
 _Static_assert(offsetof(struct mailbox, input) == MAILBOX_INPUT, "stub.S depends on it");
 _Static_assert(offsetof(struct mailbox, output) == MAILBOX_OUTPUT, "stub.S depends on it");
 _Static_assert(sizeof(struct mailbox) == STUB_MAILBOX_SIZE, "stub.S depends on it");

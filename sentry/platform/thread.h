@@ -39,8 +39,8 @@ enum thread_event {
 struct call {
 	int64_t number;
 	uint64_t args[CALL_ARGS];
-	uint64_t
-		ip; /* just after the syscall instruction, which for a carried call is the stub's */
+	/* Just after the syscall instruction, which for a carried call is the stub's. */
+	uint64_t ip;
 	uint32_t arch; /* AUDIT_ARCH_X86_64, or the entry is one that the sentry refuses */
 };
 
