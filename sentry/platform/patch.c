@@ -7,11 +7,16 @@
  *		syscall					lea back(%rip), %rcx
  *	back:						jmp stub_enter
  *
- * The rest stays, so whatever jumps to it, restarts at it or unwinds from it finds what it expects.
- * The patch is made in a copy that no guest has mapped yet, so no thread can see it half done. */
+ * The slack is whatever the last page has left. When it runs out, a trampoline goes in two pieces
+ * into the padding between functions.
+ *
+ * The rest of a site stays, so whatever jumps to it, restarts at it or unwinds from it finds what
+ *it expects. The patch is made in a copy that no guest has mapped yet, so no thread can see it half
+ * done. */
 #include "platform/patch.h"
 
 #include "platform/lanes.h"
+#include "platform/padding.h"
 #include "platform/sites.h"
 
 #include <string.h>
@@ -23,18 +28,22 @@
 enum {
 	JUMP = 0xe9,
 	SHORT_JUMP = 0xeb,
-	RETURN = 0xc3,
 	JUMP_SIZE = 5,
+	SHORT_JUMP_SIZE = 2,
 	LEA_SIZE = 7,
 	LABEL_ALIGNMENT = 8,
+	FUNCTION_ALIGNMENT = 16,
 	EXIT_SIZE = 13,
-	LONGEST_DETOUR = 5, /* in steps of follow() */
+	LONGEST_DETOUR = 6, /* in steps of follow() */
+	PEEK_SIZE = SITE_PRELUDE_MAX + LEA_SIZE,
 	SITES_MAX = 1024,
 };
 
 struct patcher {
 	unsigned char *text;
-	size_t size, free, capacity;
+	size_t size, capacity;
+	size_t slack; /* where its free part begins */
+	size_t searched[FUNCTION_ALIGNMENT]; /* for padding of each size, up to here */
 	size_t exit_known, exit_any; /* jumps to stub_enter and to stub_enter_any */
 };
 
@@ -43,106 +52,131 @@ bool patch_is_wanted(void)
 	return lanes.mailbox;
 }
 
-static void emit(struct patcher *patcher, const void *bytes, size_t size)
+/* These return the offset of `size` free bytes, or 0. */
+static size_t claim_slack(struct patcher *patcher, size_t size)
 {
-	memcpy(patcher->text + patcher->free, bytes, size);
-	patcher->free += size;
+	if (patcher->capacity - patcher->slack < size)
+		return 0;
+	patcher->slack += size;
+	return patcher->slack - size;
 }
 
-/* Writes the distance from the end of a 32-bit field to the target. */
-static void set_distance(struct patcher *patcher, size_t field, size_t target)
+static void set_short_jump(struct patcher *patcher, size_t at, size_t target)
 {
-	int32_t distance = (int32_t)(target - (field + sizeof(distance)));
-
-	memcpy(patcher->text + field, &distance, sizeof(distance));
+	patcher->text[at] = SHORT_JUMP;
+	patcher->text[at + 1] = target - (at + SHORT_JUMP_SIZE);
 }
 
-static void set_jump(struct patcher *patcher, size_t at, size_t target)
+/* What is taken for padding may be run after all, so it is jumped over. */
+static size_t claim_padding(struct patcher *patcher, size_t size)
 {
-	patcher->text[at] = JUMP;
-	set_distance(patcher, at + 1, target);
-}
+	for (size_t gap = size + SHORT_JUMP_SIZE; gap < FUNCTION_ALIGNMENT; gap++) {
+		while (patcher->searched[gap] < patcher->size) {
+			size_t end = patcher->searched[gap] += FUNCTION_ALIGNMENT;
 
-static size_t emit_exit(struct patcher *patcher, const char *label)
-{
-	uint64_t address = stub_address(label);
-	size_t start = patcher->free;
-
-	emit(patcher, MOV_R11, strlen(MOV_R11));
-	emit(patcher, &address, sizeof(address));
-	emit(patcher, JUMP_R11, strlen(JUMP_R11));
-	return start;
-}
-
-static size_t emit_trampoline(struct patcher *patcher, const struct site *site)
-{
-	size_t start = patcher->free;
-
-	emit(patcher, patcher->text + site->call - site->prelude, site->prelude);
-	emit(patcher, LEA_RCX, strlen(LEA_RCX));
-	set_distance(patcher, patcher->free, site->call + SYSCALL_INSTRUCTION_SIZE);
-	patcher->free += sizeof(int32_t);
-	set_jump(patcher, patcher->free, site->is_known ? patcher->exit_known : patcher->exit_any);
-	patcher->free += JUMP_SIZE;
-	return start;
-}
-
-/* Padding that nothing runs: a long no-op between a return and an aligned label. */
-static size_t find_padding(const struct patcher *patcher, size_t from)
-{
-	static const char *const no_ops[] = {
-		"\x0f\x1f\x44\x00\x00",
-		"\x66\x0f\x1f\x44\x00\x00",
-		"\x0f\x1f\x80\x00\x00\x00\x00",
-	};
-
-	for (size_t at = from; at < from + INT8_MAX - SYSCALL_INSTRUCTION_SIZE &&
-			       at + LABEL_ALIGNMENT < patcher->size;
-	     at++) {
-		for (size_t i = 0; i < ARRAY_SIZE(no_ops); i++) {
-			size_t size = JUMP_SIZE + i;
-
-			if (patcher->text[at - 1] == RETURN && (at + size) % LABEL_ALIGNMENT == 0 &&
-			    memcmp(patcher->text + at, no_ops[i], size) == 0)
-				return at;
+			if (padding_at(patcher->text, patcher->size, end - gap,
+				       FUNCTION_ALIGNMENT)) {
+				set_short_jump(patcher, end - gap, end);
+				return end - size;
+			}
 		}
 	}
+	return 0;
+}
+
+/* These write at an offset, and return the offset after what they wrote. */
+static size_t put(struct patcher *patcher, size_t at, const void *bytes, size_t size)
+{
+	memcpy(patcher->text + at, bytes, size);
+	return at + size;
+}
+
+static size_t put_distance(struct patcher *patcher, size_t at, size_t target)
+{
+	int32_t distance = (int32_t)(target - (at + sizeof(distance)));
+
+	return put(patcher, at, &distance, sizeof(distance));
+}
+
+static size_t put_jump(struct patcher *patcher, size_t at, size_t target)
+{
+	patcher->text[at] = JUMP;
+	return put_distance(patcher, at + 1, target);
+}
+
+/* These two return the offset of what they made, or 0. */
+static size_t make_exit(struct patcher *patcher, const char *label)
+{
+	uint64_t address = stub_address(label);
+	size_t start = claim_slack(patcher, EXIT_SIZE) ?: claim_padding(patcher, EXIT_SIZE);
+
+	if (!start)
+		return 0;
+
+	size_t at = put(patcher, start, MOV_R11, strlen(MOV_R11));
+	at = put(patcher, at, &address, sizeof(address));
+	put(patcher, at, JUMP_R11, strlen(JUMP_R11));
+	return start;
+}
+
+static size_t make_trampoline(struct patcher *patcher, const struct site *site)
+{
+	size_t start = claim_slack(patcher, site->prelude + LEA_SIZE + JUMP_SIZE);
+	size_t rest = start + site->prelude;
+
+	if (!start) {
+		start = site->prelude <= JUMP_SIZE
+				? claim_padding(patcher, site->prelude + JUMP_SIZE)
+				: 0;
+		rest = start ? claim_padding(patcher, LEA_SIZE + JUMP_SIZE) : 0;
+		if (!rest)
+			return 0;
+		put_jump(patcher, start + site->prelude, rest);
+	}
+	put(patcher, start, patcher->text + site->call - site->prelude, site->prelude);
+	rest = put(patcher, rest, LEA_RCX, strlen(LEA_RCX));
+	rest = put_distance(patcher, rest, site->call + SYSCALL_INSTRUCTION_SIZE);
+	put_jump(patcher, rest, site->is_known ? patcher->exit_known : patcher->exit_any);
+	return start;
+}
+
+/* read() loads its 0 with a two-byte xor, which leaves room only for a short jump, to a long one in
+ * the padding after one of its returns. */
+static size_t find_hop(const struct patcher *patcher, size_t call)
+{
+	for (size_t at = call; at <= call + INT8_MAX; at++)
+		if (padding_at(patcher->text, patcher->size, at, LABEL_ALIGNMENT) >= JUMP_SIZE)
+			return at;
 	return 0;
 }
 
 static bool divert(struct patcher *patcher, const struct site *site)
 {
 	size_t start = site->call - site->prelude;
+	size_t trampoline = make_trampoline(patcher, site);
+	size_t jump = site->prelude >= JUMP_SIZE ? start : find_hop(patcher, site->call);
 
-	if (patcher->capacity - patcher->free < site->prelude + LEA_SIZE + JUMP_SIZE)
+	if (!trampoline || !jump)
 		return false;
-	if (site->prelude >= JUMP_SIZE) {
-		set_jump(patcher, start, emit_trampoline(patcher, site));
-		return true;
-	}
-
-	/* read() loads its 0 with a two-byte xor, which leaves room only for a short jump. */
-	size_t padding = find_padding(patcher, site->call + SYSCALL_INSTRUCTION_SIZE);
-	if (!padding)
-		return false;
-	set_jump(patcher, padding, emit_trampoline(patcher, site));
-	patcher->text[start] = SHORT_JUMP;
-	patcher->text[start + 1] = padding - site->call;
+	put_jump(patcher, jump, trampoline);
+	if (jump != start)
+		set_short_jump(patcher, start, jump);
 	return true;
 }
 
 size_t patch_text(unsigned char *text, size_t size, size_t capacity)
 {
-	struct patcher patcher = { .text = text, .size = size, .free = size, .capacity = capacity };
+	struct patcher patcher = {
+		.text = text, .size = size, .capacity = capacity, .slack = size
+	};
 	struct site sites[SITES_MAX];
+	size_t count = sites_find(text, size, sites, SITES_MAX);
 	size_t diverted = 0;
 
-	if (capacity - size < 2 * EXIT_SIZE)
+	patcher.exit_known = make_exit(&patcher, stub_enter);
+	patcher.exit_any = make_exit(&patcher, stub_enter_any);
+	if (!patcher.exit_known || !patcher.exit_any)
 		return 0;
-
-	size_t count = sites_find(text, size, sites, SITES_MAX);
-	patcher.exit_known = emit_exit(&patcher, stub_enter);
-	patcher.exit_any = emit_exit(&patcher, stub_enter_any);
 	for (size_t i = 0; i < count; i++)
 		diverted += divert(&patcher, &sites[i]);
 	return diverted;
@@ -156,33 +190,64 @@ struct detour {
 	bool passed_lea; /* A second would show that the first was the program's own. */
 };
 
+/* No piece of a patch crosses the end of a page. */
+static bool peek(struct thread *thread, uint64_t ip, unsigned char code[static PEEK_SIZE])
+{
+	memset(code, 0, PEEK_SIZE);
+	return host_copy(thread, false, code, ip, MIN(PEEK_SIZE, PAGE_SIZE - ip % PAGE_SIZE)) == 0;
+}
+
+/* Where the distance at this offset from `ip` points. */
+static uint64_t target_of(uint64_t ip, const unsigned char *code, size_t offset)
+{
+	int32_t distance;
+
+	memcpy(&distance, code + offset, sizeof(distance));
+	return ip + offset + sizeof(distance) + distance;
+}
+
+/* Steps over a prelude of this size, if it is the first piece of a trampoline in two. */
+static bool follow_piece(struct thread *thread, struct detour *detour, const unsigned char *code,
+			 size_t prelude)
+{
+	uint64_t rest = target_of(detour->ip, code, prelude + 1);
+	unsigned char there[PEEK_SIZE];
+
+	if (detour->left || code[prelude] != JUMP || !peek(thread, rest, there) ||
+	    memcmp(there, LEA_RCX, strlen(LEA_RCX)) != 0)
+		return false;
+	detour->left = prelude;
+	detour->ip = rest;
+	return true;
+}
+
 /* Takes one step, if it is one that this file writes. */
 static bool follow(struct thread *thread, struct detour *detour)
 {
-	unsigned char code[SITE_PRELUDE_MAX + LEA_SIZE] = { 0 };
-	size_t size = MIN(sizeof(code), PAGE_SIZE - detour->ip % PAGE_SIZE);
-	int32_t distance;
+	unsigned char code[PEEK_SIZE];
 
-	/* The slack is the rest of one page. */
-	if (host_copy(thread, false, code, detour->ip, size) < 0)
+	if (!peek(thread, detour->ip, code))
 		return false;
 
 	const unsigned char *lea =
-		memmem(code, sizeof(code) - sizeof(distance), LEA_RCX, strlen(LEA_RCX));
+		memmem(code, sizeof(code) - sizeof(int32_t), LEA_RCX, strlen(LEA_RCX));
 	if (code[0] == JUMP) {
-		memcpy(&distance, code + 1, sizeof(distance));
-		detour->ip += JUMP_SIZE + distance;
+		detour->ip = target_of(detour->ip, code, 1);
 	} else if (memcmp(code, MOV_R11, strlen(MOV_R11)) == 0) {
 		memcpy(&detour->r11, code + strlen(MOV_R11), sizeof(detour->r11));
 		detour->ip += strlen(MOV_R11) + sizeof(detour->r11);
 	} else if (memcmp(code, JUMP_R11, strlen(JUMP_R11)) == 0) {
 		detour->ip = detour->r11;
+	} else if (follow_piece(thread, detour, code, JUMP_SIZE) ||
+		   follow_piece(thread, detour, code, SHORT_JUMP_SIZE)) {
+		return true;
 	} else if (lea && !detour->passed_lea) {
+		size_t before = lea - code;
+
 		detour->passed_lea = true;
-		memcpy(&distance, lea + strlen(LEA_RCX), sizeof(distance));
-		detour->left = lea - code;
-		detour->ip += detour->left + LEA_SIZE;
-		detour->back = detour->ip + distance;
+		detour->left += before;
+		detour->back = target_of(detour->ip, code, before + strlen(LEA_RCX));
+		detour->ip += before + LEA_SIZE;
 	} else {
 		return false;
 	}
