@@ -163,14 +163,17 @@ test_delete_tells_of_changes_that_were_lost() {
 }
 
 test_lifecycles_with_random_kills() {
-	local round victims
+	local round victims verbs
 	make_bundle
 	for ((round = 0; round < lifecycles; round++)); do
 		{ picket create "$tag" && picket start "$tag" && picket exec "$tag" true; } >/dev/null 2>&1 &
+		verbs=$!
 		sleep "0.0$((RANDOM % 3))$((RANDOM % 10))"
 		mapfile -t victims < <(ours)
 		((${#victims[@]} == 0)) || kill -KILL "${victims[RANDOM % ${#victims[@]}]}" 2>/dev/null || true
-		wait $! || true
+		# The first delete may come at any point, even before the container exists.
+		picket delete --force "$tag"
+		wait "$verbs" || true
 		picket delete --force "$tag"
 		retry 10 none_left
 		eq "round $round: $(ls -A /run/picket)" "round $round: "

@@ -1,6 +1,7 @@
 /* Drives the packet link with any order of frames, guest calls and pauses. Whatever the peer does,
  * the guest must read the right bytes, we must send the right bytes, and nothing may be left once
  * the sockets have closed and time has passed. */
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,7 +20,9 @@ enum step {
 	STEP_COUNT,
 };
 
-#define PAUSES_TO_EXPIRE 8
+#define LONG_PAUSE (NS_PER_SECOND * 60 * 5)
+#define PAUSES_TO_EXPIRE 96
+#define END_OF_TIME (INT64_MAX / 4 * 3)
 
 static int64_t now = NS_PER_SECOND;
 
@@ -164,10 +167,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	stream->file = &file;
 	socket_close(stream);
 	socket_close(udp);
-	for (int i = 0; i < PAUSES_TO_EXPIRE; i++)
-		pause_for(NS_PER_SECOND * 60 * 60);
+	pause_for(LONG_PAUSE);
+	for (int i = 0; i < PAUSES_TO_EXPIRE && (rig_connection() || netstack_lingering()); i++)
+		pause_for(LONG_PAUSE);
 	check_output();
 	if (rig_connection() || netstack_lingering())
 		abort();
+	if (now > END_OF_TIME) {
+		fputs("Done: the clock has run for two centuries, and would overflow\n", stderr);
+		_exit(0);
+	}
 	return 0;
 }
