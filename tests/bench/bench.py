@@ -19,6 +19,9 @@ JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
 SECTIONS = "startup jobs pinned operations scaling idle network restore".split()
+# git reads again every file that is from the same second as its index. So where in a second the job
+# starts changes its time twofold, under any runtime.
+GIT_START = 0.8
 IDLE_COUNT, IDLE_SECONDS, FORK_COUNT = 30, 3, 50
 SERVER, CLIENT, NAMESPACE = "192.0.2.1", "192.0.2.2", "bench"
 BANDWIDTH = 10 << 20
@@ -71,6 +74,8 @@ class Bench:
             wanted = self.stage.run(self.runc, argv)[1]  # which also warms the page cache
 
             def measure(runtime, argv=argv, wanted=wanted):
+                if argv[1] == "git":
+                    time.sleep((GIT_START - time.time()) % 1)
                 seconds, output = self.stage.run(runtime, argv)
                 shutil.rmtree(self.stage.folder / "logs", ignore_errors=True)
                 if output != wanted:
