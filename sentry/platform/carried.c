@@ -158,10 +158,15 @@ static const short worth_carrying[] = {
 	SYS_setitimer,
 };
 
+/* Only the stub can tell whether an mmap() is for the direct lane. */
+static bool goes_direct(int number)
+{
+	return number != SYS_mmap && !lanes.trace_direct && guest_filter_is_direct(number);
+}
+
 int carried_rank(int number)
 {
-	/* Only the stub can tell whether an mmap() is for the direct lane. */
-	if (number != SYS_mmap && !lanes.trace_direct && guest_filter_is_direct(number))
+	if (goes_direct(number))
 		return -1;
 	for (size_t rank = 0; rank < ARRAY_SIZE(worth_carrying); rank++)
 		if (worth_carrying[rank] == number)
@@ -174,7 +179,7 @@ void carried_mark(unsigned char *bitmap)
 	for (size_t i = 0; i < ARRAY_SIZE(worth_carrying); i++) {
 		int number = worth_carrying[i];
 
-		if (carried_rank(number) >= 0)
+		if (!goes_direct(number))
 			bitmap[number / CHAR_BIT] |= 1U << number % CHAR_BIT;
 	}
 }

@@ -1,14 +1,13 @@
 #include "platform/padding.h"
 
+#include "platform/encoding.h"
+
 #include <string.h>
 
 enum {
 	WIDE_PREFIX = 0x66,
 	SEGMENT_PREFIX = 0x2e,
-	MOV = 0x89,
 	RETURN = 0xc3,
-	JUMP = 0xe9,
-	JUMP_SIZE = 5,
 };
 
 /* The size of the no-op at `code`, which must end by `end`; or 0. */
@@ -39,7 +38,7 @@ static size_t no_op_size(const unsigned char *code, const unsigned char *end)
 /* A move to rbx ends in the same byte as a return. A jump within a library is not a long one. */
 static bool follows_departure(const unsigned char *code)
 {
-	return (code[-1] == RETURN && code[-2] != MOV) ||
+	return (code[-1] == RETURN && code[-2] != MOV_STORE) ||
 	       (code[-JUMP_SIZE] == JUMP && (code[-1] == 0 || code[-1] == UINT8_MAX));
 }
 

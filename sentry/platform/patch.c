@@ -15,6 +15,7 @@
  * done. */
 #include "platform/patch.h"
 
+#include "platform/encoding.h"
 #include "platform/lanes.h"
 #include "platform/padding.h"
 #include "platform/sites.h"
@@ -26,9 +27,7 @@
 #define LEA_RCX "\x48\x8d\x0d" /* with 32, relative to rip */
 
 enum {
-	JUMP = 0xe9,
 	SHORT_JUMP = 0xeb,
-	JUMP_SIZE = 5,
 	SHORT_JUMP_SIZE = 2,
 	LEA_SIZE = 7,
 	LABEL_ALIGNMENT = 8,

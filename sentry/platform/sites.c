@@ -4,7 +4,7 @@
 #include "platform/sites.h"
 
 #include "platform/carried.h"
-#include "platform/thread.h"
+#include "platform/encoding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,6 @@ enum {
 	REX_R = 4,
 	REX_W = 8,
 	XOR = 0x31,
-	MOV_STORE = 0x89,
 	MOV_LOAD = 0x8b,
 	MOV_IMMEDIATE = 0xb8, /* plus the register, which is 0 for eax */
 	REGISTER_MASK = 7,
@@ -34,7 +33,7 @@ enum {
 	OPERAND_STACK_OFFSET = 0x44,
 	OPERAND_FRAME_OFFSET = 0x45,
 	NO_INDEX = 0x24,
-	LOAD_SIZE = 5,
+	LOAD_SIZE = JUMP_SIZE,
 	XOR_SIZE = 2,
 	LOOK_BEHIND = SITE_PRELUDE_MAX + 3,
 };
@@ -131,9 +130,10 @@ static bool match_read(const unsigned char *call, const unsigned char *end, stru
 static bool match_general(const unsigned char *call, struct site *site)
 {
 	static const char *const endings[] = {
-		"\x4d\x89\xc8\x4c\x8b\x4c\x24\x08", /* glibc's syscall() */
-		"\x4c\x8b\x4c\x24\x10\x4c\x89\x5c\x24\x08", /* cancellable, in musl and glibc 2.41
-							     */
+		/* glibc's syscall() */
+		"\x4d\x89\xc8\x4c\x8b\x4c\x24\x08",
+		/* A cancellable call, in musl and glibc 2.41. */
+		"\x4c\x8b\x4c\x24\x10\x4c\x89\x5c\x24\x08",
 	};
 
 	site->prelude = LOAD_SIZE;
