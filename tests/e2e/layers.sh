@@ -7,8 +7,8 @@
 # folders named as an #include names them. The files in a table/ are part of the folder above.
 folder_includes() {
 	(cd "$1" && grep -rE --include='*.[chS]' --include='*.def' '^#\s*include "[^"]*/' \
-		oci sentry shim src) |
-		sed -E 's|/[^/]*:#\s*include "([^"]*)/.*| \1|; s,^(src|sentry)/,,; s,/table\b,,g' |
+		lib oci sentry shim src) |
+		sed -E 's|/[^/]*:#\s*include "([^"]*)/.*| \1|; s,^(lib|src|sentry)/,,; s,/table\b,,g' |
 		sort -u
 }
 
@@ -20,19 +20,19 @@ test_includes_point_one_way() {
 	check_layers "$top"
 }
 
-# The trusted side knows the sentry only through src/protocol.
+# The trusted side knows the sentry only through lib/protocol.
 test_nothing_outside_the_sentry_includes_it() {
 	local folders
 	folders=$(cd "$top/sentry" && printf '%s|' */)
-	eq "$(cd "$top" && grep -rE "^#\s*include \"(${folders}sentry/)" oci shim src)" ''
+	eq "$(cd "$top" && grep -rE "^#\s*include \"(${folders}sentry/)" lib oci shim src)" ''
 }
 
 test_a_cycle_is_found() {
-	mkdir -p oci sentry/fs/pipe shim src/base
+	mkdir -p oci sentry/fs/pipe shim src lib/base
 	echo '#include "base/list.h"' >oci/config.h
 	echo '#include "oci/config.h"' >sentry/fs/pipe/pipe.c
 	check_layers .
-	echo '#include "fs/pipe/pipe.h"' >src/base/list.h
+	echo '#include "fs/pipe/pipe.h"' >lib/base/list.h
 	eq "$(status check_layers . 2>complaint)" 1
 	has "$(cat complaint)" fs/pipe
 }
