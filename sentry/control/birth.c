@@ -6,7 +6,7 @@
 #include "fs/proc/proc.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
-#include "net/relay.h"
+#include "net/egress/relay.h"
 #include "process/checkpoint.h"
 #include "process/filter.h"
 #include "process/spawn.h"

@@ -8,7 +8,7 @@
 #include "fs/dev/dev.h"
 #include "fs/hostfs/hostfs.h"
 #include "kernel/machine.h"
-#include "net/relay.h"
+#include "net/egress/relay.h"
 #include "platform/platform.h"
 #include "protocol/audit.h"
 #include "protocol/spec.h"

@@ -4,7 +4,7 @@
 #include "fs/tty/bridge.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
-#include "net/relay.h"
+#include "net/egress/relay.h"
 #include "process/spawn.h"
 #include "protocol/limit.h"
 #include "protocol/message.h"

@@ -10,7 +10,7 @@
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
-#include "net/netlink.h"
+#include "net/netlink/netlink.h"
 #include "vfs/context.h"
 #include "vfs/file_snapshot.h"
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "net/packet.h"
-#include "net/shaper.h"
+#include "net/link/packet.h"
+#include "net/link/shaper.h"
 
 #define STAND_IN_V6(last)                                          \
 	{                                                          \

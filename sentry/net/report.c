@@ -8,10 +8,10 @@
 
 #include <linux/rtnetlink.h>
 
-#include "net/inet.h"
-#include "net/packet.h"
+#include "net/inet/inet.h"
+#include "net/link/packet.h"
 #include "net/proc.h"
-#include "net/unix.h"
+#include "net/unix/unix.h"
 
 /* Numbers that only these texts use. */
 #define UNIX_ACCEPTS 0x10000

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "net/interface.h"
+#include "net/link/interface.h"
 #include "net/proc.h"
 
 enum property {

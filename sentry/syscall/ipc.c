@@ -9,7 +9,7 @@
 #include "kernel/guest_clock.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
-#include "net/netlink.h"
+#include "net/netlink/netlink.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 

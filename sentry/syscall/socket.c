@@ -2,9 +2,9 @@
 #include <fcntl.h>
 
 #include "kernel/uaccess.h"
-#include "net/inet.h"
-#include "net/netlink.h"
-#include "net/unix.h"
+#include "net/inet/inet.h"
+#include "net/netlink/netlink.h"
+#include "net/unix/unix.h"
 #include "syscall/handlers.h"
 #include "syscall/socket_argument.h"
 #include "vfs/fdtable.h"

@@ -1,7 +1,7 @@
 /* The arguments that socket calls share. */
 #pragma once
 
-#include "net/socket.h"
+#include "net/socket/socket.h"
 
 /* Stores a new reference in *file, even on failure: `AUTO(file_put) struct file *file = NULL`.
  * Returns 0, -EBADF or -ENOTSOCK. */

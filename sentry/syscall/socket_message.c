@@ -4,7 +4,7 @@
 #include "kernel/charge.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
-#include "net/control.h"
+#include "net/socket/control.h"
 #include "syscall/handlers.h"
 #include "syscall/socket_argument.h"
 

@@ -1,11 +1,11 @@
 /* What a guest hands to a socket as bytes: netlink requests, control messages and options. */
 #include <stdlib.h>
 
-#include "net/control.h"
-#include "net/inet.h"
-#include "net/netlink.h"
+#include "net/inet/inet.h"
+#include "net/netlink/netlink.h"
 #include "net/netstack.h"
-#include "net/unix.h"
+#include "net/socket/control.h"
+#include "net/unix/unix.h"
 #include "vfs/fdtable.h"
 
 enum target {

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 #include "base/checksum.h"
+#include "net/inet/stream.h"
 #include "net/netstack.h"
-#include "net/stream.h"
-#include "net/tcp.h"
+#include "net/tcp/tcp.h"
 
 #define PEER_PORT 4000
 #define GUEST_PORT 5000

@@ -1,0 +1,302 @@
+/*
+ * The gate. Whatever a guest sends beyond the sandbox, on either link, has passed route() here.
+ *
+ * Port 53 of every address is the resolver's. For the rest, the verdict is that of the calling
+ * process's scope. A connection that only a name opened stays under inspection, so that it cannot
+ * be used for another site at the same address.
+ */
+#include "net/egress/egress.h"
+
+#include <stdio.h>
+
+#include "base/auto.h"
+#include "kernel/charge.h"
+#include "kernel/container.h"
+#include "kernel/scope.h"
+#include "kernel/task.h"
+#include "policy/inspect.h"
+#include "policy/network.h"
+
+/* The gate's state of an outbound flow. */
+struct outbound {
+	struct passage passage;
+	struct inspector inspector;
+	struct flow *flow;
+	size_t charged; /* for what the inspector has collected */
+};
+
+struct egress_scope *egress_scope_of(const struct task *task)
+{
+	const struct scope *scope = task->process->scope;
+
+	if (scope->no_network)
+		return NULL;
+	while (scope && !scope->egress.data)
+		scope = scope->parent;
+	return scope ? scope->egress.data : NULL;
+}
+
+int origin_copy(struct origin *origin, const struct origin *from)
+{
+	size_t size = strlen(from->container) + 1;
+	char *container = charged_alloc(size);
+
+	if (!container)
+		return -ENOMEM;
+	*origin = (struct origin){ egress_scope_get(from->scope),
+				   memcpy(container, from->container, size), from->pid };
+	return 0;
+}
+
+int origin_init(struct origin *origin, struct task *task)
+{
+	const struct origin borrowed = { egress_scope_of(task), task_container(task)->id,
+					 task_pid(task) };
+
+	return origin_copy(origin, &borrowed);
+}
+
+void origin_fini(struct origin *origin)
+{
+	egress_scope_put(origin->scope);
+	charged_free(origin->container);
+	*origin = (struct origin){ 0 };
+}
+
+void passage_judge(struct passage *passage, const struct verdict *verdict)
+{
+	snprintf(passage->name, sizeof(passage->name), "%s", verdict->name ?: "");
+	verdict_format(verdict, passage->rule);
+	passage->denied = !verdict_allows(verdict);
+}
+
+void passage_record(const struct passage *passage, const struct ip_endpoint *peer,
+		    struct audit_flow counts)
+{
+	char address[IP_TEXT_SIZE];
+
+	counts.container = passage->origin.container;
+	counts.pid = passage->origin.pid;
+	counts.address = ip_format(&peer->address, address);
+	counts.port = peer->port;
+	counts.name = passage->name[0] ? passage->name : NULL;
+	counts.rule = passage->rule[0] ? passage->rule : NULL;
+	counts.denied = passage->denied;
+	audit_flow(&counts);
+}
+
+void egress_report_refusal(const struct egress_target *target, const char *cause)
+{
+	AUTO(buffer_fini) struct buffer body = { 0 };
+	struct relay_header header = {
+		.kind = RELAY_REFUSED,
+		.protocol = (uint32_t)target->protocol,
+		.peer = { target->address ? *target->address : ipv6_any, target->port },
+		.value = target->address != NULL,
+	};
+
+	buffer_pack_string(&body, target->name);
+	buffer_pack_string(&body, cause);
+	if (!body.failed && !relay_channel_is_congested(&egress.channel))
+		warden_tell(&header, body.data, body.size);
+}
+
+const struct link *egress_link_to(int protocol, const struct ip_endpoint *peer)
+{
+	if (egress.setup.link != RELAY_LINK_PACKET || ip_equal(&peer->address, &zone_host_alias))
+		return &relay_link;
+	for (size_t i = 0; i < RELAY_SECRETS_MAX && egress.setup.secret_ports[i]; i++)
+		if (protocol == IPPROTO_TCP && egress.setup.secret_ports[i] == peer->port)
+			return &relay_link;
+	return &packet_link;
+}
+
+static struct egress_target target_of(const struct gate_request *request)
+{
+	return (struct egress_target){ request->protocol, request->destination.port, NULL,
+				       &request->destination.address };
+}
+
+static int refuse(const struct gate_request *request, const struct verdict *verdict)
+{
+	struct egress_target target = target_of(request);
+	struct task *task = request->task;
+	struct passage passage = { .origin = { NULL, task_container(task)->id, task_pid(task) } };
+
+	passage_judge(&passage, verdict);
+	audit_deny(task, "%s", passage.rule);
+	passage_record(&passage, &request->destination,
+		       (struct audit_flow){ .protocol = egress_protocol_name(request->protocol) });
+	target.name = verdict->name;
+	egress_report_refusal(&target, verdict->narrowed || verdict->cause == VERDICT_METADATA
+					       ? passage.rule
+					       : NULL);
+	return -EACCES;
+}
+
+static bool name_permitted(struct inspector *inspector)
+{
+	struct outbound *outbound = container_of(inspector, struct outbound, inspector);
+	struct verdict verdict =
+		egress_check_sent_name(outbound->passage.origin.scope, &egress.view,
+				       &outbound->flow->remote, inspector->name);
+
+	verdict.name = inspector->name;
+	passage_judge(&outbound->passage, &verdict);
+	return verdict_allows(&verdict);
+}
+
+static int outbound_admit(const struct gate_request *request, const struct verdict *verdict)
+{
+	struct outbound *outbound = charged_alloc(sizeof(*outbound));
+
+	if (!outbound || origin_init(&outbound->passage.origin, request->task) < 0) {
+		charged_free(outbound);
+		return -ENOBUFS;
+	}
+	passage_judge(&outbound->passage, verdict);
+	audit_allow(request->task, "%s", outbound->passage.rule);
+	outbound->inspector.permits = name_permitted;
+	outbound->inspector.port = request->destination.port;
+	outbound->flow = request->flow;
+	request->flow->gate_state = outbound;
+	request->flow->inspected = verdict->by_name;
+	return 0;
+}
+
+/* getaddrinfo() and ping connect a UDP socket only to learn which source address a destination
+ * would get. That sends nothing, and what is sent later is checked in its turn. */
+static bool is_source_probe(const struct gate_request *request, const struct egress_scope *scope)
+{
+	struct egress_target target = { .address = &request->destination.address };
+
+	if (!request->connecting || request->protocol != IPPROTO_UDP)
+		return false;
+
+	struct verdict any = egress_check(scope, &egress.view, &target);
+	target.protocol = IPPROTO_ICMP;
+
+	struct verdict echo = egress_check(scope, &egress.view, &target);
+	return (verdict_allows(&any) && any.name) || verdict_allows(&echo);
+}
+
+static int route(const struct gate_request *request, const struct link **link)
+{
+	const struct egress_scope *scope = egress_scope_of(request->task);
+	const struct egress_target target = target_of(request);
+	bool stream = request->protocol == IPPROTO_TCP;
+
+	if (request->protocol != IPPROTO_ICMP && request->destination.port == DNS_PORT) {
+		*link = &resolver_link;
+		return 0;
+	}
+	*link = stream ? egress_link_to(IPPROTO_TCP, &request->destination) : &conversation_link;
+	if (!stream && scope && conversation_is_inbound(request))
+		return 0;
+	if (request->local)
+		return -ECONNREFUSED;
+
+	struct verdict verdict = egress_check(scope, &egress.view, &target);
+	if (!verdict_allows(&verdict))
+		return is_source_probe(request, scope) ? 0 : refuse(request, &verdict);
+	return stream ? outbound_admit(request, &verdict) : 0;
+}
+
+static int inspection_refuse(struct outbound *outbound, struct task *task)
+{
+	const struct inspector *inspector = &outbound->inspector;
+	const struct ip_endpoint *peer = &outbound->flow->remote;
+	struct egress_target target = { IPPROTO_TCP, peer->port, outbound->passage.name, NULL };
+	struct passage *passage = &outbound->passage;
+	struct ip_address literal;
+
+	passage->denied = true;
+	if (inspector->fault)
+		snprintf(passage->rule, sizeof(passage->rule), "%s", inspector->fault);
+	if (ip_parse(target.name, &literal) == 0) {
+		target.name = NULL;
+		target.address = &literal;
+	}
+	audit_deny(task, "%s", passage->rule);
+	egress_report_refusal(&target, inspector->fault);
+	return -EACCES;
+}
+
+static bool inspection_charge(struct outbound *outbound)
+{
+	size_t held = outbound->inspector.text.capacity;
+
+	charge_release(outbound->charged);
+	outbound->charged = charge_take(held) ? held : 0;
+	return outbound->charged == held;
+}
+
+static int inspect(struct flow *flow, struct task *task)
+{
+	struct outbound *outbound = flow->gate_state;
+	struct inspector *inspector = &outbound->inspector;
+	size_t seen = flow->cleared + inspector->held;
+	struct iovec spans[RING_SPANS];
+	int count = ring_spans(&flow->send, seen, flow->send.length - seen, spans);
+
+	for (int i = 0; i < count; i++)
+		if (inspector_feed(inspector, spans[i].iov_base, spans[i].iov_len) < 0)
+			return inspection_refuse(outbound, task);
+	if (!inspection_charge(outbound))
+		return -ENOBUFS;
+	flow->cleared = flow->send.length - inspector->held;
+	flow->inspected = !inspector_is_done(inspector);
+	return 0;
+}
+
+static void flow_ended(struct flow *flow)
+{
+	static const struct passage from_outside;
+	struct outbound *outbound = flow->gate_state;
+
+	if (outbound || flow->inbound)
+		passage_record(outbound ? &outbound->passage : &from_outside, &flow->remote,
+			       (struct audit_flow){ .protocol = egress_protocol_name(IPPROTO_TCP),
+						    .inbound = flow->inbound,
+						    .bytes_sent = flow->bytes_sent,
+						    .bytes_received = flow->bytes_received });
+	if (!outbound)
+		return;
+	charge_release(outbound->charged);
+	inspector_fini(&outbound->inspector);
+	origin_fini(&outbound->passage.origin);
+	charged_free(outbound);
+}
+
+static void port_tell(enum relay_kind kind, int protocol, const struct ip_endpoint *local)
+{
+	enum relay_link link = egress.setup.link;
+
+	if (protocol == IPPROTO_TCP ? link != RELAY_LINK_HOST
+				    : protocol == IPPROTO_UDP && link == RELAY_LINK_NAMESPACE)
+		warden_tell(&(struct relay_header){ .kind = kind,
+						    .protocol = (uint32_t)protocol,
+						    .guest = *local },
+			    NULL, 0);
+}
+
+static void port_opened(int protocol, const struct ip_endpoint *local)
+{
+	port_tell(RELAY_LISTEN, protocol, local);
+}
+
+static void port_closed(int protocol, const struct ip_endpoint *local)
+{
+	port_tell(RELAY_UNLISTEN, protocol, local);
+	if (protocol != IPPROTO_TCP)
+		conversations_end(protocol, local);
+}
+
+const struct gate egress_gate = {
+	.route = route,
+	.inspect = inspect,
+	.flow_ended = flow_ended,
+	.datagram_arrived = conversation_datagram_arrived,
+	.port_opened = port_opened,
+	.port_closed = port_closed,
+};

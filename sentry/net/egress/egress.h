@@ -1,0 +1,84 @@
+/*
+ * The egress policy in the sentry, and the links that lead to the warden.
+ *
+ *	egress.c	   the gate: checks each destination, picks its link, inspects names
+ *	egress_datagram.c  which datagrams belong together, for replies and for flow records
+ *	resolver.c	   the link that answers DNS
+ *	relay.c		   the channel to the warden
+ *	relay_link.c	   the link that runs over it
+ *	relay_trust.c	   the broker's CA, for guests
+ *
+ * Only these files include this one. Nothing here suspends.
+ */
+#pragma once
+
+#include "net/link/link.h"
+#include "policy/egress.h"
+#include "protocol/audit.h"
+#include "protocol/relay.h"
+
+struct egress {
+	struct relay_channel channel;
+	struct relay_setup setup;
+	struct egress_view view;
+	struct buffer authority; /* the broker's certificate; empty without secrets */
+};
+
+extern struct egress egress;
+extern const struct gate egress_gate;
+extern const struct link relay_link, resolver_link;
+
+/* Who began some traffic, which may outlive them. All zeroes stands for a peer outside. */
+struct origin {
+	struct egress_scope *scope;
+	char *container;
+	int pid;
+};
+
+/* Both return 0 or -ENOMEM. */
+int origin_init(struct origin *origin, struct task *task);
+int origin_copy(struct origin *origin, const struct origin *from);
+void origin_fini(struct origin *origin);
+
+/* What the log will say of a connection, or of a run of datagrams, when it ends. */
+struct passage {
+	struct origin origin;
+	char name[HOSTNAME_SIZE];
+	char rule[VERDICT_TEXT_SIZE];
+	bool denied;
+};
+
+void passage_judge(struct passage *passage, const struct verdict *verdict);
+/* `counts` gives the protocol, the direction and the bytes. */
+void passage_record(const struct passage *passage, const struct ip_endpoint *peer,
+		    struct audit_flow counts);
+
+/* The rules that bind a task. The scope lasts as long as its process. */
+struct egress_scope *egress_scope_of(const struct task *task);
+
+/* The link for traffic that the policy has let through. */
+const struct link *egress_link_to(int protocol, const struct ip_endpoint *peer);
+
+/* Tells the warden, for its summary. `cause` is NULL where a rule could allow the target. */
+void egress_report_refusal(const struct egress_target *target, const char *cause);
+
+/* Counts datagrams, and passes them to their link. */
+extern const struct link conversation_link;
+void conversation_datagram_arrived(const struct datagram *datagram);
+void conversations_end(int protocol, const struct ip_endpoint *local);
+/* Whether the datagram would answer a peer that wrote first. */
+bool conversation_is_inbound(const struct gate_request *request);
+
+static inline int warden_tell(const struct relay_header *header, const void *body, size_t size)
+{
+	return relay_channel_send(&egress.channel, header, body, size, -1);
+}
+
+relay_handler relay_on_connected, relay_on_accepted, relay_on_ended, relay_on_was_reset;
+relay_handler relay_on_arrival, relay_on_bounce, resolver_on_answer, resolver_on_malformed;
+
+/* The warden has gone: fail whatever waits for it. */
+void relay_link_fail(void);
+
+/* May suspend. */
+int relay_trust_install(struct task *task);

@@ -1,0 +1,79 @@
+#include "net/egress/relay.h"
+
+#include "base/auto.h"
+#include "net/egress/egress.h"
+#include "net/netstack.h"
+
+static int setup_result = -ENOTCONN;
+
+static int setup_read(struct reader *body)
+{
+	size_t size;
+
+	reader_copy(body, &egress.setup, sizeof(egress.setup));
+
+	const struct ip_address *addresses = reader_blob(body, &size);
+	for (size_t i = 0; i < size / sizeof(*addresses); i++)
+		if (zone_host_add(&egress.view.host, &addresses[i]) < 0)
+			return -ENOMEM;
+
+	const char *authority = reader_blob(body, &size);
+	if (size)
+		buffer_add(&egress.authority, authority, size);
+	return body->failed || egress.authority.failed ? -EBADMSG : 0;
+}
+
+static void on_setup(struct relay_message *message)
+{
+	setup_result = setup_read(&message->body);
+	if (setup_result < 0)
+		return;
+
+	struct netstack_config config = {
+		.interfaces = egress.setup.interfaces,
+		.stand_in = egress.setup.link == RELAY_LINK_HOST,
+		.packet = egress.setup.link == RELAY_LINK_PACKET,
+		.bandwidth = egress.setup.bandwidth,
+	};
+	for (size_t i = 0; i < MIN(message->fds.count, INTERFACES_MAX); i++)
+		config.packet_fds[i] = fd_take(&message->fds.fds[i]);
+	setup_result = netstack_start(&config);
+}
+
+static relay_handler *const handlers[RELAY_KIND_COUNT] = {
+	[RELAY_SETUP] = on_setup,
+	[RELAY_CONNECTED] = relay_on_connected,
+	[RELAY_ACCEPTED] = relay_on_accepted,
+	[RELAY_END] = relay_on_ended,
+	[RELAY_RESET] = relay_on_was_reset,
+	[RELAY_DATAGRAM] = relay_on_arrival,
+	[RELAY_BOUNCE] = relay_on_bounce,
+	[RELAY_MALFORMED] = resolver_on_malformed,
+	[RELAY_ANSWER] = resolver_on_answer,
+};
+
+struct egress egress = {
+	.channel = { .handlers = handlers, .broken = relay_link_fail },
+	.setup.link = RELAY_LINK_NONE,
+};
+
+int relay_attach(int channel)
+{
+	int result = relay_channel_open(&egress.channel, channel);
+
+	if (result == 0)
+		gate_install(&egress_gate);
+	return result;
+}
+
+int relay_prepare(struct task *task)
+{
+	if (setup_result == -ENOTCONN)
+		relay_channel_receive(&egress.channel);
+	/* A process that is run in a container before its start finds only the loopback. */
+	if (setup_result == -ENOTCONN)
+		return 0;
+	if (setup_result < 0)
+		return setup_result;
+	return task && egress.authority.size ? relay_trust_install(task) : 0;
+}

@@ -1,0 +1,19 @@
+/* Where the socket layer finds the gate. link.h says what one does. */
+#include "net/inet/inet.h"
+#include "net/link/interface.h"
+
+static const struct gate no_gate;
+const struct gate *installed_gate = &no_gate;
+
+void gate_install(const struct gate *gate)
+{
+	installed_gate = gate;
+}
+
+int gate_route(struct gate_request *request, const struct link **link)
+{
+	request->local = interface_owning(&request->destination.address);
+	if (installed_gate->route)
+		return installed_gate->route(request, link);
+	return request->local ? -ECONNREFUSED : -EACCES;
+}
