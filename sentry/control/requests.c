@@ -2,7 +2,7 @@
 
 #include "base/loop.h"
 #include "control/job.h"
-#include "fs/tmpfs/changes.h"
+#include "fs/overlay/changes.h"
 #include "fs/tty/bridge.h"
 #include "kernel/audit.h"
 #include "net/netstack.h"

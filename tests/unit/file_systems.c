@@ -8,7 +8,7 @@
 
 #include "base/loop.h"
 #include "fs/hostfs/hostfs.h"
-#include "fs/tmpfs/survey.h"
+#include "fs/overlay/survey.h"
 #include "fs/tmpfs/tmpfs.h"
 #include "kernel/charge.h"
 #include "kernel/container.h"

@@ -1,7 +1,7 @@
 /* Each directory is compared with its base: whatever the lower tree has at the same path. Where
  * that is the directory's own lower one, only its entries can differ. A directory that is new or
  * was moved is compared name by name. */
-#include "fs/tmpfs/survey.h"
+#include "fs/overlay/survey.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,11 +1,11 @@
-#include "fs/tmpfs/changes.h"
+#include "fs/overlay/changes.h"
 
 #include <limits.h>
 #include <string.h>
 
 #include "base/loop.h"
+#include "fs/overlay/survey.h"
 #include "fs/tmpfs/inode.h"
-#include "fs/tmpfs/survey.h"
 #include "kernel/uio.h"
 #include "vfs/xattr.h"
 
