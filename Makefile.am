@@ -1,7 +1,7 @@
 include sources.am
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/src -I$(srcdir)/sentry \
-	-I$(builddir)/shim \
+	-I$(srcdir)/sentry/arch/x86_64 -I$(builddir)/shim \
 	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(PROTOBUF_CFLAGS)
 warnings = -std=gnu11 -Wall -Wextra $(WERROR)

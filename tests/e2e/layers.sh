@@ -6,11 +6,12 @@
 # folder_includes ROOT: prints "FOLDER FOLDER-THAT-IT-INCLUDES" for the product's sources, with
 # folders named as an #include names them. The files in a table/ are part of the folder above.
 # The network stack is one layer: a send calls down through it, and an arrival calls up.
+# The folders of an architecture add to those of the same name.
 folder_includes() {
 	(cd "$1" && grep -rE --include='*.[chS]' --include='*.def' '^#\s*include "[^"]*/' \
 		lib oci sentry shim src) |
 		sed -E 's|/[^/]*:#\s*include "([^"]*)/.*| \1|; s,^(lib|src|sentry)/,,; s,/table\b,,g' |
-		sed -E 's,net/[a-z]+,net,g' |
+		sed -E 's,^arch/[^/]+/,,; s,net/[a-z]+,net,g' |
 		sort -u
 }
 
