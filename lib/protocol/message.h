@@ -44,7 +44,7 @@ enum message_type {
 
 	/* Requests that the warden answers by itself. */
 	MESSAGE_RESERVE, /* the reply has a slot for a new container's grants; the sentry's pidfd */
-	MESSAGE_ORIGIN, /* the reply is what warden/origin.h packs */
+	MESSAGE_ORIGIN, /* the reply is what launch/origin.h packs */
 	MESSAGE_DESTROY,
 
 	/* Reports, which get no reply. */

@@ -3,8 +3,8 @@
 
 #include "oci-run/arguments.h"
 #include "oci/config.h"
-#include "warden/client.h"
-#include "warden/image.h"
+#include "sandbox/client.h"
+#include "snapshot/image.h"
 
 struct recipe {
 	struct oci_config config;

@@ -1,7 +1,7 @@
 #include "oci-run/resume.h"
 
 #include "base/auto.h"
-#include "warden/grant.h"
+#include "launch/grant.h"
 
 #include <string.h>
 

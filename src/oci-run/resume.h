@@ -5,9 +5,9 @@
  * line must name each of them again. */
 #pragma once
 
+#include "launch/origin.h"
 #include "oci-run/arguments.h"
-#include "warden/image.h"
-#include "warden/origin.h"
+#include "snapshot/image.h"
 
 /* Opens the snapshot, and fills a zeroed config from it. */
 int resume_load(const struct arguments *arguments, struct image *image, struct oci_config *config,

@@ -5,11 +5,11 @@
 
 #include "base/auto.h"
 #include "base/visible.h"
+#include "host/child.h"
 #include "picket/lifecycle.h"
 #include "picket/verb.h"
 #include "protocol/changes.h"
 #include "protocol/status.h"
-#include "warden/child.h"
 
 static const struct verb_syntax syntax = {
 	.usage = "diff ID",

@@ -9,7 +9,7 @@
 
 #include "oci/state.h"
 #include "policy/settings.h"
-#include "warden/client.h"
+#include "sandbox/client.h"
 
 struct lifecycle_request {
 	const char *root; /* the state folder; NULL for the default */

@@ -1,8 +1,8 @@
 #include "base/auto.h"
+#include "launch/origin.h"
 #include "picket/criu.h"
 #include "picket/launch.h"
-#include "warden/image.h"
-#include "warden/origin.h"
+#include "snapshot/image.h"
 
 struct restore {
 	struct launch launch;

@@ -1,7 +1,7 @@
 #include "warden/changes.h"
 
 #include "base/auto.h"
-#include "warden/child.h"
+#include "host/child.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
 

@@ -4,8 +4,8 @@
 #include "base/fiber.h"
 #include "base/list.h"
 #include "base/loop.h"
+#include "host/child.h"
 #include "protocol/status.h"
-#include "warden/child.h"
 
 #include <sys/pidfd.h>
 #include <sys/socket.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "warden/client.h"
+#include "launch/request.h"
 
 /* Becomes the warden, in a fresh child of the verb. `connection` will bring the first container. */
 _Noreturn void warden_main(const struct sandbox_request *request, int listener, int connection);

@@ -1,5 +1,5 @@
 /* The part of a snapshot's manifest that oci-run turns into a config. */
-#include "warden/origin.h"
+#include "launch/origin.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,13 +1,13 @@
 /* The input is a message from the sentry to the warden's relay. The relay has no link and no rule,
  * so whatever it is asked, it makes no network socket. */
-#include "warden/relay.h"
+#include "relay/relay.h"
 
 #include <sys/socket.h>
 
 #include "base/auto.h"
 #include "oci/config.h"
 #include "policy/settings.h"
-#include "warden/relay_core.h"
+#include "relay/relay_core.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

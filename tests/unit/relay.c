@@ -1,6 +1,6 @@
 /* The warden's relay, asked for things by a sentry that has been taken over. Each test plays that
  * sentry, in a network namespace of its own that has only a loopback. */
-#include "warden/relay.h"
+#include "relay/relay.h"
 
 #include <net/if.h>
 #include <poll.h>
@@ -13,8 +13,8 @@
 #include "oci/config.h"
 #include "policy/dns.h"
 #include "policy/settings.h"
+#include "relay/relay_core.h"
 #include "unit.h"
-#include "warden/relay_core.h"
 
 #define PATIENCE (3 * NS_PER_SECOND)
 #define GOOD "GET / HTTP/1.1\r\nHost: good.test\r\n\r\n"

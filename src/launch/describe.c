@@ -1,0 +1,201 @@
+#include "launch/describe.h"
+
+#include "base/auto.h"
+#include "launch/grant.h"
+#include "launch/idmap.h"
+#include "oci/config.h"
+#include "policy/settings.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+
+#define DEFAULT_UMASK 022
+
+void describe_boot(struct buffer *body, const struct sandbox_request *request)
+{
+	const struct oci_process *process = &request->config->process;
+	const struct settings *settings = request->settings;
+	struct boot_spec boot = {
+		.force_notify = settings->platform == PLATFORM_CHOICE_NOTIFY,
+		.force_ptrace = settings->platform == PLATFORM_CHOICE_PTRACE,
+		.mailbox = settings->mailbox == MAILBOX_CHOICE_ON,
+		.restored = request->extras.snapshot != NULL,
+		.has_oom_score = process->oom_score_adj.set,
+		.oom_score = (int32_t)process->oom_score_adj.value,
+		.rootless = idmap_is_single(request->config),
+	};
+
+	buffer_add(body, &boot, sizeof(boot));
+	buffer_pack_string(body, process->apparmor_profile);
+	buffer_pack_string(body, process->selinux_label);
+}
+
+static uint64_t limit_of(struct oci_number number)
+{
+	return number.set ? (uint64_t)MAX(number.value, 0) : LIMIT_NOT_GIVEN;
+}
+
+struct limits_spec describe_limits(const struct oci_resources *resources)
+{
+	return (struct limits_spec){
+		.memory = limit_of(resources->memory_limit),
+		.pids = limit_of(resources->pids_limit),
+		.cpu_quota = limit_of(resources->cpu_quota),
+		.cpu_period = limit_of(resources->cpu_period),
+	};
+}
+
+struct scope_spec describe_scope(const struct settings *settings)
+{
+	if (!settings)
+		return (struct scope_spec){ 0 };
+	return (struct scope_spec){
+		.allow = settings->allow,
+		.deny_path = settings->deny_path,
+		.deny_exec = settings->deny_exec,
+		.deny_syscall = settings->deny_syscall,
+	};
+}
+
+static void describe_privileges(struct process_numbers *numbers, const struct oci_process *process)
+{
+	numbers->uid = process->uid;
+	numbers->gid = process->gid;
+	numbers->bounding = process->capabilities.bounding;
+	numbers->effective = process->capabilities.effective;
+	numbers->inheritable = process->capabilities.inheritable;
+	numbers->permitted = process->capabilities.permitted;
+	numbers->ambient = process->capabilities.ambient;
+	numbers->no_new_privileges = process->no_new_privileges;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers->rlimits); i++) {
+		const struct oci_rlimit *limit = &process->rlimits[i];
+
+		numbers->rlimits[i] = (struct rlimit_spec){ limit->set, limit->soft, limit->hard };
+	}
+}
+
+void describe_process(struct buffer *body, const struct oci_process *process,
+		      const struct process_setting *setting)
+{
+	struct process_spec spec = {
+		.args = process->args,
+		.env = process->env,
+		.cwd = process->cwd ?: "/",
+		.groups = { process->groups, process->group_count * sizeof(*process->groups) },
+		.scope = setting->scope,
+		.numbers = {
+			.umask = process->umask.set ? process->umask.value : DEFAULT_UMASK,
+			.nice = (int32_t)process->nice.value,
+			.oom_score_adj = (int32_t)process->oom_score_adj.value,
+			.terminal = setting->terminal,
+			.rows = setting->rows ?: process->rows,
+			.columns = setting->columns ?: process->columns,
+			.fd_count = setting->fd_count,
+			.cgroup_fd_count = setting->cgroup_fd_count,
+			.timeout = setting->timeout,
+		},
+	};
+
+	describe_privileges(&spec.numbers, process);
+	process_spec_code(&(struct codec){ .out = body }, &spec);
+}
+
+static struct mount_spec *describe_mounts(const struct oci_config *config)
+{
+	struct mount_spec *specs = calloc(config->mount_count + 1, sizeof(*specs));
+
+	for (size_t i = 0; specs && i < config->mount_count; i++) {
+		const struct oci_mount *mount = &config->mounts[i];
+
+		specs[i] = (struct mount_spec){ .destination = mount->destination,
+						.type = grant_mount_type(mount),
+						.source = strcmp(mount->type, "bind") != 0
+								  ? mount->source
+								  : NULL,
+						.data = mount->data,
+						.flags = mount->flags,
+						.copy_up = mount->copy_up,
+						.overlay = mount->overlay };
+	}
+	return specs;
+}
+
+static struct device_spec *describe_devices(const struct oci_config *config)
+{
+	struct device_spec *specs = calloc(config->device_count + 1, sizeof(*specs));
+
+	for (size_t i = 0; specs && i < config->device_count; i++) {
+		const struct oci_device *device = &config->devices[i];
+
+		specs[i].path = device->path;
+		specs[i].numbers =
+			(struct device_numbers){ device->mode, device->major, device->minor,
+						 device->uid, device->gid };
+	}
+	return specs;
+}
+
+/* A member of a pod names the first container's namespaces by path. */
+static bool shares(const struct sandbox_request *request, enum oci_namespace_kind kind)
+{
+	return request->ref.is_member && request->config->namespaces[kind].path;
+}
+
+static struct container_numbers container_numbers(const struct sandbox_request *request,
+						  unsigned slot)
+{
+	bool overlay = request->settings->overlay == OVERLAY_MEMORY;
+
+	return (struct container_numbers){
+		.slot = slot,
+		.root_read_only =
+			request->config->root_readonly || (request->extras.host_root && !overlay),
+		.root_overlay = overlay,
+		.public_only = request->extras.host_root,
+		.mortal_init = request->extras.mortal_init,
+		.idle_init = request->extras.idle_init,
+		.restored = request->extras.snapshot != NULL,
+		.share_pids = shares(request, OCI_NS_PID),
+		.share_ipc = shares(request, OCI_NS_IPC),
+		.share_uts = shares(request, OCI_NS_UTS),
+		.disk = request->settings->disk,
+		.limits = describe_limits(&request->config->resources),
+	};
+}
+
+void describe_container(struct buffer *body, const struct sandbox_request *request, unsigned slot)
+{
+	const struct oci_config *config = request->config;
+	AUTO(buffer_fini) struct buffer uid_map = { 0 };
+	AUTO(buffer_fini) struct buffer gid_map = { 0 };
+	struct container_spec spec = {
+		.uid_map = idmap_print(&config->uid_map, &uid_map),
+		.gid_map = idmap_print(&config->gid_map, &gid_map),
+		.id = request->ref.id,
+		.hostname = config->hostname,
+		.domainname = config->domainname,
+		.mounts = describe_mounts(config),
+		.mount_count = config->mount_count,
+		.devices = describe_devices(config),
+		.device_count = config->device_count,
+		.masked_paths = config->masked_paths,
+		.readonly_paths = config->readonly_paths,
+		.seccomp = { config->seccomp, config->seccomp_size },
+		.numbers = container_numbers(request, slot),
+	};
+	int result = spec.mounts && spec.devices ? 0 : -ENOMEM;
+
+	if (request->extras.guest_pids)
+		spec.numbers.limits.pids = request->extras.guest_pids;
+	for (size_t i = 0; result == 0 && i < config->sysctls.count; i++)
+		result = strv_assign(&spec.sysctls, config->sysctls.items[i].key,
+				     config->sysctls.items[i].value);
+	if (result == 0)
+		container_spec_code(&(struct codec){ .out = body }, &spec);
+	else
+		body->failed = true;
+	strv_fini(&spec.sysctls);
+	free(spec.mounts);
+	free(spec.devices);
+}

@@ -1,0 +1,239 @@
+#include "launch/grant.h"
+
+#include "base/auto.h"
+#include "host/child.h"
+#include "launch/hostroot.h"
+#include "launch/mask.h"
+#include "oci/config.h"
+#include "policy/settings.h"
+#include "protocol/spec.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#define SLOT_FORMAT SENTRY_GRANTS "/%u"
+
+const char *grant_mount_type(const struct oci_mount *mount)
+{
+	static const struct {
+		const char *source, *type;
+	} stand_ins[] = {
+		{ "/proc", "proc" },
+		{ "/sys", "sysfs" },
+		{ "/sys/fs/cgroup", "cgroup" },
+		{ "/dev/pts", "devpts" },
+		{ "/dev/mqueue", "mqueue" },
+		{ "/dev", "tmpfs" },
+	};
+
+	if (strcmp(mount->type, "bind") != 0)
+		return mount->type;
+	for (size_t i = 0; i < ARRAY_SIZE(stand_ins); i++)
+		if (strcmp(mount->source, stand_ins[i].source) == 0)
+			return stand_ins[i].type;
+	return mount->type;
+}
+
+int grant_clone(const char *path, unsigned long flags)
+{
+	struct mount_attr attributes = { .attr_set = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID };
+	unsigned how = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (flags & MS_REC ? AT_RECURSIVE : 0);
+	AUTO(close) int tree = open_tree(AT_FDCWD, path, how);
+
+	if (flags & MS_RDONLY)
+		attributes.attr_set |= MOUNT_ATTR_RDONLY;
+	if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
+				      sizeof(attributes)) < 0)
+		return -errno;
+	return fd_take(&tree);
+}
+
+/* The tree goes to `below`, within grant `index`. */
+static int grant_open(struct grants *grants, const char *source, size_t index, const char *below,
+		      unsigned long flags)
+{
+	struct grant *items = reallocarray(grants->items, grants->count + 1, sizeof(*items));
+
+	if (!items)
+		return -ENOMEM;
+	grants->items = items;
+
+	struct grant *grant = &items[grants->count];
+
+	grant->source = realpath(source, NULL);
+	if (!grant->source ||
+	    asprintf(&grant->target, SLOT_FORMAT "/%zu%s", grants->slot, index, below) < 0)
+		return -errno;
+	grant->tree = grant_clone(grant->source, flags);
+	if (grant->tree < 0)
+		return grant->tree;
+	grants->count++;
+	return 0;
+}
+
+static int open_host_folders(struct grants *grants, struct error *error)
+{
+	for (const char *const *folder = hostroot_folders; *folder; folder++) {
+		struct stat status;
+
+		if (lstat(*folder, &status) < 0 || !S_ISDIR(status.st_mode))
+			continue;
+
+		int result =
+			grant_open(grants, *folder, SENTRY_ROOT_GRANT, *folder, MS_REC | MS_RDONLY);
+		if (result < 0)
+			return error_wrap(error, result, "cannot mount the host's %s", *folder);
+	}
+	return 0;
+}
+
+static int open_root(struct grants *grants, struct error *error)
+{
+	const struct sandbox_request *request = grants->request;
+	const struct oci_config *config = request->config;
+	bool sealed = config->root_readonly || request->settings->overlay == OVERLAY_MEMORY;
+
+	if (request->extras.host_root)
+		return open_host_folders(grants, error);
+
+	int result = grant_open(grants, config->root, SENTRY_ROOT_GRANT, "",
+				MS_REC | (sealed ? MS_RDONLY : 0));
+	return result < 0 ? error_wrap(error, result, "root.path: %s", config->root) : 0;
+}
+
+int grants_open(struct grants *grants, const struct sandbox_request *request, unsigned slot,
+		struct error *error)
+{
+	const struct oci_config *config = request->config;
+
+	*grants = (struct grants){ .slot = slot, .request = request };
+	/* Mounts made on the host still arrive, and none of ours go back. */
+	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
+		return error_errno(error, "cannot detach from the host's mounts");
+
+	int result = masks_list(&grants->masked, request) ?: open_root(grants, error);
+
+	for (size_t i = 0; result == 0 && i < config->mount_count; i++) {
+		const struct oci_mount *mount = &config->mounts[i];
+
+		if (strcmp(grant_mount_type(mount), "bind") != 0)
+			continue;
+		result = grant_open(grants, mount->source, SENTRY_MOUNT_GRANT(i), "",
+				    mount->flags | (mount->overlay ? MS_RDONLY : 0));
+		if (result < 0)
+			error_wrap(error, result, "cannot mount %s at %s", mount->source,
+				   mount->destination);
+	}
+	return result;
+}
+
+static int grant_attach(const struct grant *grant)
+{
+	struct stat status;
+
+	if (fstat(grant->tree, &status) < 0)
+		return -errno;
+
+	int made = S_ISDIR(status.st_mode) ? mkdir(grant->target, S_IRWXU)
+					   : mknod(grant->target, S_IFREG, 0);
+	if ((made < 0 && errno != EEXIST) ||
+	    move_mount(grant->tree, "", AT_FDCWD, grant->target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return -errno;
+	return 0;
+}
+
+int grants_attach(const struct grants *grants, struct error *error)
+{
+	char path[NAME_MAX];
+
+	snprintf(path, sizeof(path), SLOT_FORMAT, grants->slot);
+	if (mkdir(path, S_IRWXU) < 0)
+		return error_errno(error, "cannot make the sentry's %s", path);
+	if (grants->request->extras.host_root) {
+		snprintf(path, sizeof(path), SLOT_FORMAT "/%d", grants->slot, SENTRY_ROOT_GRANT);
+
+		int result = hostroot_make(path);
+		if (result < 0)
+			return error_wrap(error, result, "cannot make the default root");
+	}
+	for (size_t i = 0; i < grants->count; i++) {
+		int result = grant_attach(&grants->items[i]);
+
+		if (result < 0)
+			return error_wrap(error, result, "cannot mount %s",
+					  grants->items[i].source);
+	}
+	return masks_apply(grants, error);
+}
+
+struct visit {
+	int sentry;
+	unsigned slot;
+	const struct sandbox_request *request;
+};
+
+/* EINVAL means that the sentry has no user namespace of its own. */
+static int enter_user_namespace(int sentry, struct error *error)
+{
+	if (setns(sentry, CLONE_NEWUSER) < 0 && errno != EINVAL)
+		return error_errno(error, "cannot enter the sandbox's user namespace");
+	return 0;
+}
+
+static int enter_root(int sentry, struct error *error)
+{
+	if (setns(sentry, CLONE_NEWNS) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
+		return error_errno(error, "cannot enter the sandbox's mount namespace");
+	return 0;
+}
+
+static int add_in_child(void *argument, struct error *error)
+{
+	const struct visit *visit = argument;
+	struct grants grants;
+	int result = enter_user_namespace(visit->sentry, error);
+
+	if (result == 0 && unshare(CLONE_NEWNS) < 0)
+		result = error_errno(error, "cannot make a mount namespace");
+	result = result ?: grants_open(&grants, visit->request, visit->slot, error);
+	result = result ?: enter_root(visit->sentry, error);
+	return result ?: grants_attach(&grants, error);
+}
+
+int grants_add(int sentry, const struct sandbox_request *request, unsigned slot,
+	       struct error *error)
+{
+	return child_run(add_in_child, &(struct visit){ sentry, slot, request }, error);
+}
+
+static int remove_in_child(void *argument, struct error *error)
+{
+	const struct visit *visit = argument;
+	char path[NAME_MAX];
+	int result = enter_user_namespace(visit->sentry, error) ?: enter_root(visit->sentry, error);
+
+	if (result < 0)
+		return result;
+	snprintf(path, sizeof(path), "/" SLOT_FORMAT, visit->slot);
+
+	DIR *folder = chdir(path) == 0 ? opendir(".") : NULL;
+	if (!folder)
+		return errno == ENOENT ? 0 : error_errno(error, "%s", path);
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (entry->d_name[0] != '.' &&
+		    umount2(entry->d_name, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+			remove(entry->d_name);
+	closedir(folder);
+	rmdir(path);
+	return 0;
+}
+
+int grants_remove(int sentry, unsigned slot, struct error *error)
+{
+	return child_run(remove_in_child, &(struct visit){ sentry, slot, NULL }, error);
+}

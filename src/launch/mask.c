@@ -1,0 +1,121 @@
+#include "launch/mask.h"
+
+#include "base/auto.h"
+#include "launch/grant.h"
+#include "launch/hostroot.h"
+#include "policy/network.h"
+#include "policy/settings.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#define BLANK_FILE "blank"
+#define BLANK_FOLDER "blank.d"
+
+/* A file that is not there needs no mask. */
+static int add_resolved(struct strv *paths, const char *path)
+{
+	AUTO(free) char *resolved = realpath(path, NULL);
+
+	return resolved ? strv_add(paths, resolved) : 0;
+}
+
+/* A pod's log bears the id of its first container, so a member has the whole folder hidden. */
+static int add_audit_log(struct strv *paths, const struct sandbox_request *request)
+{
+	const char *path = request->settings->audit;
+	char inside[PATH_MAX];
+	struct stat status;
+
+	if (request->ref.is_member || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		return add_resolved(paths, path);
+	snprintf(inside, sizeof(inside), "%s/%s.jsonl", path, request->ref.id);
+	return add_resolved(paths, inside);
+}
+
+int masks_list(struct strv *paths, const struct sandbox_request *request)
+{
+	const struct settings *settings = request->settings;
+	int result = 0;
+
+	if (settings->audit_key)
+		result = add_resolved(paths, settings->audit_key);
+	if (settings->audit)
+		result = result ?: add_audit_log(paths, request);
+	for (size_t i = 0; result == 0 && i < settings->secret.count; i++) {
+		struct rule_problem problem;
+		struct secret secret;
+
+		result = secret_parse(settings->secret.items[i], &secret, &problem);
+		result = result ?: add_resolved(paths, secret.path);
+	}
+	for (size_t i = 0; request->extras.host_root && hostroot_private[i]; i++)
+		result = result ?: strv_add(paths, hostroot_private[i]);
+	return result;
+}
+
+/* Returns what is left of `path` below `folder`, or NULL if it lies elsewhere. */
+static const char *path_below(const char *path, const char *folder)
+{
+	size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+
+	if (strncmp(path, folder, length) != 0 || (path[length] != '/' && path[length] != '\0'))
+		return NULL;
+	return path + length;
+}
+
+static int open_blank(bool folder)
+{
+	const char *name = folder ? BLANK_FOLDER : BLANK_FILE;
+	int made = folder ? mkdir(name, 0) : mknod(name, S_IFREG, 0);
+
+	if (made < 0 && errno != EEXIST)
+		return -errno;
+	return grant_clone(name, MS_RDONLY);
+}
+
+static int mask_apply(const char *target, const char *below)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (snprintf(path, sizeof(path), "%s%s", target, below) >= (int)sizeof(path))
+		return -ENAMETOOLONG;
+
+	AUTO(close) int covered = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+
+	/* What cannot be reached from here cannot be reached by the sentry. */
+	if (covered < 0 || fstat(covered, &status) < 0)
+		return errno == ENOENT || errno == EACCES || errno == ELOOP ? 0 : -errno;
+
+	AUTO(close) int blank = open_blank(S_ISDIR(status.st_mode));
+
+	if (blank < 0)
+		return blank;
+	if (move_mount(blank, "", covered, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+	    0)
+		return -errno;
+	return 0;
+}
+
+int masks_apply(const struct grants *grants, struct error *error)
+{
+	for (size_t i = 0; i < grants->masked.count; i++) {
+		const char *path = grants->masked.items[i];
+
+		for (size_t j = 0; j < grants->count; j++) {
+			const char *below = path_below(path, grants->items[j].source);
+			int result = below ? mask_apply(grants->items[j].target, below) : 0;
+
+			if (result < 0)
+				return error_wrap(error, result, "cannot hide %s", path);
+		}
+	}
+	return 0;
+}

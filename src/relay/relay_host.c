@@ -1,0 +1,119 @@
+/*
+ * Host sockets. A socket belongs for life to the namespace that it was made in, so a short-lived
+ * thread enters the container's to make it. The warden itself never does: a rootless one could
+ * not come back.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+#include "base/auto.h"
+#include "relay/relay_core.h"
+
+#define HOST_ADDRESSES_LIFETIME NS_PER_SECOND
+
+struct errand {
+	int (*work)(void *argument);
+	void *argument;
+	int result;
+};
+
+struct socket_order {
+	int family, type, protocol;
+};
+
+static void *errand_run(void *argument)
+{
+	struct errand *errand = argument;
+
+	errand->result =
+		setns(relay.netns, CLONE_NEWNET) < 0 ? -errno : errand->work(errand->argument);
+	return NULL;
+}
+
+int relay_in_namespace(int (*work)(void *argument), void *argument)
+{
+	struct errand errand = { work, argument, 0 };
+	pthread_t thread;
+
+	if (relay.netns < 0)
+		return work(argument);
+
+	int failure = pthread_create(&thread, NULL, errand_run, &errand);
+	if (failure)
+		return -failure;
+	pthread_join(thread, NULL);
+	return errand.result;
+}
+
+static int socket_make(void *argument)
+{
+	const struct socket_order *order = argument;
+	int fd = socket(order->family, order->type | SOCK_NONBLOCK | SOCK_CLOEXEC, order->protocol);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int relay_socket(const struct ip_address *address, int type, int protocol, bool on_host)
+{
+	struct socket_order order = { ip_family(address), type, protocol };
+
+	return on_host ? socket_make(&order) : relay_in_namespace(socket_make, &order);
+}
+
+int relay_socket_connect(int fd, const struct ip_endpoint *peer)
+{
+	union ip_sockaddr address;
+	socklen_t size = ip_endpoint_to_sockaddr(peer, ip_family(&peer->address), &address);
+
+	return connect(fd, &address.any, size) < 0 && errno != EINPROGRESS ? -errno : 0;
+}
+
+const struct egress_view *relay_view(void)
+{
+	static int64_t fresh_until;
+	int64_t now = clock_now();
+
+	if (now >= fresh_until) {
+		if (zone_host_load(&relay.view.host) < 0)
+			return NULL;
+		fresh_until = now + HOST_ADDRESSES_LIFETIME;
+	}
+	return &relay.view;
+}
+
+static int dial_socket(int protocol, const struct ip_address *address, bool on_host)
+{
+	if (protocol != IPPROTO_ICMP)
+		return relay_socket(address, protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM, 0,
+				    on_host);
+
+	/* Echo sockets are open only to the groups in net.ipv4.ping_group_range. */
+	int icmp = ip_is_v4(address) ? IPPROTO_ICMP : IPPROTO_ICMPV6;
+	int fd = relay_socket(address, SOCK_DGRAM, icmp, on_host);
+	return fd == -EACCES ? relay_socket(address, SOCK_RAW, icmp, on_host) : fd;
+}
+
+int relay_dial(int protocol, const struct ip_endpoint *peer, struct verdict *verdict)
+{
+	const struct egress_target target = { protocol, peer->port, NULL, &peer->address };
+	const struct egress_view *view = relay_view();
+	bool to_host = ip_equal(&peer->address, &zone_host_alias);
+	struct ip_endpoint real = { to_host ? ipv4_loopback : peer->address, peer->port };
+
+	if (relay.link == RELAY_LINK_NONE)
+		return -ENETUNREACH;
+	if (!view)
+		return -ENOBUFS;
+	/* The sandbox has a loopback of its own, so a sound sentry never asks for this one. */
+	if (!protocol || ip_is_loopback(&peer->address) || ip_is_unspecified(&peer->address))
+		return -EACCES;
+	*verdict = egress_check(&relay.scope, view, &target);
+	if (!verdict_allows(verdict))
+		return -EACCES;
+
+	AUTO(close) int fd = dial_socket(protocol, &real.address, to_host);
+	if (fd < 0)
+		return fd == -EAFNOSUPPORT ? -ENETUNREACH : fd;
+	return relay_socket_connect(fd, &real) ?: fd_take(&fd);
+}
