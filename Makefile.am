@@ -19,7 +19,7 @@ noinst_LIBRARIES = libhost.a libsentry.a libshim.a
 libhost_a_SOURCES = $(host_sources) sentry/syscall/table.c
 libsentry_a_SOURCES = $(sentry_sources)
 libshim_a_SOURCES = $(shim_sources)
-LDADD = libhost.a $(CORE_LIBS)
+LDADD = libhost.a $(CORE_LIBS) -lm
 
 bin_PROGRAMS = picket oci-run containerd-shim-picket-v1
 picket_SOURCES = src/picket/main.c

@@ -53,6 +53,12 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
  */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error);
 
+/* Narrows it to a cgroup that exists below. Each path is PATH or CONTROLLER[,...]:PATH. */
+int cgroup_descend(struct cgroup *cgroup, const struct strv *paths, struct error *error);
+
+/* Converts v1's cpu.shares to v2's cpu.weight, as runc 1.3 and crun do. */
+uint64_t cgroup_cpu_weight(uint64_t shares);
+
 /* Whether the host has the v2 hierarchy alone. */
 bool cgroup_host_is_v2(void);
 

@@ -1,5 +1,6 @@
 /* Writes resources into a cgroup's files, in the words of v1 or v2. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,22 +17,22 @@
 struct update {
 	const struct cgroup *cgroup;
 	bool v2;
+	struct strv written; /* the files */
 	int status;
 	struct error *error;
 };
 
-/* A file's controller is the first part of its name. */
-static const char *folder_of(const struct update *update, const char *file)
+const char *cgroup_folder_of(const struct cgroup *cgroup, const char *file)
 {
 	char controller[NAME_MAX];
 
 	snprintf(controller, sizeof(controller), "%.*s", (int)strcspn(file, "."), file);
-	return cgroup_folder(update->cgroup, controller, NULL);
+	return cgroup_folder(cgroup, controller, NULL);
 }
 
 static bool update_has(const struct update *update, const char *file)
 {
-	AUTO(free) char *text = cgroup_file_read(folder_of(update, file), file);
+	AUTO(free) char *text = cgroup_file_read(cgroup_folder_of(update->cgroup, file), file);
 
 	return text != NULL;
 }
@@ -41,7 +42,7 @@ static void put_text(struct update *update, const char *file, const char *text)
 	if (update->status < 0 || !text)
 		return;
 
-	const char *folder = folder_of(update, file);
+	const char *folder = cgroup_folder_of(update->cgroup, file);
 
 	update->status = folder ? cgroup_file_write(folder, file, text) : -ENOENT;
 	if (update->status == -ENOENT)
@@ -52,6 +53,8 @@ static void put_text(struct update *update, const char *file, const char *text)
 	else if (update->status < 0)
 		error_set(update->error, 0, "cannot set %s to \"%s\": %s", file, text,
 			  strerror(-update->status));
+	else
+		update->status = strv_add(&update->written, file);
 }
 
 static const char *number_format(int64_t value, bool as_max, char text[NUMBER_SIZE])
@@ -105,10 +108,26 @@ static void memory_update_v1(struct update *update, const struct oci_resources *
 		put_value(update, "memory.oom_control", 1);
 }
 
+/* Where v1 refuses a limit that it cannot reclaim down to, v2 kills. */
+static void memory_check_v2(struct update *update, struct oci_number limit)
+{
+	uint64_t used = 0;
+
+	cgroup_read_number(update->cgroup, "memory", "memory.current", NULL, &used);
+	if (limit.value > 0 && (uint64_t)limit.value <= used)
+		update->status = error_set(update->error, -EBUSY,
+					   "rejecting memory limit %" PRId64 " <= usage %" PRIu64,
+					   limit.value, used);
+}
+
 static void memory_update_v2(struct update *update, const struct oci_resources *resources)
 {
 	struct oci_number swap = resources->memory_swap;
 
+	if (resources->check_before_update)
+		memory_check_v2(update, resources->memory_limit);
+	if (!swap.set && resources->memory_limit.value < 0)
+		swap = resources->memory_limit;
 	if (swap.value > 0 && resources->memory_limit.value <= 0 && update->status == 0)
 		update->status = error_set(update->error, -EINVAL,
 					   "a swap limit needs a memory limit on cgroup v2");
@@ -131,16 +150,25 @@ static void cpu_update_v1(struct update *update, const struct oci_resources *res
 	put_number(update, "cpu.rt_runtime_us", resources->realtime_runtime);
 }
 
+/* Between the logarithms of the two, this is the parabola through their least values (2 and 1),
+ * their defaults (1,024 and 100) and their greatest (262,144 and 10,000). */
 uint64_t cgroup_cpu_weight(uint64_t shares)
 {
-	shares = MAX(SHARES_MIN, MIN(shares, SHARES_MAX));
-	return 1 + (shares - SHARES_MIN) * (WEIGHT_MAX - 1) / (SHARES_MAX - SHARES_MIN);
+	if (shares <= SHARES_MIN)
+		return 1;
+	if (shares >= SHARES_MAX)
+		return WEIGHT_MAX;
+
+	double bits = log2((double)shares);
+
+	return (uint64_t)ceil(pow(DECIMAL, (bits - 1) * (bits + 126) / 612));
 }
 
 /* cpu.max holds "QUOTA PERIOD"; a half that was not given stays as it is. */
 static void cpu_max_update(struct update *update, const struct oci_resources *resources)
 {
-	AUTO(free) char *present = cgroup_file_read(folder_of(update, "cpu.max"), "cpu.max");
+	AUTO(free)
+	char *present = cgroup_file_read(cgroup_folder_of(update->cgroup, "cpu.max"), "cpu.max");
 	char quota[NUMBER_SIZE], period[NUMBER_SIZE] = "", text[2 * NUMBER_SIZE];
 
 	if (!present && resources->cpu_quota.value <= 0)
@@ -193,8 +221,6 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
 {
 	struct update update = { .cgroup = cgroup, .v2 = cgroup_host_is_v2(), .error = error };
 
-	if (cgroup->unit && !cgroup->keeper)
-		update.status = scope_update(cgroup, resources, error);
 	if (update.v2) {
 		memory_update_v2(&update, resources);
 		cpu_update_v2(&update, resources);
@@ -209,5 +235,13 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
 	io_weight_update(&update, resources->io_weight);
 	for (size_t i = 0; i < resources->line_count; i++)
 		line_update(&update, &resources->lines[i]);
-	return update.status;
+
+	/* After a failure too, systemd must hear of the part that was done. */
+	struct error later = { 0 };
+	int told = cgroup->unit ? scope_update(cgroup, &update.written,
+					       update.status < 0 ? &later : error)
+				: 0;
+
+	strv_fini(&update.written);
+	return update.status ?: told;
 }

@@ -14,8 +14,8 @@
 char *cgroup_file_read(const char *folder, const char *file);
 int cgroup_file_write(const char *folder, const char *file, const char *text);
 
-/* Converts cpu.shares to cpu.weight. */
-uint64_t cgroup_cpu_weight(uint64_t shares);
+/* The folder that has `file`, whose controller is the first part of its name; or NULL. */
+const char *cgroup_folder_of(const struct cgroup *cgroup, const char *file);
 
 /* Chooses the name of the scope. */
 int scope_plan(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
@@ -24,8 +24,7 @@ int scope_plan(struct cgroup *cgroup, const struct cgroup_request *request, stru
 int scope_start(struct cgroup *cgroup, const struct cgroup_request *request, char path[PATH_MAX],
 		struct error *error);
 
-/* Tells systemd of the limits, lest it write its own over them when it reloads. */
-int scope_update(const struct cgroup *cgroup, const struct oci_resources *resources,
-		 struct error *error);
+/* Tells systemd what is now in these files, lest it write its own values over them. */
+int scope_update(const struct cgroup *cgroup, const struct strv *files, struct error *error);
 
 void scope_stop(const struct cgroup *cgroup);

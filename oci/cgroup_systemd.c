@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/hostfile.h"
 #include "oci/cgroup_parts.h"
+#include "oci/cgroup_properties.h"
 #include "oci/helper.h"
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,12 +19,6 @@
 
 #define BUS_TIMEOUT_SECONDS 30
 #define ARRIVAL_PAUSE_US 500
-
-/* A method's arguments, as busctl wants them: one word to a line. */
-struct properties {
-	struct buffer words;
-	unsigned count;
-};
 
 static int busctl_enter(const void *context, struct error *error)
 {
@@ -57,33 +51,18 @@ static int manager_call(const struct buffer *call, struct error *error)
 	return status < 0 ? error_wrap(error, status, "systemd") : 0;
 }
 
-static void property_add(struct properties *properties, const char *name, uint64_t value)
+/* systemd sets memory.oom.group from OOMPolicy, which it takes only when a unit starts. */
+static void oom_policy_add(struct properties *properties, const struct oci_resources *resources)
 {
-	buffer_printf(&properties->words, "%s\nt\n%" PRIu64 "\n", name, value);
-	properties->count++;
-}
+	for (size_t i = 0; i < resources->line_count; i++) {
+		const struct oci_cgroup_line *line = &resources->lines[i];
 
-static void limits_add(struct properties *properties, const struct oci_resources *resources)
-{
-	bool v2 = cgroup_host_is_v2();
-	int64_t quota = resources->cpu_quota.value, shares = resources->cpu_shares.value;
-	int64_t period = resources->cpu_period.value > 0 ? resources->cpu_period.value
-							 : OCI_CPU_PERIOD_DEFAULT;
-
-	if (resources->memory_limit.set)
-		property_add(properties, v2 ? "MemoryMax" : "MemoryLimit",
-			     resources->memory_limit.value);
-	if (v2 && resources->memory_swap.value > 0 && resources->memory_limit.value > 0)
-		property_add(properties, "MemorySwapMax",
-			     resources->memory_swap.value - resources->memory_limit.value);
-	if (resources->pids_limit.set)
-		property_add(properties, "TasksMax", resources->pids_limit.value);
-	if (shares > 0)
-		property_add(properties, v2 ? "CPUWeight" : "CPUShares",
-			     v2 ? cgroup_cpu_weight(shares) : (uint64_t)shares);
-	if (resources->cpu_quota.set)
-		property_add(properties, "CPUQuotaPerSecUSec",
-			     quota < 0 ? UINT64_MAX : (uint64_t)quota * US_PER_SECOND / period);
+		if (line->v2_file && strcmp(line->v2_file, "memory.oom.group") == 0 &&
+		    strtol(line->v2_text, NULL, DECIMAL) == 1) {
+			buffer_add_text(&properties->words, "OOMPolicy\ns\nkill\n");
+			properties->count++;
+		}
+	}
 }
 
 /* Splits SLICE:PREFIX:NAME, and gives the length of the slice. */
@@ -169,7 +148,7 @@ int scope_start(struct cgroup *cgroup, const struct cgroup_request *request, cha
 		&properties.words,
 		"Slice\ns\n%.*s\nDelegate\nb\ntrue\nCollectMode\ns\ninactive-or-failed\nPIDs\nau\n1\n%d\n",
 		(int)strcspn(slice, ":"), slice, cgroup->keeper);
-	limits_add(&properties, request->resources);
+	oom_policy_add(&properties, request->resources);
 	buffer_printf(&call, "StartTransientUnit\nssa(sv)a(sa(sv))\n%s\nfail\n%u\n%s0",
 		      cgroup->unit, properties.count,
 		      properties.words.failed ? "" : properties.words.data);
@@ -183,13 +162,14 @@ int scope_start(struct cgroup *cgroup, const struct cgroup_request *request, cha
 	return status < 0 ? status : keeper_await(cgroup, path, error);
 }
 
-int scope_update(const struct cgroup *cgroup, const struct oci_resources *resources,
-		 struct error *error)
+int scope_update(const struct cgroup *cgroup, const struct strv *files, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer call = { 0 };
 	struct properties properties = { 0 };
 
-	limits_add(&properties, resources);
+	properties_describe(&properties, cgroup, files);
+	if (!properties.count)
+		return 0;
 	buffer_printf(&call, "SetUnitProperties\nsba(sv)\n%s\ntrue\n%u\n%s", cgroup->unit,
 		      properties.count, properties.words.data ? properties.words.data : "");
 	buffer_fini(&properties.words);

@@ -111,6 +111,7 @@ struct oci_resources {
 	struct oci_number memory_swap; /* memory and swap together */
 	struct oci_number memory_swappiness;
 	bool disable_oom_killer;
+	bool check_before_update; /* refuse a memory limit below what is in use */
 	struct oci_number cpu_shares, cpu_quota, cpu_period, cpu_burst, cpu_idle;
 	struct oci_number realtime_runtime, realtime_period;
 	char *cpus, *mems;

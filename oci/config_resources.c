@@ -56,6 +56,7 @@ static void memory_read(struct oci_resources *resources, const struct json *node
 	resources->memory_reservation = limit_read(json_get(node, "reservation"));
 	resources->memory_swap = limit_read(json_get(node, "swap"));
 	resources->disable_oom_killer = json_boolean(json_get(node, "disableOOMKiller"));
+	resources->check_before_update = json_boolean(json_get(node, "checkBeforeUpdate"));
 
 	const struct json *swappiness = json_get(node, "swappiness");
 

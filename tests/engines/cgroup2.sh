@@ -20,7 +20,7 @@ limits_hold() {
 	bundle 'exec sleep 3600' "$limits | .linux.cgroupsPath = \"$2\""
 	up "$1"
 	eq "$(cgroup_of "$1")" "$3"
-	eq "$(cd "$3" && cat memory.max pids.max cpu.max cpu.weight | xargs)" '67108864 20 80000 100000 39'
+	eq "$(cd "$3" && cat memory.max pids.max cpu.max cpu.weight | xargs)" '67108864 20 80000 100000 100'
 
 	eq "$(oci exec "$1" sh -c 'dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?')" 137
 	has "$(<"$3/memory.events")" 'oom_kill 1'
@@ -49,6 +49,29 @@ test_systemd() {
 	oci delete --force scoped
 	nothing_is_left scoped
 	lacks "$(systemctl list-units --all)" job-scoped
+}
+
+test_systemd_keeps_every_limit() {
+	local folder=/sys/fs/cgroup/machine.slice/job-kept.scope
+	values() {
+		(cd $folder && cat memory.{min,low,high,max,swap.max,oom.group} cpu.{max,weight} \
+			cpuset.cpus io.weight pids.max | xargs)
+	}
+	global_flags=(--systemd-cgroup)
+	bundle 'exec sleep 3600' '.linux.cgroupsPath = "machine.slice:job:kept" | .linux.resources = {
+		memory: {limit: 67108864, swap: 67108864, reservation: 8388608}, pids: {limit: 20},
+		cpu: {quota: 40000, period: 50000, shares: 512, cpus: "0"},
+		unified: {"memory.high": "48M", "memory.min": "4096", "memory.oom.group": "1",
+			"io.weight": "300"}}'
+	up kept
+	systemctl daemon-reload
+	eq "$(values)" '4096 8388608 50331648 67108864 0 1 40000 50000 59 0 default 300 20'
+	oci update --cpu-period 200000 --memory 128M --memory-swap 192M kept
+	systemctl daemon-reload
+	eq "$(values)" '4096 8388608 50331648 134217728 67108864 1 40000 200000 59 0 default 300 20'
+	echo '{"memory": {"limit": 4096, "checkBeforeUpdate": true}}' >small
+	refused 'rejecting memory limit' oci update --resources small kept
+	oci delete --force kept
 }
 
 as_user() { setpriv --reuid 1000 --regid 1000 --clear-groups "$@"; }
