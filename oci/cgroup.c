@@ -228,6 +228,52 @@ int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, str
 	return status < 0 ? status : vacancy_check(cgroup, folder_is_occupied, error);
 }
 
+/* The last of `paths` that is for this controller, or for all. */
+static const char *path_for(const struct strv *paths, const char *controller)
+{
+	const char *found = "";
+
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i], *colon = strchr(path, ':');
+		AUTO(free) char *names = colon ? strndup(path, colon - path) : NULL;
+
+		for (char *rest = names, *name; (name = strsep(&rest, ","));)
+			if (strcmp(name, controller) == 0)
+				found = colon + 1;
+		if (!colon)
+			found = path;
+	}
+	return found + strspn(found, "/");
+}
+
+int cgroup_descend(struct cgroup *cgroup, const struct strv *paths, struct error *error)
+{
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i];
+		AUTO(free) char *first = strndup(path, strcspn(path, ",:"));
+
+		if (strchr(path, ':') && first && !strv_lookup(&cgroup->folders, first))
+			return error_set(error, -EINVAL, "unknown controller \"%s\"", first);
+	}
+	for (size_t i = 0; i < cgroup->folders.count; i++) {
+		char **entry = &cgroup->folders.items[i], *below;
+		AUTO(free) char *controller = strndup(*entry, strcspn(*entry, "="));
+		const char *path = controller ? path_for(paths, controller) : NULL;
+
+		if (path && !*path)
+			continue;
+		if (path && path_climbs(path))
+			return error_set(error, -EINVAL, "%s is not a sub cgroup path", path);
+		if (!path || asprintf(&below, "%s/%s", *entry, path) < 0)
+			return -ENOMEM;
+		free(*entry);
+		*entry = below;
+		if (!folder_exists(strchr(below, '=') + 1))
+			return error_set(error, -EINVAL, "there is no %s", strchr(below, '=') + 1);
+	}
+	return 0;
+}
+
 /* Offers children every controller that `folder` has. One that is refused shows when needed. */
 static void controllers_delegate(const char *folder)
 {

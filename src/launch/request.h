@@ -31,6 +31,7 @@ struct sandbox_io {
 	/* With process.terminal: where to send the master of a new terminal. If NULL, the caller's
 	 * own terminal is used, and is raw until sandbox_wait() returns. */
 	const char *console_socket;
+	const char *pidfd_socket; /* where to send a pidfd of the stand-in, or NULL */
 	unsigned preserve_fds; /* this many descriptors from 3 on are passed too */
 	bool silent; /* give it /dev/null instead */
 	bool foreground; /* the caller will sandbox_wait(), and its death kills the process */
@@ -66,5 +67,6 @@ struct sandbox_exec_request {
 	bool no_network;
 	bool read_only;
 	const struct cgroup *cgroup; /* the container's; may be empty */
+	bool in_sub_cgroup; /* `cgroup` lies below the container's */
 	struct sandbox_io io;
 };

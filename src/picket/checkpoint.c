@@ -18,6 +18,12 @@ static const struct option_spec options[] = {
 	{ "leave-running", 0, &option_flag, offsetof(struct checkpoint, leave_running), NULL,
 	  "let the container go on" },
 	{ "work-path", 0, &option_string, offsetof(struct checkpoint, work_path), "DIR", NULL },
+	{ "tcp-skip-in-flight", 0, &option_ignored, 0, NULL, NULL },
+	{ "link-remap", 0, &option_ignored, 0, NULL, NULL },
+	{ "pre-dump", 0, &option_unsupported, 0, NULL, NULL },
+	{ "parent-path", 0, &option_unsupported, 0, "DIR", NULL },
+	{ "page-server", 0, &option_unsupported, 0, "ADDRESS", NULL },
+	{ "status-fd", 0, &option_unsupported, 0, "FD", NULL },
 	CRIU_OPTIONS,
 	{ 0 },
 };

@@ -2,7 +2,7 @@
  * has no use for them. Those that would promise something, such as --pre-dump, are refused. */
 #pragma once
 
-#include "base/option.h"
+#include "picket/verb.h"
 
 #define DEFAULT_IMAGE_PATH "checkpoint"
 
@@ -14,5 +14,6 @@
 	{ "ext-unix-sk", 0, &option_ignored, 0, NULL, NULL }, \
 	{ "shell-job", 0, &option_ignored, 0, NULL, NULL }, \
 	{ "file-locks", 0, &option_ignored, 0, NULL, NULL }, \
+	{ "lazy-pages", 0, &option_unsupported, 0, NULL, NULL }, \
 	{ "auto-dedup", 0, &option_ignored, 0, NULL, NULL }
 /* clang-format on */

@@ -12,7 +12,7 @@
 struct exec {
 	struct launch launch; /* only how the process is tied to us */
 	char *process_file, *cwd, *user;
-	struct strv env, groups, capabilities;
+	struct strv env, groups, capabilities, cgroups;
 	bool tty, no_new_privileges, ignore_paused;
 	bool no_network, read_only;
 	struct settings narrowing;
@@ -43,6 +43,10 @@ static const struct option_spec options[] = {
 	  "send the terminal's master to this socket" },
 	{ "detach", 'd', &option_flag, FIELD(launch.detach), NULL, "return once it has started" },
 	{ "pid-file", 0, &option_string, FIELD(launch.pid_file), "FILE", "write its pid here" },
+	{ "pidfd-socket", 0, &option_string, FIELD(launch.pidfd_socket), "PATH",
+	  "send a pidfd of it to this socket" },
+	{ "cgroup", 0, &option_list, FIELD(cgroups), "[CONTROLLER:]PATH",
+	  "run it in this cgroup below the container's" },
 	{ "preserve-fds", 0, &option_count, FIELD(launch.preserve_fds), "N",
 	  "pass N more descriptors, from 3 on" },
 	{ "ignore-paused", 0, &option_flag, FIELD(ignore_paused), NULL,
@@ -193,10 +197,13 @@ static int process_run(struct oci_state *state, struct exec *exec, struct error 
 		.no_network = exec->no_network,
 		.read_only = exec->read_only,
 		.cgroup = &state->cgroup,
+		.in_sub_cgroup = exec->cgroups.count > 0,
 	};
 	int status = launch_io(&exec->launch, &state->process, &request.io, error);
 	pid_t stand_in = 0;
 
+	if (status == 0 && cgroup_descend(&state->cgroup, &exec->cgroups, error) < 0)
+		status = error_wrap(error, -EINVAL, "--cgroup");
 	if (status == 0)
 		status = sandbox_exec(&request, &stand_in, error);
 	if (status < 0)

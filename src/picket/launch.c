@@ -32,6 +32,8 @@ int launch_io(const struct launch *launch, const struct oci_process *process, st
 	}
 	*io = (struct sandbox_io){
 		.console_socket = socket,
+		.pidfd_socket =
+			launch->pidfd_socket && *launch->pidfd_socket ? launch->pidfd_socket : NULL,
 		.preserve_fds = (unsigned)launch->preserve_fds,
 		.foreground = !launch->detach,
 	};
@@ -81,6 +83,7 @@ void launch_fini(struct launch *launch)
 {
 	free(launch->bundle);
 	free(launch->console_socket);
+	free(launch->pidfd_socket);
 	free(launch->pid_file);
 	oci_config_fini(&launch->config);
 }

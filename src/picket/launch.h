@@ -7,6 +7,7 @@
 struct launch {
 	char *bundle;
 	char *console_socket;
+	char *pidfd_socket;
 	char *pid_file;
 	uint64_t preserve_fds;
 	bool detach;
@@ -23,6 +24,8 @@ struct launch {
 	  "the bundle (the working folder)" }, \
 	{ "console-socket", 0, &option_string, offsetof(struct launch, console_socket), "PATH", \
 	  "send the terminal's master to this socket" }, \
+	{ "pidfd-socket", 0, &option_string, offsetof(struct launch, pidfd_socket), "PATH", \
+	  "send a pidfd of the container to this socket" }, \
 	{ "pid-file", 0, &option_string, offsetof(struct launch, pid_file), "FILE", \
 	  "write the container's pid here" }, \
 	{ "preserve-fds", 0, &option_count, offsetof(struct launch, preserve_fds), "N", \

@@ -4,9 +4,12 @@
 #include "picket/launch.h"
 #include "snapshot/image.h"
 
+#include <string.h>
+
 struct restore {
 	struct launch launch;
 	char *image_path;
+	char *lsm_profile;
 };
 
 static const struct option_spec options[] = {
@@ -15,6 +18,9 @@ static const struct option_spec options[] = {
 	  "the snapshot (./" DEFAULT_IMAGE_PATH ")" },
 	{ "detach", 'd', &option_flag, offsetof(struct launch, detach), NULL,
 	  "return once it is running" },
+	{ "lsm-profile", 0, &option_string, offsetof(struct restore, lsm_profile), "TYPE:LABEL",
+	  "an apparmor: or selinux: label in place of the bundle's" },
+	{ "lsm-mount-context", 0, &option_unsupported, 0, "LABEL", NULL },
 	{ "work-path", 0, &option_ignored, 0, "DIR", NULL },
 	CRIU_OPTIONS,
 	{ 0 },
@@ -30,6 +36,28 @@ static const struct verb_syntax syntax = {
 	.min_operands = 1,
 	.max_operands = 1,
 };
+
+static int label_replace(char **label, const char *with)
+{
+	free(*label);
+	*label = strdup(with);
+	return *label ? 0 : -ENOMEM;
+}
+
+static int labels_apply(struct restore *restore, struct error *error)
+{
+	struct oci_config *config = &restore->launch.config;
+	char *label = restore->lsm_profile;
+	const char *type = strsep(&label, ":");
+
+	if (!type || !*type)
+		return 0;
+	if (label && strcmp(type, "apparmor") == 0)
+		return label_replace(&config->process.apparmor_profile, label);
+	if (label && strcmp(type, "selinux") == 0)
+		return label_replace(&config->process.selinux_label, label);
+	return error_set(error, -EINVAL, "--lsm-profile: expected apparmor:NAME or selinux:LABEL");
+}
 
 static int restore_run(struct restore *restore, struct error *error)
 {
@@ -56,8 +84,9 @@ int verb_restore(struct globals *globals, int argc, char **argv, struct error *e
 
 	if (status > 0)
 		status = launch_prepare(&restore.launch, globals, argv[status], error)
-				 ?: restore_run(&restore, error);
+?: labels_apply(&restore, error) ?: restore_run(&restore, error);
 	launch_fini(&restore.launch);
 	free(restore.image_path);
+	free(restore.lsm_profile);
 	return status;
 }

@@ -48,6 +48,8 @@ static const struct option_spec options[] = {
 	{ "cpuset-mems", 0, &option_string, FIELD(mems), "LIST", "the memory nodes to use" },
 	{ "pids-limit", 0, &option_limit, FIELD(pids_limit), "N", "the most threads" },
 	{ "blkio-weight", 0, &option_limit, FIELD(io_weight), "N", "its weight on disks" },
+	{ "l3-cache-schema", 0, &option_unsupported, 0, "SCHEMA", NULL },
+	{ "mem-bw-schema", 0, &option_unsupported, 0, "SCHEMA", NULL },
 	/* Linux has dropped these limits, and runc ignores them too. */
 	{ "kernel-memory", 0, &option_ignored, 0, "SIZE", NULL },
 	{ "kernel-memory-tcp", 0, &option_ignored, 0, "SIZE", NULL },

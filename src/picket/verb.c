@@ -56,3 +56,14 @@ int verb_print(char *text, struct error *error)
 		return error_errno(error, "standard output");
 	return 0;
 }
+
+static int unsupported_parse(const struct option_spec *spec, const char *text, UNUSED void *field,
+			     struct error *error)
+{
+	bool is_off = !*text || (!spec->argument && strcmp(text, "false") == 0);
+
+	return is_off ? 0
+		      : error_set(error, -ENOTSUP, "Picket does not support this; leave it out");
+}
+
+const struct option_type option_unsupported = { unsupported_parse, NULL };

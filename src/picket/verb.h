@@ -60,3 +60,6 @@ enum output_format {
 
 /* Prints `text` as a line and frees it. NULL is a text that could not be built. */
 int verb_print(char *text, struct error *error);
+
+/* For an option of runc's that promises what Picket does not do. It has no field. */
+extern const struct option_type option_unsupported;

@@ -4,6 +4,7 @@
  * the run, and leaves the connection to the stand-in. If it dies half-way, the connection closes
  * and the warden undoes the rest. */
 #include "base/auto.h"
+#include "host/address.h"
 #include "host/child.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
@@ -19,6 +20,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 
 /* A request for a run, as it is put together. */
@@ -40,11 +42,11 @@ static void draft_fini_auto(struct draft *draft)
 
 /* The sentry moves the new process by writing its pid here, and can name no pid but its own. That
  * is slow, and the first container's guests have no need of it: they are born in its cgroup. */
-static int add_cgroup(const struct sandbox_ref *ref, struct draft *draft, struct error *error)
+static int add_cgroup(struct draft *draft, struct error *error)
 {
 	const struct strv *folders = &draft->stand_in.cgroup->folders;
 
-	for (size_t i = 0; ref->is_member && i < folders->count; i++) {
+	for (size_t i = 0; i < folders->count; i++) {
 		char path[PATH_MAX];
 
 		snprintf(path, sizeof(path), "%s/cgroup.procs", strchr(folders->items[i], '=') + 1);
@@ -87,6 +89,24 @@ static void draft_describe(struct draft *draft)
 {
 	run_order_code(&(struct codec){ .out = &draft->message.body }, &draft->order);
 	describe_process(&draft->message.body, draft->process, &draft->setting);
+}
+
+/* The word that goes with it is runc's, and tells a container from an exec. */
+static int send_pidfd(const struct draft *draft, struct error *error)
+{
+	const char *path = draft->stand_in.io->pidfd_socket;
+	const char *kind = draft->stand_in.container ? "standard" : "setns";
+
+	if (!path)
+		return 0;
+
+	AUTO(close) int pidfd = pidfd_open(draft->started.pid, 0);
+	AUTO(close) int socket = pidfd < 0 ? -errno : address_connect(path, SOCK_STREAM);
+	int result = socket < 0 ? socket : channel_send(socket, kind, strlen(kind), &pidfd, 1, 0);
+
+	/* Not ENOENT, which would say that the program is missing. */
+	return result < 0 ? error_set(error, -EIO, "--pidfd-socket %s: %s", path, strerror(-result))
+			  : 0;
 }
 
 static int draft_close(struct draft *draft, int result, pid_t *stand_in, struct error *error)
@@ -145,7 +165,8 @@ static int request_container(const struct sandbox_request *request, struct draft
 
 	if (result < 0)
 		return result;
-	result = add_cgroup(&request->ref, draft, error);
+	if (request->ref.is_member)
+		result = add_cgroup(draft, error);
 	if (request->extras.snapshot)
 		result = result ?: image_pass(request->extras.snapshot, &draft->message);
 	if (!request->ref.is_member)
@@ -153,6 +174,7 @@ static int request_container(const struct sandbox_request *request, struct draft
 	draft_describe(draft);
 	describe_container(&draft->message.body, request, draft->order.numbers.slot);
 	result = result ?: control_call(draft->stand_in.connection, &draft->message, NULL, error);
+	result = result ?: send_pidfd(draft, error);
 	result = draft_close(draft, result, stand_in, error);
 	if (result < 0 || !facade_is_whole(request) || !idmap_is_needed(request->config))
 		return result;
@@ -224,9 +246,11 @@ static int request_exec(const struct sandbox_exec_request *request, struct draft
 
 	if (result < 0)
 		return result;
-	result = add_cgroup(&request->ref, draft, error);
+	if (request->ref.is_member || request->in_sub_cgroup)
+		result = add_cgroup(draft, error);
 	draft_describe(draft);
 	result = result ?: control_call(connection, &draft->message, NULL, error);
+	result = result ?: send_pidfd(draft, error);
 	return draft_close(draft, result ?: start_exec(&request->ref, connection), stand_in, error);
 }
 

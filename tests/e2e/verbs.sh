@@ -6,6 +6,7 @@
 # shellcheck source=tests/e2e/bundle-lib.sh
 . "$(dirname "$0")/bundle-lib.sh"
 
+[ -n "${ENGINE_WORK:-}" ] || need python3
 engine_isolate "$@"
 
 test_life_cycle() {
@@ -196,6 +197,52 @@ test_update_and_events() {
 	oci delete --force limited
 	wait $!
 	nothing_is_left limited
+}
+
+test_a_pidfd_is_sent_for_a_container_and_an_exec() {
+	needs_picket # runc 1.1 has no such option
+	python3 -c '
+import os, signal, socket
+with socket.socket(socket.AF_UNIX) as server:
+    server.bind("early")
+    server.listen()
+    os.rename("early", "pidfds")
+    got = [socket.recv_fds(server.accept()[0], 99, 1) for _ in range(2)]
+print(*(message[0].decode() for message in got))
+signal.pidfd_send_signal(got[0][1][0], signal.SIGKILL)' >kinds &
+	retry 10 test -S pidfds
+	bundle 'exec pause'
+	refused '--pidfd-socket absent' oci run --pidfd-socket absent watched
+	oci run --detach --pidfd-socket pidfds watched >out 2>&1
+	oci exec --detach --pidfd-socket pidfds watched sleep 600 >out 2>&1
+	wait $!
+	eq "$(<kinds)" 'standard setns'
+	retry 10 is watched stopped
+	oci delete watched
+}
+
+test_an_exec_can_go_to_a_cgroup_below() {
+	local folder=/sys/fs/cgroup/pids/divided place=pids:side
+	[ -d /sys/fs/cgroup/pids ] || folder=/sys/fs/cgroup/divided place=side
+	bundle 'exec pause' '.linux.cgroupsPath = "/divided"'
+	up divided
+	oci exec --cgroup / divided true
+	refused side oci exec --cgroup $place divided true
+	refused 'not a sub cgroup' oci exec --cgroup ../other divided true
+	mkdir $folder/side
+	oci exec --detach --cgroup $place divided sleep 600 >out 2>&1
+	# Its stand-in is there too.
+	eq "$(wc -l <$folder/side/cgroup.procs)" 2
+	oci delete --force divided
+	nothing_is_left divided
+}
+
+test_options_for_criu_are_taken_or_refused_by_name() {
+	needs_picket
+	refused 'does not exist' oci checkpoint --tcp-skip-in-flight --link-remap --lazy-pages=false none
+	refused '--pre-dump: Picket does not support' oci checkpoint --pre-dump none
+	bundle true
+	refused '--lsm-profile: expected' oci restore --lsm-profile smack:x none
 }
 
 test_a_cgroup_above_another_container_is_refused() {
