@@ -116,8 +116,8 @@ static void visit_context(struct snapshot *snapshot, struct process *process,
 {
 	struct aio_context header = context ? *context : (struct aio_context){ 0 };
 
-	SNAPSHOT_FIELD(snapshot, header.id);
-	SNAPSHOT_FIELD(snapshot, header.capacity);
+	SNAPSHOT_FIELD(snapshot, "aio.id", header.id);
+	SNAPSHOT_FIELD(snapshot, "aio.capacity", header.capacity);
 	if (!context &&
 	    snapshot_check(snapshot, aio_context_add(process, header.id, header.capacity) == 0,
 			   "I/O context"))

@@ -15,7 +15,7 @@ static void visit_message(struct snapshot *snapshot, struct mqueue *queue,
 		return;
 
 	message->size = size;
-	SNAPSHOT_FIELD(snapshot, message->priority);
+	SNAPSHOT_FIELD(snapshot, "mqueue.priority", message->priority);
 	snapshot_bytes(snapshot, message->text, size);
 	if (snapshot_is_loading(snapshot))
 		mqueue_insert(queue, message);
@@ -23,10 +23,10 @@ static void visit_message(struct snapshot *snapshot, struct mqueue *queue,
 
 static void visit_notice(struct snapshot *snapshot, struct mqueue_notice *notice)
 {
-	SNAPSHOT_FIELD(snapshot, notice->notify);
-	SNAPSHOT_FIELD(snapshot, notice->signo);
-	SNAPSHOT_FIELD(snapshot, notice->value);
-	SNAPSHOT_FIELD(snapshot, notice->cookie);
+	SNAPSHOT_FIELD(snapshot, "mqueue.notify", notice->notify);
+	SNAPSHOT_FIELD(snapshot, "mqueue.signo", notice->signo);
+	SNAPSHOT_FIELD(snapshot, "mqueue.value", notice->value);
+	SNAPSHOT_FIELD(snapshot, "mqueue.cookie", notice->cookie);
 	snapshot_file(snapshot, &notice->socket);
 	snapshot_check(snapshot,
 		       notice->notify != SIGEV_SIGNAL || (unsigned)notice->signo <= SIGNAL_COUNT,
@@ -38,11 +38,11 @@ static void visit(struct snapshot *snapshot, void *object)
 	struct mqueue *queue = object;
 
 	snapshot_text(snapshot, queue->name, sizeof(queue->name));
-	SNAPSHOT_FIELD(snapshot, queue->attr.mode);
-	SNAPSHOT_FIELD(snapshot, queue->attr.uid);
-	SNAPSHOT_FIELD(snapshot, queue->attr.gid);
-	SNAPSHOT_FIELD(snapshot, queue->capacity);
-	SNAPSHOT_FIELD(snapshot, queue->message_size);
+	SNAPSHOT_FIELD(snapshot, "mqueue.mode", queue->attr.mode);
+	SNAPSHOT_FIELD(snapshot, "mqueue.uid", queue->attr.uid);
+	SNAPSHOT_FIELD(snapshot, "mqueue.gid", queue->attr.gid);
+	SNAPSHOT_FIELD(snapshot, "mqueue.capacity", queue->capacity);
+	SNAPSHOT_FIELD(snapshot, "mqueue.message_size", queue->message_size);
 	snapshot_check(snapshot,
 		       S_ISREG(queue->attr.mode) &&
 			       (uint64_t)queue->capacity <= MQUEUE_MESSAGES_HARD &&

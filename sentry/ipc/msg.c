@@ -345,7 +345,7 @@ static void load_message(struct snapshot *snapshot, struct msg_queue *queue)
 	if (!snapshot_check_memory(snapshot, message))
 		return;
 	message->size = size;
-	SNAPSHOT_FIELD(snapshot, message->type);
+	SNAPSHOT_FIELD(snapshot, "msg.type", message->type);
 	snapshot_bytes(snapshot, message->text, size);
 	snapshot_check(snapshot, message->type > 0, "message type");
 	queue_append(queue, message);
@@ -357,14 +357,14 @@ struct ipc_object *msg_visit(struct snapshot *snapshot, struct ipc_object *objec
 	if (!queue)
 		return NULL;
 
-	SNAPSHOT_FIELD(snapshot, queue->capacity);
-	SNAPSHOT_FIELD(snapshot, queue->send_time);
-	SNAPSHOT_FIELD(snapshot, queue->receive_time);
+	SNAPSHOT_FIELD(snapshot, "msg.capacity", queue->capacity);
+	SNAPSHOT_FIELD(snapshot, "msg.send_time", queue->send_time);
+	SNAPSHOT_FIELD(snapshot, "msg.receive_time", queue->receive_time);
 
 	size_t count = snapshot_count(snapshot, queue->count, INT32_MAX);
 	list_for_each(struct message, message, &queue->messages, link) {
 		snapshot_count(snapshot, message->size, INT32_MAX);
-		SNAPSHOT_FIELD(snapshot, message->type);
+		SNAPSHOT_FIELD(snapshot, "msg.type", message->type);
 		snapshot_bytes(snapshot, message->text, message->size);
 	}
 	while (queue->count < count && !snapshot_has_failed(snapshot))

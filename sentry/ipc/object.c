@@ -254,9 +254,9 @@ void ipc_table_fini(struct ipc_table *table)
 
 static void visit_common(struct snapshot *snapshot, struct ipc_object *object)
 {
-	SNAPSHOT_FIELD(snapshot, object->id);
-	SNAPSHOT_FIELD(snapshot, object->perm);
-	SNAPSHOT_FIELD(snapshot, object->change_time);
+	SNAPSHOT_FIELD(snapshot, "ipc.id", object->id);
+	SNAPSHOT_FIELD(snapshot, "ipc.perm", object->perm);
+	SNAPSHOT_FIELD(snapshot, "ipc.change_time", object->change_time);
 	for (size_t i = 0; i < ARRAY_SIZE(object->last_user); i++)
 		snapshot_pid(snapshot, &object->last_user[i]);
 }
@@ -282,8 +282,8 @@ void ipc_table_snapshot(struct snapshot *snapshot, struct ipc_table *table, ipc_
 {
 	size_t count = snapshot_count(snapshot, table->count, IPC_SLOTS_MAX);
 
-	SNAPSHOT_FIELD(snapshot, table->next_slot);
-	SNAPSHOT_FIELD(snapshot, table->generation);
+	SNAPSHOT_FIELD(snapshot, "ipc.next_slot", table->next_slot);
+	SNAPSHOT_FIELD(snapshot, "ipc.generation", table->generation);
 	snapshot_check(snapshot, table->generation < GENERATIONS, "IPC generation");
 	if (snapshot_is_loading(snapshot)) {
 		while (count-- > 0 && !snapshot_has_failed(snapshot))

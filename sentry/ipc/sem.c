@@ -345,9 +345,9 @@ struct ipc_object *sem_visit(struct snapshot *snapshot, struct ipc_object *objec
 	if (!set)
 		return NULL;
 
-	SNAPSHOT_FIELD(snapshot, set->operation_time);
+	SNAPSHOT_FIELD(snapshot, "sem.operation_time", set->operation_time);
 	for (struct semaphore *member = set->members; member < set->members + count; member++) {
-		SNAPSHOT_FIELD(snapshot, member->value);
+		SNAPSHOT_FIELD(snapshot, "sem.value", member->value);
 		snapshot_check(snapshot, member->value >= 0 && member->value <= SEM_VALUE_LIMIT,
 			       "semaphore value");
 		snapshot_pid(snapshot, &member->last_user);

@@ -431,14 +431,14 @@ struct ipc_object *shm_visit(struct snapshot *snapshot, struct ipc_object *objec
 {
 	size_t size = object ? segment_of(object)->size : 0;
 
-	SNAPSHOT_FIELD(snapshot, size);
+	SNAPSHOT_FIELD(snapshot, "shm.size", size);
 
 	struct segment *segment = object ? segment_of(object) : segment_new(size);
 	if (!segment)
 		return NULL;
 
-	SNAPSHOT_FIELD(snapshot, segment->attach_time);
-	SNAPSHOT_FIELD(snapshot, segment->detach_time);
+	SNAPSHOT_FIELD(snapshot, "shm.attach_time", segment->attach_time);
+	SNAPSHOT_FIELD(snapshot, "shm.detach_time", segment->detach_time);
 	snapshot_file(snapshot, &segment->file);
 	snapshot_later(snapshot, SNAPSHOT_CONNECT, segment_connect, segment);
 	return &segment->object;

@@ -72,7 +72,7 @@ void ipc_space_snapshot(struct snapshot *snapshot, struct ipc_space *space)
 		[IPC_KIND_MEMORY] = shm_visit,
 	};
 
-	SNAPSHOT_FIELD(snapshot, space->limits);
+	SNAPSHOT_FIELD(snapshot, "ipc.limits", space->limits);
 	for (int limit = 0; limit < IPC_LIMITS; limit++)
 		snapshot_check(snapshot, space->limits[limit] <= ranges[limit].highest,
 			       "IPC limit");

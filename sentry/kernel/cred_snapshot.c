@@ -15,10 +15,10 @@ static void visit_ids(struct snapshot *snapshot, struct cred *cred)
 				   &cred->cap_ambient };
 
 	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
-		SNAPSHOT_FIELD(snapshot, *ids[i]);
+		SNAPSHOT_FIELD(snapshot, "cred.ids", *ids[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
-		SNAPSHOT_FIELD(snapshot, *sets[i]);
-	SNAPSHOT_FIELD(snapshot, cred->securebits);
+		SNAPSHOT_FIELD(snapshot, "cred.sets", *sets[i]);
+	SNAPSHOT_FIELD(snapshot, "cred.securebits", cred->securebits);
 	snapshot_bool(snapshot, &cred->no_new_privs);
 }
 

@@ -98,8 +98,8 @@ static void save_pid(struct snapshot *snapshot, void *object)
 {
 	struct pid *pid = object;
 
-	SNAPSHOT_FIELD(snapshot, pid->number);
-	SNAPSHOT_FIELD(snapshot, pid->exit_status);
+	SNAPSHOT_FIELD(snapshot, "pid.number", pid->number);
+	SNAPSHOT_FIELD(snapshot, "pid.exit_status", pid->exit_status);
 }
 
 static void *load_pid(struct snapshot *snapshot)

@@ -341,8 +341,8 @@ static void timer_resume(struct snapshot *snapshot UNUSED, void *timer)
 static void visit_setting(struct snapshot *snapshot, struct process_timer *timer)
 {
 	snapshot_bool(snapshot, &timer->armed);
-	SNAPSHOT_FIELD(snapshot, timer->expiry);
-	SNAPSHOT_FIELD(snapshot, timer->interval);
+	SNAPSHOT_FIELD(snapshot, "timer.expiry", timer->expiry);
+	SNAPSHOT_FIELD(snapshot, "timer.interval", timer->interval);
 	snapshot_check(snapshot, timer->expiry >= 0 && timer->interval >= 0, "timer setting");
 	snapshot_later(snapshot, SNAPSHOT_RESUME, timer_resume, timer);
 }
@@ -351,15 +351,15 @@ static void visit_posix_timer(struct snapshot *snapshot, struct process_timer *t
 {
 	struct timer_notice *notice = &timer->notice;
 
-	SNAPSHOT_FIELD(snapshot, timer->id);
-	SNAPSHOT_FIELD(snapshot, timer->overrun);
-	SNAPSHOT_FIELD(snapshot, timer->clock.id);
+	SNAPSHOT_FIELD(snapshot, "timer.id", timer->id);
+	SNAPSHOT_FIELD(snapshot, "timer.overrun", timer->overrun);
+	SNAPSHOT_FIELD(snapshot, "timer.clock", timer->clock.id);
 	snapshot_pid(snapshot, &timer->clock.owner);
 	snapshot_bool(snapshot, &timer->clock.of_thread);
 	snapshot_bool(snapshot, &timer->clock.user_only);
-	SNAPSHOT_FIELD(snapshot, notice->notify);
-	SNAPSHOT_FIELD(snapshot, notice->signo);
-	SNAPSHOT_FIELD(snapshot, notice->value);
+	SNAPSHOT_FIELD(snapshot, "timer.notify", notice->notify);
+	SNAPSHOT_FIELD(snapshot, "timer.signo", notice->signo);
+	SNAPSHOT_FIELD(snapshot, "timer.value", notice->value);
 	snapshot_pid(snapshot, &notice->thread);
 
 	bool signals_well = notice->signo > 0 && notice->signo <= SIGNAL_COUNT;
@@ -390,7 +390,7 @@ void process_timers_snapshot(struct snapshot *snapshot, struct process *process)
 		return;
 
 	struct process_timers *timers = process->timers;
-	SNAPSHOT_FIELD(snapshot, timers->next_id);
+	SNAPSHOT_FIELD(snapshot, "timer.next_id", timers->next_id);
 	snapshot_check(snapshot, timers->next_id >= 0, "timer id");
 	for (int i = 0; i < BUILTIN_COUNT; i++)
 		visit_setting(snapshot, &timers->builtin[i]);

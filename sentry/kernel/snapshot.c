@@ -1,13 +1,10 @@
 #include "kernel/snapshot_stream.h"
 
 #include "base/auto.h"
-#include "base/io.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-#define FLUSH_SIZE MIB
 
 enum {
 	NESTING_MAX = 16
@@ -73,34 +70,11 @@ bool snapshot_check_memory(struct snapshot *snapshot, const void *memory)
 	return !snapshot_has_failed(snapshot);
 }
 
-static void flush(struct snapshot *snapshot)
-{
-	int result = snapshot->out.failed ? -ENOMEM
-					  : io_write_all(snapshot->state_fd, snapshot->out.data,
-							 snapshot->out.size);
-
-	if (result < 0)
-		snapshot_fail(snapshot, result, "writing its state: %s", strerror(-result));
-	buffer_clear(&snapshot->out);
-}
-
-void snapshot_bytes(struct snapshot *snapshot, void *bytes, size_t size)
-{
-	if (snapshot->loading) {
-		snapshot_check(snapshot, reader_copy(&snapshot->in, bytes, size),
-			       "it ends too soon");
-	} else if (!snapshot_has_failed(snapshot)) {
-		buffer_add(&snapshot->out, bytes, size);
-		if (snapshot->out.size >= FLUSH_SIZE)
-			flush(snapshot);
-	}
-}
-
 void snapshot_bool(struct snapshot *snapshot, bool *flag)
 {
 	uint8_t byte = !snapshot->loading && *flag;
 
-	SNAPSHOT_FIELD(snapshot, byte);
+	SNAPSHOT_FIELD(snapshot, "bool", byte);
 	*flag = snapshot->loading ? byte != 0 : *flag;
 }
 
@@ -108,7 +82,7 @@ size_t snapshot_count(struct snapshot *snapshot, size_t count, size_t limit)
 {
 	uint64_t number = count;
 
-	SNAPSHOT_FIELD(snapshot, number);
+	SNAPSHOT_FIELD(snapshot, "count", number);
 	if (snapshot->loading)
 		limit = MIN(limit, snapshot->in.left);
 	return snapshot_check(snapshot, number <= limit, "a count is too large") ? number : 0;
@@ -166,7 +140,7 @@ static void save_pointer(struct snapshot *snapshot, const struct snapshot_kind *
 		hash_add(&snapshot->by_address, &fresh->link, hash);
 		id = fresh->id;
 	}
-	SNAPSHOT_FIELD(snapshot, id);
+	SNAPSHOT_FIELD(snapshot, "object", id);
 	if (fresh && kind->save &&
 	    snapshot_check(snapshot, ++snapshot->depth <= NESTING_MAX, kind->name)) {
 		kind->save(snapshot, object);
@@ -178,7 +152,7 @@ static void *load_pointer(struct snapshot *snapshot, const struct snapshot_kind 
 {
 	uint32_t id = 0;
 
-	SNAPSHOT_FIELD(snapshot, id);
+	SNAPSHOT_FIELD(snapshot, "object", id);
 	if (!id || !snapshot_check(snapshot, id <= object_count(snapshot) + 1, kind->name))
 		return NULL;
 	if (id <= object_count(snapshot)) {
@@ -247,7 +221,7 @@ void snapshot_run_stage(struct snapshot *snapshot, enum snapshot_stage stage)
 int snapshot_finish(struct snapshot *snapshot)
 {
 	if (!snapshot->loading && !snapshot_has_failed(snapshot)) {
-		flush(snapshot);
+		snapshot_flush(snapshot);
 		if (ftruncate(snapshot->memory_fd, (off_t)snapshot->memory_size) < 0)
 			snapshot_fail(snapshot, -errno, "writing its memory: %m");
 	}

@@ -7,10 +7,15 @@
  *	{
  *		struct pipe *pipe = object;
  *
- *		SNAPSHOT_FIELD(snapshot, pipe->capacity);
+ *		SNAPSHOT_FIELD(snapshot, "pipe.capacity", pipe->capacity);
  *		snapshot_check(snapshot, pipe->capacity <= PIPE_MAX, "pipe size");
- *		snapshot_pid(snapshot, &pipe->owner);
+ *		if (snapshot_has(snapshot, "pipe.owner"))
+ *			snapshot_pid(snapshot, &pipe->owner);
  *	}
+ *
+ * Released snapshots must go on loading. So a field keeps its name and its place, whatever its
+ * variable comes to be called; a struct grows only at its end; and anything new is saved under
+ * snapshot_has(), as `owner` is here.
  *
  * A save happens with every task frozen outside any call, so no waiter of a call exists; it must
  * change nothing. A load happens in a fresh sentry, which exits if it fails: nothing need be
@@ -40,9 +45,17 @@ bool snapshot_check(struct snapshot *snapshot, bool condition, const char *what)
 /* The same for an allocation. */
 bool snapshot_check_memory(struct snapshot *snapshot, const void *memory);
 
-/* Plain bytes: no pointers, and no bool, which has only two valid values. */
+/* Plain bytes: no pointers, and no bool, which has only two valid values. Where a snapshot has a
+ * shorter field, the rest is loaded as zeroes. */
+void snapshot_field(struct snapshot *snapshot, const char *name, void *bytes, size_t size);
+#define SNAPSHOT_FIELD(snapshot, name, field) \
+	snapshot_field(snapshot, name, &(field), sizeof(field))
+
+/* Marks an addition to the format. True when saving, and when loading a snapshot that has it. */
+bool snapshot_has(struct snapshot *snapshot, const char *addition);
+
+/* Contents, whose size an earlier field has given. */
 void snapshot_bytes(struct snapshot *snapshot, void *bytes, size_t size);
-#define SNAPSHOT_FIELD(snapshot, field) snapshot_bytes(snapshot, &(field), sizeof(field))
 void snapshot_bool(struct snapshot *snapshot, bool *flag);
 
 /* Saves `count` and returns it, or returns the one loaded: at most `limit`, and at most the number

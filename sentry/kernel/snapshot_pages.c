@@ -93,7 +93,7 @@ static void save_extent(struct snapshot *snapshot, int fd, uint64_t start, uint6
 		memset(chunk + got, 0, part - got);
 		snapshot_add_pages(snapshot, chunk, part);
 	}
-	SNAPSHOT_FIELD(snapshot, extent);
+	SNAPSHOT_FIELD(snapshot, "memfd.extent", extent);
 }
 
 static void save_memfd(struct snapshot *snapshot, int fd, struct snapshot_memfd *entry)
@@ -106,7 +106,7 @@ static void save_memfd(struct snapshot *snapshot, int fd, struct snapshot_memfd 
 		return;
 	}
 	*entry = (struct snapshot_memfd){ .device = status.st_dev, .inode = status.st_ino };
-	SNAPSHOT_FIELD(snapshot, status.st_size);
+	SNAPSHOT_FIELD(snapshot, "memfd.size", status.st_size);
 	for (off_t hole = 0, data; (data = lseek(fd, hole, SEEK_DATA)) >= 0;) {
 		hole = (off_t)align_up(lseek(fd, data, SEEK_HOLE), PAGE_SIZE);
 		if (!snapshot_check(snapshot, hole > data, "a file in memory"))
@@ -115,7 +115,7 @@ static void save_memfd(struct snapshot *snapshot, int fd, struct snapshot_memfd 
 	}
 	if (errno != ENXIO)
 		snapshot_fail(snapshot, -errno, "reading a file in memory: %m");
-	SNAPSHOT_FIELD(snapshot, end);
+	SNAPSHOT_FIELD(snapshot, "memfd.extent", end);
 }
 
 static int load_memfd(struct snapshot *snapshot)
@@ -126,9 +126,9 @@ static int load_memfd(struct snapshot *snapshot)
 
 	if (fd < 0)
 		snapshot_fail(snapshot, -errno, "making a file in memory: %m");
-	SNAPSHOT_FIELD(snapshot, size);
+	SNAPSHOT_FIELD(snapshot, "memfd.size", size);
 	for (;;) {
-		SNAPSHOT_FIELD(snapshot, extent);
+		SNAPSHOT_FIELD(snapshot, "memfd.extent", extent);
 		if (!extent.size)
 			break;
 		snapshot_copy_extent(snapshot, extent.offset, extent.size, fd, extent.position);

@@ -15,6 +15,7 @@ enum {
 
 struct snapshot {
 	bool loading;
+	bool is_format1;
 	int result;
 	struct error *error;
 	struct container *container;
@@ -40,6 +41,13 @@ struct snapshot_memfd {
 	uint64_t device, inode; /* when saving */
 	int fd; /* when loading; borrowed */
 };
+
+/* Saves or loads the header of `state`. It comes first. */
+void snapshot_begin(struct snapshot *snapshot);
+void snapshot_flush(struct snapshot *snapshot);
+
+/* A hash that is the same in every run and release. It need resist nobody. */
+uint64_t snapshot_hash(const void *bytes, size_t size);
 
 /* Visits every object that has been mentioned, and all that those mention. */
 void snapshot_drain(struct snapshot *snapshot);

@@ -97,7 +97,7 @@ static void load_backing(struct snapshot *snapshot, struct planned_region *regio
 
 	if (saved->kind == SAVED_FILE) {
 		snapshot_path(snapshot, &region->path);
-		SNAPSHOT_FIELD(snapshot, region->stamp);
+		SNAPSHOT_FIELD(snapshot, "mm.stamp", region->stamp);
 		snapshot_check(snapshot, region->path.dentry, "a mapped file");
 	} else if (saved->kind == SAVED_MEMFD) {
 		if (snapshot_check(snapshot, saved->index < snapshot->memfds.size / sizeof(*memfds),
@@ -116,7 +116,8 @@ static void load_runs(struct snapshot *snapshot, struct mm_plan *plan,
 	struct saved_pages run;
 
 	region->first_run = plan->runs.size / sizeof(run);
-	for (SNAPSHOT_FIELD(snapshot, run); run.size; SNAPSHOT_FIELD(snapshot, run)) {
+	for (SNAPSHOT_FIELD(snapshot, "mm.run", run); run.size;
+	     SNAPSHOT_FIELD(snapshot, "mm.run", run)) {
 		if (!snapshot_check_extent(snapshot, run.offset, run.size) ||
 		    !snapshot_check(snapshot,
 				    run.address >= saved->start && run.address < saved->end &&
@@ -148,7 +149,7 @@ struct mm_plan *mm_plan_load(struct snapshot *snapshot, struct buffer *shared)
 		struct planned_region region = { .host_fd = -1 };
 		const struct saved_region *saved = &region.saved;
 
-		SNAPSHOT_FIELD(snapshot, region.saved);
+		SNAPSHOT_FIELD(snapshot, "mm.region", region.saved);
 		if (!saved->end ||
 		    !snapshot_check(snapshot,
 				    reached <= saved->start && saved->start < saved->end &&

@@ -40,7 +40,7 @@ static void visit_mm(struct snapshot *snapshot, void *object)
 {
 	struct mm *mm = object;
 
-	SNAPSHOT_FIELD(snapshot, mm->layout);
+	SNAPSHOT_FIELD(snapshot, "mm.layout", mm->layout);
 	snapshot_bool(snapshot, &mm->watched);
 	snapshot_file(snapshot, &mm->exe);
 }
@@ -89,7 +89,7 @@ static void save_run(struct saver *saver, uint64_t start, uint64_t end)
 				      at);
 		snapshot_add_pages(snapshot, chunk, part);
 	}
-	SNAPSHOT_FIELD(snapshot, run);
+	SNAPSHOT_FIELD(snapshot, "mm.run", run);
 }
 
 static void save_own_pages(struct saver *saver, const struct mm_region *region)
@@ -164,7 +164,7 @@ static void save_file(struct snapshot *snapshot, const struct mm_file *file)
 
 	struct saved_stamp stamp = { attr.size, ns_from_timespec(attr.mtime) };
 	snapshot_path(snapshot, &path);
-	SNAPSHOT_FIELD(snapshot, stamp);
+	SNAPSHOT_FIELD(snapshot, "mm.stamp", stamp);
 }
 
 static void classify(const struct snapshot *snapshot, const struct mm_region *region,
@@ -207,7 +207,7 @@ static int save_region(const struct mm_region *region, void *context)
 	classify(snapshot, region, &saved);
 	snapshot_check(snapshot, saved.kind != SAVED_ANONYMOUS || !region->host_inode,
 		       "a mapped file is not known");
-	SNAPSHOT_FIELD(snapshot, saved);
+	SNAPSHOT_FIELD(snapshot, "mm.region", saved);
 	if (saved.kind == SAVED_FILE)
 		save_file(snapshot, region->file);
 
@@ -218,7 +218,7 @@ static int save_region(const struct mm_region *region, void *context)
 	else if (saved.kind != SAVED_VDSO && !region->shared &&
 		 (region->details & REGION_HAS_OWN_PAGES))
 		save_own_pages(saver, region);
-	SNAPSHOT_FIELD(snapshot, end);
+	SNAPSHOT_FIELD(snapshot, "mm.run", end);
 	return snapshot->result;
 }
 
@@ -233,5 +233,5 @@ void mm_save(struct snapshot *snapshot, struct task *task, struct buffer *shared
 	if (mm_for_each_region_in_detail(task, save_region, &saver) < 0)
 		snapshot_fail(snapshot, -EIO, "the maps of process %d cannot be read",
 			      task_pid(task));
-	SNAPSHOT_FIELD(snapshot, end);
+	SNAPSHOT_FIELD(snapshot, "mm.region", end);
 }

@@ -4,7 +4,8 @@
  *	for each address space, its regions		and then the files that those mention
  *	for each task, its registers
  *
- * A load reads all but the last part before it makes a host process. */
+ * A load reads all but the last part before it makes a host process. On a host that cannot run the
+ * snapshot it reads and checks all the same, so that damage is told from a difference. */
 #include "process/checkpoint.h"
 
 #include "ipc/space.h"
@@ -80,10 +81,16 @@ static void leave_clone(struct snapshot *snapshot, struct task *task)
 		snapshot_fail(snapshot, -ESRCH, "thread %d has died", task_tid(task));
 }
 
-static void visit_registers(struct snapshot *snapshot, struct task *task)
+static void visit_registers(struct snapshot *snapshot, struct task *task,
+			    const struct fingerprint *print)
 {
 	char xstate[XSTATE_MAX];
 
+	if (print->result < 0) {
+		snapshot_bytes(snapshot, xstate, sizeof(*thread_regs(task->thread)));
+		snapshot_bytes(snapshot, xstate, print->xstate_size);
+		return;
+	}
 	if (snapshot->loading) {
 		leave_clone(snapshot, task);
 	} else {
@@ -99,20 +106,21 @@ static void visit_registers(struct snapshot *snapshot, struct task *task)
 }
 
 /* The process list keeps its order through a snapshot. A leader is always first among its tasks. */
-static void visit_all_registers(struct snapshot *snapshot)
+static void visit_all_registers(struct snapshot *snapshot, const struct fingerprint *print)
 {
 	list_for_each(struct process, process, &snapshot->container->processes, container_link)
 		list_for_each(struct task, task, &process->tasks, sibling)
 			if (!snapshot_has_failed(snapshot))
-				visit_registers(snapshot, task);
+				visit_registers(snapshot, task, print);
 }
 
-static void visit_container(struct snapshot *snapshot)
+static void visit_container(struct snapshot *snapshot, struct fingerprint *print)
 {
 	struct container *container = snapshot->container;
 
-	fingerprint_visit(snapshot);
-	SNAPSHOT_FIELD(snapshot, container->pids->last);
+	snapshot_begin(snapshot);
+	fingerprint_visit(snapshot, print);
+	SNAPSHOT_FIELD(snapshot, "pids.last", container->pids->last);
 	if (snapshot_check(snapshot,
 			   container->pids->last >= 0 && container->pids->last < PID_LIMIT,
 			   "a process id"))
@@ -127,11 +135,12 @@ int checkpoint_save(struct container *container, int state_fd, int memory_fd, st
 		.error = error, .container = container, .state_fd = state_fd, .memory_fd = memory_fd
 	};
 	struct spaces spaces = { 0 };
+	struct fingerprint print;
 	size_t count = 0;
 
 	if (!container->pids->init)
 		return error_set(error, -ESRCH, "container not running");
-	visit_container(&snapshot);
+	visit_container(&snapshot, &print);
 	list_for_each(struct process, process, &container->processes, container_link)
 		count++;
 	snapshot_count(&snapshot, count, PID_LIMIT);
@@ -140,7 +149,7 @@ int checkpoint_save(struct container *container, int state_fd, int memory_fd, st
 			process_save(&snapshot, process);
 	snapshot_drain(&snapshot);
 	visit_spaces(&snapshot, &spaces);
-	visit_all_registers(&snapshot);
+	visit_all_registers(&snapshot, &print);
 	spaces_fini(&spaces);
 	return snapshot_finish(&snapshot);
 }
@@ -217,9 +226,10 @@ static void load_all(struct snapshot *snapshot, const struct checkpoint_request 
 {
 	struct container *container = request->container;
 	struct spaces spaces = { 0 };
+	struct fingerprint print;
 
 	container->freeze_count++;
-	visit_container(snapshot);
+	visit_container(snapshot, &print);
 	load_processes(snapshot, request);
 	snapshot_drain(snapshot);
 	visit_spaces(snapshot, &spaces);
@@ -232,8 +242,12 @@ static void load_all(struct snapshot *snapshot, const struct checkpoint_request 
 	snapshot_run_stage(snapshot, SNAPSHOT_ACTIVATE);
 
 	list_for_each(struct process, process, &container->processes, container_link)
-		make_threads(snapshot, request, process, &spaces);
-	visit_all_registers(snapshot);
+		if (print.result == 0)
+			make_threads(snapshot, request, process, &spaces);
+	visit_all_registers(snapshot, &print);
+	snapshot_check(snapshot, !snapshot->in.left, "it goes on past its end");
+	if (print.result < 0)
+		snapshot_fail(snapshot, print.result, "%s", print.difference.text);
 	snapshot_run_stage(snapshot, SNAPSHOT_RESUME);
 	mm_shared_close(&spaces.shared);
 	spaces_fini(&spaces);
@@ -262,7 +276,6 @@ int checkpoint_load(const struct checkpoint_request *request, struct process **i
 	image_set_inode(memory.st_ino);
 
 	load_all(&snapshot, request);
-	snapshot_check(&snapshot, !snapshot.in.left, "it goes on past its end");
 	if (!snapshot_has_failed(&snapshot))
 		start_fibers(&snapshot);
 

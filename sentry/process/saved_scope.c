@@ -28,7 +28,7 @@ static void visit_list(struct snapshot *snapshot, char *const *saved, struct str
 
 static void visit_flags(struct snapshot *snapshot, struct scope *scope, bool *has_rules)
 {
-	SNAPSHOT_FIELD(snapshot, scope->deny_syscalls);
+	SNAPSHOT_FIELD(snapshot, "scope.deny_syscalls", scope->deny_syscalls);
 	snapshot_bool(snapshot, &scope->read_only);
 	snapshot_bool(snapshot, &scope->no_network);
 	snapshot_bool(snapshot, has_rules);

@@ -17,7 +17,7 @@
 
 static void visit_cpu_time(struct snapshot *snapshot, int64_t used, int64_t *offset)
 {
-	SNAPSHOT_FIELD(snapshot, used);
+	SNAPSHOT_FIELD(snapshot, "task.used", used);
 	if (snapshot_check(snapshot, used >= 0 && used < CPU_TIME_MAX, "CPU time") &&
 	    snapshot_is_loading(snapshot))
 		*offset = used;
@@ -25,13 +25,13 @@ static void visit_cpu_time(struct snapshot *snapshot, int64_t used, int64_t *off
 
 static void visit_scheduling(struct snapshot *snapshot, struct sched_settings *settings)
 {
-	SNAPSHOT_FIELD(snapshot, settings->policy);
-	SNAPSHOT_FIELD(snapshot, settings->nice);
-	SNAPSHOT_FIELD(snapshot, settings->io_priority);
+	SNAPSHOT_FIELD(snapshot, "task.policy", settings->policy);
+	SNAPSHOT_FIELD(snapshot, "task.nice", settings->nice);
+	SNAPSHOT_FIELD(snapshot, "task.io_priority", settings->io_priority);
 	snapshot_bool(snapshot, &settings->reset_on_fork);
-	SNAPSHOT_FIELD(snapshot, settings->affinity);
-	SNAPSHOT_FIELD(snapshot, settings->timer_slack);
-	SNAPSHOT_FIELD(snapshot, settings->default_timer_slack);
+	SNAPSHOT_FIELD(snapshot, "task.affinity", settings->affinity);
+	SNAPSHOT_FIELD(snapshot, "task.timer_slack", settings->timer_slack);
+	SNAPSHOT_FIELD(snapshot, "task.default_timer_slack", settings->default_timer_slack);
 	snapshot_check(snapshot,
 		       scheduling_priority_max(settings->policy) == 0 &&
 			       settings->nice >= NICE_MIN && settings->nice <= NICE_MAX,
@@ -59,9 +59,9 @@ void services_snapshot_task(struct snapshot *snapshot, struct task *task)
 
 	visit_scheduling(snapshot, &task->sched);
 	visit_cpu_time(snapshot, loading ? 0 : task_cpu_total(task), &task->cpu_before_restore);
-	SNAPSHOT_FIELD(snapshot, task->personality);
-	SNAPSHOT_FIELD(snapshot, task->robust_list);
-	SNAPSHOT_FIELD(snapshot, task->parent_death_signal);
+	SNAPSHOT_FIELD(snapshot, "task.personality", task->personality);
+	SNAPSHOT_FIELD(snapshot, "task.robust_list", task->robust_list);
+	SNAPSHOT_FIELD(snapshot, "task.parent_death_signal", task->parent_death_signal);
 	snapshot_check(snapshot, (unsigned)task->parent_death_signal <= SIGNAL_COUNT, "signal");
 	snapshot_seccomp(snapshot, &task->seccomp);
 	sem_undo_snapshot(snapshot, task);
@@ -81,7 +81,7 @@ void services_snapshot_process(struct snapshot *snapshot, struct process *proces
 {
 	bool loading = snapshot_is_loading(snapshot);
 
-	SNAPSHOT_FIELD(snapshot, process->limits);
+	SNAPSHOT_FIELD(snapshot, "process.limits", process->limits);
 	visit_cpu_time(snapshot, loading ? 0 : process_cpu_total(process),
 		       &process->cpu_before_restore);
 	visit_cpu_time(snapshot, process->cpu_reported.user, &process->cpu_reported.user);
@@ -89,8 +89,8 @@ void services_snapshot_process(struct snapshot *snapshot, struct process *proces
 	snapshot_bool(snapshot, &process->undumpable);
 	snapshot_bool(snapshot, &process->child_subreaper);
 	snapshot_bool(snapshot, &process->thp_disabled);
-	SNAPSHOT_FIELD(snapshot, process->oom_score_adj);
-	SNAPSHOT_FIELD(snapshot, process->coredump_filter);
+	SNAPSHOT_FIELD(snapshot, "process.oom_score_adj", process->oom_score_adj);
+	SNAPSHOT_FIELD(snapshot, "process.coredump_filter", process->coredump_filter);
 	process_timers_snapshot(snapshot, process);
 	aio_snapshot(snapshot, process);
 	snapshot_later(snapshot, SNAPSHOT_RESUME, process_resume, process);

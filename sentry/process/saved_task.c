@@ -25,7 +25,7 @@ static void visit_actions(struct snapshot *snapshot, void *object)
 {
 	struct signal_actions *actions = object;
 
-	SNAPSHOT_FIELD(snapshot, actions->of);
+	SNAPSHOT_FIELD(snapshot, "task.actions", actions->of);
 	snapshot_check(snapshot, !actions->of[SIGKILL].handler && !actions->of[SIGSTOP].handler,
 		       "signal actions");
 }
@@ -63,14 +63,14 @@ static void visit_queue(struct snapshot *snapshot, struct process *process,
 		count++;
 	count = snapshot_count(snapshot, count, SIZE_MAX);
 	list_for_each(struct signal_entry, entry, &queue->entries, link)
-		SNAPSHOT_FIELD(snapshot, entry->info);
+		SNAPSHOT_FIELD(snapshot, "task.info", entry->info);
 	for (siginfo_t info; snapshot_is_loading(snapshot) && count; count--) {
-		SNAPSHOT_FIELD(snapshot, info);
+		SNAPSHOT_FIELD(snapshot, "task.info", info);
 		if (snapshot_check(snapshot, is_signal(info.si_signo), "a queued signal") &&
 		    !signal_queue_append(process, queue, &info))
 			snapshot_check_memory(snapshot, NULL);
 	}
-	SNAPSHOT_FIELD(snapshot, pending);
+	SNAPSHOT_FIELD(snapshot, "task.pending", pending);
 	queue->pending |= pending;
 }
 
@@ -125,13 +125,13 @@ static void visit_live_task(struct snapshot *snapshot, struct task *task)
 	snapshot_fdtable(snapshot, &task->fds);
 	snapshot_fs_context(snapshot, &task->fs);
 	snapshot_check(snapshot, task->mm && task->fds && task->fs, "a task lacks a part");
-	SNAPSHOT_FIELD(snapshot, task->restart_deadline);
-	SNAPSHOT_FIELD(snapshot, task->clear_tid);
+	SNAPSHOT_FIELD(snapshot, "task.restart_deadline", task->restart_deadline);
+	SNAPSHOT_FIELD(snapshot, "task.clear_tid", task->clear_tid);
 	snapshot_bool(snapshot, &task->may_restart);
-	SNAPSHOT_FIELD(snapshot, signals->blocked);
-	SNAPSHOT_FIELD(snapshot, signals->saved_mask);
+	SNAPSHOT_FIELD(snapshot, "task.blocked", signals->blocked);
+	SNAPSHOT_FIELD(snapshot, "task.saved_mask", signals->saved_mask);
 	snapshot_bool(snapshot, &signals->has_saved_mask);
-	SNAPSHOT_FIELD(snapshot, signals->stack);
+	SNAPSHOT_FIELD(snapshot, "task.stack", signals->stack);
 	signals->blocked &= ~SIGNALS_UNBLOCKABLE;
 	visit_queue(snapshot, task->process, &signals->queue);
 	visit_tie(snapshot, (struct kinship){ .task = task }, task->vfork_parent, tie_vfork);
@@ -143,8 +143,8 @@ static void visit_task(struct snapshot *snapshot, struct task *task)
 	bool dead = task->state == TASK_DEAD;
 
 	snapshot_text(snapshot, task->comm, sizeof(task->comm));
-	SNAPSHOT_FIELD(snapshot, task->start_time);
-	SNAPSHOT_FIELD(snapshot, task->exit_status);
+	SNAPSHOT_FIELD(snapshot, "task.start_time", task->start_time);
+	SNAPSHOT_FIELD(snapshot, "task.exit_status", task->exit_status);
 	snapshot_bool(snapshot, &dead);
 	if (!dead) {
 		visit_live_task(snapshot, task);
@@ -164,12 +164,12 @@ static void visit_process(struct snapshot *snapshot, struct process *process)
 	services_snapshot_process(snapshot, process);
 	visit_tie(snapshot, (struct kinship){ .process = process }, process->parent_task,
 		  tie_parent);
-	SNAPSHOT_FIELD(snapshot, unreported);
-	SNAPSHOT_FIELD(snapshot, process->exit_signal);
-	SNAPSHOT_FIELD(snapshot, process->exit_status);
-	SNAPSHOT_FIELD(snapshot, process->usage);
-	SNAPSHOT_FIELD(snapshot, process->children_usage);
-	SNAPSHOT_FIELD(snapshot, signals->stop_signal);
+	SNAPSHOT_FIELD(snapshot, "task.unreported", unreported);
+	SNAPSHOT_FIELD(snapshot, "process.exit_signal", process->exit_signal);
+	SNAPSHOT_FIELD(snapshot, "process.exit_status", process->exit_status);
+	SNAPSHOT_FIELD(snapshot, "process.usage", process->usage);
+	SNAPSHOT_FIELD(snapshot, "process.children_usage", process->children_usage);
+	SNAPSHOT_FIELD(snapshot, "task.stop_signal", signals->stop_signal);
 	snapshot_bool(snapshot, &signals->stopped);
 	snapshot_bool(snapshot, &process->has_terminal);
 	snapshot_bool(snapshot, &process->has_execed);

@@ -259,9 +259,9 @@ void file_async_snapshot(struct snapshot *snapshot, struct file *file)
 
 	struct file_async *async = file->async;
 
-	SNAPSHOT_FIELD(snapshot, async->owner_type);
-	SNAPSHOT_FIELD(snapshot, async->signo);
-	SNAPSHOT_FIELD(snapshot, async->fd);
+	SNAPSHOT_FIELD(snapshot, "async.owner_type", async->owner_type);
+	SNAPSHOT_FIELD(snapshot, "async.signo", async->signo);
+	SNAPSHOT_FIELD(snapshot, "async.fd", async->fd);
 	snapshot_bool(snapshot, &async->awaits_room);
 	snapshot_pid(snapshot, &async->owner);
 	snapshot_cred(snapshot, &async->sender);

@@ -102,6 +102,6 @@ void dnotify_snapshot(struct snapshot *snapshot, struct file *file)
 	if (!snapshot_count(snapshot, interest != NULL, file->inode != NULL) ||
 	    !snapshot_check_memory(snapshot, interest = interest ?: interest_new(file)))
 		return;
-	SNAPSHOT_FIELD(snapshot, interest->fd);
-	SNAPSHOT_FIELD(snapshot, interest->events);
+	SNAPSHOT_FIELD(snapshot, "dnotify.fd", interest->fd);
+	SNAPSHOT_FIELD(snapshot, "dnotify.events", interest->events);
 }

@@ -54,12 +54,12 @@ static void file_visit(struct snapshot *snapshot, void *object)
 	const struct file_ops *ops = visit_kind(snapshot, file);
 	bool executing = file->mode & FILE_EXECUTING;
 
-	SNAPSHOT_FIELD(snapshot, file->flags);
-	SNAPSHOT_FIELD(snapshot, file->pos);
-	SNAPSHOT_FIELD(snapshot, file->anon.mode);
-	SNAPSHOT_FIELD(snapshot, file->anon.uid);
-	SNAPSHOT_FIELD(snapshot, file->anon.gid);
-	SNAPSHOT_FIELD(snapshot, file->anon.ino);
+	SNAPSHOT_FIELD(snapshot, "file.flags", file->flags);
+	SNAPSHOT_FIELD(snapshot, "file.pos", file->pos);
+	SNAPSHOT_FIELD(snapshot, "file.mode", file->anon.mode);
+	SNAPSHOT_FIELD(snapshot, "file.uid", file->anon.uid);
+	SNAPSHOT_FIELD(snapshot, "file.gid", file->anon.gid);
+	SNAPSHOT_FIELD(snapshot, "file.ino", file->anon.ino);
 	snapshot_bool(snapshot, &executing);
 	if (!snapshot_check(snapshot, file->pos >= 0, "the offset of a file") ||
 	    !snapshot_check(snapshot, is_anonymous_mode(file->anon.mode), "the type of a file"))
@@ -113,7 +113,7 @@ void snapshot_file(struct snapshot *snapshot, struct file **file)
 						   .get = file_hold, .put = file_drop };
 	uint8_t stream = !snapshot_is_loading(snapshot) && *file ? (*file)->standard_stream : 0;
 
-	SNAPSHOT_FIELD(snapshot, stream);
+	SNAPSHOT_FIELD(snapshot, "file.stream", stream);
 	if (stream)
 		visit_standard_stream(snapshot, stream - 1, file);
 	else
@@ -144,7 +144,7 @@ static void visit_slot(struct snapshot *snapshot, struct fdtable *table, int fd)
 	struct file *file = fdtable_peek(table, fd);
 	bool cloexec = fdtable_cloexec(table, fd) == 1;
 
-	SNAPSHOT_FIELD(snapshot, fd);
+	SNAPSHOT_FIELD(snapshot, "file.fd", fd);
 	snapshot_bool(snapshot, &cloexec);
 	snapshot_file(snapshot, &file);
 	if (!snapshot_is_loading(snapshot) ||

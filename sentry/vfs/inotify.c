@@ -339,8 +339,8 @@ static void instance_init(struct instance *instance)
 static void visit_watch(struct snapshot *snapshot, struct guest_watch *watch)
 {
 	snapshot_path(snapshot, &watch->path);
-	SNAPSHOT_FIELD(snapshot, watch->number);
-	SNAPSHOT_FIELD(snapshot, watch->mask);
+	SNAPSHOT_FIELD(snapshot, "inotify.number", watch->number);
+	SNAPSHOT_FIELD(snapshot, "inotify.mask", watch->mask);
 }
 
 static void load_watch(struct snapshot *snapshot, struct instance *instance)
@@ -367,7 +367,7 @@ static void visit_event(struct snapshot *snapshot, struct instance *instance,
 		memcpy(&header, event->record, sizeof(header));
 		memcpy(name, event->record + sizeof(header), MIN(header.len, NAME_MAX));
 	}
-	SNAPSHOT_FIELD(snapshot, header);
+	SNAPSHOT_FIELD(snapshot, "inotify.header", header);
 	snapshot_text(snapshot, name, sizeof(name));
 	if (!event)
 		enqueue(instance, header.wd,
@@ -389,7 +389,7 @@ static void inotify_snapshot(struct snapshot *snapshot, struct file *file)
 
 	if (!instance)
 		return;
-	SNAPSHOT_FIELD(snapshot, instance->last_number);
+	SNAPSHOT_FIELD(snapshot, "inotify.last_number", instance->last_number);
 	snapshot_check(snapshot, instance->last_number >= 0, "an inotify instance");
 	if (snapshot_is_loading(snapshot)) {
 		load_instance(snapshot, instance);

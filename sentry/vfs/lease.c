@@ -144,10 +144,10 @@ void lease_snapshot(struct snapshot *snapshot, struct file *file)
 	if (!snapshot_count(snapshot, lease != NULL, file->inode != NULL) ||
 	    !snapshot_check_memory(snapshot, lease = lease ?: lease_new(file)))
 		return;
-	SNAPSHOT_FIELD(snapshot, lease->fd);
-	SNAPSHOT_FIELD(snapshot, lease->type);
-	SNAPSHOT_FIELD(snapshot, lease->wanted);
-	SNAPSHOT_FIELD(snapshot, lease->deadline);
+	SNAPSHOT_FIELD(snapshot, "lease.fd", lease->fd);
+	SNAPSHOT_FIELD(snapshot, "lease.type", lease->type);
+	SNAPSHOT_FIELD(snapshot, "lease.wanted", lease->wanted);
+	SNAPSHOT_FIELD(snapshot, "lease.deadline", lease->deadline);
 	snapshot_check(snapshot,
 		       (lease->type == F_RDLCK || lease->type == F_WRLCK) &&
 			       (unsigned)lease->wanted <= F_UNLCK,

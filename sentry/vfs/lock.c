@@ -450,10 +450,10 @@ static bool is_saved_with(const struct lock *lock, const struct file *file,
 
 static void visit_lock(struct snapshot *snapshot, struct lock *lock, struct fdtable **table)
 {
-	SNAPSHOT_FIELD(snapshot, lock->kind);
-	SNAPSHOT_FIELD(snapshot, lock->type);
-	SNAPSHOT_FIELD(snapshot, lock->first);
-	SNAPSHOT_FIELD(snapshot, lock->last);
+	SNAPSHOT_FIELD(snapshot, "lock.kind", lock->kind);
+	SNAPSHOT_FIELD(snapshot, "lock.type", lock->type);
+	SNAPSHOT_FIELD(snapshot, "lock.first", lock->first);
+	SNAPSHOT_FIELD(snapshot, "lock.last", lock->last);
 	snapshot_pid(snapshot, &lock->pid);
 	snapshot_fdtable(snapshot, table);
 	snapshot_check(snapshot,

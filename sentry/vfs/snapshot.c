@@ -47,7 +47,7 @@ static void visit_mount_name(struct snapshot *snapshot, struct mount_name *name)
 {
 	snapshot_text(snapshot, name->point, sizeof(name->point));
 	snapshot_text(snapshot, name->type, sizeof(name->type));
-	SNAPSHOT_FIELD(snapshot, name->earlier);
+	SNAPSHOT_FIELD(snapshot, "vfs.earlier", name->earlier);
 }
 
 static void mount_save(struct snapshot *snapshot, void *object)
@@ -123,7 +123,7 @@ void snapshot_attr(struct snapshot *snapshot, struct inode_attr *attr)
 {
 	struct inode_attr saved = *attr;
 
-	SNAPSHOT_FIELD(snapshot, saved);
+	SNAPSHOT_FIELD(snapshot, "vfs.mount", saved);
 	saved.dev = attr->dev;
 
 	mode_t mode = saved.mode;
@@ -328,7 +328,7 @@ static void context_visit(struct snapshot *snapshot, void *object)
 
 	visit_directory(snapshot, &context->root);
 	visit_directory(snapshot, &context->cwd);
-	SNAPSHOT_FIELD(snapshot, context->umask);
+	SNAPSHOT_FIELD(snapshot, "vfs.umask", context->umask);
 	snapshot_check(snapshot, !(context->umask & ~ACCESSPERMS), "a umask");
 }
 

@@ -18,7 +18,7 @@
 #define MANIFEST_DRAFT "manifest.new"
 #define MANIFEST_SIZE_MAX (16 * MIB)
 #define MAGIC "picket-snapshot "
-#define VERSION "1\n"
+#define VERSION "2\n"
 #define PART_NAME_SIZE 32
 #define HEX_DIGIT "[0-9a-f]"
 #define HEX_DIGITS_4 HEX_DIGIT HEX_DIGIT HEX_DIGIT HEX_DIGIT
@@ -168,9 +168,12 @@ static int parse_manifest(struct image *image, const struct buffer *text, struct
 
 	if (!take_text(&reader, MAGIC))
 		return error_set(error, -EINVAL, "its manifest is not that of a Picket snapshot");
-	if (!take_text(&reader, VERSION) && !reader.failed)
+
+	/* Formats 1 and 2 differ only in the state, which names its own. */
+	const char *version = reader_take(&reader, strlen(VERSION));
+	if (version && (version[0] < '1' || version[0] > VERSION[0] || version[1] != '\n'))
 		return error_set(error, -EINVAL,
-				 "its format version is not 1: it needs a later Picket");
+				 "its format version is not known: it needs a later Picket");
 	reader_copy(&reader, &claimed, sizeof(claimed));
 
 	int result = checksum_bytes(reader.next, reader.left, &found, error);

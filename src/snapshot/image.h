@@ -1,6 +1,6 @@
 /* A snapshot on disk: a folder with a manifest and two parts.
  *
- *	manifest	"picket-snapshot 1", its own checksum, those of the parts, and the origin
+ *	manifest	"picket-snapshot 2", its own checksum, those of the parts, and the origin
  *	state.NNNNNNNN	the sentry's objects
  *	memory.NNNNNNNN	the guests' pages, which a restore maps
  *

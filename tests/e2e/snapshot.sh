@@ -2,7 +2,9 @@
 # Snapshots from the outside: warm starts, forks, and snapshots that must be refused.
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "$0")/lib.sh"
-need busybox-static jq python3
+need busybox-static gcc jq python3
+# shellcheck source=tests/snapshots/sample.sh
+. "$top/tests/snapshots/sample.sh"
 isolate "$@"
 # Keeps the key that seals snapshots off the host.
 mkdir -p /run/lib/dpkg
@@ -130,43 +132,66 @@ test_damage_is_refused() {
 		refused bad 'No such file'
 	done
 	rm -rf bad && cp -a warm bad
-	sed -i '1s/ 1$/ 2/' bad/manifest
+	sed -i '1s/ 2$/ 3/' bad/manifest
 	refused bad 'needs a later Picket'
 	flip_a_byte warm/memory.*
 	refused warm altered
 }
 
-# forge OFFSET: inverts a byte of the state in ./forged, and makes the checksums right again.
+# forge SNAPSHOT OFFSET: copies it to ./forged with a byte of the state inverted, and makes the
+# checksums right again.
 forge() {
-	rm -rf forged && cp -a warm forged
+	rm -rf forged && cp -a "$1" forged
 	PYTHONPATH=$top/tests/snapshots python3 -B -c 'import mutate, pathlib, sys
 folder = pathlib.Path("forged")
 state = bytearray(next(folder.glob("state.*")).read_bytes())
 state[int(sys.argv[1])] ^= 0xff
-mutate.replace_state(folder, state)' "$1"
+mutate.replace_state(folder, state)' "$2"
 }
 
 test_an_unlike_host_is_refused() {
-	local first_cpu_word=0 vdso_hash=36
+	local format=12 first_tag=16 first_cpu_word=24 vdso_hash=124
 	cp /bin/sleep program
 	oci-run --name first --detach --mount program:/program -- /program 600
 	picket checkpoint --image-path warm first
-	forge $first_cpu_word
+	forge warm $format
+	refused forged 'needs a later Picket'
+	forge warm $first_tag
+	refused forged 'at the field cpu.features'
+	forge warm $first_cpu_word
 	refused forged 'CPU features'
-	forge $vdso_hash
+	forge warm $vdso_hash
 	refused forged vDSO
 	echo >>program
 	refused warm 'the mapped file /program: it has changed'
 }
 
-# It was made on one host, so others stop at what differs. None may find it damaged.
-test_the_sample_of_format_1() {
-	if oci-run --from "$top/tests/samples/snapshot-1" --name sample --detach 2>words; then
-		eq "$(picket exec sample cat /tmp/note)" kept
-		remove sample
-	else
-		grep -E 'CPU features|vDSO|the mapped file' words || fail "$(<words)"
-	fi
+test_every_kind_of_object_is_kept() {
+	sample_root
+	sample_make made
+	eq "$(sample_resume made)" 'all kept'
+}
+
+# A sample runs only on a host like the one that made it. Any other host reads and checks all of it
+# before it names the difference, as the next test shows.
+test_the_samples_of_each_format() {
+	local sample
+	sample_root
+	for sample in "$top"/tests/samples/snapshot-[0-9]; do
+		sample_resume "$sample" >words 2>&1 || true
+		grep -E '^all kept$|CPU features|another vDSO' words || fail "$sample: $(<words)"
+	done
+}
+
+test_an_unlike_host_checks_a_sample_to_its_end() {
+	local vdso_hash=36 xstate_size=28
+	sample_root
+	forge "$top/tests/samples/snapshot-1" $vdso_hash
+	sample_resume forged 2>words || true
+	grep -E 'CPU features|another vDSO' words || fail "$(<words)"
+	# The registers come last, so only a load that reaches them finds their size wrong.
+	forge "$top/tests/samples/snapshot-1" $xstate_size
+	has "$(sample_resume forged 2>&1)" 'damaged: it '
 }
 
 test_a_strangers_snapshot_gets_no_host_path() {

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import time
 
-HEADER = len("picket-snapshot 1\n")
+HEADER = len("picket-snapshot 2\n")
 DIGEST = 64
 # In the manifest's body: a number, two clocks, and then the state's size, stamp and checksum.
 STATE_SIZE, STATE_DIGEST = 24, 48

@@ -14,6 +14,7 @@ static bool is_accepted(uint64_t start, uint64_t end)
 	struct error error;
 	struct buffer shared = { 0 };
 	struct snapshot snapshot = { .loading = true,
+				     .is_format1 = true, /* bare structs */
 				     .error = &error,
 				     .in = reader_of(&bytes, sizeof(bytes)) };
 

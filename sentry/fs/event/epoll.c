@@ -384,8 +384,8 @@ struct file *epoll_new(void)
 static void entry_visit(struct snapshot *snapshot, struct epoll_entry *entry)
 {
 	snapshot_file(snapshot, &entry->file);
-	SNAPSHOT_FIELD(snapshot, entry->fd);
-	SNAPSHOT_FIELD(snapshot, entry->event);
+	SNAPSHOT_FIELD(snapshot, "epoll.fd", entry->fd);
+	SNAPSHOT_FIELD(snapshot, "epoll.event", entry->event);
 }
 
 /* Every entry starts as a candidate: an edge may be reported twice, but none is lost. */

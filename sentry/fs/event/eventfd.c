@@ -91,7 +91,7 @@ static void counter_snapshot(struct snapshot *snapshot, struct file *file)
 		return;
 	if (snapshot_is_loading(snapshot))
 		waitq_init(&event->changed);
-	SNAPSHOT_FIELD(snapshot, event->count);
+	SNAPSHOT_FIELD(snapshot, "eventfd.count", event->count);
 	snapshot_bool(snapshot, &event->semaphore);
 	snapshot_check(snapshot, event->count <= COUNT_MAX, "an eventfd");
 }

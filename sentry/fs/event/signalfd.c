@@ -230,7 +230,7 @@ static void signalfd_snapshot(struct snapshot *snapshot, struct file *file)
 		list_init(&signals->ties);
 		waitq_init(&signals->changed);
 	}
-	SNAPSHOT_FIELD(snapshot, signals->mask);
+	SNAPSHOT_FIELD(snapshot, "signalfd.mask", signals->mask);
 	snapshot_check(snapshot, !(signals->mask & SIGNALS_UNBLOCKABLE), "a signalfd");
 }
 

@@ -160,10 +160,10 @@ static void timerfd_snapshot(struct snapshot *snapshot, struct file *file)
 
 	if (!timer)
 		return;
-	SNAPSHOT_FIELD(snapshot, timer->clock);
-	SNAPSHOT_FIELD(snapshot, timer->set_flags);
-	SNAPSHOT_FIELD(snapshot, timer->interval);
-	SNAPSHOT_FIELD(snapshot, timer->ticks);
+	SNAPSHOT_FIELD(snapshot, "timerfd.clock", timer->clock);
+	SNAPSHOT_FIELD(snapshot, "timerfd.set_flags", timer->set_flags);
+	SNAPSHOT_FIELD(snapshot, "timerfd.interval", timer->interval);
+	SNAPSHOT_FIELD(snapshot, "timerfd.ticks", timer->ticks);
 	snapshot_bool(snapshot, &timer->armed);
 	if (!snapshot_check(snapshot, timerfd_has_clock(timer->clock), "a timerfd's clock"))
 		return;
@@ -173,7 +173,7 @@ static void timerfd_snapshot(struct snapshot *snapshot, struct file *file)
 		timer->set_flags & TFD_TIMER_ABSTIME ? clock_read(timer->clock) - clock_now() : 0;
 	int64_t expiry = timer->armed ? MAX(ns_add(timer->next, lead), 0) : 0;
 
-	SNAPSHOT_FIELD(snapshot, expiry);
+	SNAPSHOT_FIELD(snapshot, "timerfd.expiry", expiry);
 	if (!snapshot_check(snapshot, expiry >= 0 && timer->interval >= 0, "a timerfd") ||
 	    !snapshot_is_loading(snapshot))
 		return;

@@ -449,7 +449,7 @@ static void pipe_visit(struct snapshot *snapshot, void *object)
 	while (snapshot_is_loading(snapshot) && count-- > 0)
 		load_packet(snapshot, pipe);
 	ring_snapshot(snapshot, &pipe->ring, PIPE_SIZE_MAX);
-	SNAPSHOT_FIELD(snapshot, pipe->size);
+	SNAPSHOT_FIELD(snapshot, "pipe.size", pipe->size);
 
 	const struct packet *last = list_last(&pipe->packets, struct packet, link);
 

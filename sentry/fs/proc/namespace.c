@@ -156,7 +156,7 @@ static void namespace_snapshot(struct snapshot *snapshot, struct file *file)
 	uint64_t inode = file->inode ? file->inode->attr.ino : 0;
 	struct path path;
 
-	SNAPSHOT_FIELD(snapshot, inode);
+	SNAPSHOT_FIELD(snapshot, "namespace.inode", inode);
 	if (!snapshot_is_loading(snapshot) ||
 	    !snapshot_check(snapshot, namespace_path(inode, &path) == 0, "namespace"))
 		return;

@@ -479,8 +479,8 @@ void tmp_data_snapshot(struct snapshot *snapshot, struct tmp_inode *inode)
 	uint32_t place = place_to_save(inode);
 	uint32_t seals = data->place == DATA_MEMFD ? data->seals : F_SEAL_SEAL;
 
-	SNAPSHOT_FIELD(snapshot, place);
-	SNAPSHOT_FIELD(snapshot, seals);
+	SNAPSHOT_FIELD(snapshot, "tmpfs_data.place", place);
+	SNAPSHOT_FIELD(snapshot, "tmpfs_data.seals", seals);
 	if (!snapshot_is_loading(snapshot)) {
 		if (place != DATA_LOWER)
 			save_data(snapshot, inode, place);

@@ -21,7 +21,7 @@ enum record {
 
 static uint8_t visit_record(struct snapshot *snapshot, uint8_t record, char name[NAME_MAX + 1])
 {
-	SNAPSHOT_FIELD(snapshot, record);
+	SNAPSHOT_FIELD(snapshot, "tmpfs.record", record);
 	if (record != RECORD_END)
 		snapshot_component(snapshot, name);
 	return snapshot_check(snapshot, record <= RECORD_DIRECTORY, "a folder") ? record
@@ -94,7 +94,7 @@ static void file_save(struct snapshot *snapshot, void *object)
 	if (type == S_IFLNK)
 		tmp_target(inode, target, sizeof(target) - 1);
 	snapshot_mount(snapshot, &mount);
-	SNAPSHOT_FIELD(snapshot, type);
+	SNAPSHOT_FIELD(snapshot, "tmpfs.type", type);
 	snapshot_text(snapshot, target, sizeof(target));
 	visit_lower(snapshot, tmp_superblock_of(inode), &inode->lower,
 		    inode->data.place == DATA_LOWER);
@@ -125,7 +125,7 @@ static void *file_load(struct snapshot *snapshot)
 
 	if (!fs)
 		return NULL;
-	SNAPSHOT_FIELD(snapshot, spec.mode);
+	SNAPSHOT_FIELD(snapshot, "tmpfs.type", spec.mode);
 	snapshot_text(snapshot, target, sizeof(target));
 	visit_lower(snapshot, fs, &lower, false);
 	spec.target = S_ISLNK(spec.mode) ? target : NULL;

@@ -17,14 +17,14 @@ struct session_link {
 
 static void visit_ldisc(struct snapshot *snapshot, struct ldisc_state *state)
 {
-	SNAPSHOT_FIELD(snapshot, state->termios);
-	SNAPSHOT_FIELD(snapshot, state->tail);
-	SNAPSHOT_FIELD(snapshot, state->line);
-	SNAPSHOT_FIELD(snapshot, state->head);
-	SNAPSHOT_FIELD(snapshot, state->input);
-	SNAPSHOT_FIELD(snapshot, state->ends_line);
-	SNAPSHOT_FIELD(snapshot, state->column);
-	SNAPSHOT_FIELD(snapshot, state->line_column);
+	SNAPSHOT_FIELD(snapshot, "tty.termios", state->termios);
+	SNAPSHOT_FIELD(snapshot, "tty.tail", state->tail);
+	SNAPSHOT_FIELD(snapshot, "tty.line", state->line);
+	SNAPSHOT_FIELD(snapshot, "tty.head", state->head);
+	SNAPSHOT_FIELD(snapshot, "tty.input", state->input);
+	SNAPSHOT_FIELD(snapshot, "tty.ends_line", state->ends_line);
+	SNAPSHOT_FIELD(snapshot, "tty.column", state->column);
+	SNAPSHOT_FIELD(snapshot, "tty.line_column", state->line_column);
 	snapshot_bool(snapshot, &state->literal_next);
 	snapshot_bool(snapshot, &state->erasing);
 	snapshot_check(snapshot, ldisc_state_is_valid(state), "a terminal's input");
@@ -34,9 +34,9 @@ static void visit_ldisc(struct snapshot *snapshot, struct ldisc_state *state)
 static void visit_own_parts(struct snapshot *snapshot, struct tty *tty)
 {
 	snapshot_path(snapshot, &tty->devpts);
-	SNAPSHOT_FIELD(snapshot, tty->state.index);
-	SNAPSHOT_FIELD(snapshot, tty->state.size);
-	SNAPSHOT_FIELD(snapshot, tty->state.packet_status);
+	SNAPSHOT_FIELD(snapshot, "tty.index", tty->state.index);
+	SNAPSHOT_FIELD(snapshot, "tty.size", tty->state.size);
+	SNAPSHOT_FIELD(snapshot, "tty.packet_status", tty->state.packet_status);
 	snapshot_bool(snapshot, &tty->state.packet_mode);
 	snapshot_bool(snapshot, &tty->state.slaves_gone);
 	snapshot_bool(snapshot, &tty->state.locked);
@@ -81,10 +81,10 @@ static void visit(struct snapshot *snapshot, struct tty *tty)
 		return;
 	if (!tty->state.bridged)
 		visit_own_parts(snapshot, tty);
-	SNAPSHOT_FIELD(snapshot, tty->state.fixed);
-	SNAPSHOT_FIELD(snapshot, tty->state.mode);
-	SNAPSHOT_FIELD(snapshot, tty->state.uid);
-	SNAPSHOT_FIELD(snapshot, tty->state.gid);
+	SNAPSHOT_FIELD(snapshot, "tty.fixed", tty->state.fixed);
+	SNAPSHOT_FIELD(snapshot, "tty.mode", tty->state.mode);
+	SNAPSHOT_FIELD(snapshot, "tty.uid", tty->state.uid);
+	SNAPSHOT_FIELD(snapshot, "tty.gid", tty->state.gid);
 	snapshot_bool(snapshot, &tty->state.exclusive);
 	snapshot_bool(snapshot, &tty->state.stopped_by_key);
 	snapshot_bool(snapshot, &tty->state.stopped_by_call);

@@ -322,13 +322,13 @@ static void datagram_visit(struct socket *socket, struct snapshot *snapshot)
 
 	self->inet.protocol = self->held.protocol = link_protocol(socket->protocol);
 	inet_visit(&self->inet, snapshot);
-	SNAPSHOT_FIELD(snapshot, self->cork);
-	SNAPSHOT_FIELD(snapshot, self->raw_id);
+	SNAPSHOT_FIELD(snapshot, "datagram.cork", self->cork);
+	SNAPSHOT_FIELD(snapshot, "datagram.raw_id", self->raw_id);
 	snapshot_bool(snapshot, &self->holding);
 	if (!self->holding)
 		return;
-	SNAPSHOT_FIELD(snapshot, self->held.source);
-	SNAPSHOT_FIELD(snapshot, self->held.destination);
+	SNAPSHOT_FIELD(snapshot, "datagram.source", self->held.source);
+	SNAPSHOT_FIELD(snapshot, "datagram.destination", self->held.destination);
 	snapshot_check(snapshot,
 		       ip_is_v4(&self->held.source.address) ==
 			       ip_is_v4(&self->held.destination.address),

@@ -213,11 +213,11 @@ void inet_visit(struct inet_socket *self, struct snapshot *snapshot)
 		       "socket family");
 	inet_options_snapshot(snapshot, &self->options);
 	memberships_snapshot(snapshot, &self->memberships);
-	SNAPSHOT_FIELD(snapshot, self->options.multicast_if);
-	SNAPSHOT_FIELD(snapshot, self->owner);
-	SNAPSHOT_FIELD(snapshot, self->local);
-	SNAPSHOT_FIELD(snapshot, self->remote);
-	SNAPSHOT_FIELD(snapshot, self->chosen);
+	SNAPSHOT_FIELD(snapshot, "inet.multicast_if", self->options.multicast_if);
+	SNAPSHOT_FIELD(snapshot, "inet.owner", self->owner);
+	SNAPSHOT_FIELD(snapshot, "inet.local", self->local);
+	SNAPSHOT_FIELD(snapshot, "inet.remote", self->remote);
+	SNAPSHOT_FIELD(snapshot, "inet.chosen", self->chosen);
 	snapshot_bool(snapshot, &self->connected);
 	snapshot_bool(snapshot, &self->has_port);
 	if (snapshot_is_loading(snapshot) && self->has_port)

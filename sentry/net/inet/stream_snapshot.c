@@ -70,8 +70,8 @@ static void visit_flow(struct stream_socket *self, struct snapshot *snapshot)
 
 	snapshot_bool(snapshot, &self->has_mark);
 	snapshot_bool(snapshot, &self->urgent_unread);
-	SNAPSHOT_FIELD(snapshot, self->mark);
-	SNAPSHOT_FIELD(snapshot, self->urgent);
+	SNAPSHOT_FIELD(snapshot, "stream.mark", self->mark);
+	SNAPSHOT_FIELD(snapshot, "stream.urgent", self->urgent);
 	snapshot_check(snapshot, !self->has_mark || self->mark < flow->receive.length,
 		       "urgent mark");
 }

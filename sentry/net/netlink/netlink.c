@@ -272,8 +272,8 @@ static void netlink_visit(struct socket *socket, struct snapshot *snapshot)
 {
 	struct netlink_socket *self = netlink_of(socket);
 
-	SNAPSHOT_FIELD(snapshot, self->id);
-	SNAPSHOT_FIELD(snapshot, self->groups);
+	SNAPSHOT_FIELD(snapshot, "netlink.id", self->id);
+	SNAPSHOT_FIELD(snapshot, "netlink.groups", self->groups);
 	option_table_snapshot(snapshot, table, self);
 	snapshot_check(snapshot, socket->type == SOCK_RAW || socket->type == SOCK_DGRAM,
 		       "netlink socket");

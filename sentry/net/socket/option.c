@@ -56,7 +56,7 @@ void option_table_snapshot(struct snapshot *snapshot, struct option_table table,
 	for (const struct option_row *row = table.rows; row < table.rows + table.count; row++) {
 		int *number = (int *)((char *)base + row->offset);
 
-		SNAPSHOT_FIELD(snapshot, *number);
+		SNAPSHOT_FIELD(snapshot, "option.number", *number);
 		snapshot_check(snapshot, *number >= row->least && *number <= (row->most ?: 1),
 			       "socket option");
 	}

@@ -35,12 +35,12 @@ static const struct option_table table = { rows, ARRAY_SIZE(rows) };
 void socket_options_snapshot(struct snapshot *snapshot, struct socket_options *options)
 {
 	option_table_snapshot(snapshot, table, options);
-	SNAPSHOT_FIELD(snapshot, options->send_buffer);
-	SNAPSHOT_FIELD(snapshot, options->receive_buffer);
-	SNAPSHOT_FIELD(snapshot, options->device);
-	SNAPSHOT_FIELD(snapshot, options->linger);
-	SNAPSHOT_FIELD(snapshot, options->send_timeout);
-	SNAPSHOT_FIELD(snapshot, options->receive_timeout);
+	SNAPSHOT_FIELD(snapshot, "socket_option.send_buffer", options->send_buffer);
+	SNAPSHOT_FIELD(snapshot, "socket_option.receive_buffer", options->receive_buffer);
+	SNAPSHOT_FIELD(snapshot, "socket_option.device", options->device);
+	SNAPSHOT_FIELD(snapshot, "socket_option.linger", options->linger);
+	SNAPSHOT_FIELD(snapshot, "socket_option.send_timeout", options->send_timeout);
+	SNAPSHOT_FIELD(snapshot, "socket_option.receive_timeout", options->receive_timeout);
 	snapshot_check(snapshot,
 		       (size_t)options->send_buffer <= 2 * FORCED_BUFFER_MAX &&
 			       (size_t)options->receive_buffer <= 2 * FORCED_BUFFER_MAX &&

@@ -41,10 +41,10 @@ static void visit_parcel(struct snapshot *snapshot, struct socket *socket, struc
 {
 	snapshot_bytes(snapshot, parcel->bytes, parcel->size);
 	snapshot_address(snapshot, &parcel->source);
-	SNAPSHOT_FIELD(snapshot, parcel->arrived_at);
-	SNAPSHOT_FIELD(snapshot, parcel->destination);
-	SNAPSHOT_FIELD(snapshot, parcel->hop_limit);
-	SNAPSHOT_FIELD(snapshot, parcel->traffic_class);
+	SNAPSHOT_FIELD(snapshot, "socket.arrived_at", parcel->arrived_at);
+	SNAPSHOT_FIELD(snapshot, "socket.destination", parcel->destination);
+	SNAPSHOT_FIELD(snapshot, "socket.hop_limit", parcel->hop_limit);
+	SNAPSHOT_FIELD(snapshot, "socket.traffic_class", parcel->traffic_class);
 	if (socket->family != AF_UNIX)
 		return;
 
@@ -52,14 +52,14 @@ static void visit_parcel(struct snapshot *snapshot, struct socket *socket, struc
 	snapshot_socket(snapshot, &payer, false);
 	if (snapshot_is_loading(snapshot) && payer)
 		parcel_set_payer(parcel, payer);
-	SNAPSHOT_FIELD(snapshot, parcel->taken);
+	SNAPSHOT_FIELD(snapshot, "socket.taken", parcel->taken);
 	snapshot_check(snapshot,
 		       socket->type == SOCK_STREAM ? parcel->taken < parcel->size
 						   : parcel->taken == 0,
 		       "socket data");
 	snapshot_pid(snapshot, &parcel->identity.pid);
-	SNAPSHOT_FIELD(snapshot, parcel->identity.uid);
-	SNAPSHOT_FIELD(snapshot, parcel->identity.gid);
+	SNAPSHOT_FIELD(snapshot, "socket.uid", parcel->identity.uid);
+	SNAPSHOT_FIELD(snapshot, "socket.gid", parcel->identity.gid);
 	rights_snapshot(snapshot, &parcel->rights);
 }
 
@@ -123,12 +123,12 @@ static void visit(struct snapshot *snapshot, void *object)
 	struct socket *socket = object;
 	enum shape shape = shape_of(socket);
 
-	SNAPSHOT_FIELD(snapshot, socket->family);
-	SNAPSHOT_FIELD(snapshot, socket->type);
-	SNAPSHOT_FIELD(snapshot, socket->protocol);
-	SNAPSHOT_FIELD(snapshot, socket->error);
-	SNAPSHOT_FIELD(snapshot, socket->shut);
-	SNAPSHOT_FIELD(snapshot, socket->backlog);
+	SNAPSHOT_FIELD(snapshot, "socket.family", socket->family);
+	SNAPSHOT_FIELD(snapshot, "socket.type", socket->type);
+	SNAPSHOT_FIELD(snapshot, "socket.protocol", socket->protocol);
+	SNAPSHOT_FIELD(snapshot, "socket.error", socket->error);
+	SNAPSHOT_FIELD(snapshot, "socket.shut", socket->shut);
+	SNAPSHOT_FIELD(snapshot, "socket.backlog", socket->backlog);
 	snapshot_bool(snapshot, &socket->listening);
 	if (!snapshot_check(snapshot,
 			    shape_of(socket) == shape && socket->error <= 0 &&
@@ -192,7 +192,7 @@ void snapshot_socket(struct snapshot *snapshot, struct socket **socket, bool own
 {
 	uint8_t shape = shape_of(*socket);
 
-	SNAPSHOT_FIELD(snapshot, shape);
+	SNAPSHOT_FIELD(snapshot, "socket.shape", shape);
 	if (snapshot_check(snapshot, shape < SHAPES, "socket family") && shape != SHAPE_NONE)
 		(owned ? snapshot_ref : snapshot_link)(snapshot, &kinds[shape], socket);
 }

@@ -1,15 +1,12 @@
 #include "process/fingerprint.h"
 
+#include "kernel/snapshot_stream.h"
 #include "platform/thread.h"
 
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
 #include <sys/auxv.h>
-
-/* FNV-1a. It tells one kernel build from another, and need resist nobody. */
-#define FNV_BASIS UINT64_C(0xcbf29ce484222325)
-#define FNV_PRIME UINT64_C(0x100000001b3)
 
 enum {
 	EAX,
@@ -29,10 +26,8 @@ static const struct {
 	{ 0x80000001, 0, ECX, 0x08210961 },
 };
 
-static void visit_features(struct snapshot *snapshot)
+static void visit_features(struct snapshot *snapshot, struct fingerprint *print)
 {
-	uint64_t size = thread_xstate_size();
-
 	for (size_t i = 0; i < ARRAY_SIZE(feature_words); i++) {
 		unsigned words[REGISTERS] = { 0 };
 
@@ -42,39 +37,46 @@ static void visit_features(struct snapshot *snapshot)
 		uint32_t here = words[feature_words[i].word] & feature_words[i].instructions;
 		uint32_t saved = here;
 
-		SNAPSHOT_FIELD(snapshot, saved);
+		SNAPSHOT_FIELD(snapshot, "cpu.features", saved);
 		if (saved & ~here)
-			snapshot_fail(
-				snapshot, -ENOEXEC,
+			print->result = error_set(
+				&print->difference, -ENOEXEC,
 				"it needs CPU features that this host lacks (CPUID leaf %#x, bits %#x)",
 				feature_words[i].leaf, saved & ~here);
 	}
-	SNAPSHOT_FIELD(snapshot, size);
-	if (size != thread_xstate_size())
-		snapshot_fail(snapshot, -ENOEXEC,
-			      "it was made with other CPU features: the registers differ in size");
 }
 
-static void visit_vdso(struct snapshot *snapshot)
+static void visit_xstate_size(struct snapshot *snapshot, struct fingerprint *print)
+{
+	uint64_t size = thread_xstate_size();
+
+	SNAPSHOT_FIELD(snapshot, "cpu.xstate_size", size);
+	print->xstate_size =
+		snapshot_check(snapshot, size <= XSTATE_MAX, "the registers' size") ? size : 0;
+	if (size != thread_xstate_size() && print->result == 0)
+		print->result = error_set(
+			&print->difference, -ENOEXEC,
+			"it was made with other CPU features: the registers differ in size");
+}
+
+static void visit_vdso(struct snapshot *snapshot, struct fingerprint *print)
 {
 	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	size_t size = vdso ? vdso->e_shoff : 0; /* all that comes before the section headers */
-	uint64_t here = FNV_BASIS;
-
-	for (size_t i = 0; i < size; i++)
-		here = (here ^ ((const unsigned char *)vdso)[i]) * FNV_PRIME;
-
+	/* All that comes before the section headers. */
+	uint64_t here = snapshot_hash(vdso, vdso ? vdso->e_shoff : 0);
 	uint64_t saved = here;
 
-	SNAPSHOT_FIELD(snapshot, saved);
-	if (saved != here)
-		snapshot_fail(
-			snapshot, -ENOEXEC,
+	SNAPSHOT_FIELD(snapshot, "cpu.vdso", saved);
+	if (saved != here && print->result == 0)
+		print->result = error_set(
+			&print->difference, -ENOEXEC,
 			"it was made under another vDSO: restore it on the same kernel build");
 }
 
-void fingerprint_visit(struct snapshot *snapshot)
+void fingerprint_visit(struct snapshot *snapshot, struct fingerprint *print)
 {
-	visit_features(snapshot);
-	visit_vdso(snapshot);
+	*print = (struct fingerprint){ 0 };
+	visit_features(snapshot, print);
+	visit_xstate_size(snapshot, print);
+	visit_vdso(snapshot, print);
 }

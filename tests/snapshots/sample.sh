@@ -1,0 +1,31 @@
+# shellcheck shell=bash disable=SC2154
+# The sample snapshots of tests/samples, whose guest is sample.c.
+
+# Makes ./root, the files beneath a sample's overlay.
+sample_root() {
+	local name
+	mkdir -p root/{lower,tmp,mnt}
+	for name in removed moved edited; do
+		printf %s $name >root/lower/$name
+	done
+}
+
+# sample_make FOLDER: makes a sample with the picket and oci-run that are on PATH.
+sample_make() {
+	gcc -O1 -Wall -Werror -D_GNU_SOURCE -static -nostdlib -ffreestanding -fno-stack-protector -s \
+		-o root/sample "$top/tests/snapshots/sample.c"
+	rm -f sample.log
+	oci-run --name sample --rootfs root -- /sample >sample.log 2>&1 &
+	retry 30 test -s sample.log
+	eq "$(<sample.log)" ready
+	picket exec --deny-path /note --deny-syscall sync --no-network sample /tmp/sample linger
+	picket checkpoint --image-path "$1" sample
+	wait $! || true
+	rm root/sample
+}
+
+# sample_resume FOLDER: prints "all kept" if the guest finds everything as it left it.
+sample_resume() {
+	mkdir -p signal && touch signal/go
+	oci-run --from "$1" --rootfs root --mount signal:/mnt
+}
