@@ -131,6 +131,14 @@ static char *uts_name_read(const struct json *node)
 	return json_string_copy(node);
 }
 
+static void other_platforms_note(struct strv *warnings, const struct json *root)
+{
+	static const char *const platforms[] = { "freebsd", "solaris", "vm", "windows", "zos" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(platforms); i++)
+		oci_warn(warnings, json_get(root, platforms[i]), "it is for another platform");
+}
+
 static int config_read(struct oci_config *config, const char *bundle, const struct json *root)
 {
 	config->bundle = strdup(bundle);
@@ -141,10 +149,11 @@ static int config_read(struct oci_config *config, const char *bundle, const stru
 	oci_process_read(&config->process, json_get(root, "process"), &config->warnings);
 	config->hostname = uts_name_read(json_get(root, "hostname"));
 	config->domainname = uts_name_read(json_get(root, "domainname"));
-	oci_mounts_read(config, json_get(root, "mounts"));
 	oci_hooks_read(config->hooks, json_get(root, "hooks"));
 	oci_pairs_read(&config->annotations, json_get(root, "annotations"));
 	oci_linux_read(config, json_get(root, "linux"));
+	oci_mounts_read(config, json_get(root, "mounts"));
+	other_platforms_note(&config->warnings, root);
 	return json_status(root);
 }
 
@@ -210,6 +219,8 @@ void oci_config_fini(struct oci_config *config)
 		free(config->mounts[i].type);
 		free(config->mounts[i].source);
 		free(config->mounts[i].data);
+		free(config->mounts[i].uid_map.ranges);
+		free(config->mounts[i].gid_map.ranges);
 	}
 	for (size_t i = 0; i < config->device_count; i++)
 		free(config->devices[i].path);

@@ -54,16 +54,33 @@ struct oci_process {
 	char *selinux_label;
 };
 
+struct oci_id_range {
+	uint32_t container_id, host_id, size;
+};
+
+struct oci_id_map {
+	struct oci_id_range *ranges;
+	size_t count;
+};
+
+enum oci_id_mapping {
+	OCI_ID_MAPPING_NONE,
+	OCI_ID_MAPPING_TOP, /* "idmap" */
+	OCI_ID_MAPPING_RECURSIVE, /* "ridmap" */
+};
+
 struct oci_mount {
 	char *destination; /* absolute, in the guest */
-	char *type; /* "bind" for every bind mount; else proc, tmpfs, sysfs, devpts, mqueue, cgroup
-		     */
+	char *type; /* "bind" for every bind mount; else "overlay", or one that the sentry has */
 	char *source; /* for a bind mount, an absolute host path */
 	unsigned long flags; /* MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_BIND, MS_REC... */
+	unsigned long cleared_flags; /* those that an option turns off by name */
 	unsigned long propagation; /* MS_PRIVATE, MS_SLAVE or MS_SHARED, perhaps with MS_REC */
 	char *data; /* the file system's own options, "mode=755,size=65536k"; may be NULL */
 	bool copy_up; /* tmpcopyup: a tmpfs starts with what it covers */
 	bool overlay; /* a bind mount whose writes stay in memory */
+	enum oci_id_mapping id_mapping;
+	struct oci_id_map uid_map, gid_map; /* both empty for those of the container */
 };
 
 enum oci_namespace_kind {
@@ -81,15 +98,6 @@ enum oci_namespace_kind {
 struct oci_namespace {
 	bool listed; /* false: the runtime's own */
 	char *path; /* one to join; NULL for a new one */
-};
-
-struct oci_id_range {
-	uint32_t container_id, host_id, size;
-};
-
-struct oci_id_map {
-	struct oci_id_range *ranges;
-	size_t count;
 };
 
 /* A node to make in the guest: a FIFO, or one of the devices that the sentry serves. */
@@ -155,6 +163,7 @@ struct oci_config {
 	char *bundle; /* absolute; NULL if built by hand */
 	char *root; /* absolute host path */
 	bool root_readonly;
+	unsigned long root_propagation; /* as a mount's */
 	struct oci_process process;
 	char *hostname, *domainname;
 	struct oci_mount *mounts;
@@ -194,13 +203,17 @@ char *oci_config_template(bool rootless);
 int oci_config_add_mount(struct oci_config *config, const char *destination, const char *type,
 			 const char *source, const char *options, struct error *error);
 
+/* Whether the host's kernel provides the mount, and not the sentry. */
+bool oci_mount_is_hosts(const struct oci_mount *mount);
+
 /* For a member of a pod, the id of the container that holds its sandbox; otherwise NULL. */
 const char *oci_config_pod(const struct oci_config *config);
 
 void oci_config_fini(struct oci_config *config);
 
-/* Reads the process file of `exec --process`. */
-int oci_process_load(struct oci_process *process, const char *path, struct error *error);
+/* Reads the process file of `exec --process`, and appends to `warnings` what it ignores. */
+int oci_process_load(struct oci_process *process, const char *path, struct strv *warnings,
+		     struct error *error);
 int oci_process_copy(struct oci_process *copy, const struct oci_process *process);
 void oci_process_fini(struct oci_process *process);
 

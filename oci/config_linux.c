@@ -47,14 +47,33 @@ static void namespace_read(struct oci_config *config, const struct json *node)
 		config->namespaces[kind].path = oci_path_read(path);
 }
 
-static void id_map_read(struct oci_id_map *map, const struct json *node,
-			const struct oci_config *config)
+/* The sentry gives a container all of these, so it cannot have the host's. */
+static void namespaces_check(struct oci_config *config, const struct json *node)
+{
+	static const enum oci_namespace_kind never_shared[] = { OCI_NS_PID, OCI_NS_IPC };
+	const struct oci_namespace *namespaces = config->namespaces;
+
+	if (namespaces[OCI_NS_TIME].path)
+		json_fail(node, "a time namespace cannot be joined; remove its path");
+	if (namespaces[OCI_NS_MOUNT].path)
+		oci_warn(&config->warnings, node, "the mount path: guests see only \"mounts\"");
+	for (size_t i = 0; json_first(node, JSON_ARRAY) && i < ARRAY_SIZE(never_shared); i++) {
+		struct error warning;
+
+		if (namespaces[never_shared[i]].listed)
+			continue;
+		error_set(&warning, 0,
+			  "linux.namespaces has no %s: a sandbox has its own all the same",
+			  oci_namespace_names[never_shared[i]]);
+		json_allocated(node, strv_add(&config->warnings, warning.text) == 0);
+	}
+}
+
+void oci_id_map_read(struct oci_id_map *map, const struct json *node)
 {
 	map->ranges = json_room(node, JSON_ARRAY, sizeof(*map->ranges));
 	if (!map->ranges)
 		return;
-	if (!config->namespaces[OCI_NS_USER].listed)
-		json_fail(node, "needs a user namespace in linux.namespaces");
 	json_for_each(member, node, JSON_ARRAY)
 	{
 		struct oci_id_range *range = &map->ranges[map->count++];
@@ -64,6 +83,14 @@ static void id_map_read(struct oci_id_map *map, const struct json *node,
 		range->size = json_signed(json_require(member, "size"), 1,
 					  UINT32_MAX - MAX(range->container_id, range->host_id));
 	}
+}
+
+static void id_map_read(struct oci_id_map *map, const struct json *node,
+			const struct oci_config *config)
+{
+	oci_id_map_read(map, node);
+	if (map->count && !config->namespaces[OCI_NS_USER].listed)
+		json_fail(node, "needs a user namespace in linux.namespaces");
 }
 
 static bool device_is_served(const struct oci_device *device)
@@ -142,20 +169,55 @@ static void paths_read(struct strv *paths, const struct json *node)
 	}
 }
 
+static void memory_policy_check(const struct json *node)
+{
+	const char *mode = json_string(json_require(node, "mode"));
+	const char *nodes = json_string(json_get(node, "nodes"));
+
+	if ((mode && strcmp(mode, "MPOL_DEFAULT") != 0) || (nodes && *nodes) ||
+	    json_first(json_get(node, "flags"), JSON_ARRAY))
+		json_fail(node, "only MPOL_DEFAULT is supported; use linux.resources.cpu.mems");
+}
+
+static bool is_positive(const struct json *node)
+{
+	return node && node->type == JSON_NUMBER && node->text[0] != '-' && node->text[0] != '0';
+}
+
+/* Linux has dropped these, or kept them as files that do nothing. */
+static void obsolete_resources_note(struct strv *warnings, const struct json *node)
+{
+	const struct json *memory = json_get(node, "memory");
+	const struct json *block_io = json_get(node, "blockIO");
+	const struct json *hierarchy = json_get(memory, "useHierarchy");
+	const struct json *numbers[] = { json_get(memory, "kernel"), json_get(memory, "kernelTCP"),
+					 json_get(block_io, "leafWeight") };
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (is_positive(numbers[i]))
+			oci_warn(warnings, numbers[i], "Linux has retired this resource");
+	json_for_each(device, json_get(block_io, "weightDevice"), JSON_ARRAY)
+	{
+		if (is_positive(json_get(device, "leafWeight")))
+			oci_warn(warnings, json_get(device, "leafWeight"),
+				 "Linux has retired this resource");
+	}
+	if (!json_boolean(hierarchy))
+		oci_warn(warnings, hierarchy, "memory is always counted as a hierarchy");
+}
+
 static void refusals_check(struct oci_config *config, const struct json *node)
 {
 	static const char *const domains[] = { "LINUX" };
-	static const char *const propagations[] = {
-		"",	  "private", "rprivate",   "slave",	  "rslave",
-		"shared", "rshared", "unbindable", "runbindable",
-	};
+	const struct json *personality = json_get(node, "personality");
 	const struct json *rdt = json_get(node, "intelRdt");
 	const struct json *devices = json_get(node, "netDevices");
 	const struct json *label = json_get(node, "mountLabel");
 
-	oci_name_read(json_get(json_get(node, "personality"), "domain"), domains,
-		      ARRAY_SIZE(domains));
-	oci_name_read(json_get(node, "rootfsPropagation"), propagations, ARRAY_SIZE(propagations));
+	oci_name_read(json_get(personality, "domain"), domains, ARRAY_SIZE(domains));
+	json_for_each(flag, json_get(personality, "flags"), JSON_ARRAY)
+		oci_name_read(flag, NULL, 0);
+	memory_policy_check(json_get(node, "memoryPolicy"));
 	if (rdt)
 		json_fail(rdt, "not supported");
 	if (json_first(devices, JSON_OBJECT))
@@ -174,6 +236,8 @@ void oci_linux_read(struct oci_config *config, const struct json *node)
 {
 	json_for_each(member, json_get(node, "namespaces"), JSON_ARRAY)
 		namespace_read(config, member);
+	namespaces_check(config, json_get(node, "namespaces"));
+	config->root_propagation = oci_propagation_read(json_get(node, "rootfsPropagation"));
 	id_map_read(&config->uid_map, json_get(node, "uidMappings"), config);
 	id_map_read(&config->gid_map, json_get(node, "gidMappings"), config);
 	devices_read(config, json_get(node, "devices"));
@@ -182,6 +246,7 @@ void oci_linux_read(struct oci_config *config, const struct json *node)
 	paths_read(&config->readonly_paths, json_get(node, "readonlyPaths"));
 	config->cgroups_path = json_string_copy(json_get(node, "cgroupsPath"));
 	oci_resources_read(&config->resources, json_get(node, "resources"));
+	obsolete_resources_note(&config->warnings, json_get(node, "resources"));
 	refusals_check(config, node);
 	oci_seccomp_read(config, json_get(node, "seccomp"));
 }

@@ -19,6 +19,16 @@ void oci_hooks_fini(struct oci_hooks *hooks);
 
 void oci_pairs_read(struct oci_pairs *pairs, const struct json *node);
 
+void oci_id_map_read(struct oci_id_map *map, const struct json *node);
+
+/* Refuses an option that the file system lacks. Sets *why_ignored, to NULL if it is honoured. */
+int oci_mount_data_judge(const char *type, const char *option, const char **why_ignored,
+			 struct error *error);
+
+/* The MS_* flags of "rslave" and the like. */
+unsigned long oci_propagation_read(const struct json *node);
+
+/* After oci_linux_read(), since a mount may take the container's id mapping. */
 void oci_mounts_read(struct oci_config *config, const struct json *node);
 void oci_linux_read(struct oci_config *config, const struct json *node);
 void oci_resources_read(struct oci_resources *resources, const struct json *node);

@@ -1,5 +1,6 @@
 /* The `process` object, which also stands alone as the process file of an exec. */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -125,9 +126,42 @@ static void env_read(struct oci_process *process, const struct json *node)
 static void scheduler_read(struct oci_process *process, const struct json *node)
 {
 	static const char *const policies[] = { "SCHED_OTHER" };
+	static const char *const others[] = { "priority", "runtime", "deadline", "period" };
 
 	oci_name_read(json_get(node, "policy"), policies, ARRAY_SIZE(policies));
 	process->nice = oci_number_read(json_get(node, "nice"), PRIO_MIN, PRIO_MAX - 1);
+	json_for_each(flag, json_get(node, "flags"), JSON_ARRAY) oci_name_read(flag, NULL, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		if (json_unsigned(json_get(node, others[i]), UINT64_MAX))
+			json_fail(json_get(node, others[i]), "SCHED_OTHER takes only \"nice\"");
+}
+
+/* A profile confines the sentry, where no rule for a guest's path, program or socket can match.
+ * The engines' stock profiles have rules only for what a sandbox never has of the host. */
+static char *apparmor_profile_read(const struct json *node)
+{
+	static const char *const accepted[] = {
+		"",
+		"unconfined",
+		"docker-default",
+		"containers-default-*",
+		"crio-default*",
+		"nerdctl-default",
+		"cri-containerd.apparmor.d",
+		"picket*",
+	};
+	const char *name = json_string(node);
+
+	for (size_t i = 0; name && i < ARRAY_SIZE(accepted); i++)
+		if (fnmatch(accepted[i], name, 0) == 0)
+			return json_string_copy(node);
+	if (name)
+		json_fail(
+			node,
+			"AppArmor cannot apply the rules of \"%s\" to guests; use the annotations "
+			"io.picket.deny-path and deny-exec, or name a profile for the sentry picket-*",
+			name);
+	return NULL;
 }
 
 void oci_process_read(struct oci_process *process, const struct json *node, struct strv *warnings)
@@ -153,20 +187,21 @@ void oci_process_read(struct oci_process *process, const struct json *node, stru
 	process->columns = json_unsigned(json_get(size, "width"), UINT16_MAX);
 	process->oom_score_adj =
 		oci_number_read(json_get(node, "oomScoreAdj"), -OOM_SCORE_LIMIT, OOM_SCORE_LIMIT);
-	process->apparmor_profile = json_string_copy(json_get(node, "apparmorProfile"));
+	process->apparmor_profile = apparmor_profile_read(json_get(node, "apparmorProfile"));
 	process->selinux_label = json_string_copy(json_get(node, "selinuxLabel"));
 	scheduler_read(process, json_get(node, "scheduler"));
 	oci_warn(warnings, json_get(node, "ioPriority"), "the sentry does a guest's I/O");
 	oci_warn(warnings, json_get(node, "execCPUAffinity"), "use linux.resources.cpu.cpus");
 }
 
-int oci_process_load(struct oci_process *process, const char *path, struct error *error)
+int oci_process_load(struct oci_process *process, const char *path, struct strv *warnings,
+		     struct error *error)
 {
 	AUTO(json_free) struct json *root = json_load(path, error);
 
 	if (!root)
 		return -EINVAL;
-	oci_process_read(process, root, NULL);
+	oci_process_read(process, root, warnings);
 	return json_status(root);
 }
 

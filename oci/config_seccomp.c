@@ -40,6 +40,14 @@ static const char *const operator_names[] = {
 #undef NAMED
 };
 
+/* Each holds without more ado, but for LOG. */
+static const char *const flag_names[] = {
+	"SECCOMP_FILTER_FLAG_TSYNC",
+	"SECCOMP_FILTER_FLAG_SPEC_ALLOW",
+	"SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV",
+	"SECCOMP_FILTER_FLAG_LOG",
+};
+
 struct profile {
 	scmp_filter_ctx filter;
 	uint32_t default_action;
@@ -70,6 +78,21 @@ int oci_seccomp_action_names(struct strv *names)
 int oci_seccomp_operator_names(struct strv *names)
 {
 	return names_append(names, operator_names, ARRAY_SIZE(operator_names));
+}
+
+int oci_seccomp_flag_names(struct strv *names)
+{
+	return names_append(names, flag_names, ARRAY_SIZE(flag_names));
+}
+
+static void flags_check(struct strv *warnings, const struct json *list)
+{
+	json_for_each(flag, list, JSON_ARRAY)
+	{
+		if (oci_name_read(flag, flag_names, ARRAY_SIZE(flag_names)) >= 0 &&
+		    strcmp(flag->text, "SECCOMP_FILTER_FLAG_LOG") == 0)
+			oci_warn(warnings, flag, "use Picket's audit log");
+	}
 }
 
 static uint32_t action_read(const struct json *name, const struct json *code)
@@ -199,6 +222,7 @@ void oci_seccomp_read(struct oci_config *config, const struct json *node)
 					      json_get(node, "defaultErrnoRet")),
 	};
 
+	flags_check(&config->warnings, json_get(node, "flags"));
 	profile.filter = seccomp_init(profile.default_action);
 	if (!json_allocated(node, profile.filter != NULL))
 		return;

@@ -18,3 +18,4 @@ const char *oci_capability_name(int number, char name[OCI_CAPABILITY_NAME_SIZE])
 int oci_mount_option_names(struct strv *names);
 int oci_seccomp_action_names(struct strv *names);
 int oci_seccomp_operator_names(struct strv *names);
+int oci_seccomp_flag_names(struct strv *names);

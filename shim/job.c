@@ -73,6 +73,13 @@ void job_wait(struct job *job)
 		waitq_wait(&job->changed, WAIT_ANY, NO_DEADLINE);
 }
 
+int job_await_pid(struct job *job, struct error *error)
+{
+	while (job->starting && !job->stand_in.pid)
+		waitq_wait(&job->changed, WAIT_ANY, NO_DEADLINE);
+	return list_is_linked(&job->link) ? 0 : error_set(error, -ESRCH, "the process is gone");
+}
+
 static void await_exit(void *argument)
 {
 	AUTO(job_put) struct job *job = argument;

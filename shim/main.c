@@ -18,6 +18,7 @@
 #include "base/loop.h"
 #include "base/option.h"
 #include "protocol/status.h"
+#include "shim/bootstrap.h"
 #include "shim/child.h"
 #include "shim/events.h"
 #include "shim/local.h"
@@ -30,7 +31,14 @@
 
 struct arguments {
 	char *namespace, *id, *address, *bundle;
-	bool debug, version;
+	bool debug, info, version;
+};
+
+/* What `start` is told, by either protocol. */
+struct start {
+	const char *namespace, *id;
+	const char *grpc_address, *ttrpc_address;
+	const char *socket_folder;
 };
 
 #define FIELD(name) offsetof(struct arguments, name)
@@ -43,12 +51,13 @@ static const struct option_spec specs[] = {
 	  "the bundle, if not the current folder" },
 	{ "publish-binary", 0, &option_ignored, 0, "PATH", NULL },
 	{ "debug", 0, &option_flag, FIELD(debug), NULL, NULL },
+	{ "info", 0, &option_flag, FIELD(info), NULL, "describe the runtime to containerd" },
 	{ "version", 'v', &option_flag, FIELD(version), NULL, "print the version" },
 	{ 0 },
 };
 
 /* The containers of a pod share a server, and so an address. */
-static void spell_address(struct buffer *address, const struct arguments *arguments)
+static void spell_address(struct buffer *address, const struct start *start)
 {
 	AUTO(buffer_fini) struct buffer identity = { 0 };
 	struct error ignored = { 0 };
@@ -56,10 +65,10 @@ static void spell_address(struct buffer *address, const struct arguments *argume
 	const char *pod = json_string(
 		json_get(json_get(config, "annotations"), "io.kubernetes.cri.sandbox-id"));
 
-	buffer_printf(&identity, "%s/%s/%s", arguments->address ? arguments->address : "",
-		      arguments->namespace, pod ? pod : arguments->id);
-	buffer_printf(address, LOCAL_SCHEME LOCAL_FOLDER "/picket-%016" PRIx64 "%016" PRIx64,
-		      hash_stable_bytes(identity.data, identity.size, 0),
+	buffer_printf(&identity, "%s/%s/%s", start->grpc_address, start->namespace,
+		      pod ?: start->id);
+	buffer_printf(address, LOCAL_SCHEME "%s/picket-%016" PRIx64 "%016" PRIx64,
+		      start->socket_folder, hash_stable_bytes(identity.data, identity.size, 0),
 		      hash_stable_bytes(identity.data, identity.size, 1));
 	address->failed |= identity.failed;
 	if (config)
@@ -82,8 +91,7 @@ static int detach(void)
 	return 0;
 }
 
-static int serve(int listener, const char *path, const struct arguments *arguments,
-		 struct error *error)
+static int serve(int listener, const char *path, const struct start *start, struct error *error)
 {
 	int result = detach();
 	if (result == 0)
@@ -92,23 +100,38 @@ static int serve(int listener, const char *path, const struct arguments *argumen
 		result = children_init(error);
 	if (result < 0)
 		return error_wrap(error, result, "starting the server");
-	events_init(getenv("TTRPC_ADDRESS"), arguments->namespace);
-	return server_run(listener, path, arguments->namespace, error);
+	events_init(start->ttrpc_address, start->namespace);
+	return server_run(listener, path, start->namespace, error);
+}
+
+static struct start start_of(const Wire__BootstrapParams *params, const struct arguments *arguments)
+{
+	if (!params)
+		return (struct start){ arguments->namespace, arguments->id,
+				       arguments->address ?: "", getenv("TTRPC_ADDRESS"),
+				       LOCAL_FOLDER };
+	return (struct start){ params->namespace_, params->id, params->grpc_address,
+			       params->ttrpc_address,
+			       params->socket_folder[0] ? params->socket_folder : LOCAL_FOLDER };
 }
 
 static int verb_start(const struct arguments *arguments, struct error *error)
 {
+	AUTO(message_free) Wire__BootstrapParams *params = bootstrap_read();
 	AUTO(buffer_fini) struct buffer address = { 0 };
+	struct start start = start_of(params, arguments);
 
-	if (!getenv("TTRPC_ADDRESS"))
-		return error_set(error, -EINVAL,
-				 "TTRPC_ADDRESS is not set: only containerd runs this");
-	spell_address(&address, arguments);
+	if (!start.namespace || !start.id || !start.ttrpc_address)
+		return error_set(
+			error, -EINVAL,
+			"start needs -namespace, -id and TTRPC_ADDRESS: only containerd runs this");
+	spell_address(&address, &start);
 	if (address.failed)
 		return -ENOMEM;
 
 	const char *path = address.data + strlen(LOCAL_SCHEME);
 	(void)hostfile_make_folders(LOCAL_FOLDER, S_IRWXU);
+	(void)hostfile_make_folders(start.socket_folder, S_IRWXU);
 	AUTO(close) int listener = local_listen(path);
 	if (listener < 0 && listener != -EADDRINUSE)
 		return error_wrap(error, listener, "%s", path);
@@ -120,8 +143,8 @@ static int verb_start(const struct arguments *arguments, struct error *error)
 	if (server < 0)
 		return error_errno(error, "fork");
 	if (server == 0)
-		return serve(listener, path, arguments, error);
-	return io_write_all(STDOUT_FILENO, address.data, address.size);
+		return serve(listener, path, &start, error);
+	return bootstrap_answer(params, address.data);
 }
 
 struct removal {
@@ -208,11 +231,13 @@ static int run(struct arguments *arguments, int argc, char **argv, struct error 
 		return first == OPTIONS_HELP ? print_help() : first;
 	if (arguments->version)
 		return puts("containerd-shim-picket-v1 " PACKAGE_VERSION) < 0 ? -EIO : 0;
+	if (arguments->info)
+		return bootstrap_describe();
 
-	bool is_complete = first == argc - 1 && arguments->namespace && arguments->id;
-	if (is_complete && strcmp(argv[first], "start") == 0)
+	const char *verb = first == argc - 1 ? argv[first] : "";
+	if (strcmp(verb, "start") == 0)
 		return verb_start(arguments, error);
-	if (is_complete && strcmp(argv[first], "delete") == 0)
+	if (strcmp(verb, "delete") == 0 && arguments->namespace && arguments->id)
 		return verb_delete(arguments, error);
 	return error_set(error, -EINVAL,
 			 "expected -namespace, -id, and start or delete; see --help");

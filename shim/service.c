@@ -76,6 +76,10 @@ static int serve_exec(struct service_call *call)
 
 static int serve_state(struct service_call *call)
 {
+	int result = job_await_pid(call->job, &call->error);
+	if (result < 0)
+		return result;
+
 	const struct job *job = call->job;
 	const struct job *first = list_first(&job->workload->jobs, struct job, link);
 	Wire__Timestamp exited_at = message_time(job->stand_in.exit_time);
@@ -244,7 +248,8 @@ static int serve_connect(struct service_call *call)
 	Wire__Connected connected = WIRE__CONNECTED__INIT;
 
 	connected.shim_pid = getpid();
-	if (job_find(request->id, "", &first, &call->error) == 0)
+	if (job_find(request->id, "", &first, &call->error) == 0 &&
+	    job_await_pid(first, &call->error) == 0)
 		connected.task_pid = first->stand_in.pid;
 	return reply(call, &connected.base);
 }

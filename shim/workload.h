@@ -78,4 +78,7 @@ static inline bool job_is_first(const struct job *job)
 int job_launch(struct job *job, const char *const *words, struct error *error);
 int job_start(struct job *job, struct error *error);
 int job_kill(struct job *job, unsigned signal, bool all, struct error *error);
+/* Waits while the process is being made. cAdvisor asks for the pid as soon as there is a cgroup,
+ * and keeps the first answer. -ESRCH if the process is removed instead. */
+int job_await_pid(struct job *job, struct error *error);
 void job_wait(struct job *job);

@@ -120,6 +120,7 @@ static void mount_spec_code(struct codec *codec, struct mount_spec *spec)
 	codec_string(codec, &spec->data);
 	codec_string(codec, &spec->source);
 	codec_plain(codec, &spec->flags, sizeof(spec->flags));
+	codec_plain(codec, &spec->id_mapping, sizeof(spec->id_mapping));
 	codec_flag(codec, &spec->copy_up);
 	codec_flag(codec, &spec->overlay);
 }

@@ -114,7 +114,8 @@ struct process_spec {
 struct mount_spec {
 	const char *destination, *type, *data;
 	const char *source; /* for show; empty for a bind mount */
-	uint64_t flags; /* MS_* */
+	uint32_t flags; /* MS_* */
+	uint32_t id_mapping; /* 0, or a number that mounts with the same id mapping share */
 	bool copy_up, overlay;
 };
 

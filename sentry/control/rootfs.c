@@ -13,6 +13,7 @@
 #include "vfs/mount.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -33,11 +34,21 @@ struct site {
 /* --disk, for all the overlays of the sandbox. A member of the pod can only lower it. */
 static struct tmpfs_quota overlay_quota;
 
-static unsigned mount_flags_of(uint64_t flags)
+static unsigned mount_flags_of(uint32_t given)
 {
-	return (flags & MS_RDONLY ? MOUNT_READ_ONLY : 0) | (flags & MS_NOSUID ? MOUNT_NOSUID : 0) |
-	       (flags & MS_NODEV ? MOUNT_NODEV : 0) | (flags & MS_NOEXEC ? MOUNT_NOEXEC : 0) |
-	       (flags & MS_NOATIME ? MOUNT_NOATIME : 0);
+	static const struct {
+		uint32_t given, flag;
+	} pairs[] = {
+		{ MS_RDONLY, MOUNT_READ_ONLY },	     { MS_NOSUID, MOUNT_NOSUID },
+		{ MS_NODEV, MOUNT_NODEV },	     { MS_NOEXEC, MOUNT_NOEXEC },
+		{ MS_NOATIME, MOUNT_NOATIME },	     { MS_STRICTATIME, MOUNT_STRICTATIME },
+		{ MS_NODIRATIME, MOUNT_NODIRATIME }, { MS_NOSYMFOLLOW, MOUNT_NOSYMFOLLOW },
+	};
+	unsigned flags = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		flags |= given & pairs[i].given ? pairs[i].flag : 0;
+	return flags & MOUNT_STRICTATIME ? flags & ~MOUNT_NOATIME : flags;
 }
 
 static int make_bind(const struct site *site, struct dentry **root)
@@ -50,7 +61,7 @@ static int make_bind(const struct site *site, struct dentry **root)
 		 site->grant);
 
 	int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	int result = fd < 0 ? -errno : hostfs_new(fd, public_only, &host);
+	int result = fd < 0 ? -errno : hostfs_new(fd, public_only, site->mount->id_mapping, &host);
 
 	if (result < 0 || !site->mount->overlay) {
 		*root = host;
@@ -62,10 +73,10 @@ static int make_bind(const struct site *site, struct dentry **root)
 }
 
 /* As with runc, a tmpfs takes the mode of the folder that it covers. */
-static int make_tmpfs(const struct site *site, struct dentry **root)
+static int make_in_memory(const struct site *site, mode_t mode, struct dentry **root)
 {
 	uint64_t memory = machine_memory(&site->container->limits);
-	struct tmpfs_options options = { .size = memory / 2, .mode = TMPFS_DEFAULT_MODE };
+	struct tmpfs_options options = { .size = memory / 2, .mode = mode };
 	AUTO(path_put) struct path covered = { 0 };
 	bool covers =
 		mount_lookup(site->container->mounts, site->mount->destination, &covered) == 0;
@@ -80,9 +91,26 @@ static int make_tmpfs(const struct site *site, struct dentry **root)
 					      : tmpfs_new(&options, root);
 }
 
+static int make_tmpfs(const struct site *site, struct dentry **root)
+{
+	return make_in_memory(site, TMPFS_DEFAULT_MODE, root);
+}
+
+/* A tmpfs by another name: nothing in the sentry may grow without bound. */
+static int make_ramfs(const struct site *site, struct dentry **root)
+{
+	int result = make_in_memory(site, FOLDER_MODE, root);
+
+	if (result == 0) {
+		(*root)->sb->type = "ramfs";
+		(*root)->sb->magic = RAMFS_MAGIC;
+	}
+	return result;
+}
+
 static int make_proc(const struct site *site, struct dentry **root)
 {
-	return procfs_new(site->container->pids, root);
+	return procfs_new(site->container->pids, site->mount->data, root);
 }
 
 static int make_sysfs(UNUSED const struct site *site, struct dentry **root)
@@ -113,6 +141,7 @@ static const struct file_system {
 	{ "proc", "proc", make_proc },	      { "sysfs", "sysfs", make_sysfs },
 	{ "cgroup", "cgroup2", make_cgroup }, { "cgroup2", "cgroup2", make_cgroup },
 	{ "devpts", "devpts", make_devpts },  { "mqueue", "mqueue", make_mqueue },
+	{ "ramfs", "ramfs", make_ramfs },
 };
 
 static int attach(const struct site *site)
@@ -181,6 +210,8 @@ int rootfs_build(struct container *container, const struct container_spec *spec,
 		const struct mount_spec *mount = &spec->mounts[i];
 
 		result = attach(&(struct site){ container, spec, mount, SENTRY_MOUNT_GRANT(i) });
+		if (result == -EINVAL && *mount->data)
+			error_set(error, result, "a value in \"%s\" is not valid", mount->data);
 		if (result < 0)
 			return error_wrap(error, result, "cannot mount %s at %s", mount->type,
 					  mount->destination);

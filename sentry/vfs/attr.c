@@ -24,6 +24,7 @@
 
 /* In statfs.f_flags, says that the field is filled in. */
 #define ST_VALID 0x20
+#define ST_NO_SYMLINKS 0x2000 /* ST_NOSYMFOLLOW, which older C libraries lack */
 
 #define FALLOC_FL_KNOWN                                                          \
 	(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | \
@@ -58,8 +59,10 @@ static unsigned long statfs_flags(unsigned flags)
 {
 	return ST_VALID | (flags & MOUNT_READ_ONLY ? ST_RDONLY : 0) |
 	       (flags & MOUNT_NOSUID ? ST_NOSUID : 0) | (flags & MOUNT_NODEV ? ST_NODEV : 0) |
-	       (flags & MOUNT_NOEXEC ? ST_NOEXEC : 0) |
-	       (flags & MOUNT_NOATIME ? ST_NOATIME : ST_RELATIME);
+	       (flags & MOUNT_NOEXEC ? ST_NOEXEC : 0) | (flags & MOUNT_NOATIME ? ST_NOATIME : 0) |
+	       (flags & MOUNT_NODIRATIME ? ST_NODIRATIME : 0) |
+	       (flags & (MOUNT_NOATIME | MOUNT_STRICTATIME) ? 0 : ST_RELATIME) |
+	       (flags & MOUNT_NOSYMFOLLOW ? ST_NO_SYMLINKS : 0);
 }
 
 int path_statfs(const struct path *path, struct statfs *result)

@@ -118,6 +118,12 @@ void dentry_put(struct dentry *dentry)
 	}
 }
 
+void dentry_evict(struct dentry *dentry)
+{
+	if (dentry->references == 0)
+		dentry_put(dentry_free(dentry));
+}
+
 bool dentry_evict_one(void)
 {
 	struct dentry *oldest;

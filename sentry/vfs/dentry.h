@@ -91,5 +91,8 @@ void dentry_set_memory(uint64_t bytes);
 /* Frees the unused dentry that has been so for longest. Returns false if there is none. */
 bool dentry_evict_one(void);
 
+/* Frees this one if nobody uses it. */
+void dentry_evict(struct dentry *dentry);
+
 /* Frees every unused dentry of a file system. */
 void dentry_evict_all(const struct superblock *sb);

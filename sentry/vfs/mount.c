@@ -142,11 +142,24 @@ static const char *access_word(const struct mount *mount)
 
 static void show_options(struct buffer *out, const struct mount *mount)
 {
-	buffer_printf(out, "%s%s%s%s,%s", access_word(mount),
-		      mount->flags & MOUNT_NOSUID ? ",nosuid" : "",
-		      mount->flags & MOUNT_NODEV ? ",nodev" : "",
-		      mount->flags & MOUNT_NOEXEC ? ",noexec" : "",
-		      mount->flags & MOUNT_NOATIME ? "noatime" : "relatime");
+	static const struct {
+		unsigned mask, flags;
+		const char *word;
+	} words[] = {
+		{ MOUNT_NOSUID, MOUNT_NOSUID, ",nosuid" },
+		{ MOUNT_NODEV, MOUNT_NODEV, ",nodev" },
+		{ MOUNT_NOEXEC, MOUNT_NOEXEC, ",noexec" },
+		{ MOUNT_NOATIME, MOUNT_NOATIME, ",noatime" },
+		{ MOUNT_NODIRATIME, MOUNT_NODIRATIME, ",nodiratime" },
+		{ MOUNT_NOATIME | MOUNT_STRICTATIME, 0, ",relatime" },
+		{ MOUNT_NOSYMFOLLOW, MOUNT_NOSYMFOLLOW, ",nosymfollow" },
+	};
+
+	buffer_add_text(out, access_word(mount));
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if ((mount->flags & words[i].mask) == words[i].flags)
+			buffer_add_text(out, words[i].word);
+	}
 }
 
 static void show_mounts_line(struct buffer *out, const struct mount *mount, const char *point)

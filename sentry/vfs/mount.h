@@ -19,6 +19,9 @@ enum mount_flags {
 	MOUNT_NODEV = 1 << 2,
 	MOUNT_NOEXEC = 1 << 3,
 	MOUNT_NOATIME = 1 << 4,
+	MOUNT_STRICTATIME = 1 << 5,
+	MOUNT_NODIRATIME = 1 << 6,
+	MOUNT_NOSYMFOLLOW = 1 << 7,
 };
 
 struct mount {

@@ -194,7 +194,8 @@ static int expand_link(struct walk *walk, struct dentry *link)
 /* Returns 1 if `rest` has grown, and 0 if the walk has arrived. */
 static int follow_link(struct walk *walk, const struct path *link)
 {
-	if (++walk->links > WALK_LINKS_MAX || (walk->flags & LOOKUP_NO_SYMLINKS))
+	if (++walk->links > WALK_LINKS_MAX || (walk->flags & LOOKUP_NO_SYMLINKS) ||
+	    (link->mount->flags & MOUNT_NOSYMFOLLOW))
 		return -ELOOP;
 
 	/* A rule judges what is used by its real path, which need not be the denied link's. */

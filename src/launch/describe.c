@@ -1,9 +1,11 @@
 #include "launch/describe.h"
 
 #include "base/auto.h"
+#include "base/hash.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
 #include "oci/config.h"
+#include "oci/userns.h"
 #include "policy/settings.h"
 
 #include <stdio.h>
@@ -101,22 +103,40 @@ void describe_process(struct buffer *body, const struct oci_process *process,
 	process_spec_code(&(struct codec){ .out = body }, &spec);
 }
 
+/* Mounts with the same id mapping get the same number. */
+static uint32_t id_mapping_number(const struct oci_config *config, const struct oci_mount *mount)
+{
+	const struct oci_id_map *users = mount->uid_map.count ? &mount->uid_map : &config->uid_map;
+	const struct oci_id_map *groups = mount->gid_map.count ? &mount->gid_map : &config->gid_map;
+
+	if (mount->id_mapping == OCI_ID_MAPPING_NONE)
+		return 0;
+
+	uint64_t hash = hash_stable_bytes(users->ranges, users->count * sizeof(*users->ranges), 0);
+
+	return (uint32_t)hash_stable_bytes(groups->ranges, groups->count * sizeof(*groups->ranges),
+					   hash) |
+	       1;
+}
+
 static struct mount_spec *describe_mounts(const struct oci_config *config)
 {
 	struct mount_spec *specs = calloc(config->mount_count + 1, sizeof(*specs));
 
 	for (size_t i = 0; specs && i < config->mount_count; i++) {
 		const struct oci_mount *mount = &config->mounts[i];
+		bool is_hosts = oci_mount_is_hosts(mount);
 
-		specs[i] = (struct mount_spec){ .destination = mount->destination,
-						.type = grant_mount_type(mount),
-						.source = strcmp(mount->type, "bind") != 0
-								  ? mount->source
-								  : NULL,
-						.data = mount->data,
-						.flags = mount->flags,
-						.copy_up = mount->copy_up,
-						.overlay = mount->overlay };
+		specs[i] = (struct mount_spec){
+			.destination = mount->destination,
+			.type = grant_mount_type(mount),
+			.source = is_hosts ? NULL : mount->source,
+			.data = is_hosts ? NULL : mount->data,
+			.flags = (uint32_t)mount->flags,
+			.id_mapping = id_mapping_number(config, mount),
+			.copy_up = mount->copy_up,
+			.overlay = mount->overlay,
+		};
 	}
 	return specs;
 }
@@ -170,8 +190,8 @@ void describe_container(struct buffer *body, const struct sandbox_request *reque
 	AUTO(buffer_fini) struct buffer uid_map = { 0 };
 	AUTO(buffer_fini) struct buffer gid_map = { 0 };
 	struct container_spec spec = {
-		.uid_map = idmap_print(&config->uid_map, &uid_map),
-		.gid_map = idmap_print(&config->gid_map, &gid_map),
+		.uid_map = oci_id_map_print(&config->uid_map, &uid_map),
+		.gid_map = oci_id_map_print(&config->gid_map, &gid_map),
 		.id = request->ref.id,
 		.hostname = config->hostname,
 		.domainname = config->domainname,

@@ -3,7 +3,9 @@
 #include "base/auto.h"
 #include "host/child.h"
 #include "launch/hostroot.h"
+#include "launch/idmap.h"
 #include "launch/mask.h"
+#include "launch/tree.h"
 #include "oci/config.h"
 #include "policy/settings.h"
 #include "protocol/spec.h"
@@ -32,48 +34,88 @@ const char *grant_mount_type(const struct oci_mount *mount)
 	};
 
 	if (strcmp(mount->type, "bind") != 0)
-		return mount->type;
+		return oci_mount_is_hosts(mount) ? "bind" : mount->type;
 	for (size_t i = 0; i < ARRAY_SIZE(stand_ins); i++)
 		if (strcmp(mount->source, stand_ins[i].source) == 0)
 			return stand_ins[i].type;
 	return mount->type;
 }
 
-int grant_clone(const char *path, unsigned long flags)
+static bool needs_grant(const struct oci_mount *mount)
 {
-	struct mount_attr attributes = { .attr_set = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID };
-	unsigned how = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (flags & MS_REC ? AT_RECURSIVE : 0);
-	AUTO(close) int tree = open_tree(AT_FDCWD, path, how);
-
-	if (flags & MS_RDONLY)
-		attributes.attr_set |= MOUNT_ATTR_RDONLY;
-	if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
-				      sizeof(attributes)) < 0)
-		return -errno;
-	return fd_take(&tree);
+	return strcmp(grant_mount_type(mount), "bind") == 0;
 }
 
-/* The tree goes to `below`, within grant `index`. */
-static int grant_open(struct grants *grants, const char *source, size_t index, const char *below,
-		      unsigned long flags)
+int grants_prepare(struct grants *grants, const struct sandbox_request *request, unsigned slot,
+		   struct error *error)
 {
+	const struct oci_config *config = request->config;
+
+	*grants = (struct grants){ .slot = slot, .request = request };
+	grants->prepared = calloc(config->mount_count + 1, sizeof(*grants->prepared));
+	if (!grants->prepared)
+		return -ENOMEM;
+	for (size_t i = 0; i < config->mount_count; i++)
+		grants->prepared[i] = -1;
+	for (size_t i = 0; i < config->mount_count; i++) {
+		const struct oci_mount *mount = &config->mounts[i];
+
+		if (!needs_grant(mount) || !tree_needs_privilege(mount) || !idmap_is_privileged())
+			continue;
+
+		AUTO(close) int tree = tree_open(config, mount, error);
+
+		if (tree < 0)
+			return tree;
+		/* Out of the way of the sentry's channel. */
+		grants->prepared[i] = fcntl(tree, F_DUPFD_CLOEXEC, SENTRY_CHANNEL_FD + 1);
+		if (grants->prepared[i] < 0)
+			return -errno;
+	}
+	return 0;
+}
+
+void grants_close_prepared(struct grants *grants)
+{
+	for (size_t i = 0; grants->prepared && i < grants->request->config->mount_count; i++)
+		fd_close(&grants->prepared[i]);
+	free(TAKE(grants->prepared));
+}
+
+void grants_close_others(struct grants *grants, int kept)
+{
+	size_t count = grants->request->config->mount_count;
+
+	grants->prepared[count] = kept;
+	child_close_others(grants->prepared, count + 1);
+}
+
+/* The tree, which shows `mount`, goes to `below` within grant `index`. */
+static int grant_add(struct grants *grants, int tree, const struct oci_mount *mount, size_t index,
+		     const char *below)
+{
+	if (tree < 0)
+		return tree;
+
 	struct grant *items = reallocarray(grants->items, grants->count + 1, sizeof(*items));
 
 	if (!items)
 		return -ENOMEM;
 	grants->items = items;
 
-	struct grant *grant = &items[grants->count];
+	struct grant *grant = &items[grants->count++];
 
-	grant->source = realpath(source, NULL);
-	if (!grant->source ||
-	    asprintf(&grant->target, SLOT_FORMAT "/%zu%s", grants->slot, index, below) < 0)
-		return -errno;
-	grant->tree = grant_clone(grant->source, flags);
-	if (grant->tree < 0)
-		return grant->tree;
-	grants->count++;
-	return 0;
+	*grant = (struct grant){ .tree = tree };
+	if (asprintf(&grant->target, SLOT_FORMAT "/%zu%s", grants->slot, index, below) < 0)
+		return -ENOMEM;
+	return tree_list_sources(mount, &grant->sources);
+}
+
+static int grant_add_to_root(struct grants *grants, int tree, const char *source, const char *below)
+{
+	struct oci_mount mount = { .type = "bind", .source = (char *)source };
+
+	return grant_add(grants, tree, &mount, SENTRY_ROOT_GRANT, below);
 }
 
 static int open_host_folders(struct grants *grants, struct error *error)
@@ -84,8 +126,8 @@ static int open_host_folders(struct grants *grants, struct error *error)
 		if (lstat(*folder, &status) < 0 || !S_ISDIR(status.st_mode))
 			continue;
 
-		int result =
-			grant_open(grants, *folder, SENTRY_ROOT_GRANT, *folder, MS_REC | MS_RDONLY);
+		int result = grant_add_to_root(grants, tree_clone(*folder, MS_REC | MS_RDONLY),
+					       *folder, *folder);
 		if (result < 0)
 			return error_wrap(error, result, "cannot mount the host's %s", *folder);
 	}
@@ -96,22 +138,21 @@ static int open_root(struct grants *grants, struct error *error)
 {
 	const struct sandbox_request *request = grants->request;
 	const struct oci_config *config = request->config;
-	bool sealed = config->root_readonly || request->settings->overlay == OVERLAY_MEMORY;
+	bool overlaid = request->settings->overlay == OVERLAY_MEMORY;
 
 	if (request->extras.host_root)
 		return open_host_folders(grants, error);
 
-	int result = grant_open(grants, config->root, SENTRY_ROOT_GRANT, "",
-				MS_REC | (sealed ? MS_RDONLY : 0));
-	return result < 0 ? error_wrap(error, result, "root.path: %s", config->root) : 0;
+	int tree = tree_open_root(config, config->root_readonly, overlaid, error);
+
+	return grant_add_to_root(grants, tree, config->root, "");
 }
 
-int grants_open(struct grants *grants, const struct sandbox_request *request, unsigned slot,
-		struct error *error)
+int grants_open(struct grants *grants, struct error *error)
 {
+	const struct sandbox_request *request = grants->request;
 	const struct oci_config *config = request->config;
 
-	*grants = (struct grants){ .slot = slot, .request = request };
 	/* Mounts made on the host still arrive, and none of ours go back. */
 	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
 		return error_errno(error, "cannot detach from the host's mounts");
@@ -120,14 +161,12 @@ int grants_open(struct grants *grants, const struct sandbox_request *request, un
 
 	for (size_t i = 0; result == 0 && i < config->mount_count; i++) {
 		const struct oci_mount *mount = &config->mounts[i];
+		int tree = grants->prepared[i];
 
-		if (strcmp(grant_mount_type(mount), "bind") != 0)
-			continue;
-		result = grant_open(grants, mount->source, SENTRY_MOUNT_GRANT(i), "",
-				    mount->flags | (mount->overlay ? MS_RDONLY : 0));
-		if (result < 0)
-			error_wrap(error, result, "cannot mount %s at %s", mount->source,
-				   mount->destination);
+		if (needs_grant(mount))
+			result = grant_add(grants,
+					   tree >= 0 ? tree : tree_open(config, mount, error),
+					   mount, SENTRY_MOUNT_GRANT(i), "");
 	}
 	return result;
 }
@@ -166,7 +205,7 @@ int grants_attach(const struct grants *grants, struct error *error)
 
 		if (result < 0)
 			return error_wrap(error, result, "cannot mount %s",
-					  grants->items[i].source);
+					  grants->items[i].sources.items[0]);
 	}
 	return masks_apply(grants, error);
 }
@@ -196,11 +235,12 @@ static int add_in_child(void *argument, struct error *error)
 {
 	const struct visit *visit = argument;
 	struct grants grants;
-	int result = enter_user_namespace(visit->sentry, error);
+	int result = grants_prepare(&grants, visit->request, visit->slot, error)
+			     ?: enter_user_namespace(visit->sentry, error);
 
 	if (result == 0 && unshare(CLONE_NEWNS) < 0)
 		result = error_errno(error, "cannot make a mount namespace");
-	result = result ?: grants_open(&grants, visit->request, visit->slot, error);
+	result = result ?: grants_open(&grants, error);
 	result = result ?: enter_root(visit->sentry, error);
 	return result ?: grants_attach(&grants, error);
 }

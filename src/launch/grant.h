@@ -1,8 +1,9 @@
 /* Grants: the host trees that a container may use, mounted in the sentry's root.
  *
- * The work has two steps, because they need different namespaces and ids: grants_open() clones each
- * tree while the host's mounts are in view, and grants_attach() hangs the clones in the sentry's
- * root. Both belong in a short-lived child, whose exit or exec releases everything. */
+ * The work has three steps, because they need different namespaces and ids: grants_prepare() has
+ * the caller's privileges, grants_open() clones the other trees while the host's mounts are in
+ * view, and grants_attach() hangs them all in the sentry's root. The last two belong in a
+ * short-lived child, whose exit or exec releases everything. */
 #pragma once
 
 #include "base/strv.h"
@@ -11,7 +12,7 @@
 struct oci_mount;
 
 struct grant {
-	char *source; /* on the host, without symlinks */
+	struct strv sources; /* the host folders that it shows, without symlinks */
 	char *target; /* relative to the sentry's root */
 	int tree;
 };
@@ -22,18 +23,24 @@ struct grants {
 	struct strv masked; /* host paths to hide within them */
 	unsigned slot;
 	const struct sandbox_request *request;
+	/* By mount: a tree that grants_prepare() opened, or -1. */
+	int *prepared;
 };
 
 /* The file system that the guest gets for a mount: "bind" if it needs a grant. A bind of the
  * host's /proc, /sys or /dev gets the sentry's own, which shows nothing of the host. */
 const char *grant_mount_type(const struct oci_mount *mount);
 
-/* Returns a detached copy of the mount at `path`, without devices or set-id programs, or a negative
- * errno. Honours MS_REC and MS_RDONLY in `flags`. */
-int grant_clone(const char *path, unsigned long flags);
+/* Fills in `grants`, and opens the trees that the sentry's user namespace could not. Comes before
+ * that namespace is entered. End with grants_close_prepared(), after a failure too. */
+int grants_prepare(struct grants *grants, const struct sandbox_request *request, unsigned slot,
+		   struct error *error);
+void grants_close_prepared(struct grants *grants);
 
-int grants_open(struct grants *grants, const struct sandbox_request *request, unsigned slot,
-		struct error *error);
+/* Closes every descriptor from 3 on, but `kept` and the prepared trees. */
+void grants_close_others(struct grants *grants, int kept);
+
+int grants_open(struct grants *grants, struct error *error);
 
 /* The working directory must be the sentry's root. */
 int grants_attach(const struct grants *grants, struct error *error);

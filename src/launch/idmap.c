@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "host/child.h"
 #include "oci/config.h"
+#include "oci/userns.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -43,14 +44,6 @@ static bool map_is_single(const struct oci_id_map *map)
 bool idmap_is_single(const struct oci_config *config)
 {
 	return idmap_is_needed(config) && map_is_single(&config->uid_map);
-}
-
-const char *idmap_print(const struct oci_id_map *map, struct buffer *text)
-{
-	for (size_t i = 0; i < map->count; i++)
-		buffer_printf(text, "%10u %10u %10u\n", map->ranges[i].container_id,
-			      map->ranges[i].host_id, map->ranges[i].size);
-	return text->failed ? NULL : text->data;
 }
 
 static int write_proc_file(pid_t pid, const char *name, const char *text)
@@ -99,8 +92,8 @@ static int map_write(pid_t pid, const struct map_kind *kind, const struct oci_id
 	if (!has_root)
 		return error_set(error, -EINVAL, "%s: container id 0 is not mapped", kind->field);
 
-	int result =
-		idmap_print(&map, &text) ? write_proc_file(pid, kind->file, text.data) : -ENOMEM;
+	int result = oci_id_map_print(&map, &text) ? write_proc_file(pid, kind->file, text.data)
+						   : -ENOMEM;
 
 	if (result == -EPERM && given->count)
 		return run_helper(pid, kind, &map, error);

@@ -6,9 +6,7 @@
 
 #include <sys/types.h>
 
-struct buffer;
 struct oci_config;
-struct oci_id_map;
 
 /* Whether the caller may make mounts and namespaces as it is. */
 bool idmap_is_privileged(void);
@@ -21,6 +19,3 @@ bool idmap_is_single(const struct oci_config *config);
 
 /* Writes the maps of `pid`: those of the config, or else the caller's own ids as 0. */
 int idmap_write(pid_t pid, const struct oci_config *config, struct error *error);
-
-/* Appends the map as /proc shows it, and returns the text; NULL if there is none. */
-const char *idmap_print(const struct oci_id_map *map, struct buffer *text);

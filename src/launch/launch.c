@@ -8,6 +8,7 @@
 #include "host/child.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
+#include "launch/tree.h"
 #include "oci/cgroup.h"
 #include "protocol/spec.h"
 #include "snapshot/image.h"
@@ -34,7 +35,7 @@ static int open_program(struct error *error)
 	if (result < 0)
 		return result;
 
-	int tree = grant_clone(path, MS_RDONLY);
+	int tree = tree_clone(path, MS_RDONLY);
 	return tree < 0 ? error_wrap(error, tree, "%s", path) : tree;
 }
 
@@ -101,24 +102,24 @@ static int execute_sentry(int program, const char *id, struct error *error)
 }
 
 /* Returns only on failure. */
-static int become_sentry(const struct sandbox_request *request, bool mapped, struct error *error)
+static int become_sentry(struct grants *grants, bool mapped, struct error *error)
 {
-	struct grants grants;
+	const struct sandbox_request *request = grants->request;
 	int result = mapped ? child_await_report(SENTRY_CHANNEL_FD, "the warden", error) : 0;
 
 	if (request->extras.snapshot)
 		result = result ?: timens_catch_up(&request->extras.snapshot->clocks, error);
-	result = result ?: grants_open(&grants, request, 0, error);
+	result = result ?: grants_open(grants, error);
 
 	int program = result ?: open_program(error);
 	if (program < 0)
 		return program;
 	result = become_root(error) ?: make_root(error);
-	result = result ?: grants_attach(&grants, error);
+	result = result ?: grants_attach(grants, error);
 	return result ?: execute_sentry(program, request->ref.id, error);
 }
 
-static _Noreturn void run_child(const struct sandbox_request *request, int channel, bool mapped)
+static _Noreturn void run_child(struct grants *grants, int channel, bool mapped)
 {
 	struct error error = { 0 };
 	char ignored;
@@ -126,8 +127,8 @@ static _Noreturn void run_child(const struct sandbox_request *request, int chann
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (dup2(channel, SENTRY_CHANNEL_FD) < 0 || fcntl(SENTRY_CHANNEL_FD, F_SETFD, 0) < 0)
 		_exit(EXIT_FAILURE);
-	child_close_others((int[]){ SENTRY_CHANNEL_FD }, 1);
-	child_report(SENTRY_CHANNEL_FD, become_sentry(request, mapped, &error), &error);
+	grants_close_others(grants, SENTRY_CHANNEL_FD);
+	child_report(SENTRY_CHANNEL_FD, become_sentry(grants, mapped, &error), &error);
 	/* Closing a socket with a message unread would reset it, and lose the report. */
 	while (read(SENTRY_CHANNEL_FD, &ignored, sizeof(ignored)) > 0)
 		continue;
@@ -160,9 +161,10 @@ static int boot_child(const struct sandbox_request *request, const struct messag
 	return child_await_report(channel, "the sentry", error);
 }
 
-int launch_sentry(const struct sandbox_request *request, const struct message *boot, pid_t *pid,
-		  int *channel, struct error *error)
+static int launch(struct grants *grants, const struct message *boot, pid_t *pid, int *channel,
+		  struct error *error)
 {
+	const struct sandbox_request *request = grants->request;
 	const char *joined = request->config->namespaces[OCI_NS_USER].path;
 	bool mapped = idmap_is_needed(request->config);
 	AUTO(close) int ours = -1;
@@ -179,7 +181,7 @@ int launch_sentry(const struct sandbox_request *request, const struct message *b
 		return error_wrap(error, child,
 				  "cannot make namespaces (`picket doctor` says why)");
 	if (child == 0)
-		run_child(request, theirs, mapped);
+		run_child(grants, theirs, mapped);
 	fd_close(&theirs);
 	result = boot_child(request, boot, child, ours, error);
 	if (result < 0) {
@@ -190,4 +192,15 @@ int launch_sentry(const struct sandbox_request *request, const struct message *b
 	*pid = child;
 	*channel = fd_take(&ours);
 	return 0;
+}
+
+int launch_sentry(const struct sandbox_request *request, const struct message *boot, pid_t *pid,
+		  int *channel, struct error *error)
+{
+	struct grants grants;
+	int result = grants_prepare(&grants, request, 0, error)
+			     ?: launch(&grants, boot, pid, channel, error);
+
+	grants_close_prepared(&grants);
+	return result;
 }

@@ -3,6 +3,7 @@
 #include "base/auto.h"
 #include "launch/grant.h"
 #include "launch/hostroot.h"
+#include "launch/tree.h"
 #include "policy/network.h"
 #include "policy/settings.h"
 
@@ -76,7 +77,7 @@ static int open_blank(bool folder)
 
 	if (made < 0 && errno != EEXIST)
 		return -errno;
-	return grant_clone(name, MS_RDONLY);
+	return tree_clone(name, MS_RDONLY);
 }
 
 static int mask_apply(const char *target, const char *below)
@@ -104,14 +105,25 @@ static int mask_apply(const char *target, const char *below)
 	return 0;
 }
 
+static int mask_apply_within(const struct grant *grant, const char *path)
+{
+	int result = 0;
+
+	for (size_t i = 0; result == 0 && i < grant->sources.count; i++) {
+		const char *below = path_below(path, grant->sources.items[i]);
+
+		result = below ? mask_apply(grant->target, below) : 0;
+	}
+	return result;
+}
+
 int masks_apply(const struct grants *grants, struct error *error)
 {
 	for (size_t i = 0; i < grants->masked.count; i++) {
 		const char *path = grants->masked.items[i];
 
 		for (size_t j = 0; j < grants->count; j++) {
-			const char *below = path_below(path, grants->items[j].source);
-			int result = below ? mask_apply(grants->items[j].target, below) : 0;
+			int result = mask_apply_within(&grants->items[j], path);
 
 			if (result < 0)
 				return error_wrap(error, result, "cannot hide %s", path);

@@ -171,8 +171,12 @@ static int process_from_flags(struct oci_process *process, struct exec *exec, ch
 static int process_from_file(struct oci_process *process, const char *path, struct error *error)
 {
 	struct oci_process loaded = { 0 };
-	int status = oci_process_load(&loaded, path, error);
+	struct strv warnings = { 0 };
+	int status = oci_process_load(&loaded, path, &warnings, error);
 
+	for (size_t i = 0; status == 0 && i < warnings.count; i++)
+		report(REPORT_WARNING, "%s: %s", path, warnings.items[i]);
+	strv_fini(&warnings);
 	if (!loaded.has_capabilities) {
 		loaded.has_capabilities = process->has_capabilities;
 		loaded.capabilities = process->capabilities;

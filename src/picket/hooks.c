@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/mount.h>
 
 #include "base/auto.h"
 #include "oci/helper.h"
@@ -25,6 +26,17 @@ static int host_enter(const void *context, struct error *error)
 	return error_errno(error, "%s", hook->path);
 }
 
+/* The hook expects the container's mount namespace, so what it mounts must not reach the host.
+ * Whoever may not make a namespace may not mount either. */
+static int mounts_isolate(struct error *error)
+{
+	if (unshare(CLONE_NEWNS) < 0)
+		return errno == EPERM ? 0 : error_errno(error, "cannot make a mount namespace");
+	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
+		return error_errno(error, "cannot detach from the host's mounts");
+	return 0;
+}
+
 static int namespaces_enter(const void *context, struct error *error)
 {
 	const struct hook_call *call = context;
@@ -37,6 +49,11 @@ static int namespaces_enter(const void *context, struct error *error)
 	if (setns(stand_in, wanted) < 0 && setns(stand_in, wanted | CLONE_NEWUSER) < 0 &&
 	    geteuid() == 0)
 		return error_errno(error, "cannot enter the container's namespaces");
+
+	int status = mounts_isolate(error);
+
+	if (status < 0)
+		return status;
 	if (call->state->rootfs && chdir(call->state->rootfs) < 0 && errno != ENOENT)
 		return error_errno(error, "%s", call->state->rootfs);
 	return host_enter(context, error);

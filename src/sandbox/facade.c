@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
+#include "launch/tree.h"
 #include "oci/cgroup.h"
 
 #include <fcntl.h>
@@ -94,9 +95,9 @@ static void show_at(int root, const char *destination, int tree)
 		move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int open_fresh_proc(void)
+static int open_fresh(const char *type)
 {
-	AUTO(close) int context = fsopen("proc", FSOPEN_CLOEXEC);
+	AUTO(close) int context = fsopen(type, FSOPEN_CLOEXEC);
 
 	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -errno;
@@ -110,10 +111,13 @@ static void show_mounts(const struct oci_config *config, int root)
 		const char *type = grant_mount_type(mount);
 		AUTO(close) int tree = -1;
 
-		if (strcmp(type, "bind") == 0)
-			tree = grant_clone(mount->source, mount->flags);
+		/* An overlay cannot be mounted twice. Nothing may be copied in beneath it. */
+		if (strcmp(mount->type, "overlay") == 0)
+			tree = open_fresh("tmpfs");
+		else if (strcmp(type, "bind") == 0)
+			tree = tree_open(config, mount, &(struct error){ 0 });
 		else if (strcmp(type, "proc") == 0 && config->namespaces[OCI_NS_PID].listed)
-			tree = open_fresh_proc();
+			tree = open_fresh("proc");
 		show_at(root, mount->destination, tree);
 	}
 }
@@ -123,9 +127,11 @@ static int take_root(const struct oci_config *config, struct error *error)
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
 		return error_errno(error, "cannot make the stand-in's mount namespace");
 
-	AUTO(close) int root = grant_clone(config->root, MS_REC);
+	AUTO(close) int root = tree_open_root(config, false, false, error);
 
-	if (root < 0 || move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+	if (root < 0)
+		return root;
+	if (move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return error_errno(error, "root.path: %s", config->root);
 	show_mounts(config, root);
 	if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||

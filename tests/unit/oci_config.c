@@ -11,6 +11,11 @@
 #include "oci/state.h"
 #include "unit.h"
 
+#define PROCESS_WITH(member) "\"process\": {\"args\": [\"a\"], \"cwd\": \"/\", " member "}"
+#define MOUNT_WITH(type, option)                                                       \
+	"\"mounts\": [{\"destination\": \"/a\", \"source\": \"/s\", \"type\": \"" type \
+	"\", \"options\": [\"" option "\"]}]"
+
 static struct oci_config config;
 static struct error error;
 
@@ -95,6 +100,24 @@ UNIT_TEST(what_cannot_be_honoured_is_refused_by_name)
 		  "did you mean network?" },
 		{ "\"linux\": {\"sysctl\": {\"vm.swappiness\": \"1\"}}",
 		  "\"vm.swappiness\" is not in" },
+		{ "\"linux\": {\"memoryPolicy\": {\"mode\": \"MPOL_BIND\", \"nodes\": \"0\"}}",
+		  "linux.memoryPolicy: only MPOL_DEFAULT" },
+		{ "\"linux\": {\"personality\": {\"domain\": \"LINUX\", \"flags\": [\"X\"]}}",
+		  "linux.personality.flags[0]" },
+		{ "\"linux\": {\"namespaces\": [{\"type\": \"time\", \"path\": \"/t\"}]}",
+		  "a time namespace cannot be joined" },
+		{ "\"linux\": {\"rootfsPropagation\": \"ro\"}", "linux.rootfsPropagation" },
+		{ "\"linux\": {\"seccomp\": {\"defaultAction\": \"SCMP_ACT_LOG\", \"flags\": [\"X\"]}}",
+		  "linux.seccomp.flags[0]" },
+		{ PROCESS_WITH("\"apparmorProfile\": \"deny-etc\""), "process.apparmorProfile" },
+		{ PROCESS_WITH("\"scheduler\": {\"priority\": 3}"), "process.scheduler.priority" },
+		{ PROCESS_WITH("\"scheduler\": {\"flags\": [\"SCHED_FLAG_RECLAIM\"]}"),
+		  "process.scheduler.flags[0]" },
+		{ MOUNT_WITH("sysfs", "size=1"), "sysfs has no option \"size=1\"" },
+		{ MOUNT_WITH("devpts", "colour=red"), "devpts has no option \"colour=red\"" },
+		{ MOUNT_WITH("tmpfs", "remount"), "\"remount\" is not supported" },
+		{ MOUNT_WITH("tmpfs", "idmap"), "only a bind mount" },
+		{ MOUNT_WITH("bind", "idmap"), "idmap needs uidMappings" },
 		{ "\"linux\": {\"intelRdt\": {}}", "linux.intelRdt: not supported" },
 		{ "\"linux\": {\"devices\": [{\"path\": \"/dev/kvm\", \"type\": \"c\", \"major\": 10}]}",
 		  "linux.devices[0]: /dev/kvm" },
@@ -111,6 +134,38 @@ UNIT_TEST(what_cannot_be_honoured_is_refused_by_name)
 		ck_assert_int_eq(oci_config_parse(&config, "/b", text, size, &error), -EINVAL);
 		ck_assert_msg(strstr(error.text, cases[i][1]), "%s", error.text);
 		ck_assert_ptr_null(strstr(error.text, "hunter2"));
+		oci_config_fini(&config);
+	}
+}
+
+UNIT_TEST(what_is_ignored_is_named_in_a_warning)
+{
+	static const char *const cases[][2] = {
+		{ MOUNT_WITH("bind", "mode=755"), "\"mode=755\" of /a" },
+		{ MOUNT_WITH("bind", "dirsync"), "\"dirsync\" of /a" },
+		{ MOUNT_WITH("bind", "tmpcopyup"), "\"tmpcopyup\" of /a" },
+		{ MOUNT_WITH("tmpfs", "mand"), "\"mand\" of /a" },
+		{ MOUNT_WITH("tmpfs", "huge=always"), "\"huge=always\" of /a" },
+		{ MOUNT_WITH("cgroup2", "nsdelegate"), "\"nsdelegate\" of /a" },
+		{ "\"vm\": {}", "ignoring vm" },
+		{ "\"linux\": {\"namespaces\": [{\"type\": \"ipc\"}]}", "has no pid" },
+		{ "\"linux\": {\"resources\": {\"memory\": {\"kernel\": 5}}}", "ignoring kernel" },
+		{ "\"linux\": {\"resources\": {\"blockIO\": {\"leafWeight\": 10}}}", "leafWeight" },
+		{ "\"linux\": {\"seccomp\": {\"defaultAction\": \"SCMP_ACT_LOG\", "
+		  "\"flags\": [\"SECCOMP_FILTER_FLAG_LOG\"]}}",
+		  "SECCOMP_FILTER_FLAG_LOG" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO(free) char *text = NULL;
+		int size = asprintf(&text, "{\"root\": {\"path\": \"r\"}, %s}", cases[i][0]);
+
+		ck_assert_msg(oci_config_parse(&config, "/b", text, size, &error) == 0, "%s",
+			      error.text);
+		ck_assert_msg(config.warnings.count == 1, "%s", text);
+		ck_assert_msg(strstr(config.warnings.items[0], cases[i][1]), "%s",
+			      config.warnings.items[0]);
+		ck_assert(config.mount_count == 0 || !config.mounts[0].data);
 		oci_config_fini(&config);
 	}
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct dentry;
 
@@ -15,5 +16,6 @@ struct dentry;
 void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless);
 
 /* Stores the root of a tree, for mount_attach() or overlay_new(). Takes `fd`, which may be O_PATH,
- * even on failure. With `public_only`, what the host keeps from other users is absent. */
-int hostfs_new(int fd, bool public_only, struct dentry **root);
+ * even on failure. With `public_only`, what the host keeps from other users is absent.
+ * Trees share their inodes only if they have the same `id_mapping`, since it changes the owners. */
+int hostfs_new(int fd, bool public_only, uint32_t id_mapping, struct dentry **root);

@@ -98,12 +98,13 @@ static bool is_successor(const struct inode *inode, const struct statx *found)
 	       (!is_held && !time_equal(inode->attr.btime, birth_of(found)));
 }
 
-int host_inode_find(const struct statx *found, struct inode **inode)
+static int inode_find(uint32_t id_mapping, const struct statx *found, struct inode **inode)
 {
 	uint64_t hash = hash_number(found->stx_ino);
 
 	hash_for_each_match(struct host_inode, known, &inodes, link, hash) {
-		if (host_inode_is(&known->inode, found) && !is_successor(&known->inode, found)) {
+		if (known->id_mapping == id_mapping && host_inode_is(&known->inode, found) &&
+		    !is_successor(&known->inode, found)) {
 			absorb(known, found);
 			*inode = inode_get(&known->inode);
 			return 0;
@@ -117,10 +118,16 @@ int host_inode_find(const struct statx *found, struct inode **inode)
 	/* The host drops a file's capabilities by itself when it is written. */
 	host->inode.unprivileged = true;
 	host->tells_if_cold = true;
+	host->id_mapping = id_mapping;
 	absorb(host, found);
 	hash_add(&inodes, &host->link, hash);
 	*inode = &host->inode;
 	return 0;
+}
+
+int host_inode_find(const struct dentry *directory, const struct statx *found, struct inode **inode)
+{
+	return inode_find(host_inode_of(directory->inode)->id_mapping, found, inode);
 }
 
 static void host_destroy(struct inode *inode)
@@ -155,8 +162,12 @@ static int host_lookup(struct dentry *child, UNUSED struct task *task, struct in
 	int result = host_stat(directory, child->name, &found);
 	if (result == 0 && node->public_only && !is_public(found.stx_mode))
 		result = -ENOENT;
+	/* The default root is put together from mounts, which are the sandbox's own. */
+	if (result == 0 && (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) && !node->public_only)
+		result = host_submount_begin(child);
+	host_submount_visit(node);
 	if (result == 0)
-		result = host_inode_find(&found, inode);
+		result = host_inode_find(child->parent, &found, inode);
 	if (result == 0 || result == -ENOENT)
 		node->lookup_turn = host_turn;
 	return result;
@@ -166,6 +177,7 @@ static bool host_is_current(struct dentry *child, UNUSED struct task *task)
 {
 	uint64_t turn = host_node_of(child)->lookup_turn;
 
+	host_submount_visit(host_node_of(child));
 	return turn == host_turn || host_quiet_since(host_inode_of(child->parent->inode), turn);
 }
 
@@ -411,7 +423,7 @@ void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless)
 	host_descriptors_init(descriptor_limit);
 }
 
-int hostfs_new(int fd, bool public_only, struct dentry **root)
+int hostfs_new(int fd, bool public_only, uint32_t id_mapping, struct dentry **root)
 {
 	AUTO(host_close) int held = host_adopt(fd);
 	AUTO(inode_put) struct inode *inode = NULL;
@@ -419,7 +431,7 @@ int hostfs_new(int fd, bool public_only, struct dentry **root)
 
 	int result = host_stat(held, "", &found);
 	if (result == 0)
-		result = host_inode_find(&found, &inode);
+		result = inode_find(id_mapping, &found, &inode);
 	if (result < 0)
 		return result;
 

@@ -84,7 +84,7 @@ int host_create(struct dentry *child, const struct inode_spec *spec, bool unname
 	int fd = host_node_held_fd(child);
 	result = fd >= 0 ? host_stat(fd, "", &found) : host_stat(directory, child->name, &found);
 	if (result == 0)
-		result = host_inode_find(&found, made);
+		result = host_inode_find(child->parent, &found, made);
 	if (result < 0) {
 		host_close(&node->fds[HOST_WRITE]);
 		return result;

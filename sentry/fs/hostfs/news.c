@@ -11,6 +11,7 @@
  *
  * The same events feed the guest's own inotify watches. The sentry reports its own changes by
  * itself, so their echoes are read and discarded at once. */
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/inotify.h>
@@ -155,6 +156,30 @@ void host_changed(struct dentry *dentry, struct dentry *other)
 		begin_turn(&(struct echo){ dentry->name, other ? other->name : dentry->name });
 }
 
+/* inotify does not tell of a mount that comes or goes, and any name may be the one it covers. */
+static void mounts_changed(UNUSED struct watch *watch, UNUSED uint32_t events)
+{
+	overflow_turn = host_turn;
+}
+
+static int news_begin(void)
+{
+	static struct watch mounts_watch;
+	AUTO(close) int mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+	AUTO(close) int inotify = mounts < 0 ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	/* Each poll of it uses up the news, and the loop may poll twice; but an edge is a wake-up.
+	 */
+	int result = inotify < 0
+			     ? -errno
+			     : watch_add(&mounts_watch, mounts, EPOLLIN | EPOLLET, mounts_changed);
+
+	if (result < 0)
+		return result;
+	fd_take(&mounts);
+	inotify_fd = fd_take(&inotify);
+	return 0;
+}
+
 static int add_watch(struct dentry *dentry)
 {
 	struct host_inode *inode = host_inode_of(dentry->inode);
@@ -162,10 +187,10 @@ static int add_watch(struct dentry *dentry)
 
 	if (inode->watch > 0)
 		return 0;
-	if (inotify_fd < 0)
-		inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	if (inotify_fd < 0)
-		return -errno;
+
+	int result = inotify_fd < 0 ? news_begin() : 0;
+	if (result < 0)
+		return result;
 
 	int fd = host_node_any_fd(dentry);
 	if (fd < 0)

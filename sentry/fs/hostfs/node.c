@@ -33,7 +33,10 @@ struct host_node *host_node_attach(struct dentry *dentry)
 	for (int access = 0; access < HOST_ACCESS_COUNT; access++)
 		node->fds[access] = -1;
 	node->public_only = dentry->parent && host_node_of(dentry->parent)->public_only;
+	node->dentry = dentry;
 	dentry->private = node;
+	if (dentry->parent)
+		host_submount_join(dentry);
 	return node;
 }
 
@@ -74,8 +77,10 @@ void host_nodes_close_idle(void)
 
 void host_node_forget(struct dentry *dentry)
 {
-	if (dentry->private)
-		close_all(dentry->private);
+	if (!dentry->private)
+		return;
+	host_submount_leave(dentry->private);
+	close_all(dentry->private);
 	free(dentry->private);
 }
 

@@ -14,6 +14,7 @@
 struct host_inode {
 	struct inode inode;
 	struct hash_link link; /* by device and number */
+	uint32_t id_mapping; /* as given to hostfs_new() */
 	uint64_t attr_turn; /* 0: the attributes are known to be stale */
 	time_t attr_second;
 
@@ -43,11 +44,14 @@ enum host_access {
 };
 
 struct host_node {
+	struct dentry *dentry;
 	int fds[HOST_ACCESS_COUNT];
 	uint64_t lookup_turn;
 	unsigned opens, writers;
 	bool public_only;
 	struct list idle; /* among the files that have descriptors and are not open */
+	struct host_submount *submount; /* the host's mount that it is on, if not the grant's own */
+	struct list submount_link;
 };
 
 static inline struct host_inode *host_inode_of(struct inode *inode)
@@ -91,8 +95,9 @@ void host_node_closed(struct dentry *dentry, bool writes);
 /* statx() of a name, or of `fd` itself for "", never following a link. */
 int host_stat(int fd, const char *name, struct statx *found);
 
-/* Stores a new reference to the inode of this file, with these attributes. */
-int host_inode_find(const struct statx *found, struct inode **inode);
+/* Stores a new reference to the inode of this file of `directory`, with these attributes. */
+int host_inode_find(const struct dentry *directory, const struct statx *found,
+		    struct inode **inode);
 bool host_inode_is(const struct inode *inode, const struct statx *found);
 
 /* The host's owner or mode of a file is to change. */
@@ -122,6 +127,18 @@ int host_sync_all(struct dentry *root);
 
 /* snapshot.c */
 void host_snapshot_unlisted(struct snapshot *snapshot, struct dentry *dentry);
+
+/* submount.c: the host's mounts within a grant. */
+
+/* The dentry has been found to be the root of one. */
+int host_submount_begin(struct dentry *root);
+
+/* A node is on its parent's mount from when it is attached until it is forgotten. */
+void host_submount_join(struct dentry *dentry);
+void host_submount_leave(struct host_node *node);
+
+/* A path has led through the node. */
+void host_submount_visit(const struct host_node *node);
 
 /* xattr.c */
 long host_get_xattr(struct dentry *dentry, const char *name, void *value, size_t size);

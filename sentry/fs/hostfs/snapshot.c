@@ -44,7 +44,8 @@ void host_snapshot_unlisted(struct snapshot *snapshot, struct dentry *dentry)
 	host_node_fd(dentry->parent, HOST_PATH);
 	if (S_ISREG(attr.mode))
 		load_contents(snapshot, dentry, &found);
-	if (snapshot_has_failed(snapshot) || host_inode_find(&found, &dentry->inode) < 0)
+	if (snapshot_has_failed(snapshot) ||
+	    host_inode_find(dentry->parent, &found, &dentry->inode) < 0)
 		return;
 	if (S_ISREG(attr.mode))
 		host_change(dentry, &(struct attr_change){ ATTR_MODE | ATTR_UID | ATTR_GID,

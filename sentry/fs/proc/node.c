@@ -10,7 +10,7 @@
 
 struct task *proc_task(const struct synth_node *node)
 {
-	const struct pid *pid = pid_find(node->context, (pid_t)node->id);
+	const struct pid *pid = pid_find(proc_pids(node), (pid_t)node->id);
 
 	return pid ? pid->task : NULL;
 }

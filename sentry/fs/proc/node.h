@@ -1,6 +1,6 @@
 /* What the parts of procfs share.
  *
- * A node's context is the mount's pid space. Below /proc/PID its id is a task's number, and its
+ * A node's context is its struct procfs. Below /proc/PID its id is a task's number, and its
  * subid a descriptor. Whatever describes the machine, the names or the IPC objects describes those
  * of the reader's container, as on Linux. */
 #pragma once
@@ -16,6 +16,30 @@
 #define PROC_SETTING (S_IFREG | 0644)
 #define PROC_DIRECTORY (S_IFDIR | 0555)
 #define PROC_LINK (S_IFLNK | 0777)
+
+/* The values of the mount option hidepid. */
+enum proc_hiding {
+	PROC_HIDE_OFF = 0,
+	PROC_HIDE_NO_ACCESS = 1,
+	PROC_HIDE_INVISIBLE = 2,
+	PROC_HIDE_PTRACEABLE = 4,
+};
+
+/* One mount. */
+struct procfs {
+	struct pid_space *pids;
+	enum proc_hiding hiding;
+	gid_t exempt_group;
+	bool pids_only;
+};
+
+static inline struct pid_space *proc_pids(const struct synth_node *node)
+{
+	return ((const struct procfs *)node->context)->pids;
+}
+
+/* The `permit` of a task's directory, which applies hidepid. */
+int proc_permit_unhidden(const struct synth_node *node, struct task *task, unsigned mask);
 
 /* The task that a node below /proc/PID describes, perhaps a dead leader; or NULL. */
 struct task *proc_task(const struct synth_node *node);

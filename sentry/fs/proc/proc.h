@@ -6,8 +6,9 @@
 struct dentry;
 struct file;
 
-/* Stores the root of a procfs that lists this pid space, for mount_attach(). */
-int procfs_new(struct pid_space *pids, struct dentry **root);
+/* Stores the root of a procfs that lists this pid space, for mount_attach(). `data` may have
+ * the options hidepid, gid and subset. */
+int procfs_new(struct pid_space *pids, const char *data, struct dentry **root);
 
 /* Gives the texts of /proc/PID/uid_map and gid_map, for the sandbox's one user namespace. An empty
  * one changes nothing: at first each id maps to itself. Returns 0 or -ENOMEM. */

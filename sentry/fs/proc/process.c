@@ -253,6 +253,7 @@ const struct synth_entry proc_process_directory = {
 	.mode = PROC_DIRECTORY,
 	.children = common_entries,
 	.more_children = process_entries,
+	.permit = proc_permit_unhidden,
 	.stat = proc_stat_owner,
 	.polling = SYNTH_POLL_REFUSED,
 };

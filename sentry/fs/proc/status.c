@@ -63,7 +63,7 @@ static uint64_t signals_handled(const struct process *process, bool caught)
 
 static pid_t number_in(const struct synth_node *node, const struct pid *pid)
 {
-	return pid && pid->space == node->context ? pid->number : 0;
+	return pid && pid->space == proc_pids(node) ? pid->number : 0;
 }
 
 static pid_t parent_number(const struct synth_node *node, const struct process *process)

@@ -20,8 +20,9 @@ static void note_access(struct file *file)
 
 	if (tmp_inode_of(file->inode)->raised && !(file->flags & O_NOATIME) &&
 	    !(file->mount->flags & (MOUNT_NOATIME | MOUNT_READ_ONLY)) &&
-	    ns_from_timespec(attr->atime) <=
-		    MAX(ns_from_timespec(attr->mtime), ns_from_timespec(attr->ctime)))
+	    ((file->mount->flags & MOUNT_STRICTATIME) ||
+	     ns_from_timespec(attr->atime) <=
+		     MAX(ns_from_timespec(attr->mtime), ns_from_timespec(attr->ctime))))
 		attr->atime = inode_now();
 }
 

@@ -49,6 +49,10 @@ static int parse_option(const char *key, char *text, uint64_t memory, struct tmp
 		result = parse_amount(text, memory, &value);
 		options->size = align_up(value, PAGE_SIZE);
 		options->quota = NULL;
+	} else if (strcmp(key, "nr_blocks") == 0) {
+		result = parse_amount(text, memory / PAGE_SIZE, &value);
+		options->size = MIN(value, INT64_MAX / PAGE_SIZE) * PAGE_SIZE;
+		options->quota = NULL;
 	} else if (strcmp(key, "nr_inodes") == 0) {
 		result = parse_amount(text, memory / PAGE_SIZE, &options->inodes);
 	} else if (strcmp(key, "mode") == 0) {
