@@ -110,6 +110,22 @@ static void compile_guest(unsigned options, struct buffer *program)
 	compile(elsewhere, program);
 }
 
+static void compile_sentry(struct buffer *program)
+{
+	const struct sock_filter newer[] = {
+		LOAD(nr, 0),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, SENTRY_NEWER_CALLS, 0, 2),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, SENTRY_NEWER_CALLS_END, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+	};
+
+	buffer_add(program, newer, sizeof(newer));
+	compile((struct clause[]){ { &sentry_allowed_calls, SCMP_ACT_ALLOW, false },
+				   { &sentry_refused_calls, SCMP_ACT_ERRNO(ENOSYS), false },
+				   { 0 } },
+		program);
+}
+
 /* Prints the initializer of a struct sock_fprog, and empties the program. */
 static void print_program(struct buffer *program)
 {
@@ -131,10 +147,7 @@ int main(void)
 	require(seccomp_api_set(API_WITH_NOTIFY), "libseccomp is too old");
 	puts("/* Made by compile-filters. */\n#include \"control/filter.h\"\n"
 	     "#include \"platform/filter.h\"\n\nconst struct sock_fprog sentry_filter =");
-	compile((struct clause[]){ { &sentry_allowed_calls, SCMP_ACT_ALLOW, false },
-				   { &sentry_refused_calls, SCMP_ACT_ERRNO(ENOSYS), false },
-				   { 0 } },
-		&program);
+	compile_sentry(&program);
 	print_program(&program);
 	puts(";\n\nconst struct sock_fprog guest_filters[FILTER_VARIANTS] = {");
 	for (unsigned options = 0; options < FILTER_VARIANTS; options++) {

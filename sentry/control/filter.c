@@ -24,24 +24,30 @@ static const struct filter_rule allowed[] = {
 #include "control/hostcalls.def"
 };
 
-/* The C library tries these, to start a thread or to size a sort, and does without. They get
- * ENOSYS, and reach no host code. */
+/* What a C library may try by itself, inside malloc(), qsort() or pthread_create(), and can do
+ * without. These get ENOSYS and reach no host code, as do the calls from SENTRY_NEWER_CALLS on. */
 static const struct filter_rule refused[] = {
+	/* Setting up a thread. */
 	{ .number = SYS_clone3 },
 	{ .number = SYS_set_robust_list },
 	{ .number = SYS_rt_sigaction },
-	{ .number = SYS_sysinfo },
-	{ .number = SYS_sched_getaffinity },
-#ifdef SENTRY_SANITIZED /* and the sanitizers try these */
+	{ .number = SYS_membarrier },
 	{ .number = SYS_gettid },
 	{ .number = SYS_getpid },
-	{ .number = SYS_open },
-	{ .number = SYS_readlink },
+	/* Sizing a heap or a sort, and naming a mapping. */
+	{ .number = SYS_sysinfo },
+	{ .number = SYS_sched_getaffinity },
+	{ .number = SYS_getrlimit },
 	{ .number = SYS_prctl },
-	{ .number = SYS_pipe },
+	{ .number = SYS_open },
 	{ .number = SYS_stat },
 	{ .number = SYS_fstat },
-	{ .number = SYS_getrlimit },
+	/* On a host that has no vDSO. */
+	{ .number = SYS_getcpu },
+	{ .number = SYS_clock_getres },
+#ifdef SENTRY_SANITIZED
+	{ .number = SYS_readlink },
+	{ .number = SYS_pipe },
 #endif
 };
 

@@ -76,6 +76,19 @@ test_other_host_calls_end_it() {
 	has "$(rogue ioctl)" 'forbidden host call 16,'
 }
 
+test_the_c_library_needs_no_other_call() {
+	set_up
+	eq "$(rogue library all)" 'done'
+}
+
+test_what_a_library_may_try_does_not_reach_the_host() {
+	local fstat=5 prctl=157 clone3=435 fchmodat2=452 mseal=462 unassigned=600
+	set_up
+	for call in $fstat $prctl $clone3 $fchmodat2 $mseal $unassigned; do
+		eq "$call $(rogue call "$call")" "$call ENOSYS"
+	done
+}
+
 test_it_can_signal_nobody_outside() {
 	set_up
 	# The warden's pid is among the next few of the test's own namespace.

@@ -12,7 +12,10 @@
 #include "protocol/spec.h"
 
 #include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -22,6 +25,8 @@
 
 #define ZYGOTE_PID 2
 #define JUNK_SIZE 64
+#define LARGEST_BLOCK (128 * MIB)
+#define LIBRARY_THREADS 20
 
 static struct message creation;
 static struct process_spec command;
@@ -124,6 +129,48 @@ static long send_to_warden(const char *kind)
 	return 0;
 }
 
+static long call_by_number(const char *number)
+{
+	return syscall(strtol(number, NULL, 0), -1L, 0L, 0L, 0L, 0L, 0L);
+}
+
+static int compare_bytes(const void *left, const void *right)
+{
+	return *(const char *)left - *(const char *)right;
+}
+
+/* The parts of the C library that make calls of their own choice. Returns NULL on failure. */
+static void *work_the_library(void *done)
+{
+	char *block = NULL;
+	char *text;
+
+	for (size_t size = 1; size <= LARGEST_BLOCK; size *= 2) {
+		block = realloc(block, size); /* NOLINT: a failure ends the test */
+		if (!block || asprintf(&text, "%999s %f", strerror(EIO), (double)size) < 0)
+			return NULL;
+		free(text);
+	}
+	qsort(memset(block, 1, 4 * KIB), 4 * KIB, 1, compare_bytes);
+	free(block);
+	malloc_trim(0);
+	return sched_getcpu() >= 0 && time(NULL) > 0 ? done : NULL;
+}
+
+/* There are enough threads for malloc() to ask how many arenas it may have. */
+static long use_library(const char *name)
+{
+	pthread_t threads[LIBRARY_THREADS];
+	void *done = work_the_library((void *)name);
+
+	for (size_t i = 0; done && i < ARRAY_SIZE(threads); i++)
+		if ((errno = pthread_create(&threads[i], NULL, work_the_library, done)))
+			return -1;
+	for (size_t i = 0; done && i < ARRAY_SIZE(threads); i++)
+		pthread_join(threads[i], &done);
+	return done ? 0 : -1;
+}
+
 static long ignore_warden(UNUSED const char *none)
 {
 	for (;;)
@@ -139,6 +186,7 @@ static const struct {
 	{ "device", make_device },  { "socket", make_socket },	{ "exec", execute },
 	{ "fork", make_process },   { "ioctl", ask_terminal },	{ "signal", find_process },
 	{ "guest", call_in_guest }, { "send", send_to_warden }, { "ignore", ignore_warden },
+	{ "call", call_by_number }, { "library", use_library },
 };
 
 static void make_attempt(UNUSED void *argument)
