@@ -15,6 +15,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -139,8 +140,10 @@ static int compare_bytes(const void *left, const void *right)
 	return *(const char *)left - *(const char *)right;
 }
 
-/* The parts of the C library that make calls of their own choice. Returns NULL on failure. */
-static void *work_the_library(void *done)
+static sem_t library_done;
+
+/* The parts of the C library that make calls of their own choice. */
+static void *work_the_library(UNUSED void *none)
 {
 	char *block = NULL;
 	char *text;
@@ -148,27 +151,31 @@ static void *work_the_library(void *done)
 	for (size_t size = 1; size <= LARGEST_BLOCK; size *= 2) {
 		block = realloc(block, size); /* NOLINT: a failure ends the test */
 		if (!block || asprintf(&text, "%999s %f", strerror(EIO), (double)size) < 0)
-			return NULL;
+			_exit(EXIT_FAILURE);
 		free(text);
 	}
 	qsort(memset(block, 1, 4 * KIB), 4 * KIB, 1, compare_bytes);
 	free(block);
 	malloc_trim(0);
-	return sched_getcpu() >= 0 && time(NULL) > 0 ? done : NULL;
+	if (sched_getcpu() >= 0 && time(NULL) > 0)
+		sem_post(&library_done);
+	return NULL;
 }
 
-/* There are enough threads for malloc() to ask how many arenas it may have. */
-static long use_library(const char *name)
+/* There are enough threads for malloc() to ask how many arenas it may have. Like the sentry's
+ * workers they are never joined, which would take a shared futex. */
+static long use_library(UNUSED const char *none)
 {
-	pthread_t threads[LIBRARY_THREADS];
-	void *done = work_the_library((void *)name);
+	pthread_t thread;
 
-	for (size_t i = 0; done && i < ARRAY_SIZE(threads); i++)
-		if ((errno = pthread_create(&threads[i], NULL, work_the_library, done)))
+	sem_init(&library_done, 0, 0);
+	work_the_library(NULL);
+	for (int i = 0; i < LIBRARY_THREADS && sem_wait(&library_done) == 0; i++) {
+		errno = pthread_create(&thread, NULL, work_the_library, NULL);
+		if (errno)
 			return -1;
-	for (size_t i = 0; done && i < ARRAY_SIZE(threads); i++)
-		pthread_join(threads[i], &done);
-	return done ? 0 : -1;
+	}
+	return sem_wait(&library_done);
 }
 
 static long ignore_warden(UNUSED const char *none)
