@@ -6,7 +6,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/src -I$(srcd
 	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(PROTOBUF_CFLAGS)
 warnings = -std=gnu11 -Wall -Wextra $(WERROR)
 if SANITIZERS
-protection = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+protection = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer \
+	-DCHECK_SUSPENSION
 else
 protection = -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 endif

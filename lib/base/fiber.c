@@ -2,6 +2,7 @@
 #include "base/fiber.h"
 
 #include "base/list.h"
+#include "base/suspend.h"
 #include "base/timer.h"
 
 #include <sys/mman.h>
@@ -73,6 +74,7 @@ void fiber_suspend(void)
 {
 	void *saved = NULL;
 
+	suspension_check();
 	__sanitizer_start_switch_fiber(current->finished ? NULL : &saved, loop_stack.bottom,
 				       loop_stack.size);
 	fiber_switch(&current->stack_pointer, loop_stack.stack_pointer);

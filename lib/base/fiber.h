@@ -20,11 +20,11 @@ struct fiber *fiber_current(void);
 void *fiber_local(void);
 void fiber_set_local(void *value);
 
-void fiber_suspend(void);
+SUSPENDS void fiber_suspend(void);
 /* Returns false if the deadline passed. */
-bool fiber_suspend_until(int64_t deadline);
+SUSPENDS bool fiber_suspend_until(int64_t deadline);
 /* Lets the loop and every other ready fiber have a turn. */
-void fiber_yield(void);
+SUSPENDS void fiber_yield(void);
 
 /* Never switches. Harmless on a fiber that is ready already. */
 void fiber_wake(struct fiber *fiber);

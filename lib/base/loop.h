@@ -24,7 +24,7 @@ void watch_remove(struct watch *watch);
 
 /* Suspends this fiber until `fd`, which must have no watch, may be ready.
  * Returns 0, -ETIMEDOUT or an error of watch_add(). */
-int loop_wait_fd(int fd, uint32_t events, int64_t deadline);
+SUSPENDS int loop_wait_fd(int fd, uint32_t events, int64_t deadline);
 
 /* In a forked child, call it again for a fresh and empty loop. */
 int loop_init(void);

@@ -12,6 +12,17 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
 
+/* On the declaration of a function or an operation that may let other fibers run. One that a header
+ * declares without it never does, and build-aux/check-suspension holds it to that. Where
+ * only its arguments keep a function from suspending, VOUCHED_FOR leaves that to NO_SUSPEND(). */
+#ifdef __clang__
+#define SUSPENDS __attribute__((annotate("suspends")))
+#define VOUCHED_FOR __attribute__((annotate("vouched")))
+#else
+#define SUSPENDS
+#define VOUCHED_FOR
+#endif
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)

@@ -1,5 +1,7 @@
 #include "base/waitq.h"
 
+#include "base/suspend.h"
+
 void waitq_init(struct waitq *queue)
 {
 	list_init(&queue->waiters);
@@ -7,6 +9,8 @@ void waitq_init(struct waitq *queue)
 
 void waitq_wake(struct waitq *queue, uint32_t events)
 {
+	NO_SUSPEND();
+
 	list_for_each_safe(struct waiter, waiter, &queue->waiters, link) {
 		if (!(waiter->events & events))
 			continue;

@@ -38,4 +38,4 @@ void waiter_remove(struct waiter *waiter);
 
 /* Suspends this fiber once, on `queue`. Returns false if the deadline passed. No signal ends
  * the wait: a guest's call uses task_wait() instead. */
-bool waitq_wait(struct waitq *queue, uint32_t events, int64_t deadline);
+SUSPENDS bool waitq_wait(struct waitq *queue, uint32_t events, int64_t deadline);

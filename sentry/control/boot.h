@@ -4,7 +4,7 @@
 #include "protocol/message.h"
 
 /* Carries out MESSAGE_BOOT. A failure must end the sentry. */
-int boot(struct message *request, struct error *error);
+SUSPENDS int boot(struct message *request, struct error *error);
 
 /* Sets the host's oom_score_adj of a guest that belongs to a container with this one. */
 void boot_set_guest_oom_score(pid_t host_pid, int container_score);

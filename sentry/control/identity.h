@@ -12,5 +12,5 @@ void identity_apply_limits(struct task *task, const struct process_numbers *numb
 
 /* Adds `more`, which prevails, and as runc does a HOME from the container's /etc/passwd if there is
  * none. Returns 0 or -ENOMEM. */
-int identity_complete_environment(struct task *task, struct strv *environment,
-				  const struct strv *more);
+SUSPENDS int identity_complete_environment(struct task *task, struct strv *environment,
+					   const struct strv *more);

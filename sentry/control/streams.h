@@ -16,9 +16,9 @@ struct streams {
 };
 
 /* Takes them from the front of `passed`. With `console`, a terminal is /dev/console too. */
-int streams_open(struct streams *streams, struct mount_table *mounts,
-		 const struct process_numbers *numbers, struct channel_fds *passed, bool console,
-		 struct error *error);
+SUSPENDS int streams_open(struct streams *streams, struct mount_table *mounts,
+			  const struct process_numbers *numbers, struct channel_fds *passed,
+			  bool console, struct error *error);
 
 /* Gives them to a new session leader, and the terminal as its controlling one. */
 int streams_install(const struct streams *streams, struct task *task);

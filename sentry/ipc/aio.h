@@ -26,8 +26,8 @@ void aio_destroy_all(struct process *process);
 bool aio_reserve(struct aio_context *context);
 void aio_complete(struct aio_context *context, const struct io_event *event);
 
-/* io_getevents(). May suspend. */
-long aio_collect(struct task *task, uint64_t id, int64_t least, int64_t most, uaddr_t to,
-		 int64_t deadline);
+/* io_getevents(). */
+SUSPENDS long aio_collect(struct task *task, uint64_t id, int64_t least, int64_t most, uaddr_t to,
+			  int64_t deadline);
 
 void aio_snapshot(struct snapshot *snapshot, struct process *process);

@@ -20,8 +20,8 @@ struct futex_expectation {
 
 /* Suspends until one of the words is woken, and returns its index. Otherwise -EAGAIN if one does
  * not hold its value, -ETIMEDOUT, -ERESTARTSYS, -EINVAL or -EFAULT. */
-int futex_wait(struct task *task, const struct futex_expectation *expected, size_t count,
-	       uint32_t bitset, int64_t deadline);
+SUSPENDS int futex_wait(struct task *task, const struct futex_expectation *expected, size_t count,
+			uint32_t bitset, int64_t deadline);
 
 /* These return how many waiters they woke or moved. `expected` may be NULL. */
 int futex_wake(struct task *task, struct futex_word word, int count, uint32_t bitset);
@@ -34,10 +34,10 @@ int futex_wake_op(struct task *task, struct futex_word first, struct futex_word 
 void futex_wake_one(struct task *task, uaddr_t address);
 
 /* Mutexes whose word holds the owner's id. Locking suspends unless `try`. */
-int futex_lock_pi(struct task *task, struct futex_word word, int64_t deadline, bool try);
+SUSPENDS int futex_lock_pi(struct task *task, struct futex_word word, int64_t deadline, bool try);
 int futex_unlock_pi(struct task *task, struct futex_word word);
-int futex_wait_requeue_pi(struct task *task, struct futex_expectation condition,
-			  struct futex_word mutex, int64_t deadline);
+SUSPENDS int futex_wait_requeue_pi(struct task *task, struct futex_expectation condition,
+				   struct futex_word mutex, int64_t deadline);
 int futex_requeue_pi(struct task *task, struct futex_expectation condition, struct futex_word mutex,
 		     int move_count);
 

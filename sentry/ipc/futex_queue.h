@@ -49,7 +49,8 @@ void futex_release(struct futex_waiter *waiter);
 
 /* Suspends until one of the enqueued waiters is released, and returns its index; or returns the
  * error of task_sleep(). Leaves none of them enqueued. */
-int futex_sleep(struct task *task, struct futex_waiter *waiters, size_t count, int64_t deadline);
+SUSPENDS int futex_sleep(struct task *task, struct futex_waiter *waiters, size_t count,
+			 int64_t deadline);
 
 /* Lets whoever waits for a mutex that `owner` holds take it over. */
 void futex_abandon_pi(const struct task *owner);

@@ -37,11 +37,10 @@ int mqueue_open(struct task *task, const char *name, unsigned flags, mode_t mode
 int mqueue_unlink(struct task *task, const char *name);
 void mqueue_unlink_all(struct ipc_space *space);
 
-/* Both may suspend. */
-long mqueue_send(struct task *task, struct file *file, uaddr_t from, size_t size, unsigned priority,
-		 int64_t deadline);
-long mqueue_receive(struct task *task, struct file *file, uaddr_t to, size_t size,
-		    unsigned *priority, int64_t deadline);
+SUSPENDS long mqueue_send(struct task *task, struct file *file, uaddr_t from, size_t size,
+			  unsigned priority, int64_t deadline);
+SUSPENDS long mqueue_receive(struct task *task, struct file *file, uaddr_t to, size_t size,
+			     unsigned *priority, int64_t deadline);
 
 /* Registers the caller, taking a reference of its own to the socket; NULL withdraws it. */
 int mqueue_notify(struct task *task, struct file *file, const struct mqueue_notice *notice);

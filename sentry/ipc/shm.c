@@ -189,7 +189,7 @@ static int segment_open(struct task *task, const struct segment *segment, bool r
 	const struct path path = { segment->file->mount, segment->file->dentry };
 
 	if (read_only)
-		return path_open_unchecked(task, &path, O_RDONLY, file);
+		return path_open_plain(task, &path, O_RDONLY, file);
 	*file = file_get(segment->file);
 	return 0;
 }

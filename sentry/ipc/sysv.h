@@ -8,14 +8,14 @@
 struct file;
 
 long msg_get(struct task *task, key_t key, int flags);
-/* These two may suspend. */
-long msg_send(struct task *task, int id, uaddr_t from, size_t size, int flags);
-long msg_receive(struct task *task, int id, uaddr_t to, size_t size, int64_t type, int flags);
+SUSPENDS long msg_send(struct task *task, int id, uaddr_t from, size_t size, int flags);
+SUSPENDS long msg_receive(struct task *task, int id, uaddr_t to, size_t size, int64_t type,
+			  int flags);
 long msg_control(struct task *task, int id, int command, uaddr_t argument);
 
 long sem_get(struct task *task, key_t key, int count, int flags);
-/* May suspend. */
-long sem_operate(struct task *task, int id, uaddr_t operations, unsigned count, int64_t deadline);
+SUSPENDS long sem_operate(struct task *task, int id, uaddr_t operations, unsigned count,
+			  int64_t deadline);
 long sem_control(struct task *task, int id, int number, int command, uint64_t argument);
 
 /* CLONE_SYSVSEM. Returns 0 or -ENOMEM. */
@@ -28,9 +28,8 @@ void sem_undo_snapshot(struct snapshot *snapshot, struct task *task);
 typedef int shm_memory_fn(struct task *task, const char *name, unsigned flags, struct file **made);
 
 long shm_get(struct task *task, key_t key, size_t size, int flags, shm_memory_fn *memory_new);
-/* These two suspend. */
-long shm_attach(struct task *task, int id, uint64_t address, int flags);
-long shm_detach(struct task *task, uint64_t address);
+SUSPENDS long shm_attach(struct task *task, int id, uint64_t address, int flags);
+SUSPENDS long shm_detach(struct task *task, uint64_t address);
 long shm_control(struct task *task, int id, int command, uaddr_t argument);
 
 /* Frees the removed segments that nobody has attached any more. */

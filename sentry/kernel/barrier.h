@@ -7,9 +7,9 @@
 
 #include "kernel/task.h"
 
-/* Covers the tasks that use `mm`, or all in the sandbox if that is NULL. Suspends. Returns 0 or
+/* Covers the tasks that use `mm`, or all in the sandbox if that is NULL. Returns 0 or
  * -ERESTARTNOINTR. */
-int barrier_impose(struct task *task, const struct mm *mm);
+SUSPENDS int barrier_impose(struct task *task, const struct mm *mm);
 
 /* For the task's own fiber, each time that its thread has come in. */
 void barrier_pass(struct task *task);

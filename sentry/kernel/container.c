@@ -3,6 +3,7 @@
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "kernel/task_life.h"
+#include "kernel/wait.h"
 
 #include <string.h>
 
@@ -40,19 +41,19 @@ void container_free(struct container *container)
 	free(container);
 }
 
-static bool is_frozen(const struct container *container)
+static bool is_frozen(const struct container *container, const struct task *spared)
 {
 	list_for_each(struct process, process, &container->processes, container_link) {
 		if (process->exiting && !process->zombie)
 			return false;
 		list_for_each(struct task, task, &process->tasks, sibling)
-			if (!task->frozen && task->state != TASK_STOPPED)
+			if (task != spared && !task->frozen && task->state != TASK_STOPPED)
 				return false;
 	}
 	return true;
 }
 
-int container_freeze(struct container *container, int64_t deadline)
+static int freeze(struct container *container, const struct task *spared, int64_t deadline)
 {
 	container->freeze_count++;
 	list_for_each(struct process, process, &container->processes, container_link)
@@ -61,10 +62,28 @@ int container_freeze(struct container *container, int64_t deadline)
 
 	/* Let those that were stopped move on to the hold, and the others begin to. */
 	fiber_yield();
-	while (!is_frozen(container))
+	while (!is_frozen(container, spared))
 		if (!waitq_wait(&container->changed, WAIT_ANY, deadline))
 			return -ETIMEDOUT;
 	return 0;
+}
+
+int container_freeze(struct container *container, int64_t deadline)
+{
+	return freeze(container, NULL, deadline);
+}
+
+int container_freeze_others(struct task *task, int64_t deadline)
+{
+	struct container *container = task_container(task);
+
+	/* Whoever is freezing it already waits for this task. */
+	if (container->freeze_count)
+		return -ERESTARTNOINTR;
+	if (freeze(container, task, deadline) == 0)
+		return 0;
+	container_thaw(container);
+	return -EAGAIN;
 }
 
 void container_thaw(struct container *container)

@@ -62,6 +62,10 @@ void container_free(struct container *container);
 int container_freeze(struct container *container, int64_t deadline);
 void container_thaw(struct container *container);
 
+/* Freezes the container from within a call of one of its tasks. A failure leaves it as it was, and
+ * is the call's result. */
+int container_freeze_others(struct task *task, int64_t deadline);
+
 /* Signals each process, or only those within `scope` if that is not NULL. */
 void container_signal(struct container *container, const struct scope *scope, int signo);
 

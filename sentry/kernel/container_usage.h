@@ -1,4 +1,4 @@
-/* What a container's processes have used, taken together. Nothing here suspends. */
+/* What a container's processes have used, taken together. */
 #pragma once
 
 #include "kernel/usage.h"

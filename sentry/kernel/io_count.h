@@ -1,4 +1,4 @@
-/* Keeping the figures of /proc/PID/io. Nothing here suspends. */
+/* Keeping the figures of /proc/PID/io. */
 #pragma once
 
 #include "kernel/task.h"

@@ -6,4 +6,4 @@
  * where its container has a memory limit. Were the sentry to fault at that limit, it would keep the
  * victim's memory from being freed, and the host would go on to kill a second process.
  * May suspend, so call it before looking at the data. Failures show when the copy is made. */
-void uio_prefault(const struct uio *uio, size_t size);
+SUSPENDS void uio_prefault(const struct uio *uio, size_t size);

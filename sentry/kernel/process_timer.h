@@ -1,6 +1,5 @@
 /* A process's timers: the three of setitimer(), those of timer_create(), and the one that enforces
- * RLIMIT_CPU. All are the same object, which watches a clock and sends a signal. Nothing here
- * suspends. */
+ * RLIMIT_CPU. All are the same object, which watches a clock and sends a signal. */
 #pragma once
 
 #include "kernel/guest_clock.h"

@@ -1,7 +1,7 @@
 /* A queue of bytes in one circular allocation, which grows as needed, is given up when it
  * empties, and is charged to the sandbox. A zeroed ring is empty and ready. Any run of bytes in it
  * is at most two spans, so data moves in or out with one vectored copy. Whoever fills a ring
- * decides how full it may get. Nothing here suspends. */
+ * decides how full it may get. */
 #pragma once
 
 #include <stdbool.h>

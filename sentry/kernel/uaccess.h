@@ -1,4 +1,4 @@
-/* Copies between guest memory and the sentry. None suspends. `task` names the memory: it need not
+/* Copies between guest memory and the sentry. `task` names the memory: it need not
  * be the caller. Each costs about one host call, so copy a struct whole. For data, see uio.h. */
 #pragma once
 

@@ -1,5 +1,5 @@
 /* The data side of a read or write: a cursor over guest or sentry buffers. Copy the struct to
- * remember a position. Nothing here suspends. */
+ * remember a position. */
 #pragma once
 
 #include "kernel/task.h"

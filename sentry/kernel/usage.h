@@ -1,6 +1,6 @@
 /* What tasks have used. The host schedules them and holds their memory, so the host is asked,
  * through CPU clocks and the procfs of the guests' pid namespace. What cannot be learnt, because
- * the task has just died for instance, reads as zero. Nothing here suspends. */
+ * the task has just died for instance, reads as zero. */
 #pragma once
 
 #include "kernel/task.h"

@@ -23,14 +23,14 @@ static inline bool result_is_restart(long result)
 
 /* Suspends once, until fiber_wake(task->fiber), a signal or the deadline. Returns 0, -ERESTARTSYS
  * or -ETIMEDOUT. Zero promises nothing: check the condition again. */
-int task_sleep(struct task *task, int64_t deadline);
+SUSPENDS int task_sleep(struct task *task, int64_t deadline);
 
 /* The same, on a queue. */
-int task_wait(struct task *task, struct waitq *queue, uint32_t events, int64_t deadline);
+SUSPENDS int task_wait(struct task *task, struct waitq *queue, uint32_t events, int64_t deadline);
 
 /* As task_sleep(), but only the task's death interrupts it. A freeze waits for it, so keep it for
  * waits that must end by themselves. */
-int task_sleep_killable(struct task *task, int64_t deadline);
+SUSPENDS int task_sleep_killable(struct task *task, int64_t deadline);
 
 /* The deadline of this call, `timeout` nanoseconds after it first began: a call that runs again
  * with no handler in between, after a stop or a snapshot, gets the same answer. NO_DEADLINE gives

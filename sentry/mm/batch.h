@@ -15,14 +15,14 @@ struct map_batch {
 	long result;
 };
 
-void batch_map_file(struct map_batch *batch, uint64_t address, size_t length, int prot, int flags,
-		    struct file *file, int64_t offset);
+SUSPENDS void batch_map_file(struct map_batch *batch, uint64_t address, size_t length, int prot,
+			     int flags, struct file *file, int64_t offset);
 
 /* With `host_fd` negative, the memory is anonymous. */
-void batch_map_host(struct map_batch *batch, uint64_t address, size_t length, int prot, int flags,
-		    int host_fd, int64_t offset);
+SUSPENDS void batch_map_host(struct map_batch *batch, uint64_t address, size_t length, int prot,
+			     int flags, int host_fd, int64_t offset);
 
-void batch_call(struct map_batch *batch, struct host_call call);
+SUSPENDS void batch_call(struct map_batch *batch, struct host_call call);
 
 /* Returns 0 or the first failure. The batch can be used again. */
-int batch_flush(struct map_batch *batch);
+SUSPENDS int batch_flush(struct map_batch *batch);

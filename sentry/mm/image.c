@@ -1,5 +1,6 @@
 #include "mm/image.h"
 
+#include "kernel/container.h"
 #include "kernel/uaccess.h"
 
 #include <sys/mman.h>
@@ -7,6 +8,7 @@
 
 #define CHUNK_SIZE (64 * KIB)
 #define YIELD_INTERVAL (16 * MIB)
+#define FREEZE_MAX (5 * NS_PER_SECOND)
 
 enum {
 	PIECES_PER_LOOK = 64
@@ -55,6 +57,22 @@ static bool trim_notes(struct mm *mm, struct image_range range)
 	return overlapped;
 }
 
+/* Takes the place of a note that has been trimmed away, so that moves do not add up. */
+void image_note_move(struct mm *mm, struct image_range from, uint64_t to)
+{
+	struct image_range *notes = (struct image_range *)mm->imaged.data;
+	struct image_range moved = { to, to + from.end - from.start };
+
+	trim_notes(mm, from);
+	for (size_t i = 0; i < mm->imaged.size / sizeof(*notes); i++) {
+		if (notes[i].start >= notes[i].end) {
+			notes[i] = moved;
+			return;
+		}
+	}
+	image_note(mm, moved.start, moved.end);
+}
+
 struct discard {
 	struct image_range left;
 	struct mm_region pieces[PIECES_PER_LOOK];
@@ -74,6 +92,10 @@ static int collect_piece(const struct mm_region *region, void *context)
 
 int image_discard(struct task *task, uint64_t address, size_t length)
 {
+	if (!task->mm->imaged.size)
+		return 0;
+
+	MUTEX_GUARD(&task->mm->changing);
 	struct discard discard;
 
 	discard.left = range_of(address, length);
@@ -95,16 +117,9 @@ int image_discard(struct task *task, uint64_t address, size_t length)
 	return 0;
 }
 
-struct survey {
-	struct image_range range;
-	uint64_t reached;
-	int prot;
-	bool imaged, uneven;
-};
-
 static int survey_region(const struct mm_region *region, void *context)
 {
-	struct survey *survey = context;
+	struct image_survey *survey = context;
 
 	if (region->end <= survey->range.start || region->start >= survey->range.end)
 		return region->start >= survey->range.end;
@@ -113,6 +128,7 @@ static int survey_region(const struct mm_region *region, void *context)
 	survey->uneven |= region->start > survey->reached || region->prot != survey->prot ||
 			  region->host_inode;
 	survey->imaged |= region->imaged;
+	survey->pieces++;
 	survey->reached = region->end;
 	return 0;
 }
@@ -136,23 +152,23 @@ static int copy_within(struct task *task, uint64_t from, uint64_t to, size_t siz
 }
 
 /* Asks the host each time: a guest could have made the notes wrong. */
-static int survey_range(struct task *task, struct image_range range, struct survey *survey)
+int image_survey(struct task *task, struct image_range range, struct image_survey *survey)
 {
-	*survey = (struct survey){ .range = range, .reached = range.start };
+	*survey = (struct image_survey){ .range = range, .reached = range.start };
 	return mm_for_each_region(task, survey_region, survey) < 0 ? -ENOMEM : 0;
 }
 
-static int move_over(struct task *task, uint64_t copy, const struct survey *wanted)
+static int move_over(struct task *task, uint64_t copy, const struct image_survey *wanted)
 {
 	size_t size = wanted->range.end - wanted->range.start;
-	struct survey check;
+	struct image_survey check;
 	long result =
 		mm_host_call(task, (struct host_call){ .number = SYS_mprotect,
 						       .args = { copy, size, wanted->prot } });
 
 	/* The copy's address came through guest memory. */
 	if (result == 0)
-		result = survey_range(task, range_of(copy, size), &check);
+		result = image_survey(task, range_of(copy, size), &check);
 	if (result < 0 || check.imaged)
 		return -ENOMEM;
 	result = mm_host_call(
@@ -160,18 +176,16 @@ static int move_over(struct task *task, uint64_t copy, const struct survey *want
 					  .args = { copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
 						    wanted->range.start } });
 	if (result >= 0)
-		result = survey_range(task, wanted->range, &check);
+		result = image_survey(task, wanted->range, &check);
 	return result < 0 || check.imaged ? -ENOMEM : 0;
 }
 
-int image_detach(struct task *task, uint64_t address, size_t length)
+static int copy_out_of_image(struct task *task, uint64_t address, size_t length)
 {
-	struct survey survey;
+	MUTEX_GUARD(&task->mm->changing);
+	struct image_survey survey;
+	int result = image_survey(task, range_of(address, length), &survey);
 
-	if (!task->mm->imaged.size || address % PAGE_SIZE)
-		return 0;
-
-	int result = survey_range(task, range_of(address, length), &survey);
 	if (result < 0 || !survey.imaged)
 		return result;
 	if (survey.uneven || survey.reached < survey.range.end)
@@ -187,5 +201,27 @@ int image_detach(struct task *task, uint64_t address, size_t length)
 		result = move_over(task, copy, &survey);
 	if (result < 0)
 		mm_unmap(task, copy, size);
+	return result;
+}
+
+int image_detach(struct task *task, uint64_t address, size_t length)
+{
+	struct image_survey survey;
+
+	if (!task->mm->imaged.size || address % PAGE_SIZE)
+		return 0;
+
+	int result = image_survey(task, range_of(address, length), &survey);
+	if (result < 0 || !survey.imaged)
+		return result;
+	if (task->mm->references == 1)
+		return copy_out_of_image(task, address, length);
+
+	/* What another thread wrote behind the copy would be lost. */
+	result = container_freeze_others(task, clock_now() + FREEZE_MAX);
+	if (result < 0)
+		return result;
+	result = copy_out_of_image(task, address, length);
+	container_thaw(task_container(task));
 	return result;
 }

@@ -2,7 +2,8 @@
  * its calls already carried by the stub.
  *
  * Making a copy takes longer than a short command does, so none is made until the sandbox has been
- * busy. The processes that began before then change to it at their next call.
+ * busy or has started a thread. The processes that began before then change to it at their next
+ * call.
  *
  * No other file is patched. A program that generates, checks or debugs its own code finds it as it
  * left it, and so does whoever reads or maps the library as data. */
@@ -188,23 +189,30 @@ static int collect_text(const struct mm_region *region, void *context)
 	return texts->count == LIBRARIES_MAX;
 }
 
-/* Other threads may be running the old text. Each patch replaces one whole instruction, so they
- * can go on in the new. */
-void mm_patch_when_due(struct task *task)
+/* Only a task that has its memory to itself changes over. Another could unmap the text by the
+ * direct lane, unseen, and have whatever it put there replaced. */
+void mm_patch_now(struct task *task)
 {
 	struct texts texts;
 
-	if (calls_seen < CALLS_TO_EARN && ++calls_seen < CALLS_TO_EARN)
+	if (!task->mm->awaits_patches || task->mm->references > 1)
 		return;
+	calls_seen = CALLS_TO_EARN;
 	task->mm->awaits_patches = false;
 	texts.count = 0;
 	mm_for_each_region_in_detail(task, collect_text, &texts);
 	for (struct text *text = texts.of; text < texts.of + texts.count; text++) {
 		AUTO(file_put) struct file *file = NULL;
 
-		if (path_open_unchecked(task, &text->path, O_RDONLY, &file) == 0)
+		if (path_open_plain(task, &text->path, O_RDONLY, &file) == 0)
 			mm_map(task, text->start, text->end - text->start, PROT_READ | PROT_EXEC,
 			       MAP_PRIVATE | MAP_FIXED, file, (int64_t)text->offset);
 		path_put(&text->path);
 	}
+}
+
+void mm_patch_when_due(struct task *task)
+{
+	if (calls_seen == CALLS_TO_EARN || ++calls_seen == CALLS_TO_EARN)
+		mm_patch_now(task);
 }

@@ -81,6 +81,7 @@ int mm_unmap(struct task *task, uint64_t address, size_t length)
 /* The host's own break follows the stub, at a place that a restored process could not get back. */
 uint64_t mm_set_break(struct task *task, uint64_t wanted)
 {
+	MUTEX_GUARD(&task->mm->changing);
 	struct mm_layout *layout = &task->mm->layout;
 	uint64_t old_end = align_up(layout->brk, PAGE_SIZE);
 	uint64_t new_end = align_up(wanted, PAGE_SIZE);

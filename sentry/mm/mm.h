@@ -5,6 +5,7 @@
  * guest file a mapped host file stands for, and where exec put things. */
 #pragma once
 
+#include "base/mutex.h"
 #include "kernel/task.h"
 
 struct dentry;
@@ -26,6 +27,9 @@ struct mm_layout {
 
 struct mm {
 	unsigned references;
+	/* Held while the host's mappings and the sentry's notes of them (the break, and `imaged`)
+	 * are being changed, or copied for a child. */
+	struct mutex changing;
 	struct mm_layout layout;
 	struct file *exe;
 	struct hash files; /* of struct mm_file: all that are mapped, and some that were */
@@ -62,8 +66,11 @@ void mm_put(struct mm *mm);
  * tracer that must see the calls of the direct lane; it is slow, and cannot be undone. */
 void mm_watch(struct task *task);
 
-/* For each call of a task whose memory `awaits_patches`, before it is served. Suspends. */
-void mm_patch_when_due(struct task *task);
+/* For each call of a task whose memory `awaits_patches`, before it is served. */
+SUSPENDS void mm_patch_when_due(struct task *task);
+
+/* The same, due or not, for a task that is about to start a thread. */
+SUSPENDS void mm_patch_now(struct task *task);
 
 /* In an entry of the host's /proc/PID/pagemap. */
 #define PAGE_PRESENT (UINT64_C(1) << 63)
@@ -101,13 +108,13 @@ int mm_for_each_region_in_detail(struct task *task,
 int mm_find_region(struct task *task, uint64_t address, struct mm_region *region);
 
 /* mmap(), with `file` NULL for MAP_ANONYMOUS. For the task's own fiber; suspends. */
-long mm_map(struct task *task, uint64_t address, size_t length, int prot, int flags,
-	    struct file *file, int64_t offset);
+SUSPENDS long mm_map(struct task *task, uint64_t address, size_t length, int prot, int flags,
+		     struct file *file, int64_t offset);
 
-/* Makes one memory call in the task's host process. Suspends. */
-long mm_host_call(struct task *task, struct host_call call);
+/* Makes one memory call in the task's host process. */
+SUSPENDS long mm_host_call(struct task *task, struct host_call call);
 
-/* brk(). Suspends. */
-uint64_t mm_set_break(struct task *task, uint64_t wanted);
+/* brk(). */
+SUSPENDS uint64_t mm_set_break(struct task *task, uint64_t wanted);
 
-int mm_unmap(struct task *task, uint64_t address, size_t length);
+SUSPENDS int mm_unmap(struct task *task, uint64_t address, size_t length);

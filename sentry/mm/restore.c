@@ -237,8 +237,8 @@ static void open_file(struct snapshot *snapshot, struct task *task, struct plann
 
 	int result = path_stat(&region->path, &attr);
 	if (result == 0 && S_ISREG(attr.mode))
-		result = path_open_unchecked(task, &region->path, writes ? O_RDWR : O_RDONLY,
-					     &region->file);
+		result = path_open_plain(task, &region->path, writes ? O_RDWR : O_RDONLY,
+					 &region->file);
 	/* A file that is written through its mapping is expected to change. */
 	if (region->file && (writes || (attr.size == region->stamp.size &&
 					ns_from_timespec(attr.mtime) == region->stamp.modified)))

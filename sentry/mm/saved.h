@@ -39,8 +39,8 @@ void mm_save(struct snapshot *snapshot, struct task *task, struct buffer *shared
 /* Reads what mm_save() wrote. The plan is NULL only after a failure. */
 struct mm_plan *mm_plan_load(struct snapshot *snapshot, struct buffer *shared);
 
-/* Carries the plan out in a process that thread_exec() has just emptied, and frees it. Suspends. */
-void mm_restore(struct snapshot *snapshot, struct task *task, struct mm_plan *plan);
+/* Carries the plan out in a process that thread_exec() has just emptied, and frees it. */
+SUSPENDS void mm_restore(struct snapshot *snapshot, struct task *task, struct mm_plan *plan);
 
 /* After the last mm_restore(). */
 void mm_shared_close(struct buffer *shared);

@@ -15,7 +15,7 @@ struct map_source {
 	bool anonymous; /* the file maps as fresh zeroes, and may have no loan */
 };
 
-/* Checks that the file may be mapped so, and asks it for a host descriptor. May suspend. */
+/* Checks that the file may be mapped so, and asks it for a host descriptor. */
 int map_source_open(struct map_source *source, struct task *task, struct file *file, int64_t offset,
 		    size_t length, int prot, bool shared);
 

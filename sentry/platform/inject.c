@@ -116,10 +116,10 @@ static long call_with_leave(struct thread *thread, const struct host_call *call)
  * recvmsg() on it, and only one is let through at a time, with its own message waiting. */
 static int lend_by_socket(struct thread *thread)
 {
-	static struct turn socket;
+	static struct mutex socket;
 	int fds[HOST_SLOTS];
 
-	turn_take(&socket);
+	mutex_lock(&socket);
 	for (int slot = 0; slot < HOST_SLOTS; slot++)
 		fds[slot] = thread->loans[slot].fd < 0 ? lanes.program : thread->loans[slot].fd;
 	channel_send(lanes.loan_sender, "", 1, fds, HOST_SLOTS, MSG_DONTWAIT);
@@ -127,7 +127,7 @@ static int lend_by_socket(struct thread *thread)
 
 	int status = trace_await_stop(thread);
 	channel_receive(lanes.loan_receiver, NULL, 0, NULL, MSG_DONTWAIT);
-	turn_give(&socket);
+	mutex_unlock(&socket);
 	if (status < 0)
 		return status;
 	trace_continue(thread, PTRACE_CONT);
@@ -336,9 +336,7 @@ long thread_host_calls(struct thread *thread, struct host_call *calls, size_t co
 		return -E2BIG;
 	if (lanes.restored && count == 1 && calls->number == SYS_mremap)
 		return call_with_leave(thread, calls);
-	turn_take(&space->script);
 
-	long result = run_script(thread, calls, count, loans);
-	turn_give(&space->script);
-	return result;
+	MUTEX_GUARD(&space->script);
+	return run_script(thread, calls, count, loans);
 }

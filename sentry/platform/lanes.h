@@ -9,8 +9,8 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/mutex.h"
 #include "base/timer.h"
-#include "base/turn.h"
 #include "platform/platform.h"
 #include "platform/stub.h"
 
@@ -29,7 +29,7 @@ enum {
 /* An address space. Its one script page serves one thread at a time. */
 struct host_space {
 	unsigned references;
-	struct turn script;
+	struct mutex script;
 	uint64_t mailboxes; /* a bit for each place that is taken */
 };
 
@@ -150,7 +150,7 @@ void trace_note_resumed(struct thread *thread);
 void trace_expect(struct thread *thread);
 void trace_expect_child(struct thread *child);
 /* Suspends until the thread stops, and returns the status or -ESRCH. */
-int trace_await_stop(struct thread *thread);
+SUSPENDS int trace_await_stop(struct thread *thread);
 void trace_send_interrupt(struct thread *thread);
 void trace_continue(struct thread *thread, int request);
 /* Loads the registers and continues. */
@@ -172,7 +172,7 @@ void notify_forget(struct thread *thread);
 void notify_set_synchronous(bool synchronous);
 
 /* mailbox.c */
-void mailbox_consider(struct thread *thread);
+SUSPENDS void mailbox_consider(struct thread *thread);
 void mailbox_detach(struct thread *thread);
 uint64_t mailbox_address(const struct thread *thread);
 /* Whether a call, or the report of a script, is posted and may be taken; and taking it if so. */
@@ -200,6 +200,6 @@ void thread_answer(struct thread *thread, long result);
 
 /* inject.c. Makes one host call from a stop, and suspends until the next: returns its status.
  * `regs` keeps the guest's. */
-int inject_call(struct thread *thread, const struct host_call *call);
-void inject_start(struct thread *thread, const struct host_call *call);
+SUSPENDS int inject_call(struct thread *thread, const struct host_call *call);
+SUSPENDS void inject_start(struct thread *thread, const struct host_call *call);
 int host_copy(struct thread *thread, bool write, void *local, uint64_t remote, size_t size);

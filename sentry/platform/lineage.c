@@ -121,13 +121,9 @@ int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thre
 
 int thread_spawn(struct thread **thread)
 {
-	struct host_space *space = lanes.zygote->process->space;
+	MUTEX_GUARD(&lanes.zygote->process->space->script);
 
-	turn_take(&space->script);
-
-	int result = thread_clone(lanes.zygote, THREAD_FORK, thread);
-	turn_give(&space->script);
-	return result;
+	return thread_clone(lanes.zygote, THREAD_FORK, thread);
 }
 
 /* The host's stack for the stub holds: argc, argv, envp, the auxiliary vector, and less than a

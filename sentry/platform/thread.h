@@ -45,7 +45,7 @@ struct call {
 };
 
 /* Suspends. A pending call returns what thread_set_result() gave it. */
-enum thread_event thread_run(struct thread *thread);
+SUSPENDS enum thread_event thread_run(struct thread *thread);
 
 const struct call *thread_call(const struct thread *thread);
 const siginfo_t *thread_signal(const struct thread *thread);
@@ -56,13 +56,13 @@ void thread_interrupt(struct thread *thread);
 
 /* The guest's registers, to read and to change until the next run. During a call they are those
  * after the syscall instruction, with the number in orig_rax. Suspends; costs a ptrace stop. */
-struct user_regs_struct *thread_regs(struct thread *thread);
+SUSPENDS struct user_regs_struct *thread_regs(struct thread *thread);
 
-/* The floating-point and vector registers, in the XSAVE format of ptrace. Both suspend.
+/* The floating-point and vector registers, in the XSAVE format of ptrace.
  * thread_set_xstate() gives -EINVAL for an image that the processor would not take. */
 size_t thread_xstate_size(void);
-int thread_get_xstate(struct thread *thread, void *xstate);
-int thread_set_xstate(struct thread *thread, const void *xstate);
+SUSPENDS int thread_get_xstate(struct thread *thread, void *xstate);
+SUSPENDS int thread_set_xstate(struct thread *thread, const void *xstate);
 
 /* Makes each run end after one instruction, with SIGTRAP. */
 void thread_set_stepping(struct thread *thread, bool stepping);
@@ -101,9 +101,9 @@ struct host_loan {
 };
 
 /* Makes up to HOST_CALLS_MAX calls in order, and returns the first failure or the last result.
- * `loans` is NULL or has HOST_SLOTS entries. Suspends. */
-long thread_host_calls(struct thread *thread, struct host_call *calls, size_t count,
-		       const struct host_loan *loans);
+ * `loans` is NULL or has HOST_SLOTS entries. */
+SUSPENDS long thread_host_calls(struct thread *thread, struct host_call *calls, size_t count,
+				const struct host_loan *loans);
 
 enum thread_kinship {
 	THREAD_FORK, /* a process with a copy of the memory */
@@ -111,34 +111,35 @@ enum thread_kinship {
 	THREAD_SIBLING, /* a thread of the same process */
 };
 
-/* The child is held with the parent's registers, for its owner to change. Suspends. */
-int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thread **child);
+/* The child is held with the parent's registers, for its owner to change. */
+SUSPENDS int thread_clone(struct thread *parent, enum thread_kinship kinship,
+			  struct thread **child);
 
-/* A new process, ready for thread_exec(). Suspends. */
-int thread_spawn(struct thread **thread);
+/* A new process, ready for thread_exec(). */
+SUSPENDS int thread_spawn(struct thread **thread);
 
 /* Gives the thread fresh memory and registers. Its siblings must have been freed. Only the
- * stub, the vDSO and a stack remain: `layout` says where. Suspends. */
+ * stub, the vDSO and a stack remain: `layout` says where. */
 struct fresh_layout {
 	uint64_t stack_top;
 	uint64_t vdso;
 };
 
-int thread_exec(struct thread *thread, struct fresh_layout *layout);
+SUSPENDS int thread_exec(struct thread *thread, struct fresh_layout *layout);
 
 /* Kills the whole host process at once. Any fiber may call it. */
 void thread_kill(struct thread *thread);
 
-/* Ends a thread whose siblings live on. Suspends. */
-void thread_free(struct thread *thread);
+/* Ends a thread whose siblings live on. */
+SUSPENDS void thread_free(struct thread *thread);
 
 /* Ends a process's last thread, and gives what the process used. Returns the signal by which
- * the host had killed it before, or 0. Suspends. */
-int thread_free_last(struct thread *thread, struct rusage *usage);
+ * the host had killed it before, or 0. */
+SUSPENDS int thread_free_last(struct thread *thread, struct rusage *usage);
 
 /* If the thread is on its way from a patched site to the stub, puts it back at the site. A signal
  * handler may judge by the address, and a snapshot may be restored with other patches or none. */
-void thread_leave_patch(struct thread *thread);
+SUSPENDS void thread_leave_patch(struct thread *thread);
 
 /* Whether the range holds the platform's own pages, which maps should not show. */
 bool thread_owns_range(uint64_t start, uint64_t end);

@@ -6,7 +6,8 @@
 #include "kernel/task.h"
 
 /* The container must be frozen, and stays so, unchanged. The files must be empty. */
-int checkpoint_save(struct container *container, int state_fd, int memory_fd, struct error *error);
+SUSPENDS int checkpoint_save(struct container *container, int state_fd, int memory_fd,
+			     struct error *error);
 
 struct checkpoint_request {
 	struct container *container; /* without processes, and with the mounts that it had */
@@ -19,6 +20,6 @@ struct checkpoint_request {
 	int (*on_host_process)(void *context, pid_t host_pid);
 };
 
-/* Leaves the container frozen once. After a failure the sentry must exit. Suspends. */
-int checkpoint_load(const struct checkpoint_request *request, struct process **init,
-		    struct error *error);
+/* Leaves the container frozen once. After a failure the sentry must exit. */
+SUSPENDS int checkpoint_load(const struct checkpoint_request *request, struct process **init,
+			     struct error *error);

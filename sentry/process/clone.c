@@ -240,15 +240,14 @@ static void tell_tracer(struct task *parent, struct task *child,
 		ptrace_event(parent, PTRACE_EVENT_VFORK_DONE, tid);
 }
 
-long task_clone(struct task *parent, const struct clone_request *request)
+/* A sibling's brk() must not come between the sentry's copy of the memory and the host's. */
+static int make_child(struct task *parent, const struct clone_request *request, struct task **child)
 {
 	uint64_t flags = request->flags;
-	int result = check_flags(parent, flags);
+	AUTO(mutex_unlock)
+	UNUSED struct mutex *held = flags & CLONE_VM ? NULL : mutex_lock(&parent->mm->changing);
+	int result = signal_pending(parent) ? -ERESTARTNOINTR : check_limits(parent);
 
-	if (result == 0 && (flags & CLONE_SETTLS) && request->tls >= UADDR_LIMIT)
-		result = -EPERM;
-	if (result == 0)
-		result = signal_pending(parent) ? -ERESTARTNOINTR : check_limits(parent);
 	if (result < 0)
 		return result;
 
@@ -261,10 +260,27 @@ long task_clone(struct task *parent, const struct clone_request *request)
 	result = pidfd < 0 ? pidfd : animate_child(parent, built, flags);
 	if (result < 0 && pidfd >= 0 && (flags & CLONE_PIDFD))
 		take_back_pidfd(parent, built, pidfd);
+	if (result == 0)
+		*child = TAKE(built);
+	return result;
+}
+
+long task_clone(struct task *parent, const struct clone_request *request)
+{
+	uint64_t flags = request->flags;
+	struct task *child = NULL;
+	int result = check_flags(parent, flags);
+
+	if (result < 0)
+		return result;
+	if ((flags & CLONE_SETTLS) && request->tls >= UADDR_LIMIT)
+		return -EPERM;
+	if (has_only(flags, CLONE_VM, CLONE_VFORK))
+		mm_patch_now(parent);
+	result = make_child(parent, request, &child);
 	if (result < 0)
 		return result;
 
-	struct task *child = TAKE(built);
 	pid_t tid = task_tid(child);
 
 	publish_child(parent, child, request);

@@ -11,7 +11,7 @@ struct clone_request {
 	uaddr_t parent_tid, child_tid, pidfd;
 };
 
-/* Returns the child's id. Suspends. */
-long task_clone(struct task *parent, const struct clone_request *request);
+/* Returns the child's id. */
+SUSPENDS long task_clone(struct task *parent, const struct clone_request *request);
 
 long task_unshare(struct task *task, uint64_t flags);

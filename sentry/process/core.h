@@ -4,5 +4,5 @@
 #include "kernel/task.h"
 
 /* Ends the task's process by this signal. If RLIMIT_CORE and the process's standing allow it, first
- * writes `core` in its working directory, with its own credentials. Suspends. */
-void core_terminate(struct task *task, const siginfo_t *info);
+ * writes `core` in its working directory, with its own credentials. */
+SUSPENDS void core_terminate(struct task *task, const siginfo_t *info);

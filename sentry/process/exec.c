@@ -12,7 +12,6 @@
 #include "process/services.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
-#include "vfs/inode.h"
 #include "vfs/open.h"
 
 #include <poll.h>
@@ -88,10 +87,7 @@ static int reset_signals(struct task *task)
 /* A program that its user may run but not read keeps its memory to itself too. */
 static void take_identity(struct task *task, struct program *program)
 {
-	const struct inode_attr *attr = &program->main.file->inode->attr;
-
-	task->process->undumpable =
-		program->secure || attr_permits(attr, task->cred, PERMIT_READ) < 0;
+	task->process->undumpable = program->secure || program->unreadable;
 	task_set_cred(task, TAKE(program->cred));
 	if (program->secure)
 		task->personality &= ~ADDR_NO_RANDOMIZE;

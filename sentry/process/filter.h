@@ -18,4 +18,4 @@ long filter_set_program(struct task *task, unsigned flags, uaddr_t program);
 /* Judges task->call, for a task that has a filter. If it returns false, the call must not run and
  * *result is its result; the task may have been sent a signal, or killed. May suspend, and
  * a tracer may change task->call. */
-bool filter_admit(struct task *task, long *result);
+SUSPENDS bool filter_admit(struct task *task, long *result);

@@ -169,6 +169,12 @@ static int find_cred(struct program *program, struct task *task)
 	struct cred_exec_file given = { 0 };
 	char caps[CRED_FILE_CAPS_MAX];
 
+	/* Reading the file has suspended. The mode that grants an identity must be one that lets
+	 * this task run it: an installer may have made it set-user-ID and barred others in one
+	 * step. */
+	if (attr_permits(&file->inode->attr, task->cred, PERMIT_EXEC) < 0)
+		return -EACCES;
+	program->unreadable = attr_permits(&file->inode->attr, task->cred, PERMIT_READ) < 0;
 	if (!file->mount || !(file->mount->flags & MOUNT_NOSUID)) {
 		const struct inode_attr *attr = &file->inode->attr;
 		long size = xattr_get_raw(file->dentry, CRED_FILE_CAPS_NAME, caps, sizeof(caps));

@@ -24,6 +24,7 @@ struct program {
 	struct program_file main, interpreter; /* the second has no file if the first is static */
 	struct cred *cred;
 	bool secure;
+	bool unreadable; /* by the task that runs it */
 	size_t charged;
 };
 
@@ -43,6 +44,6 @@ int program_set_strings(struct program *program, struct task *task, char *const 
 int program_copy_arguments(struct program *program, struct task *task, uaddr_t argv);
 
 /* Takes over `file`, which path_open_exec() gave for `dirfd` and `path`, and follows #! lines and
- * the ELF interpreter. Suspends. */
-int program_resolve(struct program *program, struct task *task, struct file *file, int dirfd,
-		    const char *path);
+ * the ELF interpreter. */
+SUSPENDS int program_resolve(struct program *program, struct task *task, struct file *file,
+			     int dirfd, const char *path);

@@ -8,41 +8,42 @@
 #include "kernel/task.h"
 
 /* ptrace(2). */
-long ptrace_request(struct task *task, long request, pid_t pid, uint64_t address, uint64_t data);
+SUSPENDS long ptrace_request(struct task *task, long request, pid_t pid, uint64_t address,
+			     uint64_t data);
 
 /* Before task->call is judged and run; the tracer may change it. If this returns false, the call
  * must not run, and *result is its result. */
-bool ptrace_call_enters(struct task *task, long *result);
+SUSPENDS bool ptrace_call_enters(struct task *task, long *result);
 
 /* The same for SECCOMP_RET_TRACE. */
-bool ptrace_filter_stop(struct task *task, uint32_t data, long *result);
+SUSPENDS bool ptrace_filter_stop(struct task *task, uint32_t data, long *result);
 
 /* After the call, and before a restart code is acted on. Returns the result to use. */
-long ptrace_call_leaves(struct task *task, long result);
+SUSPENDS long ptrace_call_leaves(struct task *task, long result);
 
 /* A signal other than SIGKILL has been dequeued. Returns the one to deliver, which is not blocked,
  * having updated *info; or 0. A traced task must be sent even the signals that it ignores. */
-int ptrace_signal(struct task *task, siginfo_t *info);
+SUSPENDS int ptrace_signal(struct task *task, siginfo_t *info);
 
 /* In place of waiting out a job-control stop. Returns true when the tracer has resumed the task,
  * which then runs although its process is stopped; false if it is no longer traced. */
-bool ptrace_group_stop(struct task *task, int signo);
+SUSPENDS bool ptrace_group_stop(struct task *task, int signo);
 
 /* At the start of each pass through signal delivery: honours PTRACE_INTERRUPT. */
-void ptrace_check_interrupt(struct task *task);
+SUSPENDS void ptrace_check_interrupt(struct task *task);
 
 /* For clone(), before the child first runs: traces it too, if the tracer asked for that. Returns
- * the event to pass to ptrace_event() in the parent, with the child's id, or 0. Never suspends. */
+ * the event to pass to ptrace_event() in the parent, with the child's id, or 0. */
 int ptrace_clone(struct task *parent, struct task *child, uint64_t flags, int exit_signal);
 
 /* Stops for a PTRACE_EVENT_*, if the tracer asked for it: EXEC with the old thread id once the new
  * registers are in place, VFORK_DONE, EXIT with the status. Returns whether it did. */
-bool ptrace_event(struct task *task, int event, uint64_t message);
+SUSPENDS bool ptrace_event(struct task *task, int event, uint64_t message);
 
 /* For wait4() and waitid(): looks for a report from a tracee of the caller's process.
  * `wanted` chooses among tasks, by id or group alone. Returns 1 and fills in *info as waitid()
  * does, with the whole stop code in si_status; 0 if a chosen tracee may report later; or -ECHILD if
- * there is none. Waiters are woken on process->child_changed. Never suspends. */
+ * there is none. Waiters are woken on process->child_changed. */
 int ptrace_wait(struct task *task, bool (*wanted)(const struct task *tracee, void *context),
 		void *context, bool consume, siginfo_t *info);
 

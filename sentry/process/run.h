@@ -4,24 +4,24 @@
 #include "kernel/task.h"
 
 /* Serves task->call and returns its result. The layer above sets it, before any task runs. */
-extern long (*task_dispatch)(struct task *task);
+SUSPENDS extern long (*task_dispatch)(struct task *task);
 
 /* The body of the fiber of a task that is ready to run; `task` is its argument. It ends the task.
  */
-void task_run(void *task);
+SUSPENDS void task_run(void *task);
 
 /* process/deliver.c: holds the task while it must not run, then acts on its signals and on a
- * restart code. Suspends. */
-void signal_deliver(struct task *task);
+ * restart code. */
+SUSPENDS void signal_deliver(struct task *task);
 
 /* A task that exits may be the last that a group stop was waiting for. */
 void group_stop_check(struct process *process);
 
 /* process/exit.c: for the task's own fiber. Frees the task, or leaves it as a dead leader. */
-void task_exit(struct task *task);
+SUSPENDS void task_exit(struct task *task);
 
-/* Frees a task that was never published, and its process if that was not either. May suspend. */
-void task_discard(struct task *task);
+/* Frees a task that was never published, and its process if that was not either. */
+SUSPENDS void task_discard(struct task *task);
 DEFINE_AUTO(struct task *, task_discard)
 
 /* Lets a vfork parent go on, and clears and wakes the task's id in memory that others share. */

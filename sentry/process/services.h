@@ -1,5 +1,5 @@
 /* Carries limits, scheduling, timers, filters and the like through clone, execve and exit, so that
- * the code of those need not know each service. None of these suspends. */
+ * the code of those need not know each service. */
 #pragma once
 
 #include <stdint.h>

@@ -24,12 +24,14 @@ struct spawn_request {
 	void *context;
 };
 
-/* The task has an empty descriptor table, and leads a new session. Suspends. */
-int spawn_prepare(const struct spawn_request *request, struct task **task, struct error *error);
+/* The task has an empty descriptor table, and leads a new session. */
+SUSPENDS int spawn_prepare(const struct spawn_request *request, struct task **task,
+			   struct error *error);
 
 /* Looks argv[0] up in the PATH of `envp`, and fails in runc's words with -ENOENT, -EACCES or
- * -ENOEXEC. Copies both lists, which end in NULL. Suspends. */
-int spawn_load(struct task *task, char *const *argv, char *const *envp, struct error *error);
+ * -ENOEXEC. Copies both lists, which end in NULL. */
+SUSPENDS int spawn_load(struct task *task, char *const *argv, char *const *envp,
+			struct error *error);
 
 void spawn_start(struct task *task);
 

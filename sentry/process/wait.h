@@ -18,9 +18,9 @@ struct wait_report {
 	struct rusage usage;
 };
 
-/* Returns 0, -ECHILD or -ERESTARTSYS. Suspends. */
-int wait_for_child(struct task *task, const struct wait_request *request,
-		   struct wait_report *report);
+/* Returns 0, -ECHILD or -ERESTARTSYS. */
+SUSPENDS int wait_for_child(struct task *task, const struct wait_request *request,
+			    struct wait_report *report);
 
 /* The same report, as wait4() gives it. */
 int wait_status_of(const siginfo_t *info);

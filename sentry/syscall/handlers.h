@@ -8,6 +8,6 @@
 
 #define ROW_PARAMETER(index, kind, type, convert, name, names) , type name
 #define SYSCALL(name, support, class, arguments) \
-	long sys_##name(struct task *task ROW_EACH(ROW_PARAMETER, arguments));
+	SUSPENDS long sys_##name(struct task *task ROW_EACH(ROW_PARAMETER, arguments));
 #define REFUSED(name, reason)
 #include "syscall/rows.h"

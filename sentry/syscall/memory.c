@@ -74,13 +74,7 @@ long sys_mprotect(struct task *task, uint64_t addr, size_t len, uint64_t prot)
 long sys_mremap(struct task *task, uint64_t addr, size_t old_len, size_t new_len, uint64_t flags,
 		uint64_t new_addr)
 {
-	long result = image_detach(task, addr, old_len);
-
-	if (result < 0)
-		return result;
-	return mm_host_call(
-		task, (struct host_call){ .number = SYS_mremap,
-					  .args = { addr, old_len, new_len, flags, new_addr } });
+	return image_remap(task, (struct image_remap){ addr, old_len, new_len, flags, new_addr });
 }
 
 /* An asynchronous msync() does nothing but check that its range is mapped. */

@@ -11,5 +11,5 @@ bool acl_is_name(const char *xattr_name);
 
 /* As setxattr(); a NULL `value` removes the list. One that says more than a mode gets
  * -EOPNOTSUPP: the sentry would not enforce it, so it does not pretend to store it. */
-int acl_set(struct task *task, const struct path *path, const char *name, const void *value,
-	    size_t size);
+SUSPENDS int acl_set(struct task *task, const struct path *path, const char *name,
+		     const void *value, size_t size);

@@ -1,5 +1,4 @@
-/* Signal-driven I/O: a file's owner, and the SIGIO or SIGURG that it is sent. Nothing here
- * suspends. */
+/* Signal-driven I/O: a file's owner, and the SIGIO or SIGURG that it is sent. */
 #pragma once
 
 #include <fcntl.h>

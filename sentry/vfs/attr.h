@@ -18,7 +18,8 @@ int file_stat(struct file *file, struct inode_attr *attr);
 int path_statfs(const struct path *path, struct statfs *result);
 
 /* chmod, chown, utimensat and truncate, with their checks. An id of -1 stays as it is. */
-int path_change(struct task *task, const struct path *path, const struct attr_change *change);
+SUSPENDS int path_change(struct task *task, const struct path *path,
+			 const struct attr_change *change);
 
 /* Whether `cred` may do what only a file's owner may. */
 bool attr_is_owner(const struct inode_attr *attr, const struct cred *cred);
@@ -30,8 +31,8 @@ int dentry_resize(struct task *task, struct dentry *dentry, int64_t size);
 int file_truncate(struct task *task, struct file *file, int64_t size);
 int file_allocate(struct task *task, struct file *file, int mode, int64_t offset, int64_t length);
 
-/* For a file system, before it reads at `pos`. May suspend. */
-void file_prepare_read(struct file *file, struct uio *dst, int64_t pos);
+/* For a file system, before it reads at `pos`. */
+SUSPENDS void file_prepare_read(struct file *file, struct uio *dst, int64_t pos);
 
 /* For a file system, before it writes `length` bytes at `pos`: applies RLIMIT_FSIZE and clears the
  * set-id bits. Returns how many may be written. `task` may be NULL. */

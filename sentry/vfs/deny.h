@@ -1,6 +1,6 @@
 /* What --deny-path, --deny-exec and --read-only keep from a task: the file side of its scope
  * (kernel/scope.h). A scope's rules take effect when a task of it first uses a path, which is to
- * find its program. Nothing here suspends. */
+ * find its program. */
 #pragma once
 
 #include "vfs/path.h"

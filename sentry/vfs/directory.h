@@ -1,4 +1,4 @@
-/* Reading directories. A listing is a buffer of entries. Nothing here suspends. */
+/* Reading directories. A listing is a buffer of entries. */
 #pragma once
 
 #include "base/buffer.h"

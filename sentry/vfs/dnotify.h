@@ -1,4 +1,4 @@
-/* F_NOTIFY: a signal when the guest changes something in a directory. Nothing here suspends. */
+/* F_NOTIFY: a signal when the guest changes something in a directory. */
 #pragma once
 
 #include <stdint.h>

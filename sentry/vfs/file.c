@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
+#include "base/suspend.h"
 #include "kernel/charge.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
@@ -24,9 +25,6 @@
 #define RWF_KNOWN (RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND | RWF_NOAPPEND)
 #define OPENING_FLAGS (O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC)
 #define ALWAYS_READY (POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM)
-
-/* Two transfers on one regular file rarely overlap, so all files share one queue. */
-static struct waitq offset_released = { LIST_INIT(offset_released.waiters) };
 
 static uint64_t last_ino;
 
@@ -101,6 +99,7 @@ void file_put(struct file *file)
 {
 	static struct file *dying;
 	static bool releasing;
+	NO_SUSPEND();
 
 	if (!file || --file->references > 0)
 		return;
@@ -146,10 +145,10 @@ int file_io_set_flags(struct file_io *io, unsigned flags)
 	return 0;
 }
 
-static void wait_for_offset(const struct file *file)
+/* POSIX makes calls on a regular file atomic with respect to its offset. */
+static struct mutex *lock_offset(struct file *file)
 {
-	while (file->pos_busy)
-		waitq_wait(&offset_released, WAIT_ANY, NO_DEADLINE);
+	return file_type(file) == S_IFREG ? mutex_lock(&file->pos_lock) : NULL;
 }
 
 typedef long transfer_fn(struct file *file, struct uio *uio, struct file_io *io);
@@ -167,6 +166,7 @@ static long transfer_checked(struct file *file, transfer_fn *move, struct uio *u
 static long transfer(struct file *file, unsigned access, transfer_fn *move, struct uio *uio,
 		     struct file_io *io)
 {
+	might_suspend();
 	if (io->positioned && !(file->mode & FILE_SEEKABLE))
 		return -ESPIPE;
 	if (!(file->mode & access))
@@ -176,17 +176,13 @@ static long transfer(struct file *file, unsigned access, transfer_fn *move, stru
 	if (io->positioned || !(file->mode & FILE_SEEKABLE))
 		return transfer_checked(file, move, uio, io);
 
-	/* POSIX makes transfers on a regular file atomic with respect to its offset. */
-	wait_for_offset(file);
-	file->pos_busy = file_type(file) == S_IFREG;
+	AUTO(mutex_unlock) UNUSED struct mutex *held = lock_offset(file);
 	io->pos = file->pos;
 
 	long result = transfer_checked(file, move, uio, io);
 
 	if (result > 0)
 		file->pos = io->pos;
-	file->pos_busy = false;
-	waitq_wake(&offset_released, WAIT_ANY);
 	return result;
 }
 
@@ -202,6 +198,20 @@ long file_write_with(struct file *file, struct uio *src, struct file_io *io)
 	if (result == -EAGAIN || (result > 0 && src->left))
 		file_async_await_room(file);
 	return result;
+}
+
+long file_read_now(struct file *file, struct uio *dst, int64_t pos)
+{
+	NO_SUSPEND();
+
+	return file->ops->read(file, dst, &(struct file_io){ .pos = pos, .nonblock = true });
+}
+
+long file_write_now(struct file *file, struct uio *src, int64_t pos)
+{
+	NO_SUSPEND();
+
+	return file->ops->write(file, src, &(struct file_io){ .pos = pos, .nonblock = true });
 }
 
 long file_read(struct task *task, struct file *file, struct uio *dst)
@@ -265,7 +275,8 @@ int64_t file_seek(struct file *file, int64_t offset, int whence)
 		return -EINVAL;
 	if (!file->ops->seek)
 		return -ESPIPE;
-	wait_for_offset(file);
+
+	AUTO(mutex_unlock) UNUSED struct mutex *held = lock_offset(file);
 	return file->ops->seek(file, offset, whence);
 }
 

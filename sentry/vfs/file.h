@@ -16,6 +16,7 @@
 
 #include "base/auto.h"
 #include "base/list.h"
+#include "base/mutex.h"
 
 struct dentry;
 struct dir_context;
@@ -86,35 +87,36 @@ struct file_ops {
 
 	/* Return the count moved, advancing the uio. May suspend unless io->nonblock. The access
 	 * mode has been checked. Whoever returns -EPIPE from `write` raises SIGPIPE. */
-	long (*read)(struct file *file, struct uio *dst, struct file_io *io);
-	long (*write)(struct file *file, struct uio *src, struct file_io *io);
+	SUSPENDS long (*read)(struct file *file, struct uio *dst, struct file_io *io);
+	SUSPENDS long (*write)(struct file *file, struct uio *src, struct file_io *io);
 
 	/* Sets file->pos and returns it; see file_seek_within(). NULL: ESPIPE, for pread too. */
 	int64_t (*seek)(struct file *file, int64_t offset, int whence);
 
 	/* Returns the POLL* bits that hold now, and names its queues with poll_watch(): the same
 	 * ones at every call, alive as long as the file. Wakers pass the POLL* bits that may have
-	 * come true. Never suspends. NULL: always ready, and epoll refuses the file. */
+	 * come true. NULL: always ready, and epoll refuses the file. */
 	unsigned (*poll)(struct file *file, struct poll_table *table);
 
 	/* `arg` is a number or a guest address. -ENOTTY for an unknown request. FIONBIO, FIOASYNC,
 	 * FIOCLEX and FIONCLEX never get here. */
-	long (*ioctl)(struct file *file, struct task *task, unsigned request, uint64_t arg);
+	SUSPENDS long (*ioctl)(struct file *file, struct task *task, unsigned request,
+			       uint64_t arg);
 
-	/* Fills in the answer. Access modes have been checked. May suspend. NULL: ENODEV. */
+	/* Fills in the answer. Access modes have been checked. NULL: ENODEV. */
 	int (*mmap)(struct file *file, struct file_mapping *mapping);
 
 	/* Lists a directory from file->pos. */
 	int (*iterate)(struct file *file, struct dir_context *context);
 
 	/* May suspend. NULL: EINVAL. */
-	int (*sync)(struct file *file, struct task *task, bool data_only);
+	SUSPENDS int (*sync)(struct file *file, struct task *task, bool data_only);
 
 	/* A borrowed host descriptor of the regular file that holds the data, for copies that the
 	 * host can do alone and for fstat() of host streams; or a negative errno. */
 	int (*host_fd)(struct file *file);
 
-	/* Opens a file that has no inode anew, through /proc/PID/fd/N. May suspend. NULL: ENXIO. */
+	/* Opens a file that has no inode anew, through /proc/PID/fd/N. NULL: ENXIO. */
 	int (*reopen)(struct file *file, struct task *task, unsigned flags, struct file **opened);
 
 	/* Adds this kind's lines to /proc/PID/fdinfo/N, as snprintf() would. */
@@ -124,7 +126,7 @@ struct file_ops {
 	 * flags, mode and offset in place, and sets `private`. NULL: the checkpoint is refused. */
 	void (*snapshot)(struct snapshot *snapshot, struct file *file);
 
-	/* Frees `private` when the last reference goes. Never suspends. */
+	/* Frees `private` when the last reference goes. */
 	void (*release)(struct file *file);
 };
 
@@ -152,7 +154,7 @@ struct file {
 	struct list dependents; /* of struct file_dependent */
 	struct file_async *async; /* F_SETOWN and F_SETSIG, once used */
 	uint8_t standard_stream; /* N + 1 for the host stream that was given as descriptor N */
-	bool pos_busy; /* a suspended transfer is using `pos` */
+	struct mutex pos_lock; /* of a regular file: held while a call uses `pos` */
 	struct file *next_dying;
 };
 
@@ -184,7 +186,7 @@ static inline struct file *file_get(struct file *file)
 	return file;
 }
 
-/* Takes NULL. Never suspends. The last put calls `release`, then vfs_file_release(). */
+/* Takes NULL. The last put calls `release`, then vfs_file_release(). */
 void file_put(struct file *file);
 DEFINE_AUTO(struct file *, file_put)
 
@@ -195,20 +197,25 @@ struct file_io file_io_of(struct task *task, const struct file *file);
 int file_io_set_flags(struct file_io *io, unsigned flags);
 
 /* The general forms of the four below. Unless io->positioned, they use the file's offset and
- * advance it. May suspend. */
-long file_read_with(struct file *file, struct uio *dst, struct file_io *io);
-long file_write_with(struct file *file, struct uio *src, struct file_io *io);
+ * advance it. */
+SUSPENDS long file_read_with(struct file *file, struct uio *dst, struct file_io *io);
+SUSPENDS long file_write_with(struct file *file, struct uio *src, struct file_io *io);
 
-/* Transfer at the file's offset, and advance it. May suspend. */
-long file_read(struct task *task, struct file *file, struct uio *dst);
-long file_write(struct task *task, struct file *file, struct uio *src);
+/* For the sentry's own transfers, which no task waits for: -EAGAIN where a call would. `pos`
+ * matters only in a seekable file, whose own offset is left alone. */
+VOUCHED_FOR long file_read_now(struct file *file, struct uio *dst, int64_t pos);
+VOUCHED_FOR long file_write_now(struct file *file, struct uio *src, int64_t pos);
 
-/* Transfer at `pos`, leaving the file's offset alone. May suspend. */
-long file_read_at(struct task *task, struct file *file, struct uio *dst, int64_t pos);
-long file_write_at(struct task *task, struct file *file, struct uio *src, int64_t pos);
+/* Transfer at the file's offset, and advance it. */
+SUSPENDS long file_read(struct task *task, struct file *file, struct uio *dst);
+SUSPENDS long file_write(struct task *task, struct file *file, struct uio *src);
+
+/* Transfer at `pos`, leaving the file's offset alone. */
+SUSPENDS long file_read_at(struct task *task, struct file *file, struct uio *dst, int64_t pos);
+SUSPENDS long file_write_at(struct task *task, struct file *file, struct uio *src, int64_t pos);
 
 /* Waits while a transfer is using the offset. */
-int64_t file_seek(struct file *file, int64_t offset, int whence);
+SUSPENDS int64_t file_seek(struct file *file, int64_t offset, int whence);
 
 /* The `seek` of a file of `size` bytes that has no holes. */
 int64_t file_seek_within(struct file *file, int64_t offset, int whence, int64_t size);
@@ -220,11 +227,11 @@ int64_t file_seek_nowhere(struct file *file, int64_t offset, int whence);
 unsigned file_poll(struct file *file, struct poll_table *table);
 
 /* For an operation that cannot go on yet: -EAGAIN if io->nonblock, else as task_wait(). */
-int file_io_wait(const struct file_io *io, struct waitq *queue, uint32_t events);
+SUSPENDS int file_io_wait(const struct file_io *io, struct waitq *queue, uint32_t events);
 
 /* For a long transfer that never has to wait: lets other tasks have a turn. Returns 0, or
  * -ERESTARTSYS if a signal wants it cut short. */
-int file_io_pause(const struct file_io *io);
+SUSPENDS int file_io_pause(const struct file_io *io);
 
 /* For `ioctl` operations: stores an int at the guest address `arg`. */
 int file_ioctl_answer(struct task *task, uint64_t arg, int value);

@@ -5,7 +5,7 @@
  * and that names exist or do not, when it calls an operation: a file system only does the work.
  *
  * Operations take the dentry by which the file was reached, because a host file can only be
- * reached again by its name. None of them suspends, except `open` and `sync`. */
+ * reached again by its name. */
 #pragma once
 
 #include <stdbool.h>
@@ -127,8 +127,8 @@ struct inode_ops {
 	/* Adds a directory's entries, "." and ".." apart, with listing_add(). */
 	int (*list)(struct dentry *dentry, struct task *task, struct buffer *listing);
 
-	/* fsync() of a directory. May suspend. NULL: there is nothing to do. */
-	int (*sync)(struct dentry *dentry);
+	/* fsync() of a directory. NULL: there is nothing to do. */
+	SUSPENDS int (*sync)(struct dentry *dentry);
 
 	/* As the calls of the same names; a NULL `value` removes the attribute. */
 	long (*get_xattr)(struct dentry *dentry, const char *name, void *value, size_t size);
@@ -163,7 +163,7 @@ struct superblock {
 	int (*statfs)(struct dentry *dentry, struct statfs *result);
 
 	/* May be NULL, and may suspend. Flushes the file system that holds a mount's root. */
-	int (*sync)(struct dentry *root);
+	SUSPENDS int (*sync)(struct dentry *root);
 
 	/* Saves or loads all that the mount holds. NULL if it keeps nothing in the sentry. */
 	void (*snapshot)(struct snapshot *snapshot, struct mount *mount);

@@ -1,4 +1,4 @@
-/* inotify instances, as their three calls use them. Nothing here suspends. */
+/* inotify instances, as their three calls use them. */
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,6 @@
 #include "vfs/lease.h"
 
+#include "base/suspend.h"
 #include "kernel/charge.h"
 #include "kernel/snapshot.h"
 #include "kernel/wait.h"
@@ -125,6 +126,7 @@ int lease_break(struct task *task, struct inode *inode, unsigned flags)
 	int wanted = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) ? F_UNLCK : F_RDLCK;
 	struct lease *lease;
 
+	might_suspend();
 	while (leases.count > 0 && (lease = ask_to_yield(inode, wanted))) {
 		if (clock_now() >= lease->deadline)
 			lease_change(lease, lease->wanted);

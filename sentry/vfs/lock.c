@@ -473,7 +473,8 @@ static void load_lock(struct snapshot *snapshot, struct file *file)
 	visit_lock(snapshot, &lock, &table);
 	lock.owner = table ? (const void *)table : file;
 	if (snapshot_check_memory(snapshot, set))
-		snapshot_check(snapshot, acquire(NULL, set, &lock, false) == 0, "locks conflict");
+		snapshot_check(snapshot, !find_conflict(set, &lock) && apply(set, &lock) == 0,
+			       "locks conflict");
 	pid_put(lock.pid);
 	fdtable_put(table);
 }

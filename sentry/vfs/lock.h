@@ -4,18 +4,20 @@
 
 #include <stdint.h>
 
+#include "base/macro.h"
+
 struct buffer;
 struct fdtable;
 struct file;
 struct snapshot;
 struct task;
 
-/* flock(2). May suspend. */
-int lock_flock(struct task *task, struct file *file, int operation);
+/* flock(2). */
+SUSPENDS int lock_flock(struct task *task, struct file *file, int operation);
 
 /* F_GETLK, F_SETLK, F_SETLKW and their F_OFD_* forms; `arg` is the guest address of the struct
- * flock. May suspend. */
-long lock_fcntl(struct task *task, int fd, struct file *file, int command, uint64_t arg);
+ * flock. */
+SUSPENDS long lock_fcntl(struct task *task, int fd, struct file *file, int command, uint64_t arg);
 
 /* A descriptor for `file` leaves `table`: drops the table's POSIX locks on that inode. */
 void lock_descriptor_closed(struct file *file, const struct fdtable *table);

@@ -1,5 +1,4 @@
-/* Making, removing and moving names, with the checks and errors of the calls they serve. Nothing
- * here suspends. */
+/* Making, removing and moving names, with the checks and errors of the calls they serve. */
 #pragma once
 
 #include <stdbool.h>

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/inotify.h>
 
+#include "base/suspend.h"
 #include "kernel/cred.h"
 #include "kernel/task.h"
 #include "vfs/attr.h"
@@ -36,24 +37,6 @@ void open_set_fifo_opener(special_open_fn *open)
 	fifo_opener = open;
 }
 
-static int give_operations(struct file *file, struct task *task)
-{
-	const struct inode *inode = file->inode;
-
-	switch (inode->attr.mode & S_IFMT) {
-	case S_IFREG:
-		return inode->sb->ops->open(file, task);
-	case S_IFDIR:
-		return directory_open(file);
-	case S_IFCHR:
-		return device_opener ? device_opener(file, task) : -ENXIO;
-	case S_IFIFO:
-		return fifo_opener ? fifo_opener(file, task) : -ENXIO;
-	default:
-		return -ENXIO;
-	}
-}
-
 static bool writes_data(const struct file *file)
 {
 	return (file->mode & FILE_WRITABLE) && S_ISREG(file->inode->attr.mode);
@@ -84,24 +67,65 @@ void file_attach_path(struct file *file, const struct path *path)
 		file->inode->executors++;
 }
 
+static struct file *file_at(const struct path *path, unsigned flags)
+{
+	struct file *file = file_new(&path_only_ops, flags, NULL);
+
+	if (file) {
+		hold_path(file, path);
+		file->flags |= flags & O_PATH ? 0 : FILE_O_LARGEFILE;
+	}
+	return file;
+}
+
+static void announce_open(struct file *file)
+{
+	count_as_open(file);
+	notify_file(file, IN_OPEN);
+}
+
+int path_open_plain(struct task *task, const struct path *path, unsigned flags,
+		    struct file **opened)
+{
+	AUTO(file_put) struct file *file = file_at(path, flags);
+	const struct inode *inode = path_inode(path);
+
+	if (!file)
+		return -ENOMEM;
+	if (!(flags & O_PATH)) {
+		int result = S_ISREG(inode->attr.mode) ? inode->sb->ops->open(file, task)
+			     : inode_is_dir(inode)     ? directory_open(file)
+						       : -ENXIO;
+		if (result < 0)
+			return result;
+		announce_open(file);
+	}
+	*opened = TAKE(file);
+	return 0;
+}
+
 int path_open_unchecked(struct task *task, const struct path *path, unsigned flags,
 			struct file **opened)
 {
-	AUTO(file_put) struct file *file = file_new(&path_only_ops, flags, NULL);
+	mode_t mode = path_inode(path)->attr.mode;
+
+	if ((flags & O_PATH) || !(S_ISCHR(mode) || S_ISFIFO(mode)))
+		return path_open_plain(task, path, flags, opened);
+
+	AUTO(file_put) struct file *file = file_at(path, flags);
 	if (!file)
 		return -ENOMEM;
 
-	hold_path(file, path);
-	if (!(flags & O_PATH)) {
-		/* A terminal's opener looks for O_NOCTTY, which an open file does not keep. */
-		file->flags |= (flags & O_NOCTTY) | FILE_O_LARGEFILE;
-		int result = give_operations(file, task);
-		if (result < 0)
-			return result;
-		file->flags &= ~O_NOCTTY;
-		count_as_open(file);
-		notify_file(file, IN_OPEN);
-	}
+	/* A terminal's opener looks for O_NOCTTY, which an open file does not keep. */
+	file->flags |= flags & O_NOCTTY;
+	might_suspend();
+
+	special_open_fn *open = S_ISCHR(mode) ? device_opener : fifo_opener;
+	int result = open ? open(file, task) : -ENXIO;
+	if (result < 0)
+		return result;
+	file->flags &= ~O_NOCTTY;
+	announce_open(file);
 	*opened = TAKE(file);
 	return 0;
 }
@@ -152,9 +176,12 @@ static int may_open(struct task *task, const struct path *path, unsigned flags)
 	int result = path_permits(task, path, mask);
 	if (result < 0)
 		return result;
-	if ((flags & O_NOATIME) && !attr_is_owner(&inode->attr, task->cred))
-		return -EPERM;
-	return (mask & PERMIT_WRITE) && inode->executors > 0 ? -ETXTBSY : 0;
+	return (flags & O_NOATIME) && !attr_is_owner(&inode->attr, task->cred) ? -EPERM : 0;
+}
+
+static int check_not_running(const struct inode *inode, unsigned flags)
+{
+	return (access_wanted(flags) & PERMIT_WRITE) && inode->executors > 0 ? -ETXTBSY : 0;
 }
 
 int path_open(struct task *task, const struct path *path, unsigned flags, struct file **opened)
@@ -169,9 +196,11 @@ int path_open(struct task *task, const struct path *path, unsigned flags, struct
 			       ? anonymous->ops->reopen(anonymous, task, flags, opened)
 			       : -ENXIO;
 
-	int result = may_open(task, path, flags);
+	int result = may_open(task, path, flags) ?: check_not_running(path_inode(path), flags);
+	/* Someone may begin to run the file while a lease holds the open up. */
 	if (result == 0)
-		result = lease_break(task, path_inode(path), flags);
+		result = lease_break(task, path_inode(path), flags)
+				 ?: check_not_running(path_inode(path), flags);
 	if (result == 0)
 		result = path_open_unchecked(task, path, flags, &file);
 	if (result == 0 && (flags & O_TRUNC) && S_ISREG(file->inode->attr.mode))
@@ -190,7 +219,7 @@ static int create_and_open(struct walk *walk, struct dentry *child,
 
 	int result = name_make(walk->task, &path, &spec, request->flags & O_TMPFILE_BIT);
 	if (result == 0)
-		result = path_open_unchecked(walk->task, &path, request->flags, opened);
+		result = path_open_plain(walk->task, &path, request->flags, opened);
 	if (result == 0)
 		(*opened)->mode |= FILE_CREATED;
 	return result;
@@ -307,7 +336,7 @@ static int open_exec_once(struct task *task, int dirfd, const char *name, unsign
 	if (inode->writers > 0 && path.mount->table)
 		return -ETXTBSY;
 
-	result = path_open_unchecked(task, &path, O_RDONLY, opened);
+	result = path_open_plain(task, &path, O_RDONLY, opened);
 	if (result < 0)
 		return result;
 	(*opened)->mode |= FILE_EXECUTING;

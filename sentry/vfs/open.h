@@ -25,23 +25,27 @@ struct open_request {
 };
 
 /* open(2). May suspend, for a FIFO or a device. */
-int path_open_at(struct task *task, int dirfd, const char *name, const struct open_request *request,
-		 struct file **opened);
+SUSPENDS int path_open_at(struct task *task, int dirfd, const char *name,
+			  const struct open_request *request, struct file **opened);
 
 /* Opens what has been looked up, with the same checks. May suspend likewise. */
-int path_open(struct task *task, const struct path *path, unsigned flags, struct file **opened);
+SUSPENDS int path_open(struct task *task, const struct path *path, unsigned flags,
+		       struct file **opened);
 
 /* Opens a program or its interpreter for reading: a regular file that the task may execute, on a
  * mount that allows it, that no rule denies and nobody is writing. `lookup` takes LOOKUP_FOLLOW and
  * LOOKUP_EMPTY. Opening it for writing gives ETXTBSY for as long as this file lives. Its mode and
  * owner are in file->inode->attr; see file->mount->flags for MOUNT_NOSUID, xattr_get_raw() for its
- * capabilities, and file_mmap() for a read-only host descriptor. Never suspends. */
+ * capabilities, and file_mmap() for a read-only host descriptor. */
 int path_open_exec(struct task *task, int dirfd, const char *name, unsigned lookup,
 		   struct file **opened);
 
-/* Opens with no check at all, for the sentry's own use. `task` may be NULL for a regular file. */
-int path_open_unchecked(struct task *task, const struct path *path, unsigned flags,
-			struct file **opened);
+/* These open with no check at all, for the sentry's own use. The first takes no FIFO or device, and
+ * its `task` may be NULL. */
+int path_open_plain(struct task *task, const struct path *path, unsigned flags,
+		    struct file **opened);
+SUSPENDS int path_open_unchecked(struct task *task, const struct path *path, unsigned flags,
+				 struct file **opened);
 
 /* Gives a file that a snapshot is loading its place, as if it had been opened there. */
 void file_attach_path(struct file *file, const struct path *path);
@@ -49,8 +53,8 @@ void file_attach_path(struct file *file, const struct path *path);
 /* Called by file_put() for every file: drops its locks, and its mount, dentry and inode. */
 void vfs_file_release(struct file *file);
 
-/* Opens a character device, usually by file_set_ops(); file->inode->attr.rdev says which. May
- * suspend. Gives -ENXIO for a number that it does not serve. */
+/* Opens a character device, usually by file_set_ops(); file->inode->attr.rdev says which. Gives
+ * -ENXIO for a number that it does not serve. */
 typedef int special_open_fn(struct file *file, struct task *task);
 
 /* Until these are set, opening a device or a FIFO gives ENXIO. Host devices are never opened. */

@@ -1,7 +1,7 @@
 /* Paths: places in a mount tree, and how names are resolved to them.
  *
  * The sentry resolves every name itself, one component at a time, with the task's credentials,
- * root and working directory. Names are the sentry's own copies. Nothing here suspends. */
+ * root and working directory. Names are the sentry's own copies. */
 #pragma once
 
 #include <stdbool.h>

@@ -48,7 +48,7 @@ struct synth_entry {
 	int (*store)(const struct synth_node *node, struct task *task, const char *text,
 		     size_t length);
 
-	/* For a file with operations of its own: calls file_set_ops(). May suspend. */
+	/* For a file with operations of its own: calls file_set_ops(). */
 	int (*open)(const struct synth_node *node, struct task *task, struct file *file);
 
 	/* For a link that leads to an object: stores a new reference. `show` gives its text. */

@@ -1,4 +1,4 @@
-/* Extended attributes: the namespaces, and who may use each. Nothing here suspends. */
+/* Extended attributes: the namespaces, and who may use each. */
 #pragma once
 
 #include <linux/limits.h>
@@ -10,8 +10,8 @@
 long xattr_get(struct task *task, const struct path *path, const char *name, void *value,
 	       size_t size);
 long xattr_list(struct task *task, const struct path *path, char names[XATTR_LIST_MAX]);
-int xattr_set(struct task *task, const struct path *path, const char *name, const void *value,
-	      size_t size, int flags);
+SUSPENDS int xattr_set(struct task *task, const struct path *path, const char *name,
+		       const void *value, size_t size, int flags);
 
 /* With no check: for the sentry's own use. Any negative result means that there is none. */
 long xattr_get_raw(struct dentry *dentry, const char *name, void *value, size_t size);

@@ -73,10 +73,10 @@ static int make_root(struct error *error)
 	return 0;
 }
 
-/* The sentry sees none of the caller's environment, but a sanitizer's options do reach it. */
+/* The sentry sees none of the caller's environment, but the sanitized build's options. */
 static int make_environment(struct strv *environment)
 {
-	static const char *const names[] = { "ASAN_OPTIONS", "UBSAN_OPTIONS" };
+	static const char *const names[] = { "ASAN_OPTIONS", "UBSAN_OPTIONS", "PICKET_YIELD_SEED" };
 	/* The C library would need the rseq call for each worker. Huge pages begin only once the
 	 * heap has grown, and spare it most of its faults. */
 	int result = strv_assign(environment, "GLIBC_TUNABLES",

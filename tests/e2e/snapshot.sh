@@ -92,6 +92,16 @@ while True: target[:] = source'
 	remove copier
 }
 
+test_restored_memory_is_remapped_as_on_linux() {
+	gcc -D_GNU_SOURCE -O1 -Wall -Werror -pthread -o remap "$top/tests/e2e/snapshot-remap.c"
+	mkdir signal && touch signal/go
+	eq "$(./remap ready signal/go)" 'all kept'
+	oci-run --name first --detach --mount remap:/remap -- /remap /tmp/ready /mnt/go
+	retry 20 picket exec first test -e /tmp/ready
+	picket checkpoint --image-path warm first
+	eq "$(oci-run --from warm --mount signal:/mnt)" 'all kept'
+}
+
 test_a_narrowed_process_stays_narrow() {
 	oci-run --name first --detach
 	picket exec first sh -c 'echo text >/secret; mkfifo /go /said'

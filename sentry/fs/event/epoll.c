@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #include "base/hash.h"
+#include "base/suspend.h"
 #include "kernel/charge.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
@@ -280,6 +281,7 @@ static long report(struct task *task, struct epoll *set, uaddr_t address, int ca
 	static struct epoll_event events[BATCH_MAX];
 	static struct epoll_entry *entries[BATCH_MAX];
 	int count = 0;
+	NO_SUSPEND();
 
 	list_for_each_safe(struct epoll_entry, entry, &set->candidates, candidate) {
 		if (count == MIN(capacity, BATCH_MAX))

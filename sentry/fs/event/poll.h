@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/macro.h"
+
 struct task;
 
 struct poll_request {
@@ -15,5 +17,5 @@ struct poll_request {
 	int64_t deadline; /* 0 does not wait */
 };
 
-/* Fills in every `revents`, and returns how many are not 0; or -ERESTARTNOHAND. May suspend. */
-long poll_descriptors(struct task *task, const struct poll_request *request);
+/* Fills in every `revents`, and returns how many are not 0; or -ERESTARTNOHAND. */
+SUSPENDS long poll_descriptors(struct task *task, const struct poll_request *request);

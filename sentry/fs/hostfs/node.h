@@ -122,8 +122,8 @@ void host_listing_forget(struct host_inode *directory);
 /* file.c */
 int host_file_open(struct file *file, struct task *task);
 int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
-int host_sync_directory(struct dentry *dentry);
-int host_sync_all(struct dentry *root);
+SUSPENDS int host_sync_directory(struct dentry *dentry);
+SUSPENDS int host_sync_all(struct dentry *root);
 
 /* snapshot.c */
 void host_snapshot_unlisted(struct snapshot *snapshot, struct dentry *dentry);

@@ -76,6 +76,19 @@ long transfer_read(const struct transfer *transfer, struct uio *dst)
 	return total;
 }
 
+long transfer_read_now(int fd, int64_t pos, struct uio *dst)
+{
+	struct chunk chunk = { .fd = fd, .pos = pos };
+	long moved;
+
+	do {
+		chunk.room = (struct iovec){ bounce, MIN(dst->left, CHUNK_SIZE) };
+		moved = deliver(dst, bounce, read_chunk(&chunk));
+		chunk.pos += MAX(moved, 0);
+	} while (moved == (long)CHUNK_SIZE && dst->left > 0);
+	return chunk.pos > pos ? chunk.pos - pos : moved;
+}
+
 static long write_some(const struct transfer *transfer, struct uio *src, long done)
 {
 	bool appends = transfer->pos == TRANSFER_APPEND;

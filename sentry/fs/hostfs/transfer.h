@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/macro.h"
+
 struct uio;
 
 /* Says that a write goes to the end of the file, wherever that is by then. */
@@ -19,7 +21,9 @@ struct transfer {
 	bool *may_wait;
 };
 
-long transfer_read(const struct transfer *transfer, struct uio *dst);
+SUSPENDS long transfer_read(const struct transfer *transfer, struct uio *dst);
 
-/* Never suspends. */
+/* For a file that is in the host's memory. */
+long transfer_read_now(int fd, int64_t pos, struct uio *dst);
+
 long transfer_write(const struct transfer *transfer, struct uio *src);

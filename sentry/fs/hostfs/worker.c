@@ -9,6 +9,7 @@
 #include "base/fiber.h"
 #include "base/list.h"
 #include "base/loop.h"
+#include "base/suspend.h"
 
 #define WORKERS_MAX 4
 #define WORKER_STACK_SIZE (64 * KIB)
@@ -100,6 +101,7 @@ long worker_run(long (*work)(void *argument), void *argument)
 {
 	struct job job = { .work = work, .argument = argument, .fiber = fiber_current() };
 
+	might_suspend();
 	if (job.fiber && jobs_out >= workers && workers < WORKERS_MAX)
 		add_worker();
 	if (!job.fiber || workers == 0)

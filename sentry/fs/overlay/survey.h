@@ -1,4 +1,4 @@
-/* Comparing an overlay with its lower tree. Nothing here suspends. */
+/* Comparing an overlay with its lower tree. */
 #pragma once
 
 #include "protocol/changes.h"

@@ -40,7 +40,7 @@ struct pipe {
 	uint64_t consumed;
 	struct list packets;
 	size_t padding; /* the unused room of the packets */
-	bool borrowed;
+	struct mutex borrowed; /* see pipe_borrow() */
 	struct pipe_side readers, writers;
 	struct inode *fifo;
 };
@@ -98,7 +98,7 @@ static void consume(struct pipe *pipe, size_t size)
 
 long pipe_wait_data(struct pipe *pipe, const struct file_io *io)
 {
-	while (pipe->borrowed || (pipe->ring.length == 0 && pipe->writers.files > 0)) {
+	while (pipe->borrowed.locked || (pipe->ring.length == 0 && pipe->writers.files > 0)) {
 		int result = file_io_wait(io, &pipe->readers.changed, POLLIN);
 
 		if (result < 0)
@@ -124,13 +124,12 @@ long pipe_wait_room(struct pipe *pipe, const struct file_io *io, size_t wanted)
 
 size_t pipe_borrow(struct pipe *pipe, void *bytes, size_t size)
 {
-	pipe->borrowed = true;
-	return ring_peek(&pipe->ring, 0, bytes, size);
+	return mutex_try_lock(&pipe->borrowed) ? ring_peek(&pipe->ring, 0, bytes, size) : 0;
 }
 
 void pipe_settle(struct pipe *pipe, size_t used)
 {
-	pipe->borrowed = false;
+	mutex_unlock(&pipe->borrowed);
 	consume(pipe, used);
 	if (pipe->ring.length > 0 || pipe->writers.files == 0)
 		waitq_wake(&pipe->readers.changed, POLL_READABLE);
@@ -215,7 +214,7 @@ static unsigned pipe_poll(struct file *file, struct poll_table *table)
 
 	if (file->mode & FILE_READABLE) {
 		poll_watch(table, &pipe->readers.changed);
-		if (pipe->ring.length > 0 && !pipe->borrowed)
+		if (pipe->ring.length > 0 && !pipe->borrowed.locked)
 			events |= POLL_READABLE;
 		if (pipe->writers.files == 0 && pipe->writers.opens != end->writer_opens_to_ignore)
 			events |= POLLHUP;

@@ -15,7 +15,7 @@ struct pipe;
 int pipe_new(struct task *task, unsigned flags, struct file **reader, struct file **writer);
 
 /* The opener of FIFOs. May suspend, until the other end is opened. */
-int pipe_open_fifo(struct file *file, struct task *task);
+SUSPENDS int pipe_open_fifo(struct file *file, struct task *task);
 
 /* Borrows the pipe behind a file, or returns NULL. */
 struct pipe *pipe_of(const struct file *file);
@@ -26,11 +26,11 @@ long pipe_resize(struct pipe *pipe, struct task *task, unsigned size);
 
 /* The rest are the steps of a read and a write, for splice() and its kin. */
 
-/* Returns how many bytes can be read, or 0 at end-of-file. May suspend. */
-long pipe_wait_data(struct pipe *pipe, const struct file_io *io);
+/* Returns how many bytes can be read, or 0 at end-of-file. */
+SUSPENDS long pipe_wait_data(struct pipe *pipe, const struct file_io *io);
 
-/* Returns how many bytes can be written, at least `wanted`; or raises SIGPIPE. May suspend. */
-long pipe_wait_room(struct pipe *pipe, const struct file_io *io, size_t wanted);
+/* Returns how many bytes can be written, at least `wanted`; or raises SIGPIPE. */
+SUSPENDS long pipe_wait_room(struct pipe *pipe, const struct file_io *io, size_t wanted);
 
 /* Copies out the oldest bytes and keeps other readers away, across any suspension, until
  * pipe_settle() says how many of them were used. Call it just after pipe_wait_data(). */

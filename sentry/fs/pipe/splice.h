@@ -12,8 +12,8 @@ struct splice_end {
 
 /* splice(2): at least one end is a pipe, and they are not the same one. With `keep`, which needs a
  * pipe as the source, the bytes stay there as well: tee(2). */
-long splice_move(struct splice_end *from, struct splice_end *to, size_t size, bool keep);
+SUSPENDS long splice_move(struct splice_end *from, struct splice_end *to, size_t size, bool keep);
 
 /* sendfile(2) and copy_file_range(2): the source is seekable. Goes on until `size`, end-of-file, a
  * short write or a signal. */
-long splice_copy(struct splice_end *from, struct splice_end *to, size_t size);
+SUSPENDS long splice_copy(struct splice_end *from, struct splice_end *to, size_t size);

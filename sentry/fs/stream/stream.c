@@ -11,6 +11,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/loop.h"
+#include "base/suspend.h"
 #include "fs/hostfs/worker.h"
 #include "kernel/charge.h"
 #include "kernel/prefault.h"
@@ -109,6 +110,7 @@ static long read_once(struct stream *stream, struct uio *dst, struct file_io *io
 
 	uio_prefault(dst, size);
 
+	NO_SUSPEND();
 	long count = host_transfer(stream, false, size, io);
 
 	return count > 0 ? uio_copy_out(dst, bounce, count) : count;
@@ -116,6 +118,7 @@ static long read_once(struct stream *stream, struct uio *dst, struct file_io *io
 
 static long write_once(struct stream *stream, struct uio *src, struct file_io *io)
 {
+	NO_SUSPEND();
 	struct uio ahead = *src;
 	long count = uio_copy_in(&ahead, bounce, sizeof(bounce));
 

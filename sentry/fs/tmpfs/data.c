@@ -93,7 +93,7 @@ int tmp_data_open(struct tmp_inode *inode)
 	if (data->place == DATA_LOWER && !data->lower_file) {
 		struct path lower = { tmp_superblock_of(inode)->lower_mount, inode->lower };
 
-		int result = path_open_unchecked(NULL, &lower, O_RDONLY, &data->lower_file);
+		int result = path_open_plain(NULL, &lower, O_RDONLY, &data->lower_file);
 		if (result < 0)
 			return result;
 	}
@@ -152,21 +152,29 @@ static int heap_reserve(struct tmp_data *data, size_t size)
 	return 0;
 }
 
-long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos, struct task *task)
+long tmp_data_read_now(struct tmp_inode *inode, struct uio *dst, int64_t pos)
 {
 	struct tmp_data *data = &inode->data;
 	int64_t size = inode->inode.attr.size;
 
 	if (data->place == DATA_LOWER)
-		return data->lower_file->ops->read(data->lower_file, dst,
-						   &(struct file_io){ .task = task, .pos = pos });
+		return file_read_now(data->lower_file, dst, pos);
 	if (pos >= size)
 		return 0;
 	if (data->place == DATA_HEAP)
 		return uio_copy_out(dst, data->bytes + pos, size - pos);
 
 	int fd = tmp_data_fd(inode, true);
-	return fd < 0 ? fd : transfer_read(&(struct transfer){ fd, pos, size, NULL }, dst);
+	return fd < 0 ? fd : transfer_read_now(fd, pos, dst);
+}
+
+long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos, struct task *task)
+{
+	struct file *lower = inode->data.lower_file;
+
+	if (inode->data.place != DATA_LOWER)
+		return tmp_data_read_now(inode, dst, pos);
+	return lower->ops->read(lower, dst, &(struct file_io){ .task = task, .pos = pos });
 }
 
 /* Copies the first `size` bytes to `fd`, leaving holes where a lower file has only zeroes. */
@@ -178,7 +186,7 @@ static int copy_to_store(struct tmp_inode *inode, int fd, int64_t size)
 	for (int64_t pos = 0; pos < size;) {
 		struct uio room = uio_local(chunk, MIN(size - pos, (int64_t)sizeof(chunk)));
 
-		long length = tmp_data_read(inode, &room, pos, NULL);
+		long length = tmp_data_read_now(inode, &room, pos);
 		if (length <= 0)
 			return (int)length;
 		if (inode->data.place == DATA_HEAP || !memory_is_zero(chunk, length)) {
@@ -235,7 +243,7 @@ static int copy_up_to_heap(struct tmp_inode *inode, size_t size)
 		return result;
 
 	struct uio room = uio_local(data->bytes, size);
-	long length = size > 0 ? tmp_data_read(inode, &room, 0, NULL) : 0;
+	long length = size > 0 ? tmp_data_read_now(inode, &room, 0) : 0;
 	if (length < 0)
 		return (int)length;
 	data->place = DATA_HEAP;
@@ -430,7 +438,7 @@ static void save_data(struct snapshot *snapshot, struct tmp_inode *inode, uint32
 	if (place == DATA_HEAP) {
 		struct uio room = uio_local(bytes, inode->inode.attr.size);
 
-		result = tmp_data_read(inode, &room, 0, NULL);
+		result = tmp_data_read_now(inode, &room, 0);
 		snapshot_bytes(snapshot, bytes, inode->inode.attr.size);
 	} else if ((result = tmp_data_fd(inode, true)) >= 0) {
 		snapshot_memfd(snapshot, &inode->data.fd);

@@ -79,7 +79,7 @@ static int64_t find_data_or_hole(struct tmp_inode *inode, int64_t offset, int wh
 	struct file *lower = inode->data.lower_file;
 
 	if (inode->data.place == DATA_LOWER)
-		return file_seek(lower, offset, whence);
+		return lower->ops->seek(lower, offset, whence);
 
 	int fd = tmp_data_fd(inode, true);
 	if (fd < 0)

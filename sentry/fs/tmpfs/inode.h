@@ -157,7 +157,9 @@ void tmp_data_free(struct tmp_inode *inode);
 /* Moves the data from the heap or the lower file to where it can be mapped. */
 int tmp_data_to_host(struct tmp_inode *inode);
 
-long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos, struct task *task);
+SUSPENDS long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos,
+			    struct task *task);
+long tmp_data_read_now(struct tmp_inode *inode, struct uio *dst, int64_t pos);
 long tmp_data_write(struct tmp_inode *inode, struct uio *src, int64_t pos);
 int tmp_data_resize(struct tmp_inode *inode, int64_t size);
 int tmp_data_allocate(struct tmp_inode *inode, int mode, int64_t offset, int64_t length);

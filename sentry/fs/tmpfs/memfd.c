@@ -104,7 +104,7 @@ int memfd_new(struct task *task, const char *name, unsigned flags, struct file *
 	int result = dentry ? create(dentry, task ? task->cred : NULL, name, flags) : -ENOMEM;
 	if (result < 0)
 		return result;
-	return path_open_unchecked(task, &(struct path){ hidden, dentry }, O_RDWR, made);
+	return path_open_plain(task, &(struct path){ hidden, dentry }, O_RDWR, made);
 }
 
 long memfd_fcntl(struct file *file, int command, unsigned seals)

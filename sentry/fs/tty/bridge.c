@@ -47,20 +47,19 @@ static void port_close(struct port *port)
 /* Returns how many bytes moved on either side; or 0, -EAGAIN or an error from one side. */
 static long pump_step(struct pump *pump, struct port *from, struct port *to, struct port **failed)
 {
-	struct file_io io = { .nonblock = true };
 	long count;
 
 	if (pump->start == pump->end) {
 		struct uio dst = uio_local(pump->bytes, sizeof(pump->bytes));
 
-		count = file_read_with(from->file, &dst, &io);
+		count = file_read_now(from->file, &dst, 0);
 		pump->start = 0;
 		pump->end = MAX(count, 0);
 		*failed = from;
 	} else {
 		struct uio src = uio_local(pump->bytes + pump->start, pump->end - pump->start);
 
-		count = file_write_with(to->file, &src, &io);
+		count = file_write_now(to->file, &src, 0);
 		pump->start += MAX(count, 0);
 		*failed = to;
 	}

@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/macro.h"
+
 struct file;
 struct mount_table;
 struct process;
@@ -24,8 +26,8 @@ struct tty_bridge_options {
 /* Makes a pty in the table's /dev/pts, or in a private instance if nothing is mounted there. Takes
  * over the descriptors, even on failure; a terminal should have been opened with O_NONBLOCK. Stores
  * a new reference to the slave, open for reading and writing. */
-int tty_bridge_new(struct mount_table *mounts, const struct tty_bridge_options *options,
-		   struct tty_bridge **made, struct file **slave);
+SUSPENDS int tty_bridge_new(struct mount_table *mounts, const struct tty_bridge_options *options,
+			    struct tty_bridge **made, struct file **slave);
 
 /* Makes the pty the controlling terminal of a session leader that has none, in the foreground. */
 int tty_bridge_control(struct tty_bridge *bridge, struct process *leader);
@@ -34,7 +36,7 @@ int tty_bridge_control(struct tty_bridge *bridge, struct process *leader);
 void tty_bridge_resize(struct tty_bridge *bridge, uint16_t rows, uint16_t columns);
 
 /* Suspends until all output has reached the host, the host has hung up, or the deadline. */
-void tty_bridge_drain(struct tty_bridge *bridge, int64_t deadline);
+SUSPENDS void tty_bridge_drain(struct tty_bridge *bridge, int64_t deadline);
 
-/* Takes NULL. Hangs the pty up, and closes the host descriptors. Never suspends. */
+/* Takes NULL. Hangs the pty up, and closes the host descriptors. */
 void tty_bridge_free(struct tty_bridge *bridge);

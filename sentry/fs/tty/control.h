@@ -1,4 +1,4 @@
-/* Controlling terminals and job control. Nothing here suspends.
+/* Controlling terminals and job control.
  *
  * A session and its terminal point to each other, and each holds a reference, until the leader
  * exits or gives the terminal up. A process is controlled by it if `has_terminal` is set. */

@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#include "base/macro.h"
+
 struct dentry;
 struct file;
 struct path;
@@ -20,7 +22,8 @@ int devpts_open_master(struct file *file, struct task *task);
 int devpts_open_slave(struct file *file, struct task *task);
 
 /* Opens the terminal's slave with no check of permissions. `task` may be NULL. */
-int devpts_open_peer(struct tty *tty, struct task *task, unsigned flags, struct file **opened);
+SUSPENDS int devpts_open_peer(struct tty *tty, struct task *task, unsigned flags,
+			      struct file **opened);
 
 /* Makes a terminal in the instance at `root`, with `master` as its master. -ENODEV if there is no
  * instance there. The mount's options override the owner. */

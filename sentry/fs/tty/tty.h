@@ -84,7 +84,7 @@ int tty_open_slave(struct tty *tty, struct file *file, struct task *task);
 struct tty *tty_of(const struct file *file);
 bool tty_is_master(const struct file *file);
 
-/* These change the terminal and tell whoever must know. None suspends. */
+/* These change the terminal and tell whoever must know. */
 void tty_configure(struct tty *tty, const struct termios2 *termios);
 void tty_resize(struct tty *tty, const struct winsize *size);
 void tty_flush_input(struct tty *tty);
@@ -99,5 +99,5 @@ int tty_inject_input(struct tty *tty, uint8_t byte);
 int tty_inject_output(struct tty *tty, uint8_t byte);
 
 /* Operations that both ends share. */
-long tty_ioctl(struct file *file, struct task *task, unsigned request, uint64_t arg);
+SUSPENDS long tty_ioctl(struct file *file, struct task *task, unsigned request, uint64_t arg);
 void tty_snapshot(struct snapshot *snapshot, struct file *file);

@@ -8,8 +8,7 @@
  *	relay_link.c	   the link that runs over it
  *	relay_trust.c	   the broker's CA, for guests
  *
- * Only these files include this one. Nothing here suspends.
- */
+ * Only these files include this one. */
 #pragma once
 
 #include "net/link/link.h"
@@ -80,5 +79,4 @@ relay_handler relay_on_arrival, relay_on_bounce, resolver_on_answer, resolver_on
 /* The warden has gone: fail whatever waits for it. */
 void relay_link_fail(void);
 
-/* May suspend. */
-int relay_trust_install(struct task *task);
+SUSPENDS int relay_trust_install(struct task *task);

@@ -1,9 +1,10 @@
 /*
  * The sentry's end of the channel to the warden's relay, and with it the egress policy.
  *
- * Its only host calls are sendmsg, recvmsg, close and epoll_ctl.
- */
+ * Its only host calls are sendmsg, recvmsg, close and epoll_ctl. */
 #pragma once
+
+#include "base/macro.h"
 
 struct task;
 
@@ -13,5 +14,5 @@ int relay_attach(int channel);
 /* Call just before a container's first process runs, with that process, once its root is in place.
  * Starts the netstack as the warden has described it, if that is not done yet. If there are
  * secrets, also writes the certificates that guests must trust into the container's /dev.
- * With `task` NULL, as before a snapshot is loaded, it only starts the netstack. May suspend. */
-int relay_prepare(struct task *task);
+ * With `task` NULL, as before a snapshot is loaded, it only starts the netstack. */
+SUSPENDS int relay_prepare(struct task *task);

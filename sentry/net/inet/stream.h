@@ -56,9 +56,9 @@ static inline bool stream_is_open(const struct stream_socket *self)
 	return self->flow && self->flow->ops && self->flow->established;
 }
 
-int stream_connect(struct socket *socket, struct task *task, const struct socket_address *address,
-		   bool nonblock);
-long stream_send(struct socket *socket, struct message *message);
+SUSPENDS int stream_connect(struct socket *socket, struct task *task,
+			    const struct socket_address *address, bool nonblock);
+SUSPENDS long stream_send(struct socket *socket, struct message *message);
 long stream_receive(struct socket *socket, struct message *message);
 unsigned stream_poll(struct socket *socket);
 bool stream_at_mark(struct socket *socket);

@@ -1,4 +1,4 @@
-/* Open files on their way through a UNIX socket (SCM_RIGHTS). Nothing here suspends. */
+/* Open files on their way through a UNIX socket (SCM_RIGHTS). */
 #pragma once
 
 #include "net/socket/socket.h"

@@ -80,8 +80,8 @@ struct socket;
 /* Failure is a negative errno. Only `connect` may suspend. A NULL member gives EOPNOTSUPP. */
 struct socket_ops {
 	int (*bind)(struct socket *socket, struct task *task, const struct socket_address *address);
-	int (*connect)(struct socket *socket, struct task *task,
-		       const struct socket_address *address, bool nonblock);
+	SUSPENDS int (*connect)(struct socket *socket, struct task *task,
+				const struct socket_address *address, bool nonblock);
 	int (*pair)(struct socket *first, struct socket *second, struct task *task);
 	int (*listen)(struct socket *socket, struct task *task);
 
@@ -93,7 +93,7 @@ struct socket_ops {
 	int (*shutdown)(struct socket *socket, enum socket_shut how);
 
 	/* Return the count moved, or -EAGAIN where the call should wait. */
-	long (*send)(struct socket *socket, struct message *message);
+	SUSPENDS long (*send)(struct socket *socket, struct message *message);
 	long (*receive)(struct socket *socket, struct message *message);
 
 	unsigned (*poll)(struct socket *socket);
@@ -174,10 +174,10 @@ struct file *socket_open(struct socket *socket, struct task *task, bool nonblock
 struct socket *socket_of(const struct file *file);
 
 /* May suspend, unless the flags have MSG_DONTWAIT. */
-long socket_send(struct socket *socket, struct message *message);
-long socket_receive(struct socket *socket, struct message *message);
-int socket_accept(struct socket *listener, struct task *task, bool nonblock,
-		  struct socket **accepted);
+SUSPENDS long socket_send(struct socket *socket, struct message *message);
+SUSPENDS long socket_receive(struct socket *socket, struct message *message);
+SUSPENDS int socket_accept(struct socket *listener, struct task *task, bool nonblock,
+			   struct socket **accepted);
 
 int socket_listen(struct socket *socket, struct task *task, int backlog);
 int socket_set_option(struct socket *socket, struct task *task, int level, int name,
@@ -197,7 +197,7 @@ static inline void message_fini_auto(struct message *message)
 
 /* Suspends once. Returns 0, a restart code, or -EAGAIN after the send or receive timeout, as
  * `events` chooses. */
-int socket_wait(struct socket *socket, struct task *task, unsigned events);
+SUSPENDS int socket_wait(struct socket *socket, struct task *task, unsigned events);
 
 static inline void socket_wake(struct socket *socket, unsigned events)
 {

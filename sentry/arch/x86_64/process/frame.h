@@ -9,11 +9,12 @@
 #define SS_AUTODISARM (1U << 31)
 #endif
 
-/* Saves the registers and enters the handler. Suspends. Returns 0 or -EFAULT. */
-int frame_push(struct task *task, const siginfo_t *info, const struct signal_action *action);
+/* Saves the registers and enters the handler. Returns 0 or -EFAULT. */
+SUSPENDS int frame_push(struct task *task, const siginfo_t *info,
+			const struct signal_action *action);
 
-/* rt_sigreturn(): returns the restored rax. A bad frame raises SIGSEGV. Suspends. */
-long frame_pop(struct task *task);
+/* rt_sigreturn(): returns the restored rax. A bad frame raises SIGSEGV. */
+SUSPENDS long frame_pop(struct task *task);
 
 /* The alternate stack as sigaltstack() reports it, and a change to it, for a task at `sp`. */
 void frame_get_stack(const struct task *task, uint64_t sp, struct signal_stack *shown);
