@@ -1,6 +1,7 @@
 /* Each fiber is one mapping: a guard, the stack, and `struct fiber` at the top. */
 #include "base/fiber.h"
 
+#include "base/cpu.h"
 #include "base/list.h"
 #include "base/suspend.h"
 #include "base/timer.h"
@@ -27,8 +28,7 @@
 #define MAPPING_SIZE (GUARD_SIZE + FIBER_STACK_SIZE)
 
 enum {
-	SPARE_FIBERS = 8,
-	SAVED_REGISTERS = 6
+	SPARE_FIBERS = 8
 };
 
 struct fiber {
@@ -51,20 +51,6 @@ static struct {
 	size_t size;
 } loop_stack;
 
-/* Saves the callee-saved registers on this stack and takes them from the other. */
-void fiber_switch(void **save, void *stack_pointer);
-__asm__(".text\n"
-	".globl fiber_switch\n"
-	".hidden fiber_switch\n"
-	".type fiber_switch, @function\n"
-	"fiber_switch:\n"
-	"	push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
-	"	mov %rsp, (%rdi)\n"
-	"	mov %rsi, %rsp\n"
-	"	pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
-	"	ret\n"
-	".size fiber_switch, . - fiber_switch\n");
-
 static char *stack_bottom(struct fiber *fiber)
 {
 	return (char *)(fiber + 1) - FIBER_STACK_SIZE;
@@ -77,7 +63,7 @@ void fiber_suspend(void)
 	suspension_check();
 	__sanitizer_start_switch_fiber(current->finished ? NULL : &saved, loop_stack.bottom,
 				       loop_stack.size);
-	fiber_switch(&current->stack_pointer, loop_stack.stack_pointer);
+	cpu_switch_stack(&current->stack_pointer, loop_stack.stack_pointer);
 	__sanitizer_finish_switch_fiber(saved, &loop_stack.bottom, &loop_stack.size);
 }
 
@@ -129,12 +115,7 @@ struct fiber *fiber_start(void (*run)(void *argument), void *argument)
 	if (!fiber)
 		return NULL;
 
-	/* As if fiber_main() had been called from address 0, and had called fiber_switch(). */
-	uintptr_t *stack = (uintptr_t *)fiber;
-	*--stack = 0;
-	*--stack = (uintptr_t)fiber_main;
-	for (int i = 0; i < SAVED_REGISTERS; i++)
-		*--stack = 0;
+	void *stack = cpu_prepare_stack(fiber, fiber_main);
 
 	*fiber = (struct fiber){ .stack_pointer = stack, .run = run, .argument = argument };
 	fiber_wake(fiber);
@@ -189,7 +170,7 @@ static void fiber_resume(struct fiber *fiber)
 
 	current = fiber;
 	__sanitizer_start_switch_fiber(&saved, stack_bottom(fiber), FIBER_STACK_SIZE);
-	fiber_switch(&loop_stack.stack_pointer, fiber->stack_pointer);
+	cpu_switch_stack(&loop_stack.stack_pointer, fiber->stack_pointer);
 	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
 	current = NULL;
 	if (fiber->finished)

@@ -9,6 +9,7 @@
 
 #include "base/auto.h"
 #include "base/channel.h"
+#include "base/cpu.h"
 
 /* A consumer that is awake looks at the ring on a timer. It is also rung each
  * time that this much has been produced, so that a burst does not fill the ring. */
@@ -114,10 +115,8 @@ int audit_ring_put(struct audit_ring *ring, const void *record, size_t size)
 	ring->position += size;
 	atomic_store(&memory->produced, ring->position);
 	/* The consumer's CPU has the next lines. Without this, the store above waits for them. */
-	for (size_t ahead = 0; ahead < PREFETCH_BYTES; ahead += AUDIT_RING_ALIGNMENT)
-		__asm__("prefetchw %0"
-			:
-			: "m"(memory->bytes[(ring->position + ahead) % AUDIT_RING_CAPACITY]));
+	cpu_prefetch_for_write(memory->bytes + ring->position % AUDIT_RING_CAPACITY,
+			       bytes_before_wrap(ring->position, PREFETCH_BYTES));
 
 	if (atomic_load(&memory->consumer_asleep))
 		nudge |= atomic_exchange(&memory->consumer_asleep, false);

@@ -1,7 +1,6 @@
 #include "kernel/seccomp.h"
 
 #include <errno.h>
-#include <linux/audit.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -9,6 +8,7 @@
 #include "kernel/bpf.h"
 #include "kernel/charge.h"
 #include "kernel/snapshot.h"
+#include "platform/native.h"
 
 /* Linux's bound on the instructions in one stack, and what each filter adds to its length. */
 #define STACK_COST_MAX 32768
@@ -97,7 +97,7 @@ void seccomp_put(struct seccomp_filter *filter)
 
 static enum shortcut find_shortcut(const struct seccomp_filter *top, int number)
 {
-	const struct seccomp_data call = { .nr = number, .arch = AUDIT_ARCH_X86_64 };
+	const struct seccomp_data call = { .nr = number, .arch = NATIVE_AUDIT_ARCH };
 	const size_t known = offsetof(struct seccomp_data, instruction_pointer);
 
 	for (const struct seccomp_filter *filter = top; filter; filter = filter->previous) {
@@ -130,7 +130,7 @@ uint32_t seccomp_run(struct seccomp_filter *top, const struct seccomp_data *call
 {
 	uint32_t strictest = SECCOMP_RET_ALLOW;
 
-	if (call->arch == AUDIT_ARCH_X86_64 && seccomp_always_allows(top, call->nr))
+	if (call->arch == NATIVE_AUDIT_ARCH && seccomp_always_allows(top, call->nr))
 		return strictest;
 	for (const struct seccomp_filter *filter = top; filter; filter = filter->previous) {
 		uint32_t verdict = SECCOMP_RET_KILL_PROCESS;

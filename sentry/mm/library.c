@@ -9,6 +9,7 @@
  * left it, and so does whoever reads or maps the library as data. */
 #include "mm/source.h"
 
+#include "platform/native.h"
 #include "platform/patch.h"
 #include "vfs/dentry.h"
 #include "vfs/file.h"
@@ -61,8 +62,8 @@ static bool find_text(int fd, Elf64_Phdr *text)
 	} head;
 
 	if (pread(fd, &head, sizeof(head), 0) != sizeof(head) ||
-	    memcmp(head.file.e_ident, ELFMAG, SELFMAG) != 0 || head.file.e_machine != EM_X86_64 ||
-	    head.file.e_phoff != sizeof(head.file))
+	    memcmp(head.file.e_ident, ELFMAG, SELFMAG) != 0 ||
+	    head.file.e_machine != NATIVE_ELF_MACHINE || head.file.e_phoff != sizeof(head.file))
 		return false;
 	for (size_t i = 0; i < MIN(head.file.e_phnum, HEADERS_MAX); i++) {
 		*text = head.segments[i];

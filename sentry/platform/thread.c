@@ -1,11 +1,9 @@
 /* Running a thread until it needs the sentry, whichever lane it then comes by. */
 #include "platform/lanes.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <linux/audit.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #ifndef SYS_SECCOMP
@@ -233,36 +231,4 @@ enum thread_event thread_run(struct thread *thread)
 		return THREAD_INTERRUPTED;
 	thread->has_signal = false;
 	return THREAD_SIGNALLED;
-}
-
-static int transfer_xstate(struct thread *thread, int request, struct iovec *xstate)
-{
-	thread_regs(thread);
-	return ptrace(request, thread_host_tid(thread), NT_X86_XSTATE, xstate) < 0 ? -errno : 0;
-}
-
-size_t thread_xstate_size(void)
-{
-	static size_t size;
-
-	if (!size) {
-		char largest[XSTATE_MAX];
-		struct iovec xstate = { largest, sizeof(largest) };
-
-		if (ptrace(PTRACE_GETREGSET, lanes.zygote->tid, NT_X86_XSTATE, &xstate) == 0)
-			size = xstate.iov_len;
-	}
-	return size;
-}
-
-int thread_get_xstate(struct thread *thread, void *xstate)
-{
-	return transfer_xstate(thread, PTRACE_GETREGSET,
-			       &(struct iovec){ xstate, thread_xstate_size() });
-}
-
-int thread_set_xstate(struct thread *thread, const void *xstate)
-{
-	return transfer_xstate(thread, PTRACE_SETREGSET,
-			       &(struct iovec){ (void *)xstate, thread_xstate_size() });
 }

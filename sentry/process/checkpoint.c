@@ -73,7 +73,7 @@ static void spaces_fini(struct spaces *spaces)
 	buffer_fini(&spaces->shared);
 }
 
-/* A thread that is held inside clone() is resumed by way of code that uses rcx and r11, as a call
+/* A thread that is held inside clone() is resumed by way of code that uses registers, as a call
  * may. A restored one can be at any instruction, so it first makes a call that ends normally. */
 static void leave_clone(struct snapshot *snapshot, struct task *task)
 {

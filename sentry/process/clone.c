@@ -10,6 +10,7 @@
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
+#include "platform/registers.h"
 #include "process/exec.h"
 #include "process/ptrace.h"
 #include "process/run.h"
@@ -149,11 +150,11 @@ static void start_child(struct task *parent, struct task *child,
 	uint64_t flags = request->flags;
 	pid_t tid = task_tid(child);
 
-	regs->rax = 0;
+	regs_set_result(regs, 0);
 	if (request->stack)
-		regs->rsp = request->stack;
+		regs_set_sp(regs, request->stack);
 	if (flags & CLONE_SETTLS)
-		regs->fs_base = request->tls;
+		regs_set_thread_pointer(regs, request->tls);
 	if (flags & CLONE_CHILD_CLEARTID)
 		child->clear_tid = request->child_tid;
 	if (flags & CLONE_CHILD_SETTID)

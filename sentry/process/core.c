@@ -13,6 +13,7 @@
 #include "kernel/signal.h"
 #include "kernel/uio.h"
 #include "mm/mm.h"
+#include "platform/native.h"
 #include "vfs/attr.h"
 #include "vfs/context.h"
 #include "vfs/file.h"
@@ -183,7 +184,7 @@ static uint64_t write_headers(struct core *core)
 		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
 			     EV_CURRENT },
 		.e_type = ET_CORE,
-		.e_machine = EM_X86_64,
+		.e_machine = NATIVE_ELF_MACHINE,
 		.e_version = EV_CURRENT,
 		.e_phoff = sizeof(header),
 		.e_ehsize = sizeof(header),

@@ -4,6 +4,7 @@
 #include "kernel/container.h"
 #include "kernel/signal.h"
 #include "kernel/wait.h"
+#include "platform/registers.h"
 #include "process/core.h"
 #include "process/frame.h"
 #include "process/ptrace.h"
@@ -16,18 +17,15 @@ static void finish_call(struct task *task, const struct signal_action *action)
 	task->may_restart = false;
 
 	struct user_regs_struct *regs = thread_regs(task->thread);
-	long result = (long)regs->rax;
+	long result = regs_result(regs);
 
-	if ((long)regs->orig_rax < 0 || !result_is_restart(result))
+	if (regs_call_number(regs) < 0 || !result_is_restart(result))
 		return;
 	if (action && (result == -ERESTARTNOHAND ||
-		       (result == -ERESTARTSYS && !(action->flags & SA_RESTART)))) {
-		regs->rax = -EINTR;
-	} else {
-		regs->rax = regs->orig_rax;
-		regs->rip -= SYSCALL_INSTRUCTION_SIZE;
-	}
-	regs->orig_rax = -1;
+		       (result == -ERESTARTSYS && !(action->flags & SA_RESTART))))
+		regs_end_call(regs, -EINTR);
+	else
+		regs_restart_call(regs);
 }
 
 static void run_handler(struct task *task, const siginfo_t *info)

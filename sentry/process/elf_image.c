@@ -1,6 +1,7 @@
 #include "process/elf_image.h"
 
 #include "kernel/uaddr.h"
+#include "platform/native.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -12,7 +13,7 @@
 bool elf_header_is_valid(const Elf64_Ehdr *header)
 {
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
-	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == EM_X86_64 &&
+	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == NATIVE_ELF_MACHINE &&
 	       (header->e_type == ET_EXEC || header->e_type == ET_DYN) &&
 	       header->e_phentsize == sizeof(Elf64_Phdr) && header->e_phnum > 0 &&
 	       header->e_phnum <= ELF_HEADERS_MAX && header->e_phoff < UADDR_LIMIT;

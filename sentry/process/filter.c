@@ -7,6 +7,7 @@
 #include "kernel/uaccess.h"
 #include "mm/mm.h"
 #include "platform/filter.h"
+#include "platform/registers.h"
 #include "process/ptrace.h"
 
 #define CODE_SECCOMP 1 /* si_code of SIGSYS */
@@ -103,7 +104,7 @@ long filter_set_program(struct task *task, unsigned flags, uaddr_t program)
 /* Suspends. The call's own `ip` is free, but names the stub if that carried it. */
 static uint64_t call_address(struct task *task)
 {
-	return thread_regs(task->thread)->rip;
+	return regs_ip(thread_regs(task->thread));
 }
 
 static uint32_t judge(struct task *task)

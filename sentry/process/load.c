@@ -6,10 +6,11 @@
 #include "kernel/uio.h"
 #include "kernel/usage.h"
 #include "mm/batch.h"
+#include "platform/native.h"
+#include "platform/registers.h"
 #include "process/frame.h"
 #include "vfs/file.h"
 
-#include <cpuid.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -146,17 +147,6 @@ struct stack_extras {
 	char platform[STACK_ALIGNMENT];
 };
 
-/* The C library keeps the kernel's value to itself. CPUID is slow in a virtual machine. */
-static uint64_t host_hwcap(void)
-{
-	static unsigned features;
-	unsigned unused[3];
-
-	if (!features)
-		__cpuid(1, unused[0], unused[1], unused[2], features);
-	return features;
-}
-
 /* Returns its size. */
 static size_t fill_auxv(struct mm_layout *layout, const struct loader *loader, uint64_t vdso,
 			uint64_t extras)
@@ -167,7 +157,7 @@ static size_t fill_auxv(struct mm_layout *layout, const struct loader *loader, u
 	const uint64_t auxv[] = {
 		vdso ? AT_SYSINFO_EHDR : AT_IGNORE, vdso,
 		AT_MINSIGSTKSZ, frame_size(),
-		AT_HWCAP, host_hwcap(),
+		AT_HWCAP, native_hwcap(),
 		AT_PAGESZ, PAGE_SIZE,
 		AT_CLKTCK, NS_PER_SECOND / NS_PER_TICK,
 		AT_PHDR, program->main.image.headers_address + loader->main_bias,
@@ -220,7 +210,7 @@ static int build_stack(struct loader *loader, const struct fresh_layout *fresh)
 	const struct string_list *arguments = &program->arguments;
 	const struct string_list *environment = &program->environment;
 	struct mm_layout *layout = &loader->task->mm->layout;
-	struct stack_extras extras = { .platform = "x86_64" };
+	struct stack_extras extras = { .platform = NATIVE_MACHINE };
 	AUTO(buffer_fini) struct buffer stack = { 0 };
 
 	layout->env_end = fresh->stack_top - sizeof(uint64_t) - strlen(program->name) - 1;
@@ -273,10 +263,10 @@ int program_load(struct task *task, const struct program *program, const struct 
 		return result;
 
 	struct user_regs_struct *regs = thread_regs(task->thread);
-	regs->rsp = task->mm->layout.start_stack;
-	regs->rip = program->interpreter.file
-			    ? program->interpreter.image.entry + loader.interpreter_bias
-			    : program->main.image.entry + loader.main_bias;
-	regs->rax = 0;
+	regs_set_sp(regs, task->mm->layout.start_stack);
+	regs_set_ip(regs, program->interpreter.file
+				  ? program->interpreter.image.entry + loader.interpreter_bias
+				  : program->main.image.entry + loader.main_bias);
+	regs_set_result(regs, 0);
 	return 0;
 }

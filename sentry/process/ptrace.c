@@ -8,6 +8,7 @@
 #include "kernel/charge.h"
 #include "kernel/container.h"
 #include "kernel/signal.h"
+#include "platform/registers.h"
 #include "process/tracee.h"
 
 #define SYSCALL_TRAP_MARK 0x80
@@ -195,12 +196,10 @@ static void stop_at_call(struct task *task, int phase)
 static bool reload_call(struct task *task, long *result)
 {
 	const struct user_regs_struct *regs = thread_regs(task->thread);
-	const uint64_t args[CALL_ARGS] = { regs->rdi, regs->rsi, regs->rdx,
-					   regs->r10, regs->r8,	 regs->r9 };
 
-	task->call.number = (int)regs->orig_rax;
-	memcpy(task->call.args, args, sizeof(args));
-	*result = (long)regs->rax;
+	task->call.number = (int)regs_call_number(regs);
+	regs_call_args(regs, task->call.args);
+	*result = regs_result(regs);
 	return task->call.number != -1 && !task->killed;
 }
 
@@ -209,7 +208,7 @@ bool ptrace_call_enters(struct task *task, long *result)
 	if (!task->tracee->stops_at_calls)
 		return true;
 
-	thread_regs(task->thread)->rax = -ENOSYS;
+	regs_set_result(thread_regs(task->thread), -ENOSYS);
 	stop_at_call(task, PTRACE_SYSCALL_INFO_ENTRY);
 	return reload_call(task, result);
 }
@@ -219,7 +218,7 @@ bool ptrace_filter_stop(struct task *task, uint32_t data, long *result)
 	if (!(task->tracee->options & PTRACE_O_TRACESECCOMP))
 		return false;
 
-	thread_regs(task->thread)->rax = -ENOSYS;
+	regs_set_result(thread_regs(task->thread), -ENOSYS);
 	stop_for_event(task, PTRACE_EVENT_SECCOMP, SIGTRAP, data, PTRACE_SYSCALL_INFO_SECCOMP);
 	return reload_call(task, result);
 }
@@ -230,9 +229,9 @@ long ptrace_call_leaves(struct task *task, long result)
 		return result;
 
 	struct user_regs_struct *regs = thread_regs(task->thread);
-	regs->rax = result;
+	regs_set_result(regs, result);
 	stop_at_call(task, PTRACE_SYSCALL_INFO_EXIT);
-	return (long)regs->rax;
+	return regs_result(regs);
 }
 
 int ptrace_signal(struct task *task, siginfo_t *info)

@@ -2,7 +2,6 @@
 #include "process/ptrace.h"
 
 #include <elf.h>
-#include <linux/audit.h>
 #include <string.h>
 
 #include "kernel/inspect.h"
@@ -11,10 +10,10 @@
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
+#include "platform/native.h"
+#include "platform/registers.h"
 #include "process/tracee.h"
-
-/* The bits of the XSAVE header that say the x87 and SSE registers are in use. */
-#define XSTATE_LEGACY 0x3
+#include "process/tracee_registers.h"
 
 static int check_options(uint64_t options)
 {
@@ -94,74 +93,12 @@ static long access_word(struct task *task, struct task *target, bool write, uint
 	return write ? 0 : copy_to_guest(task, uaddr(data), &word, sizeof(word));
 }
 
-/* The selectors stay as they are: only 64-bit code runs here. */
-static int store_registers(struct tracee *tracee, struct user_regs_struct wanted)
-{
-	const struct user_regs_struct *old = tracee->regs;
-
-	if (wanted.fs_base >= UADDR_LIMIT || wanted.gs_base >= UADDR_LIMIT)
-		return -EIO;
-	wanted.cs = old->cs;
-	wanted.ss = old->ss;
-	wanted.ds = old->ds;
-	wanted.es = old->es;
-	wanted.fs = old->fs;
-	wanted.gs = old->gs;
-	*tracee->regs = wanted;
-	return 0;
-}
-
-/* Beyond the registers, struct user reads as zeroes: no debug register is ever in use. */
-static long access_user_area(struct task *task, struct tracee *tracee, bool write, uint64_t offset,
-			     uint64_t data)
-{
-	struct user area = { .regs = *tracee->regs };
-
-	if (offset % sizeof(data) != 0 || offset >= sizeof(area))
-		return -EIO;
-	if (!write)
-		return copy_to_guest(task, uaddr(data), (char *)&area + offset, sizeof(data));
-	if (offset >= sizeof(area.regs))
-		return offset >= offsetof(struct user, u_debugreg) && data == 0 ? 0 : -EIO;
-
-	memcpy((char *)&area + offset, &data, sizeof(data));
-	return store_registers(tracee, area.regs);
-}
-
-/* Moves up to *size bytes of a register set, and stores how many. */
-static long access_set(struct task *task, struct tracee *tracee, bool write, uint64_t type,
-		       uaddr_t buffer, size_t *size)
-{
-	struct user_regs_struct regs = *tracee->regs;
-	void *set = tracee->xstate;
-
-	if (type == NT_PRSTATUS) {
-		set = &regs;
-		*size = MIN(*size, sizeof(regs));
-	} else if (type == NT_PRFPREG) {
-		*size = MIN(*size, sizeof(struct user_fpregs_struct));
-	} else if (type == NT_X86_XSTATE) {
-		*size = MIN(*size, thread_xstate_size());
-	} else {
-		return -EINVAL;
-	}
-
-	if (!write)
-		return copy_to_guest(task, buffer, set, *size);
-	if (copy_from_guest(task, set, buffer, *size) < 0)
-		return -EFAULT;
-	if (type == NT_PRFPREG)
-		tracee->xstate[sizeof(struct user_fpregs_struct)] |= XSTATE_LEGACY;
-	tracee->xstate_changed |= type != NT_PRSTATUS;
-	return store_registers(tracee, regs);
-}
-
 static long access_whole_set(struct task *task, struct tracee *tracee, bool write, uint64_t type,
 			     uint64_t buffer)
 {
 	size_t size = SIZE_MAX;
 
-	return access_set(task, tracee, write, type, uaddr(buffer), &size);
+	return tracee_access_set(task, tracee, write, type, uaddr(buffer), &size);
 }
 
 static long access_set_by_vector(struct task *task, struct tracee *tracee, bool write,
@@ -176,7 +113,7 @@ static long access_set_by_vector(struct task *task, struct tracee *tracee, bool 
 		return -EFAULT;
 	if (part.size % sizeof(uint64_t) != 0)
 		return -EINVAL;
-	return access_set(task, tracee, write, type, part.base, &part.size)
+	return tracee_access_set(task, tracee, write, type, part.base, &part.size)
 		       ?: copy_to_guest(task, vector, &part, sizeof(part));
 }
 
@@ -207,23 +144,21 @@ static long access_mask(struct task *task, struct task *target, bool write, uint
 static long put_call_info(struct task *task, const struct tracee *tracee, size_t room, uaddr_t to)
 {
 	const struct user_regs_struct *regs = tracee->regs;
-	const uint64_t args[CALL_ARGS] = { regs->rdi, regs->rsi, regs->rdx,
-					   regs->r10, regs->r8,	 regs->r9 };
 	struct __ptrace_syscall_info info;
 	size_t size = offsetof(struct __ptrace_syscall_info, entry);
 
 	memset(&info, 0, sizeof(info));
 	info.op = tracee->call_phase;
-	info.arch = AUDIT_ARCH_X86_64;
-	info.instruction_pointer = regs->rip;
-	info.stack_pointer = regs->rsp;
+	info.arch = NATIVE_AUDIT_ARCH;
+	info.instruction_pointer = regs_ip(regs);
+	info.stack_pointer = regs_sp(regs);
 	if (info.op == PTRACE_SYSCALL_INFO_EXIT) {
-		info.exit.rval = (int64_t)regs->rax;
+		info.exit.rval = regs_result(regs);
 		info.exit.is_error = info.exit.rval < 0 && info.exit.rval >= -ERRNO_MAX;
 		size += sizeof(info.exit.rval) + sizeof(info.exit.is_error);
 	} else if (info.op != PTRACE_SYSCALL_INFO_NONE) {
-		info.entry.nr = regs->orig_rax;
-		memcpy(info.entry.args, args, sizeof(args));
+		info.entry.nr = regs_call_number(regs);
+		regs_call_args(regs, info.entry.args);
 		size += sizeof(info.entry);
 	}
 	if (info.op == PTRACE_SYSCALL_INFO_SECCOMP) {
@@ -276,7 +211,8 @@ static long serve_stopped(struct task *task, struct tracee *tracee, long request
 		return access_word(task, tracee->task, request >= PTRACE_POKETEXT, address, data);
 	case PTRACE_PEEKUSER:
 	case PTRACE_POKEUSER:
-		return access_user_area(task, tracee, request == PTRACE_POKEUSER, address, data);
+		return tracee_access_user_area(task, tracee, request == PTRACE_POKEUSER, address,
+					       data);
 	case PTRACE_GETREGS:
 	case PTRACE_SETREGS:
 		return access_whole_set(task, tracee, request == PTRACE_SETREGS, NT_PRSTATUS, data);

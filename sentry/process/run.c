@@ -20,7 +20,7 @@ static void serve_call(struct task *task)
 	task->in_call = false;
 	thread_set_result(task->thread, result);
 
-	/* What sigreturn gives back is the guest's own rax, whatever it looks like. */
+	/* What sigreturn gives back is the guest's own register, whatever it looks like. */
 	task->may_restart = result_is_restart(result) && task->call.number != SYS_rt_sigreturn;
 	if (task->may_restart) {
 		task->attention = true;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/audit.h>
 #include <seccomp.h>
 #include <string.h>
 
@@ -10,6 +9,7 @@
 #include "kernel/container.h"
 #include "kernel/scope.h"
 #include "kernel/wait.h"
+#include "platform/native.h"
 #include "syscall/decode_args.h"
 #include "syscall/numbers.h"
 #include "vfs/context.h"
@@ -20,7 +20,7 @@ static const struct syscall *row_of(const struct task *task)
 {
 	const struct syscall *row = syscall_by_number(task->call.number);
 
-	return row && row->support != SYSCALL_REFUSED && task->call.arch == AUDIT_ARCH_X86_64
+	return row && row->support != SYSCALL_REFUSED && task->call.arch == NATIVE_AUDIT_ARCH
 		       ? row
 		       : NULL;
 }
@@ -179,7 +179,7 @@ static void add_other_call(struct audit_record *record, const struct call *call)
 	static const char *const keys[CALL_ARGS] = {
 		"arg0", "arg1", "arg2", "arg3", "arg4", "arg5"
 	};
-	bool native = call->arch == AUDIT_ARCH_X86_64;
+	bool native = call->arch == NATIVE_AUDIT_ARCH;
 	const struct syscall *row = native ? syscall_by_number(call->number) : NULL;
 	AUTO(free) char *name = NULL;
 
@@ -188,7 +188,7 @@ static void add_other_call(struct audit_record *record, const struct call *call)
 	audit_record_string(record, "syscall", row ? row->name : name ?: "unknown");
 	audit_record_signed(record, "number", call->number);
 	if (!native)
-		audit_record_string(record, "arch", call->arch == AUDIT_ARCH_I386 ? "i386" : "x32");
+		audit_record_string(record, "arch", foreign_entry_name(call->arch));
 
 	audit_record_object(record, "args");
 	for (size_t i = 0; i < CALL_ARGS; i++)

@@ -1,6 +1,7 @@
 #include "syscall/decode_names.h"
 
-#include <asm/prctl.h>
+#include "syscall/arch_prctl.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/close_range.h>
@@ -122,8 +123,7 @@ static const struct name_set sets[] = {
 	SET(wait, BIT(WNOHANG), BIT(WSTOPPED), BIT(WEXITED), BIT(WCONTINUED), BIT(WNOWAIT),
 	    BIT(__WNOTHREAD), BIT(__WALL), BIT(__WCLONE)),
 	SET(sigprocmask, VALUE(SIG_BLOCK), VALUE(SIG_UNBLOCK), VALUE(SIG_SETMASK)),
-	SET(arch_prctl, VALUE(ARCH_SET_FS), VALUE(ARCH_GET_FS), VALUE(ARCH_SET_GS),
-	    VALUE(ARCH_GET_GS)),
+	SET(arch_prctl, ARCH_PRCTL_NAMES),
 	SET(prctl, VALUE(PR_SET_PDEATHSIG), VALUE(PR_GET_PDEATHSIG), VALUE(PR_GET_DUMPABLE),
 	    VALUE(PR_SET_DUMPABLE), VALUE(PR_GET_KEEPCAPS), VALUE(PR_SET_KEEPCAPS), VALUE(PR_SET_NAME),
 	    VALUE(PR_GET_NAME), VALUE(PR_GET_SECCOMP), VALUE(PR_SET_SECCOMP), VALUE(PR_CAPBSET_READ),

@@ -2,6 +2,7 @@
 #include "syscall/dispatch.h"
 
 #include "kernel/scope.h"
+#include "platform/native.h"
 #include "process/filter.h"
 #include "process/ptrace.h"
 #include "process/run.h"
@@ -9,8 +10,6 @@
 #include "syscall/decode.h"
 #include "syscall/handlers.h"
 #include "syscall/table.h"
-
-#include <linux/audit.h>
 
 #define ROW_ARGUMENT(index, kind, type, convert, name, names) , convert(args[index])
 #define SYSCALL(name, support, class, arguments)                                \
@@ -32,7 +31,7 @@ static long run_handler(struct task *task)
 	const struct call *call = &task->call;
 	uint64_t number = call->number;
 
-	if (call->arch != AUDIT_ARCH_X86_64 || number >= SYSCALL_LIMIT || !handlers[number]) {
+	if (call->arch != NATIVE_AUDIT_ARCH || number >= SYSCALL_LIMIT || !handlers[number]) {
 		audit_unsupported(task);
 		return -ENOSYS;
 	}

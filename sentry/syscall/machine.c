@@ -14,6 +14,7 @@
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
+#include "platform/native.h"
 
 #define PERSONALITY_QUERY 0xffffffffU
 #define LOAD_SCALE (1 << SI_LOAD_SHIFT)
@@ -27,7 +28,7 @@ long sys_uname(struct task *task, uaddr_t names)
 		.sysname = MACHINE_SYSTEM,
 		.release = MACHINE_RELEASE,
 		.version = MACHINE_VERSION,
-		.machine = "x86_64",
+		.machine = NATIVE_MACHINE,
 	};
 
 	memcpy(answer.nodename, uts->hostname, sizeof(answer.nodename));

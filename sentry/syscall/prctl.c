@@ -1,7 +1,6 @@
-/* prctl(), a drawer of unrelated settings, and the two calls that grew out of it. */
+/* prctl(), a drawer of unrelated settings, and seccomp(), which grew out of it. */
 #include "syscall/handlers.h"
 
-#include <asm/prctl.h>
 #include <linux/prctl.h>
 #include <linux/securebits.h>
 #include <string.h>
@@ -185,32 +184,6 @@ long sys_prctl(struct task *task, int option, uint64_t arg2, uint64_t arg3, uint
 		return result;
 	audit_unsupported(task);
 	return -EINVAL;
-}
-
-long sys_arch_prctl(struct task *task, int code, uint64_t addr)
-{
-	struct user_regs_struct *regs = thread_regs(task->thread);
-	unsigned long long *base =
-		code == ARCH_SET_FS || code == ARCH_GET_FS ? &regs->fs_base : &regs->gs_base;
-
-	switch (code) {
-	case ARCH_SET_FS:
-	case ARCH_SET_GS:
-		if (addr >= UADDR_LIMIT)
-			return -EPERM;
-		*base = addr;
-		return 0;
-	case ARCH_GET_FS:
-	case ARCH_GET_GS:
-		return copy_to_guest(task, uaddr(addr), base, sizeof(*base));
-	case ARCH_GET_CPUID:
-		return 1;
-	case ARCH_SET_CPUID:
-		audit_unsupported(task);
-		return -ENODEV;
-	default:
-		return -EINVAL;
-	}
 }
 
 static long action_is_available(struct task *task, uaddr_t from)

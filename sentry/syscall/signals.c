@@ -6,6 +6,7 @@
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
+#include "platform/registers.h"
 #include "process/frame.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
@@ -144,7 +145,7 @@ long sys_rt_sigreturn(struct task *task)
 long sys_sigaltstack(struct task *task, uaddr_t stack, uaddr_t old)
 {
 	/* Without a stack the task cannot be on it, and its registers are not needed. */
-	uint64_t sp = task->signals.stack.size ? thread_regs(task->thread)->rsp : 0;
+	uint64_t sp = task->signals.stack.size ? regs_sp(thread_regs(task->thread)) : 0;
 	struct signal_stack previous;
 	struct signal_stack fresh;
 

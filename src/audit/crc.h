@@ -6,5 +6,5 @@
 
 uint32_t crc32c(const char *bytes, size_t size);
 
-/* What crc32c() falls back on without SSE4.2, which a virtual machine's CPU model may lack. */
+/* What crc32c() falls back on where the processor has no instruction for it. */
 uint32_t crc32c_portable(const char *bytes, size_t size);

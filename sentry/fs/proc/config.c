@@ -2,12 +2,11 @@
  * suites that ask there. It is a gzip stream of one block that is stored, not compressed. */
 #include "fs/proc/node.h"
 
+#include "platform/native.h"
+
 #define CRC32_POLYNOMIAL 0xedb88320U
 
-static const char features[] = "CONFIG_64BIT=y\n"
-			       "CONFIG_X86=y\n"
-			       "CONFIG_X86_64=y\n"
-			       "CONFIG_SMP=y\n"
+static const char features[] = "CONFIG_64BIT=y\n" NATIVE_KERNEL_CONFIG "CONFIG_SMP=y\n"
 			       "CONFIG_MMU=y\n"
 			       "CONFIG_MULTIUSER=y\n"
 			       "CONFIG_IKCONFIG=y\n"

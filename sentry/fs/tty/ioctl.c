@@ -40,17 +40,24 @@ static int check_may_change(const struct tty_call *call)
 
 /* Settings. struct termios is the first part of struct termios2; struct termio is narrower. */
 
+/* The C library has stopped declaring struct termio. */
+struct narrow_termios {
+	uint16_t c_iflag, c_oflag, c_cflag, c_lflag;
+	cc_t c_line;
+	cc_t c_cc[8];
+};
+
 static int get_termio(const struct tty_call *call)
 {
 	const struct termios2 *now = &call->tty->ldisc.state.termios;
-	struct termio old = { 0 };
+	struct narrow_termios old = { 0 };
 
 	old.c_iflag = now->c_iflag;
 	old.c_oflag = now->c_oflag;
 	old.c_cflag = now->c_cflag;
 	old.c_lflag = now->c_lflag;
 	old.c_line = now->c_line;
-	for (int i = 0; i < NCC; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(old.c_cc); i++)
 		old.c_cc[i] = now->c_cc[i];
 	return store(call, &old, sizeof(old));
 }
@@ -62,7 +69,7 @@ static tcflag_t with_low_half(tcflag_t flags, unsigned short low)
 
 static int fetch_termio(const struct tty_call *call, struct termios2 *termios)
 {
-	struct termio old;
+	struct narrow_termios old;
 
 	if (fetch(call, &old, sizeof(old)) < 0)
 		return -EFAULT;
@@ -71,7 +78,7 @@ static int fetch_termio(const struct tty_call *call, struct termios2 *termios)
 	termios->c_cflag = with_low_half(termios->c_cflag, old.c_cflag);
 	termios->c_lflag = with_low_half(termios->c_lflag, old.c_lflag);
 	termios->c_line = old.c_line;
-	for (int i = 0; i < NCC; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(old.c_cc); i++)
 		termios->c_cc[i] = old.c_cc[i];
 	return 0;
 }
@@ -110,8 +117,8 @@ static int set_termios(const struct tty_call *call, size_t size, bool flush)
 	int result = check_may_change(call);
 
 	if (result == 0)
-		result = size == sizeof(struct termio) ? fetch_termio(call, &termios)
-						       : fetch(call, &termios, size);
+		result = size == sizeof(struct narrow_termios) ? fetch_termio(call, &termios)
+							       : fetch(call, &termios, size);
 	if (result < 0)
 		return result;
 	keep_fixed(call->tty, &termios);
@@ -186,7 +193,7 @@ static long termios_request(const struct tty_call *call)
 	case TCSETA:
 	case TCSETAW:
 	case TCSETAF:
-		return set_termios(call, sizeof(struct termio), call->request == TCSETAF);
+		return set_termios(call, sizeof(struct narrow_termios), call->request == TCSETAF);
 	case TIOCGLCKTRMIOS:
 		return store(call, &tty->state.fixed, sizeof(tty->state.fixed));
 	case TIOCSLCKTRMIOS:

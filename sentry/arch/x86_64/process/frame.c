@@ -2,19 +2,18 @@
 
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
+#include "platform/xstate.h"
 
-#include <cpuid.h>
 #include <string.h>
 #include <sys/ucontext.h>
 
-#define UC_FLAGS 0x7 /* has an XSAVE area; has ss; ss is restored strictly */
+#define UC_HAS_XSAVE 0x1
+#define UC_HAS_SS 0x6 /* and restores it strictly */
 #define DIRECTION_FLAG 0x400
 #define RESUME_FLAG 0x10000
 #define USER_FLAGS 0x50dd5 /* those that sigreturn restores */
 #define USER_DATA_SEGMENT 0x2b
 
-#define XSTATE_X87_SSE 0x3
-#define XSTATE_AMX 0x60000
 #define X87_CONTROL_DEFAULT 0x37f
 #define MXCSR_DEFAULT 0x1f80
 #define MXCSR_STATUS 0x3f
@@ -22,10 +21,7 @@
 enum {
 	RED_ZONE = 128,
 	SMALLEST_STACK = 2048,
-	CPUID_XSAVE = 0xd,
-	XSTATE_AMX_FIRST = 17,
 	XSTATE_ALIGNMENT = 64,
-	FXSAVE_SIZE = 512,
 };
 
 struct frame {
@@ -45,8 +41,8 @@ union xstate {
 		char x87_last[18];
 		uint32_t mxcsr;
 		char registers[436];
-		struct _fpx_sw_bytes software; /* ptrace puts the enabled features first here */
-		uint64_t features;
+		struct _fpx_sw_bytes software;
+		uint64_t features; /* those in use; only with XSAVE */
 	};
 	char bytes[XSTATE_MAX];
 };
@@ -68,26 +64,9 @@ static const struct {
 #undef REGISTER
 };
 
-/* A guest is never given the matrix registers, so a frame need not make room for them. */
-static size_t saved_xstate_size(void)
-{
-	static size_t size;
-
-	if (!size) {
-		unsigned amx_size;
-		unsigned amx_offset;
-		unsigned unused[2];
-
-		__cpuid_count(CPUID_XSAVE, XSTATE_AMX_FIRST, amx_size, amx_offset, unused[0],
-			      unused[1]);
-		size = amx_size ? MIN(amx_offset, thread_xstate_size()) : thread_xstate_size();
-	}
-	return size;
-}
-
 size_t frame_size(void)
 {
-	return align_up(sizeof(struct frame) + saved_xstate_size() + 2 * XSTATE_ALIGNMENT, 16);
+	return align_up(sizeof(struct frame) + xstate_guest_size() + 2 * XSTATE_ALIGNMENT, 16);
 }
 
 static bool stack_holds(const struct signal_stack *stack, uint64_t sp)
@@ -162,7 +141,7 @@ static void fill_frame(struct frame *frame, struct task *task, const siginfo_t *
 	greg_t *saved = frame->context.machine.gregs;
 
 	memset(frame, 0, sizeof(*frame));
-	frame->context.flags = UC_FLAGS;
+	frame->context.flags = UC_HAS_SS | (xstate_has_xsave() ? UC_HAS_XSAVE : 0);
 	frame->context.stack.base = signals->stack.base;
 	frame->context.stack.flags = signals->stack.flags;
 	frame->context.stack.size = signals->stack.size;
@@ -195,17 +174,16 @@ static int write_frame(struct task *task, struct frame *frame, uint64_t address,
 		       uint64_t float_address)
 {
 	union xstate xstate;
-	size_t size = saved_xstate_size();
+	size_t size = xstate_guest_size();
 	uint32_t end_mark = FP_XSTATE_MAGIC2;
-	uint64_t enabled;
 
+	xstate.features = 0;
 	if (thread_get_xstate(task->thread, &xstate) < 0)
 		return -EFAULT;
-	memcpy(&enabled, &xstate.software, sizeof(enabled));
 	xstate.software = (struct _fpx_sw_bytes){
 		.magic1 = FP_XSTATE_MAGIC1,
 		.extended_size = size + sizeof(end_mark),
-		.xstate_bv = enabled & ~XSTATE_AMX,
+		.xstate_bv = xstate_guest_features() | XSTATE_X87_SSE,
 		.xstate_size = size,
 	};
 	frame->context.machine.fpregs = (fpregset_t)float_address;
@@ -237,7 +215,7 @@ int frame_push(struct task *task, const siginfo_t *info, const struct signal_act
 		top = stack->base + stack->size;
 
 	uint64_t float_address =
-		align_down(top - saved_xstate_size() - sizeof(uint32_t), XSTATE_ALIGNMENT);
+		align_down(top - xstate_guest_size() - sizeof(uint32_t), XSTATE_ALIGNMENT);
 	uint64_t address = align_down(float_address - sizeof(frame), 16) - sizeof(uint64_t);
 	if (!(action->flags & SA_RESTORER) ||
 	    ((nested || switches) && !stack_holds(stack, address)))
@@ -266,7 +244,7 @@ int frame_push(struct task *task, const siginfo_t *info, const struct signal_act
 static int restore_float(struct task *task, uaddr_t address)
 {
 	union xstate xstate;
-	size_t size = saved_xstate_size();
+	size_t size = xstate_guest_size();
 	ssize_t got = 0;
 
 	if (address.value)
@@ -275,12 +253,16 @@ static int restore_float(struct task *task, uaddr_t address)
 	if (address.value && got < FXSAVE_SIZE)
 		return -EFAULT;
 
-	bool extended = got == (ssize_t)size && xstate.software.magic1 == FP_XSTATE_MAGIC1;
+	bool extended = xstate_has_xsave() && got == (ssize_t)size &&
+			xstate.software.magic1 == FP_XSTATE_MAGIC1;
 	size_t kept = extended ? size : MIN(got, FXSAVE_SIZE);
 
 	memset(xstate.bytes + kept, 0, thread_xstate_size() - kept);
-	if (!extended)
-		xstate.features = address.value ? XSTATE_X87_SSE : 0;
+	xstate.features = extended ? xstate.features & ~XSTATE_TILE_DATA : XSTATE_X87_SSE;
+	if (!address.value) {
+		xstate.x87_control = X87_CONTROL_DEFAULT;
+		xstate.mxcsr = MXCSR_DEFAULT;
+	}
 	return thread_set_xstate(task->thread, &xstate);
 }
 
