@@ -209,8 +209,9 @@ static int animate_child(struct task *parent, struct task *child, uint64_t flags
 
 	if (result == -EAGAIN)
 		audit_task_limit(parent, "pids", task_container(parent)->limits.pids);
-	/* Whoever shares the memory may have mapped more before the host copied it. */
-	if (result == 0 && child->mm != parent->mm && parent->mm->references > 1)
+	/* Whoever shares the memory may have mapped more before the host copied it, and
+	 * may have exited since. */
+	if (result == 0 && child->mm != parent->mm)
 		result = mm_catch_up(child->mm, parent->mm);
 	if (result < 0)
 		return result;
