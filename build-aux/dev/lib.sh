@@ -58,19 +58,23 @@ cached_root() {
 	) 9>"$1.lock" && echo "$1"
 }
 
-bootstrap_root() {
-	local mirror
-	need debootstrap || return
+# The Debian mirror that this machine uses, if it uses one.
+debian_mirror() {
 	# shellcheck disable=SC2016
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-	as_root unshare --mount debootstrap --variant=minbase --include=ca-certificates bookworm "$1" \
-		${mirror:+"$mirror"}
+	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep . ||
+		echo http://deb.debian.org/debian
+}
+
+bootstrap_root() {
+	need debootstrap debian-archive-keyring &&
+		as_root unshare --mount debootstrap --variant=minbase --include=ca-certificates "$2" "$1" \
+			"$(debian_mirror)"
 }
 
 # debootstrap cannot order many packages or follow virtual ones, so apt adds them to a base.
 extend_root() {
 	local base
-	base=$(cached_root "$cache/base" bootstrap_root) &&
+	base=$(cached_root "$cache/base${RELEASE:+-$RELEASE}" bootstrap_root "${RELEASE:-bookworm}") &&
 		as_root cp -a "$base/." "$1" &&
 		as_root cp -L /etc/resolv.conf /etc/hosts "$1/etc/" &&
 		apt-config dump Acquire::http Acquire::https | as_root tee "$1/etc/apt/apt.conf.d/host" &&
@@ -83,10 +87,34 @@ extend_root() {
 }
 
 # debian_root NAME PACKAGE...: prints the path of a Debian 12 root file system with these packages,
-# made on first use. Leave it unchanged: run it read-only or under an overlay.
+# made on first use. Leave it unchanged: run it read-only or under an overlay. $RELEASE names
+# another Debian.
 debian_root() {
-	cached_root "$cache/$1-$(sha256sum <<<"${*:2}" | cut -c1-8)" extend_root "${@:2}"
+	cached_root "$cache/$1${RELEASE:+-$RELEASE}-$(sha256sum <<<"${*:2}" | cut -c1-8)" extend_root "${@:2}"
 }
+
+unpack_package() {
+	local deb apt=$1/apt
+	local options=(-qq -o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
+		-o "Dir::State=$apt" -o "Dir::State::status=$apt/status" -o "Dir::Cache=$apt"
+		-o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none -o Acquire::Retries=3)
+	need debian-archive-keyring && mkdir -p "$apt"/{lists/partial,none} && : >"$apt/status" || return
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $2 main" \
+		>"$apt/sources.list"
+	(
+		cd "$apt" && apt-get "${options[@]}" update || exit
+		# A kernel's package has its version in its name, and another depends on it.
+		mapfile -t kernels < <(apt-cache "${options[@]}" depends "$3" |
+			awk '/Depends: linux-image/ { print $2 }')
+		apt-get "${options[@]}" download "$3" "${kernels[@]}"
+	) || return
+	for deb in "$apt"/*.deb; do dpkg-deb --extract "$deb" "$1" || return; done
+	rm -r "$apt"
+}
+
+# debian_package RELEASE PACKAGE: prints the path of a folder in which that package of that Debian
+# is unpacked. Nothing is installed.
+debian_package() { cached_root "$cache/$2-$1" unpack_package "$@"; }
 
 # The root in which the jobs of tests/bench/job run.
 job_root() {
