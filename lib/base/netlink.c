@@ -72,27 +72,49 @@ void netlink_fixed(const struct nlmsghdr *header, void *fixed, size_t size)
 	memcpy(fixed, header + 1, MIN(size, header->nlmsg_len - NLMSG_HDRLEN));
 }
 
+struct reader netlink_attributes(const struct nlmsghdr *header, size_t fixed_size)
+{
+	struct reader message = reader_of(header, header->nlmsg_len);
+
+	reader_take(&message, NLMSG_SPACE(fixed_size));
+	return message;
+}
+
+struct reader netlink_attribute_next(struct reader *attributes, uint16_t *type)
+{
+	struct nlattr attribute;
+
+	reader_copy(attributes, &attribute, sizeof(attribute));
+	attributes->failed |= attribute.nla_len < NLA_HDRLEN;
+	*type = attribute.nla_type & NLA_TYPE_MASK;
+
+	struct reader value = reader_slice(attributes, (size_t)attribute.nla_len - NLA_HDRLEN);
+	size_t padding = NLA_ALIGN(attribute.nla_len) - attribute.nla_len;
+
+	reader_take(attributes, MIN(padding, attributes->left));
+	return value;
+}
+
+struct reader netlink_attribute(struct reader attributes, uint16_t type)
+{
+	struct reader value;
+	uint16_t found;
+
+	do
+		value = netlink_attribute_next(&attributes, &found);
+	while (!value.failed && found != type);
+	return value;
+}
+
 long netlink_find(const struct nlmsghdr *header, size_t fixed_size, uint16_t type, void *value,
 		  size_t size)
 {
-	const uint8_t *bytes = (const uint8_t *)header;
-	size_t offset = NLMSG_SPACE(fixed_size);
-	struct nlattr attribute;
+	struct reader found = netlink_attribute(netlink_attributes(header, fixed_size), type);
 
-	while (offset + NLA_HDRLEN <= header->nlmsg_len) {
-		memcpy(&attribute, bytes + offset, sizeof(attribute));
-		if (attribute.nla_len < NLA_HDRLEN ||
-		    attribute.nla_len > header->nlmsg_len - offset)
-			break;
-		if ((attribute.nla_type & NLA_TYPE_MASK) == type) {
-			size_t length = attribute.nla_len - NLA_HDRLEN;
-
-			memcpy(value, bytes + offset + NLA_HDRLEN, MIN(size, length));
-			return (long)length;
-		}
-		offset += NLA_ALIGN(attribute.nla_len);
-	}
-	return -1;
+	if (found.failed)
+		return -1;
+	memcpy(value, found.next, MIN(size, found.left));
+	return (long)found.left;
 }
 
 bool netlink_find_address(const struct nlmsghdr *header, size_t fixed_size, uint16_t type,

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
 #include "base/ip.h"
 
 #define NETLINK_PAYLOAD_MAX 1024
@@ -33,6 +34,14 @@ const struct nlmsghdr *netlink_next(const void *bytes, size_t size, size_t *offs
 
 /* Copies out the fixed part, padded with zeroes if the message is short. */
 void netlink_fixed(const struct nlmsghdr *header, void *fixed, size_t size);
+
+/* The attributes that follow a fixed part of `fixed_size`. */
+struct reader netlink_attributes(const struct nlmsghdr *header, size_t fixed_size);
+
+/* Both return an attribute's value, which may hold attributes in its turn; it has failed if there
+ * is none. The first takes the next attribute, and the second finds one by its type. */
+struct reader netlink_attribute_next(struct reader *attributes, uint16_t *type);
+struct reader netlink_attribute(struct reader attributes, uint16_t type);
 
 /* Finds an attribute after a fixed part of `fixed_size`, and copies out at most `size` bytes of
  * it. Returns its length, or -1 if it is absent. */

@@ -112,12 +112,38 @@ struct verdict egress_check(const struct egress_scope *scope, const struct egres
 	return verdict;
 }
 
+static bool is_search_result(const struct strv *search, const char *full, const char *name)
+{
+	size_t length = strlen(name);
+
+	return strncmp(full, name, length) == 0 && full[length] == '.' &&
+	       strv_contains(search, full + length + 1);
+}
+
+static struct verdict check_name_or_expansion(const struct egress_scope *scope,
+					      const struct egress_view *view,
+					      const struct ip_endpoint *peer, const char *name)
+{
+	struct egress_target target = { IPPROTO_TCP, peer->port, name, NULL };
+	struct verdict verdict = egress_check(scope, view, &target);
+	const struct lease *lease = NULL;
+
+	while (verdict.cause == VERDICT_NO_RULE &&
+	       (lease = lease_next(&view->leases, &peer->address, lease))) {
+		if (!is_search_result(&view->search, lease->name, name))
+			continue;
+		target.name = lease->name;
+		verdict = egress_check(scope, view, &target);
+		verdict.name = name;
+	}
+	return verdict;
+}
+
 struct verdict egress_check_sent_name(const struct egress_scope *scope,
 				      const struct egress_view *view,
 				      const struct ip_endpoint *peer, const char *name)
 {
 	struct egress_target connection = { IPPROTO_TCP, peer->port, NULL, &peer->address };
-	struct egress_target sent = { IPPROTO_TCP, peer->port, name, NULL };
 	struct verdict verdict = { .cause = VERDICT_NO_RULE, .name = name };
 	struct ip_address literal;
 
@@ -131,7 +157,7 @@ struct verdict egress_check_sent_name(const struct egress_scope *scope,
 
 		/* A scope that opens the address itself does not care about names. */
 		if (!verdict_allows(&opened) || opened.by_name)
-			opened = egress_check(&alone, view, &sent);
+			opened = check_name_or_expansion(&alone, view, peer, name);
 		verdict_combine(&verdict, opened, level == scope, !level->parent);
 	}
 	return verdict;
@@ -198,4 +224,5 @@ void egress_view_fini(struct egress_view *view)
 {
 	zone_host_fini(&view->host);
 	lease_table_fini(&view->leases);
+	strv_fini(&view->search);
 }

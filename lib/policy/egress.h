@@ -17,6 +17,7 @@ enum {
 struct egress_view {
 	struct zone_host host;
 	struct lease_table leases;
+	struct strv search; /* the domains under which a short name is looked up */
 };
 
 /* Where traffic would go. Whatever is left out is not asked about: a lookup has only a name. */
@@ -53,7 +54,7 @@ struct verdict egress_check(const struct egress_scope *scope, const struct egres
 			    const struct egress_target *target);
 
 /* Checks a TLS server name or HTTP host, normalized or an address, sent on a connection to `peer`.
- */
+ * A short name stands for the one to which the search list expands it, if that led to `peer`. */
 struct verdict egress_check_sent_name(const struct egress_scope *scope,
 				      const struct egress_view *view,
 				      const struct ip_endpoint *peer, const char *name);

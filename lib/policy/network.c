@@ -6,6 +6,25 @@
 
 #define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789"
 
+bool nameserver_parse(const char *text, struct nameserver *out)
+{
+	struct nameserver parsed = { 0 };
+	const char *percent = strchrnul(text, '%');
+	size_t zone = strcspn(percent, "]"); /* with its percent sign */
+	char plain[IP_TEXT_SIZE];
+
+	if (zone == 1 || zone > sizeof(parsed.zone) || strlen(text) - zone >= sizeof(plain))
+		return false;
+	snprintf(plain, sizeof(plain), "%.*s%s", (int)(percent - text), text, percent + zone);
+	if (!ip_endpoint_parse(plain, strlen(plain), DNS_PORT, &parsed.endpoint) ||
+	    (zone && ip_is_v4(&parsed.endpoint.address)))
+		return false;
+	if (zone)
+		memcpy(parsed.zone, percent + 1, zone - 1);
+	*out = parsed;
+	return true;
+}
+
 int publish_parse(const char *text, struct publish *out, struct rule_problem *problem)
 {
 	struct publish parsed = { .host.address = IPV4_ADDRESS(127, 0, 0, 1) };

@@ -1,6 +1,6 @@
 /*
- * The network settings that are not rules: --publish and --secret. (--dns is an endpoint: see
- * ip_endpoint_parse() and DNS_PORT.) The parsers return 0, or -EINVAL and a problem.
+ * The network settings that are not rules: --dns, --publish and --secret. The parsers of the last
+ * two return 0, or -EINVAL and a problem.
  */
 #pragma once
 
@@ -10,7 +10,13 @@
 
 enum {
 	DNS_PORT = 53,
-	SECRET_NAME_SIZE = 128
+	SECRET_NAME_SIZE = 128,
+	NAMESERVER_ZONE_SIZE = 16,
+};
+
+struct nameserver {
+	struct ip_endpoint endpoint;
+	char zone[NAMESERVER_ZONE_SIZE]; /* the interface of a link-local address, or "" */
 };
 
 struct publish {
@@ -25,6 +31,9 @@ struct secret {
 	char host[HOSTNAME_SIZE];
 	uint16_t port;
 };
+
+/* ADDRESS[:PORT], where an IPv6 address may end in %INTERFACE. */
+bool nameserver_parse(const char *text, struct nameserver *out);
 
 /* [ADDRESS:]PORT:PORT */
 int publish_parse(const char *text, struct publish *out, struct rule_problem *problem);

@@ -128,9 +128,9 @@ static int check_secret(const char *text, struct error *error)
 
 static int check_dns(const char *text, struct error *error)
 {
-	struct ip_endpoint endpoint;
+	struct nameserver server;
 
-	if (ip_endpoint_parse(text, strlen(text), DNS_PORT, &endpoint))
+	if (nameserver_parse(text, &server))
 		return 0;
 	return error_set(error, -EINVAL,
 			 "\"%s\" is not an address; write it like 10.0.0.2 or [fd00::2]:53", text);

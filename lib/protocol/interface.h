@@ -13,7 +13,7 @@
 #define INTERFACE_NEIGHBOURS_MAX 8
 
 /* The most interfaces that a sandbox has, not counting `lo`. */
-#define INTERFACES_MAX 4
+#define INTERFACES_MAX 16
 
 /* Where Linux picks ports for sockets that did not choose one. */
 #define EPHEMERAL_PORT_FIRST 32768
@@ -23,6 +23,10 @@
  * warden's own connections. The sentry leaves them alone. */
 #define INTERFACE_HOST_PORT_FIRST 61440
 #define INTERFACE_HOST_PORT_LAST 63487
+
+/* The socket option that tells where a connection was going before NAT: SO_ORIGINAL_DST at SOL_IP,
+ * and IP6T_SO_ORIGINAL_DST at SOL_IPV6. Their headers clash with the C library's. */
+#define IP_ORIGINAL_DESTINATION 80
 
 /* Prefix lengths are as the family counts them: at most 32 for IPv4. */
 struct interface_address {

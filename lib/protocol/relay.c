@@ -12,7 +12,7 @@ enum {
 };
 
 _Static_assert(sizeof(struct relay_header) ==
-		       sizeof(uint64_t) + 3 * sizeof(uint32_t) + 2 * sizeof(struct ip_endpoint),
+		       sizeof(uint64_t) + 5 * sizeof(uint32_t) + 2 * sizeof(struct ip_endpoint),
 	       "the header has padding");
 
 struct queued_message {

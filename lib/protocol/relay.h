@@ -33,27 +33,37 @@ enum {
 
 enum relay_kind {
 	/* From the sentry. It numbers streams evenly, and the warden oddly. */
-	RELAY_CONNECT, /* id, peer */
+	RELAY_CONNECT, /* id, peer, owner */
 	RELAY_CLOSE, /* id: as RELAY_END, and nothing more will be read */
-	RELAY_LOOKUP, /* id, value: the type; body: the name as a string */
+	RELAY_LOOKUP, /* id, protocol, peer, value: the type; body: the name as a string */
 	RELAY_LISTEN, /* protocol, guest */
 	RELAY_UNLISTEN,
+	RELAY_UNLISTEN_ALL, /* after RELAY_LINK: the ports that are open will be named again */
 	RELAY_REFUSED, /* protocol, peer, value: has an address; body: name and cause as strings */
 
 	/* From either. */
 	RELAY_END, /* id: the stream holds the last byte */
 	RELAY_RESET, /* id, value: an errno */
-	RELAY_DATAGRAM, /* protocol, guest, peer; body: the data */
+	RELAY_DATAGRAM, /* protocol, guest, peer, owner; body: the data */
 
 	/* From the warden. */
-	RELAY_SETUP, /* body: relay_setup, host addresses and CA as blobs; fds: packet sockets */
+	RELAY_SETUP, /* body: relay_setup, host addresses and CA as blobs, search domains */
+	RELAY_LINK, /* value: the enum relay_link that the namespace has from now on */
+	RELAY_INTERFACE, /* body: interface_config, new or changed; fd: a new packet socket */
+	RELAY_INTERFACE_GONE, /* value: the host's index */
 	RELAY_CONNECTED, /* id; fd: the stream */
-	RELAY_ACCEPTED, /* id, guest, peer, value: the port is published; fd: the stream */
+	RELAY_ACCEPTED, /* id, guest, peer, value: the port is published; fd: the stream;
+			 * body: the endpoint that the peer dialled, if the host tracks that */
 	RELAY_ANSWER, /* id, value: the status; body: records (policy/dns.h) */
 	RELAY_MALFORMED, /* a resolver's response was dropped */
 	RELAY_BOUNCE, /* protocol, guest, peer, value: an errno */
 
 	RELAY_KIND_COUNT
+};
+
+/* Whose traffic it is, by the guest's ids. A namespace's own rules may ask. */
+struct relay_owner {
+	uint32_t uid, gid;
 };
 
 /* It has no padding, so none of the warden's stack travels in it. */
@@ -63,6 +73,7 @@ struct relay_header {
 	uint32_t kind;
 	uint32_t protocol;
 	struct ip_endpoint guest, peer;
+	struct relay_owner owner;
 };
 
 enum relay_link {
@@ -75,7 +86,6 @@ enum relay_link {
 struct relay_setup {
 	uint64_t bandwidth;
 	uint32_t link;
-	struct interface_set interfaces;
 	/* Connections to these ports take the relay on any link. 0 ends the list. */
 	uint16_t secret_ports[RELAY_SECRETS_MAX];
 };

@@ -83,20 +83,33 @@ static unsigned long count_attachments(const struct segment *segment)
 	return census.attachments;
 }
 
+/* Under kernel.shm_rmid_forced, one is kept for its first attachment only while its maker lives. */
+static bool goes_when_detached(const struct ipc_space *space, const struct segment *segment)
+{
+	const struct pid *creator = segment->object.last_user[CREATOR];
+
+	if (segment->object.perm.mode & SHM_DEST)
+		return true;
+	return space->removes_unused &&
+	       (segment->attach_time || !creator || !creator->process || creator->process->zombie);
+}
+
 void shm_collect(const struct container *container)
 {
 	struct ipc_space *space = container->ipc;
 
-	if (!space || space->doomed_segments == 0)
+	if (!space || (space->doomed_segments == 0 && !space->removes_unused))
 		return;
 
 	const struct ipc_table *table = &space->tables[IPC_KIND_MEMORY];
 	for (struct ipc_object *next, *object = ipc_next(table, NULL); object; object = next) {
 		next = ipc_next(table, object);
-		if ((object->perm.mode & SHM_DEST) && count_attachments(segment_of(object)) == 0) {
-			ipc_destroy(object);
+		if (!goes_when_detached(space, segment_of(object)) ||
+		    count_attachments(segment_of(object)) > 0)
+			continue;
+		if (object->perm.mode & SHM_DEST)
 			space->doomed_segments--;
-		}
+		ipc_destroy(object);
 	}
 }
 

@@ -79,4 +79,6 @@ void ipc_space_snapshot(struct snapshot *snapshot, struct ipc_space *space)
 	for (int kind = 0; kind < IPC_KINDS; kind++)
 		ipc_table_snapshot(snapshot, &space->tables[kind], visitors[kind]);
 	mqueue_snapshot_names(snapshot, space);
+	if (snapshot_has(snapshot, "ipc.rmid_forced"))
+		snapshot_bool(snapshot, &space->removes_unused);
 }

@@ -50,6 +50,7 @@ struct ipc_space {
 	unsigned references;
 	struct ipc_table tables[IPC_KINDS];
 	unsigned doomed_segments; /* removed, but perhaps still attached */
+	bool removes_unused; /* kernel.shm_rmid_forced */
 	struct list queues;
 	unsigned queue_count;
 	uint64_t limits[IPC_LIMITS];

@@ -7,24 +7,19 @@
 
 #include "protocol/interface.h"
 
-struct netstack_config {
-	/* What guests see beside `lo`. With a count of 0 and no `stand_in`, there is no way out. */
-	struct interface_set interfaces;
+/* Call once, before any container starts. `bandwidth` is the packet link's, in bytes a second each
+ * way, or 0 for no limit. Where there is no namespace to describe, `made_up` shows an eth0 with
+ * default routes, so that programs which look before they connect find a way out. */
+int netstack_start(bool made_up, uint64_t bandwidth);
+bool netstack_has_started(void);
 
-	/* Where there is no namespace to describe: show a made-up eth0 with default routes, so
-	 * that programs which look before they connect find a way out. */
-	bool stand_in;
+/* Adds an interface beside `lo`, or changes one. Unless `packet_fd` is -1, takes it over and runs
+ * the packet link on it. */
+int netstack_describe(const struct interface_config *config, int packet_fd);
+void netstack_remove(uint32_t host_index);
 
-	/* Run the packet link on these sockets, one for each interface. The netstack keeps them. */
-	bool packet;
-	int packet_fds[INTERFACES_MAX];
-
-	/* Bytes a second each way on the packet link, or 0 for no limit. */
-	uint64_t bandwidth;
-};
-
-/* Call once, when the event loop exists and before any guest runs. */
-int netstack_start(const struct netstack_config *config);
+/* Resets the packet link's connections, and closes its sockets. */
+void netstack_stop_packet_link(void);
 
 /* Whether an address is loopback or belongs to one of the interfaces. */
 bool netstack_owns_address(const struct ip_address *address);

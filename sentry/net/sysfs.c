@@ -20,7 +20,7 @@ enum property {
 static int show_property(const struct synth_node *node, struct task *task UNUSED,
 			 struct buffer *out)
 {
-	const struct interface *interface = interface_by_index(node->id);
+	const struct interface *interface = interface_place(node->id);
 	const struct interface_config *config = &interface->config;
 	bool loopback = interface_is_loopback(interface);
 
@@ -53,8 +53,7 @@ static int show_counter(const struct synth_node *node, struct task *task UNUSED,
 {
 	uint64_t count;
 
-	memcpy(&count, (const char *)interface_by_index(node->id) + node->entry->arg,
-	       sizeof(count));
+	memcpy(&count, (const char *)interface_place(node->id) + node->entry->arg, sizeof(count));
 	buffer_printf(out, "%" PRIu64 "\n", count);
 	return 0;
 }

@@ -8,7 +8,10 @@
 
 #include "base/buffer.h"
 #include "net/proc.h"
+#include "net/tunable_parts.h"
 #include "protocol/interface.h"
+
+#define SECONDS_MAX (INT32_MAX / 1000)
 
 struct tunables tunables = {
 	.backlog_max = 4096,
@@ -25,6 +28,9 @@ struct tunables tunables = {
 	.fin_timeout = 60,
 	.tcp_receive_buffer = { 4 * KIB, 128 * KIB, 2 * MIB },
 	.tcp_send_buffer = { 4 * KIB, 16 * KIB, 2 * MIB },
+	.unsent_low_water = UINT32_MAX,
+	.slow_start_after_idle = 1,
+	.syn_cookies = 1,
 	.syn_backlog = 4096,
 };
 
@@ -32,7 +38,6 @@ enum directory {
 	CORE,
 	IPV4,
 	IPV6,
-	IPV6_ALL,
 	UNIX
 };
 
@@ -50,18 +55,19 @@ static const struct tunable {
 	{ IPV4, "ip_local_port_range", tunables.local_ports, 2, 1, UINT16_MAX },
 	{ IPV4, "ip_unprivileged_port_start", &tunables.unprivileged_port, 1, 0, UINT16_MAX },
 	{ IPV4, "ping_group_range", tunables.ping_groups, 2, 0, UINT32_MAX },
-	{ IPV4, "tcp_fin_timeout", &tunables.fin_timeout, 1, 1, INT16_MAX },
-	{ IPV4, "tcp_keepalive_intvl", &tunables.keepalive_interval, 1, 1, INT16_MAX },
-	{ IPV4, "tcp_keepalive_probes", &tunables.keepalive_count, 1, 1, INT8_MAX },
-	{ IPV4, "tcp_keepalive_time", &tunables.keepalive_idle, 1, 1, INT16_MAX },
+	{ IPV4, "tcp_fin_timeout", &tunables.fin_timeout, 1, 0, SECONDS_MAX },
+	{ IPV4, "tcp_keepalive_intvl", &tunables.keepalive_interval, 1, 1, SECONDS_MAX },
+	{ IPV4, "tcp_keepalive_probes", &tunables.keepalive_count, 1, 1, UINT8_MAX },
+	{ IPV4, "tcp_keepalive_time", &tunables.keepalive_idle, 1, 1, SECONDS_MAX },
 	{ IPV4, "tcp_max_syn_backlog", &tunables.syn_backlog, 1, 0, INT32_MAX },
-	{ IPV4, "tcp_rmem", tunables.tcp_receive_buffer, 3, KIB, 128 * MIB },
+	{ IPV4, "tcp_notsent_lowat", &tunables.unsent_low_water, 1, 0, UINT32_MAX },
+	{ IPV4, "tcp_rmem", tunables.tcp_receive_buffer, 3, 1, INT32_MAX },
+	{ IPV4, "tcp_slow_start_after_idle", &tunables.slow_start_after_idle, 1, 0, UINT8_MAX },
 	{ IPV4, "tcp_syn_retries", &tunables.syn_retries, 1, 1, INT8_MAX },
 	{ IPV4, "tcp_syncookies", &tunables.syn_cookies, 1, 0, 2 },
 	{ IPV4, "tcp_tw_reuse", &tunables.time_wait_reuse, 1, 0, 2 },
-	{ IPV4, "tcp_wmem", tunables.tcp_send_buffer, 3, KIB, 128 * MIB },
+	{ IPV4, "tcp_wmem", tunables.tcp_send_buffer, 3, 1, INT32_MAX },
 	{ IPV6, "bindv6only", &tunables.v6_only, 1, 0, 1 },
-	{ IPV6_ALL, "disable_ipv6", &tunables.v6_disabled, 1, 0, 0 },
 	{ UNIX, "max_dgram_qlen", &tunables.unix_queue_max, 1, 0, INT32_MAX },
 };
 
@@ -125,14 +131,10 @@ static int list(const struct synth_node *dir, struct task *task UNUSED,
 
 #define DIRECTORY(name, which) name, S_IFDIR | 0555, which, .lookup = lookup, .list = list
 
-static const struct synth_entry ipv6_conf[] = { { DIRECTORY("all", IPV6_ALL) }, { 0 } };
-static const struct synth_entry ipv6[] = { { "conf", S_IFDIR | 0555, .children = ipv6_conf },
-					   { 0 } };
-
 const struct synth_entry net_sysctl_entries[] = {
 	{ DIRECTORY("core", CORE) },
-	{ DIRECTORY("ipv4", IPV4) },
-	{ DIRECTORY("ipv6", IPV6), .children = ipv6 },
+	{ DIRECTORY("ipv4", IPV4), .children = reserved_ports_entries },
+	{ DIRECTORY("ipv6", IPV6), .children = ipv6_conf_entries },
 	{ DIRECTORY("unix", UNIX) },
 	{ 0 },
 };

@@ -1,9 +1,13 @@
 /* The settings under /proc/sys/net, which a container's `sysctl` list may change too. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #define TUNABLE_VALUES_MAX 3
 
-/* Of a TCP buffer's three sizes, the only one that counts here. */
+/* Of a TCP buffer's three sizes, those that count here. */
+#define TUNABLE_USUAL 1
 #define TUNABLE_CEILING 2
 
 struct tunables {
@@ -18,10 +22,15 @@ struct tunables {
 	unsigned v6_only;
 	unsigned fin_timeout; /* in seconds */
 	unsigned tcp_receive_buffer[TUNABLE_VALUES_MAX], tcp_send_buffer[TUNABLE_VALUES_MAX];
-	unsigned v6_disabled; /* always 0 */
+	unsigned unsent_low_water, slow_start_after_idle;
+	unsigned syn_cookies, syn_backlog;
+	bool v6_disabled_for_all, v6_disabled_by_default;
 
 	/* Engines set these as a matter of course. They are kept, and change nothing. */
-	unsigned forwarding, syn_cookies, syn_backlog, time_wait_reuse;
+	unsigned forwarding, time_wait_reuse;
 };
 
 extern struct tunables tunables;
+
+/* Whether ip_local_reserved_ports keeps this port from sockets that do not ask for it. */
+bool tunable_port_is_reserved(uint16_t port);

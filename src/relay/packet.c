@@ -19,7 +19,7 @@
 
 #include "base/auto.h"
 #include "base/io.h"
-#include "relay/rtnetlink.h"
+#include "relay/netlink_client.h"
 
 #define CLAIM_NAME "\0picket-packet-link"
 #define SOCKET_BUFFER_SIZE ((int)(8 * MIB))
@@ -58,9 +58,9 @@ static int change_rule(int fd, uint16_t type, int family, enum rule_kind kind, c
 		.table = kind == RULE_DISCARD ? RT_TABLE_UNSPEC : RT_TABLE_LOCAL,
 	};
 	struct netlink_message request;
+	uint16_t flags = name ? NLM_F_CREATE | NLM_F_EXCL : NLM_F_CREATE;
 
-	netlink_begin(&request, type, type == RTM_NEWRULE ? NLM_F_CREATE : 0, &fixed,
-		      sizeof(fixed));
+	netlink_begin(&request, type, type == RTM_NEWRULE ? flags : 0, &fixed, sizeof(fixed));
 	netlink_add_u32(&request, FRA_PRIORITY, 0);
 	if (name)
 		netlink_add_string(&request, FRA_IIFNAME, name);
@@ -69,35 +69,25 @@ static int change_rule(int fd, uint16_t type, int family, enum rule_kind kind, c
 	if (kind == RULE_ICMP)
 		netlink_add_u8(&request, FRA_IP_PROTO,
 			       family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6);
-	return rtnetlink_change(fd, &request);
+	return netlink_change(fd, &request);
 }
 
-static bool uses_family(const struct interface_set *set, int family)
+static bool uses_family(const struct interface_config *interface, int family)
 {
-	for (uint32_t i = 0; i < set->count; i++)
-		for (uint32_t j = 0; j < set->interfaces[i].address_count; j++)
-			if (ip_family(&set->interfaces[i].addresses[j].address) == family)
-				return true;
+	for (uint32_t i = 0; i < interface->address_count; i++)
+		if (ip_family(&interface->addresses[i].address) == family)
+			return true;
 	return false;
 }
 
-/* A rule that is not there is as good as removed. */
-static void remove_rules(int fd, const struct interface_set *set, int family)
-{
-	for (uint32_t i = 0; i < set->count; i++)
-		for (enum rule_kind kind = RULE_HOST_PORTS; kind <= RULE_DISCARD; kind++)
-			change_rule(fd, RTM_DELRULE, family, kind, set->interfaces[i].name);
-}
-
-static int add_rules(int fd, const struct interface_set *set, int family)
+static int add_rules(int fd, const char *name, int family)
 {
 	int status = 0;
 
-	remove_rules(fd, set, family);
-	for (uint32_t i = 0; i < set->count; i++)
-		for (enum rule_kind kind = RULE_HOST_PORTS; kind <= RULE_DISCARD && !status; kind++)
-			status =
-				change_rule(fd, RTM_NEWRULE, family, kind, set->interfaces[i].name);
+	for (enum rule_kind kind = RULE_HOST_PORTS; kind <= RULE_DISCARD && !status; kind++)
+		status = change_rule(fd, RTM_NEWRULE, family, kind, name);
+	if (status == -EEXIST)
+		return 0;
 
 	/* No priority is below 0, and a new rule goes after its equals. So move the rule for the
 	 * local table to the back, by adding a second and deleting the first. */
@@ -122,22 +112,6 @@ static int set_port_range(unsigned first, unsigned last)
 
 	snprintf(text, sizeof(text), "%u %u", first, last);
 	return io_write_file(AT_FDCWD, "/proc/sys/net/ipv4/ip_local_port_range", text);
-}
-
-static int silence_host(const struct interface_set *set)
-{
-	AUTO(close) int fd = rtnetlink_open();
-	int status = fd;
-
-	for (size_t i = 0; i < ARRAY_SIZE(families) && status >= 0; i++) {
-		if (!uses_family(set, families[i]))
-			continue;
-		status = add_rules(fd, set, families[i]);
-		if (status == 0)
-			status = ignore_echoes(families[i], true);
-	}
-	return status < 0 ? status
-			  : set_port_range(INTERFACE_HOST_PORT_FIRST, INTERFACE_HOST_PORT_LAST);
 }
 
 static int set_option(int fd, int level, int name, int value)
@@ -170,42 +144,64 @@ static int open_socket(const struct interface_config *interface)
 	return fd_take(&fd);
 }
 
-int packet_take_over(const struct interface_set *set, int fds[static INTERFACES_MAX],
-		     struct error *error)
+int packet_claim(struct error *error)
 {
 	int status = claim_namespace();
-	uint32_t opened = 0;
 
 	if (status == -EBUSY)
 		return error_set(error, status,
 				 "packet link: another sandbox holds this network namespace");
-	while (status >= 0 && opened < set->count) {
-		status = open_socket(&set->interfaces[opened]);
-		if (status >= 0)
-			fds[opened++] = status;
-	}
-	if (status >= 0)
-		status = silence_host(set);
-	if (status >= 0)
+	status = status ?: set_port_range(INTERFACE_HOST_PORT_FIRST, INTERFACE_HOST_PORT_LAST);
+	if (status == 0)
 		return 0;
-
-	while (opened > 0)
-		fd_close(&fds[--opened]);
-	packet_hand_back(set);
-	return error_wrap(error, status, "packet link: taking over %s (try --link relay)",
-			  set->interfaces[0].name);
+	fd_close(&claim_fd);
+	return error_wrap(error, status, "packet link: reserving ports (try --link relay)");
 }
 
-void packet_hand_back(const struct interface_set *set)
+void packet_unclaim(void)
 {
-	AUTO(close) int fd = rtnetlink_open();
-
-	for (size_t i = 0; i < ARRAY_SIZE(families) && fd >= 0; i++) {
-		if (!uses_family(set, families[i]))
-			continue;
-		remove_rules(fd, set, families[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		ignore_echoes(families[i], false);
-	}
 	set_port_range(EPHEMERAL_PORT_FIRST, EPHEMERAL_PORT_LAST);
 	fd_close(&claim_fd);
+}
+
+static int refuse(const struct interface_config *interface, int status, struct error *error)
+{
+	return error_wrap(error, status, "packet link: taking over %s (try --link relay)",
+			  interface->name);
+}
+
+int packet_follow(const struct interface_config *interface, struct error *error)
+{
+	AUTO(close) int fd = netlink_open(NETLINK_ROUTE, 0);
+	int status = MIN(fd, 0);
+
+	for (size_t i = 0; i < ARRAY_SIZE(families) && status == 0; i++)
+		if (uses_family(interface, families[i]))
+			status = add_rules(fd, interface->name, families[i])
+					 ?: ignore_echoes(families[i], true);
+	return status < 0 ? refuse(interface, status, error) : 0;
+}
+
+int packet_take_over(const struct interface_config *interface, struct error *error)
+{
+	AUTO(close) int fd = open_socket(interface);
+
+	if (fd < 0)
+		return refuse(interface, fd, error);
+
+	/* A warden that was killed may have left some of its rules. */
+	packet_hand_back(interface);
+	return packet_follow(interface, error) ?: fd_take(&fd);
+}
+
+/* A rule that is not there is as good as removed. */
+void packet_hand_back(const struct interface_config *interface)
+{
+	AUTO(close) int fd = netlink_open(NETLINK_ROUTE, 0);
+
+	for (size_t i = 0; i < ARRAY_SIZE(families) && fd >= 0; i++)
+		for (enum rule_kind kind = RULE_HOST_PORTS; kind <= RULE_DISCARD; kind++)
+			change_rule(fd, RTM_DELRULE, families[i], kind, interface->name);
 }

@@ -11,13 +11,19 @@
  * the relay link too. A count of 0 means that the namespace has no way out. */
 int packet_survey(struct interface_set *set, struct error *error);
 
-/* Stores a packet socket for each interface in `fds`, and stops the host's stack from answering on
- * them. Addresses and routes stay in place, and the warden's own outgoing sockets in the namespace
- * keep working. Needs CAP_NET_ADMIN and CAP_NET_RAW over the namespace. Gives -EBUSY if another
- * sandbox holds the interfaces: the relay link still works there. */
-int packet_take_over(const struct interface_set *set, int fds[static INTERFACES_MAX],
-		     struct error *error);
+/* Reserves the namespace for this sandbox's packet link. Gives -EBUSY if another sandbox holds it:
+ * the relay link still works there. Needs CAP_NET_ADMIN and CAP_NET_RAW over the namespace. */
+int packet_claim(struct error *error);
+void packet_unclaim(void);
 
-/* Gives the interfaces back to the host's stack. If this never runs, a later take-over of the same
+/* Stops the host's stack from answering on the interface, and returns a packet socket for it.
+ * Addresses and routes stay in place, and the warden's own outgoing sockets in the namespace keep
+ * working. */
+int packet_take_over(const struct interface_config *interface, struct error *error);
+
+/* Call when the addresses of an interface that was taken over have changed. */
+int packet_follow(const struct interface_config *interface, struct error *error);
+
+/* Gives the interface back to the host's stack. If this never runs, a later take-over of the same
  * namespace still works. */
-void packet_hand_back(const struct interface_set *set);
+void packet_hand_back(const struct interface_config *interface);

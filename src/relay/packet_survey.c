@@ -7,8 +7,8 @@
 #include <linux/rtnetlink.h>
 
 #include "base/auto.h"
+#include "relay/netlink_client.h"
 #include "relay/packet.h"
-#include "relay/rtnetlink.h"
 
 static bool is_ip(int family)
 {
@@ -76,16 +76,10 @@ static int visit_link(const struct nlmsghdr *header, void *context)
 /* A route's metrics are attributes within an attribute. */
 static uint32_t route_mtu(const struct nlmsghdr *header)
 {
-	struct netlink_message metrics;
-	long size = netlink_find(header, sizeof(struct rtmsg), RTA_METRICS, metrics.payload,
-				 sizeof(metrics.payload));
-	uint32_t mtu = 0;
+	struct reader route = netlink_attributes(header, sizeof(struct rtmsg));
+	struct reader mtu = netlink_attribute(netlink_attribute(route, RTA_METRICS), RTAX_MTU);
 
-	if (size <= 0)
-		return 0;
-	metrics.header.nlmsg_len = NLMSG_LENGTH(MIN((size_t)size, sizeof(metrics.payload)));
-	netlink_find(&metrics.header, 0, RTAX_MTU, &mtu, sizeof(mtu));
-	return mtu;
+	return reader_u32(&mtu);
 }
 
 static int visit_route(const struct nlmsghdr *header, void *context)
@@ -137,7 +131,7 @@ int packet_survey(struct interface_set *set, struct error *error)
 {
 	static const struct {
 		uint16_t type;
-		int (*visit)(const struct nlmsghdr *, void *);
+		netlink_visit_fn *visit;
 		const char *noun;
 	} steps[] = {
 		{ RTM_GETADDR, visit_address, "interfaces or addresses" },
@@ -145,13 +139,15 @@ int packet_survey(struct interface_set *set, struct error *error)
 		{ RTM_GETROUTE, visit_route, "routes" },
 		{ RTM_GETNEIGH, visit_neighbour, "permanent neighbours" },
 	};
-	AUTO(close) int fd = rtnetlink_open();
+	const struct rtgenmsg all = { .rtgen_family = AF_UNSPEC };
+	AUTO(close) int fd = netlink_open(NETLINK_ROUTE, 0);
 
 	if (fd < 0)
 		return error_wrap(error, fd, "network namespace: netlink");
 	memset(set, 0, sizeof(*set));
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-		int status = rtnetlink_dump(fd, steps[i].type, steps[i].visit, set);
+		int status =
+			netlink_dump(fd, steps[i].type, &all, sizeof(all), steps[i].visit, set);
 
 		if (status == -E2BIG)
 			return error_set(error, status, "network namespace: too many %s",

@@ -23,9 +23,13 @@ struct settings;
 
 /* Call once, after loop_init(), for the sandbox's first container. Binds published ports, and
  * starts the credential broker if there are secrets. Returns the descriptor that the sentry must
- * pass to relay_attach(), for the caller to close afterwards; or a negative errno. */
+ * pass to relay_attach(), for the caller to close afterwards; or a negative errno. `config` must
+ * outlive the relay. */
 int relay_open(const struct settings *settings, const struct oci_config *config,
 	       struct error *error);
+
+/* Names who passes on lines for the user, about a change to a running sandbox's network. */
+void relay_set_listener(void (*notice)(const char *line));
 
 /* Takes in the rules of a container that joins the pod. */
 int relay_admit(const struct settings *settings, struct error *error);
@@ -35,7 +39,7 @@ int relay_add_environment(struct strv *environment);
 
 /* Call at `start`, after the hooks and before telling the sentry to run anything. Chooses the link
  * and has the sentry start its netstack. `netns` is the container's network namespace, which the
- * caller keeps, or -1 if it has none. Later calls do nothing. */
+ * caller keeps, or -1 if it has none. Later calls only look for changes. */
 int relay_connect(int netns, struct error *error);
 
 /* Whether what guests wrote is still on its way out. Once the sentry has gone, run the loop for a

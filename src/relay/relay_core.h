@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "policy/egress.h"
 #include "policy/network.h"
+#include "policy/settings.h"
 #include "protocol/relay.h"
 
 struct oci_config;
-struct settings;
 
 /* Paces one direction of all traffic together. */
 struct throttle {
@@ -18,6 +18,8 @@ struct throttle {
 
 struct relay {
 	struct relay_channel channel;
+	const struct oci_config *config; /* of the first container */
+	enum link_kind wanted_link;
 	enum relay_link link;
 	int netns; /* -1 unless sockets are to be made in one */
 	struct egress_scope scope; /* the rules of all the sandbox's containers */
@@ -33,6 +35,17 @@ static inline int relay_tell(const struct relay_header *header, const void *body
 	return relay_channel_send(&relay.channel, header, body, size, fd);
 }
 
+/* Tells the user of something that happened to the network of a running sandbox. */
+void relay_notice(const char *what, const struct error *cause);
+
+/* relay_namespace.c */
+
+/* Chooses the link, describes the interfaces to the sentry, and follows their changes. */
+int relay_namespace_open(int netns, struct error *error);
+/* Looks for changes now. The older iptables announce none. */
+void relay_namespace_review(void);
+void relay_namespace_close(void);
+
 /* relay_host.c: the host's network, and the way onto it. */
 
 /* Calls `work` on a thread in the container's namespace, or here if there is none, and waits. */
@@ -44,7 +57,8 @@ int relay_socket_connect(int fd, const struct ip_endpoint *peer);
 /* The view, with the host's addresses up to date. NULL if they cannot be read. */
 const struct egress_view *relay_view(void);
 /* The only way to a socket for the guest's traffic: checks the rules, and starts to connect. */
-int relay_dial(int protocol, const struct ip_endpoint *peer, struct verdict *verdict);
+int relay_dial(int protocol, const struct ip_endpoint *peer, struct relay_owner owner,
+	       struct verdict *verdict);
 
 /* relay_throttle.c */
 
@@ -71,8 +85,9 @@ int relay_pipe_drain(struct relay_pipe *pipe, int fd);
 /* relay_stream.c */
 
 relay_handler relay_on_connect, relay_on_end, relay_on_reset;
-/* Takes over an accepted socket, and offers it to the guest as `offer` describes. */
-void relay_stream_offer(int fd, struct relay_header offer);
+/* Takes over an accepted socket, and offers it to the guest as `offer` describes. `dialled` is
+ * where the peer meant to connect, before any NAT; or NULL. */
+void relay_stream_offer(int fd, struct relay_header offer, const struct ip_endpoint *dialled);
 /* The sentry has gone: deliver the streams that it finished, and reset the rest. */
 void relay_streams_close(void);
 void relay_streams_abort(void);
@@ -86,7 +101,7 @@ void relay_datagrams_forget(int fd);
 
 /* relay_listen.c */
 
-relay_handler relay_on_listen, relay_on_unlisten;
+relay_handler relay_on_listen, relay_on_unlisten, relay_on_unlisten_all;
 int relay_publish(const char *text, struct error *error);
 /* Begins to accept on the published ports. */
 int relay_listeners_start(struct error *error);
@@ -95,10 +110,6 @@ void relay_listeners_close(void);
 /* relay_lookup.c */
 
 relay_handler relay_on_lookup;
-/* Notes where the upstream resolvers are named; and reads that, before any guest can change it. */
-int relay_resolvers_locate(const struct settings *settings, const struct oci_config *config,
-			   struct error *error);
-void relay_resolvers_load(void);
 
 /* relay_refusal.c */
 

@@ -14,6 +14,7 @@
 #include "base/checksum.h"
 #include "base/hash.h"
 #include "relay/relay_core.h"
+#include "relay/upstream.h"
 
 enum {
 	PAIRS_MAX = 1024,
@@ -144,10 +145,10 @@ static void pair_ready(struct watch *watch, UNUSED uint32_t events)
 	}
 }
 
-static int pair_dial(const struct relay_header *key, struct pair **out)
+static int pair_dial(const struct relay_header *key, struct relay_owner owner, struct pair **out)
 {
 	struct verdict verdict;
-	AUTO(close) int fd = relay_dial((int)key->protocol, &key->peer, &verdict);
+	AUTO(close) int fd = relay_dial((int)key->protocol, &key->peer, owner, &verdict);
 	socklen_t size = sizeof(int);
 	int type = 0;
 
@@ -215,7 +216,7 @@ void relay_on_datagram(struct relay_message *message)
 	if (key.protocol != IPPROTO_UDP && key.protocol != IPPROTO_ICMP)
 		return;
 
-	int result = pair ? 0 : pair_dial(&key, &pair);
+	int result = pair ? 0 : pair_dial(&key, header->owner, &pair);
 	if (!result)
 		result = pair_send(pair, message->body);
 	if (result < 0)
@@ -251,7 +252,8 @@ void relay_datagrams_receive(int fd, const struct ip_endpoint *local)
 					     local->port };
 		struct ip_endpoint peer = ip_endpoint_from_sockaddr(&source);
 		struct relay_header key = pair_key(IPPROTO_UDP, &guest, &peer);
-		if (zone_of(&relay.view.host, &peer.address) == ZONE_METADATA)
+		if (zone_of(&relay.view.host, &peer.address) == ZONE_METADATA ||
+		    upstream_is_asking(IPPROTO_UDP, &peer))
 			continue;
 
 		struct pair *pair = pair_find(&key) ?: pair_new(&key, fd);

@@ -5,12 +5,15 @@
  */
 #include <pthread.h>
 #include <sched.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
 
 #include "base/auto.h"
+#include "oci/config.h"
 #include "relay/relay_core.h"
 
 #define HOST_ADDRESSES_LIFETIME NS_PER_SECOND
+#define UNMAPPED_ID 65534
 
 struct errand {
 	int (*work)(void *argument);
@@ -20,6 +23,7 @@ struct errand {
 
 struct socket_order {
 	int family, type, protocol;
+	const struct relay_owner *owner; /* NULL: the warden */
 };
 
 static void *errand_run(void *argument)
@@ -46,19 +50,44 @@ int relay_in_namespace(int (*work)(void *argument), void *argument)
 	return errand.result;
 }
 
-static int socket_make(void *argument)
+static uint32_t host_id(const struct oci_id_map *map, uint32_t id)
 {
-	const struct socket_order *order = argument;
+	for (size_t i = 0; i < map->count; i++)
+		if (id - map->ranges[i].container_id < map->ranges[i].size)
+			return map->ranges[i].host_id + (id - map->ranges[i].container_id);
+	return map->count ? UNMAPPED_ID : id;
+}
+
+static int socket_make(const struct socket_order *order)
+{
 	int fd = socket(order->family, order->type | SOCK_NONBLOCK | SOCK_CLOEXEC, order->protocol);
 
 	return fd < 0 ? -errno : fd;
 }
 
+/* A mesh tells its proxy's traffic from the rest by the ids that made the socket. They change for
+ * this thread alone, which then ends. */
+static int socket_make_inside(void *argument)
+{
+	const struct socket_order *order = argument;
+
+	if (order->owner) {
+		setfsgid(host_id(&relay.config->gid_map, order->owner->gid));
+		setfsuid(host_id(&relay.config->uid_map, order->owner->uid));
+	}
+	return socket_make(order);
+}
+
+static int socket_open(struct socket_order order, bool on_host)
+{
+	return on_host || relay.netns < 0 ? socket_make(&order)
+					  : relay_in_namespace(socket_make_inside, &order);
+}
+
 int relay_socket(const struct ip_address *address, int type, int protocol, bool on_host)
 {
-	struct socket_order order = { ip_family(address), type, protocol };
-
-	return on_host ? socket_make(&order) : relay_in_namespace(socket_make, &order);
+	return socket_open((struct socket_order){ ip_family(address), type, protocol, NULL },
+			   on_host);
 }
 
 int relay_socket_connect(int fd, const struct ip_endpoint *peer)
@@ -82,19 +111,26 @@ const struct egress_view *relay_view(void)
 	return &relay.view;
 }
 
-static int dial_socket(int protocol, const struct ip_address *address, bool on_host)
+static int dial_socket(int protocol, const struct ip_address *address,
+		       const struct relay_owner *owner, bool on_host)
 {
-	if (protocol != IPPROTO_ICMP)
-		return relay_socket(address, protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM, 0,
-				    on_host);
+	struct socket_order order = { ip_family(address),
+				      protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM, 0,
+				      owner };
+
+	if (protocol == IPPROTO_ICMP)
+		order.protocol = ip_is_v4(address) ? IPPROTO_ICMP : IPPROTO_ICMPV6;
 
 	/* Echo sockets are open only to the groups in net.ipv4.ping_group_range. */
-	int icmp = ip_is_v4(address) ? IPPROTO_ICMP : IPPROTO_ICMPV6;
-	int fd = relay_socket(address, SOCK_DGRAM, icmp, on_host);
-	return fd == -EACCES ? relay_socket(address, SOCK_RAW, icmp, on_host) : fd;
+	int fd = socket_open(order, on_host);
+	if (fd != -EACCES || protocol != IPPROTO_ICMP)
+		return fd;
+	order.type = SOCK_RAW;
+	return socket_open(order, on_host);
 }
 
-int relay_dial(int protocol, const struct ip_endpoint *peer, struct verdict *verdict)
+int relay_dial(int protocol, const struct ip_endpoint *peer, struct relay_owner owner,
+	       struct verdict *verdict)
 {
 	const struct egress_target target = { protocol, peer->port, NULL, &peer->address };
 	const struct egress_view *view = relay_view();
@@ -112,7 +148,7 @@ int relay_dial(int protocol, const struct ip_endpoint *peer, struct verdict *ver
 	if (!verdict_allows(verdict))
 		return -EACCES;
 
-	AUTO(close) int fd = dial_socket(protocol, &real.address, to_host);
+	AUTO(close) int fd = dial_socket(protocol, &real.address, &owner, to_host);
 	if (fd < 0)
 		return fd == -EAFNOSUPPORT ? -ENETUNREACH : fd;
 	return relay_socket_connect(fd, &real) ?: fd_take(&fd);

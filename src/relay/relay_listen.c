@@ -10,6 +10,7 @@
 
 #include "base/auto.h"
 #include "relay/relay_core.h"
+#include "relay/upstream.h"
 
 enum {
 	LISTENERS_MAX = 2048,
@@ -57,16 +58,34 @@ static void pause_ended(struct timer *timer)
 	listener_watch(container_of(timer, struct listener, pause));
 }
 
+/* Where the peer meant to connect. Only a namespace that tracks connections can say. */
+static bool original_destination(int fd, const struct ip_address *local,
+				 struct ip_endpoint *dialled)
+{
+	union ip_sockaddr address = { 0 };
+	socklen_t size = sizeof(address);
+
+	if (relay.netns < 0 || getsockopt(fd, ip_is_v4(local) ? SOL_IP : SOL_IPV6,
+					  IP_ORIGINAL_DESTINATION, &address, &size) < 0)
+		return false;
+	*dialled = ip_endpoint_from_sockaddr(&address);
+	return true;
+}
+
 static int listener_accept(const struct listener *listener)
 {
 	struct relay_header offer = { .kind = RELAY_ACCEPTED, .protocol = IPPROTO_TCP };
 	union ip_sockaddr address = { 0 };
 	socklen_t size = sizeof(address);
+	struct ip_endpoint dialled;
+	AUTO(close)
 	int fd = accept4(listener->fd, &address.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	if (fd < 0)
 		return -errno;
 	offer.peer = ip_endpoint_from_sockaddr(&address);
+	if (upstream_is_asking(IPPROTO_TCP, &offer.peer))
+		return 0;
 	size = sizeof(address);
 	getsockname(fd, &address.any, &size);
 	offer.guest = ip_endpoint_from_sockaddr(&address);
@@ -74,7 +93,9 @@ static int listener_accept(const struct listener *listener)
 		offer.guest.port = listener->published_as;
 		offer.value = true;
 	}
-	relay_stream_offer(fd, offer);
+
+	bool tracked = original_destination(fd, &offer.guest.address, &dialled);
+	relay_stream_offer(fd_take(&fd), offer, tracked ? &dialled : NULL);
 	return 0;
 }
 
@@ -200,6 +221,13 @@ void relay_on_listen(struct relay_message *message)
 void relay_on_unlisten(struct relay_message *message)
 {
 	mirrors_change(&message->header, mirror_put);
+}
+
+void relay_on_unlisten_all(UNUSED struct relay_message *message)
+{
+	list_for_each_safe(struct listener, listener, &listeners, link)
+		if (!listener->published_as)
+			listener_free(listener);
 }
 
 int relay_publish(const char *text, struct error *error)

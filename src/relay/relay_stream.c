@@ -14,6 +14,7 @@
 
 #include "base/auto.h"
 #include "base/hash.h"
+#include "oci/config.h"
 #include "policy/inspect.h"
 #include "relay/relay.h"
 #include "relay/relay_core.h"
@@ -154,7 +155,8 @@ static struct stream *stream_new(uint64_t id, const struct ip_endpoint *peer, in
 
 	option_set(outside, IPPROTO_TCP, TCP_NODELAY, true);
 	option_set(outside, SOL_SOCKET, SO_KEEPALIVE, true);
-	option_set(outside, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+	if (!oci_pairs_get(&relay.config->sysctls, "net.ipv4.tcp_keepalive_time"))
+		option_set(outside, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
 	return stream;
 }
 
@@ -479,8 +481,9 @@ static void stream_advance(struct stream *stream)
 		stream_free(stream);
 }
 
-/* Makes the inside, and sends the sentry its end with `header`. */
-static void stream_open(struct stream *stream, const struct relay_header *header)
+/* Makes the inside, and sends the sentry its end with `header` and any `dialled`. */
+static void stream_open(struct stream *stream, const struct relay_header *header,
+			const struct ip_endpoint *dialled)
 {
 	bool roomy = streams.count <= ROOMY_STREAMS && !relay.outward.rate;
 	int pair[2];
@@ -493,7 +496,7 @@ static void stream_open(struct stream *stream, const struct relay_header *header
 		option_set(pair[i], SOL_SOCKET, SO_SNDBUF,
 			   roomy ? ROOMY_BUFFER_SIZE : TIGHT_BUFFER_SIZE);
 	stream->inside.fd = pair[0];
-	if (relay_tell(header, NULL, 0, pair[1]) < 0)
+	if (relay_tell(header, dialled, dialled ? sizeof(*dialled) : 0, pair[1]) < 0)
 		stream_fail(stream, -ENOBUFS);
 	else
 		stream_advance(stream);
@@ -514,7 +517,8 @@ static void connect_finished(struct watch *watch, UNUSED uint32_t events)
 		stream_fail(stream, error);
 	else
 		stream_open(stream,
-			    &(struct relay_header){ .kind = RELAY_CONNECTED, .id = stream->id });
+			    &(struct relay_header){ .kind = RELAY_CONNECTED, .id = stream->id },
+			    NULL);
 }
 
 void relay_on_connect(struct relay_message *message)
@@ -525,7 +529,7 @@ void relay_on_connect(struct relay_message *message)
 	if (header->id % 2 || stream_find(header->id))
 		return;
 
-	int fd = relay_dial(IPPROTO_TCP, &header->peer, &verdict);
+	int fd = relay_dial(IPPROTO_TCP, &header->peer, header->owner, &verdict);
 	struct stream *stream = fd < 0 ? NULL : stream_new(header->id, &header->peer, fd);
 	if (!stream) {
 		reset_tell(header->id, fd < 0 && fd != -EMFILE ? fd : -ENOBUFS);
@@ -571,7 +575,7 @@ void relay_on_reset(struct relay_message *message)
 	}
 }
 
-void relay_stream_offer(int fd, struct relay_header offer)
+void relay_stream_offer(int fd, struct relay_header offer, const struct ip_endpoint *dialled)
 {
 	struct stream *stream = stream_new(next_inbound_id, &offer.peer, fd);
 
@@ -579,7 +583,7 @@ void relay_stream_offer(int fd, struct relay_header offer)
 		return;
 	next_inbound_id += 2;
 	offer.id = stream->id;
-	stream_open(stream, &offer);
+	stream_open(stream, &offer, dialled);
 }
 
 /* A peer must never take a stream that was cut short for a whole one, so those are reset. */

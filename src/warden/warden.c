@@ -198,6 +198,11 @@ static int open_log(struct message *boot, struct error *error)
 				    on_log_lost);
 }
 
+static void on_network_notice(const char *line)
+{
+	run_notice(run_first(), NOTICE_PREFIX "%s\n", line);
+}
+
 static int start_sentry(struct error *error)
 {
 	static const struct sentry_events events = { on_run_exited, run_met_limit, on_sentry_lost };
@@ -207,6 +212,7 @@ static int start_sentry(struct error *error)
 	pid_t pid = 0;
 
 	describe_boot(&boot.body, request);
+	relay_set_listener(on_network_notice);
 
 	int result = message_add_fd(&boot, relay_open(request->settings, request->config, error));
 

@@ -24,7 +24,7 @@ static void start(void)
 	task.fds = fdtable_new();
 	task.pid = process.pid = pid_new(pid_space_new(), 1);
 	process.limits[RLIMIT_NOFILE].rlim_cur = FD_SETSIZE;
-	if (netstack_start(&(struct netstack_config){ .stand_in = true }) < 0)
+	if (netstack_start(true, 0) < 0)
 		abort();
 }
 

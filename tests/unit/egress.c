@@ -186,6 +186,27 @@ UNIT_TEST(only_a_flow_that_a_name_opened_has_its_names_checked)
 	egress_scope_put(both);
 }
 
+UNIT_TEST(a_short_name_passes_only_where_the_search_list_led)
+{
+	struct egress_scope *wide = scope_of(NULL, "*.svc.test,*.cdn.test");
+	struct egress_scope *narrow = scope_of(wide, "db.svc.test");
+
+	ck_assert_int_eq(strv_add(&view.search, "svc.test"), 0);
+	lease("web.svc.test", "192.0.2.1");
+	lease("db.svc.test", "192.0.2.1");
+	lease("elsewhere.svc.test", "192.0.2.2");
+	lease("evil.example.cdn.test", "192.0.2.1");
+	ck_assert(sent_name_passes(wide, "web"));
+	ck_assert(sent_name_passes(narrow, "db"));
+	ck_assert(!sent_name_passes(narrow, "web"));
+	ck_assert(!sent_name_passes(wide, "we"));
+	ck_assert(!sent_name_passes(wide, "web.svc"));
+	ck_assert(!sent_name_passes(wide, "elsewhere"));
+	ck_assert(!sent_name_passes(wide, "evil.example"));
+	egress_scope_put(narrow);
+	egress_scope_put(wide);
+}
+
 UNIT_TEST(a_narrowed_scope_never_widens)
 {
 	struct egress_scope *wide = scope_of(NULL, "a.test,192.0.2.2");

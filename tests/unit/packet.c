@@ -286,6 +286,56 @@ UNIT_TEST(a_connect_avoids_the_port_of_a_connection_that_is_still_ending)
 	}
 }
 
+UNIT_TEST(a_writer_waits_while_much_is_unsent)
+{
+	tunables.unsent_low_water = 4 * PEER_MSS;
+
+	struct socket *socket = established(true);
+	ck_assert_int_eq(rig_write(socket, 20 * PEER_MSS), 20 * PEER_MSS);
+	ck_assert_int_eq(rig_write(socket, 1), -EAGAIN);
+	ck_assert(!(socket->ops->poll(socket) & POLLOUT));
+	acknowledge(10 * PEER_MSS, UINT16_MAX);
+	ck_assert(socket->ops->poll(socket) & POLLOUT);
+	ck_assert_int_eq(rig_write(socket, 1), 1);
+}
+
+static size_t window_after_idleness(unsigned slow_start)
+{
+	struct socket *socket = established(true);
+	struct connection *connection = rig_connection();
+
+	tunables.slow_start_after_idle = slow_start;
+	connection->cubic.window = 80 * PEER_MSS;
+	connection->recovery.sent_at = clock_now() - LONG_AGO;
+	connection->send.restarted_at = connection->recovery.sent_at;
+	rig_write(socket, 1);
+	return connection->cubic.window / PEER_MSS;
+}
+
+UNIT_TEST(an_idle_connection_starts_slowly_again)
+{
+	ck_assert_uint_eq(window_after_idleness(1), 10);
+}
+
+UNIT_TEST(an_idle_connection_can_keep_its_window)
+{
+	ck_assert_uint_eq(window_after_idleness(0), 80);
+}
+
+UNIT_TEST(without_cookies_half_open_connections_are_limited)
+{
+	const struct ip_endpoint local = { guest_v4, GUEST_PORT };
+	struct connection *first =
+		tcp_new(&local, &(struct ip_endpoint){ peer_v4, 1 }, TCP_SYN_RECV);
+
+	tunables.syn_backlog = 1;
+	ck_assert(tcp_takes_syn());
+	tunables.syn_cookies = 0;
+	ck_assert(!tcp_takes_syn());
+	tcp_drop(first, 0);
+	ck_assert(tcp_takes_syn());
+}
+
 UNIT_TEST(small_writes_wait_for_one_another)
 {
 	struct socket *socket = established(true);

@@ -43,29 +43,23 @@ static inline int rig_route(const struct gate_request *request, const struct lin
 static inline void rig_start(void)
 {
 	static const struct gate gate = { .route = rig_route };
-	struct netstack_config config = {
-		.interfaces = { 1,
-				{ {
-					.name = "eth0",
-					.mac = { 2 },
-					.mtu = ETH_DATA_LEN,
-					.address_count = 2,
-					.addresses = { { guest_v4, 24 }, { guest_v6, 64 } },
-					.route_count = 2,
-					.routes = { { ipv4_any, ipv4_any, 0 },
-						    { ipv6_any, ipv6_any, 0 } },
-					.neighbour_count = 1,
-					.neighbours = { { peer_v4, { 4 } } },
-				} } },
-		.packet = true,
+	const struct interface_config config = {
+		.name = "eth0",
+		.mac = { 2 },
+		.mtu = ETH_DATA_LEN,
+		.address_count = 2,
+		.addresses = { { guest_v4, 24 }, { guest_v6, 64 } },
+		.route_count = 2,
+		.routes = { { ipv4_any, ipv4_any, 0 }, { ipv6_any, ipv6_any, 0 } },
+		.neighbour_count = 1,
+		.neighbours = { { peer_v4, { 4 } } },
 	};
 	int ends[2];
 
 	if (loop_init() < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) < 0)
 		abort();
 	wire = ends[0];
-	config.packet_fds[0] = ends[1];
-	if (netstack_start(&config) < 0)
+	if (netstack_describe(&config, ends[1]) < 0)
 		abort();
 	gate_install(&gate);
 	rig_interface = interface_by_name("eth0");

@@ -79,6 +79,22 @@ static int store_ipc_limit(const struct synth_node *node, struct task *task, con
 	return 0;
 }
 
+static int show_rmid_forced(const struct synth_node *node UNUSED, struct task *task,
+			    struct buffer *out)
+{
+	buffer_printf(out, "%d\n", task_container(task)->ipc->removes_unused);
+	return 0;
+}
+
+static int store_rmid_forced(const struct synth_node *node UNUSED, struct task *task,
+			     const char *text, size_t length UNUSED)
+{
+	if ((*text != '0' && *text != '1') || text[1 + strspn(text + 1, " \t\n")])
+		return -EINVAL;
+	task_container(task)->ipc->removes_unused = *text == '1';
+	return 0;
+}
+
 static int print_uuid(const uint8_t bytes[UUID_SIZE], struct buffer *out)
 {
 	static const char shape[] = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx\n";
@@ -156,6 +172,7 @@ static const struct synth_entry kernel_entries[] = {
 	{ "random", PROC_DIRECTORY, .children = random_entries },
 	FACT("randomize_va_space", 2),
 	IPC_LIMIT("sem", IPC_SEMMSL),
+	{ "shm_rmid_forced", PROC_SETTING, .show = show_rmid_forced, .store = store_rmid_forced },
 	IPC_LIMIT("shmall", IPC_SHMALL),
 	IPC_LIMIT("shmmax", IPC_SHMMAX),
 	IPC_LIMIT("shmmni", IPC_SHMMNI),

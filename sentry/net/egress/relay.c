@@ -5,6 +5,7 @@
 #include "net/netstack.h"
 
 static int setup_result = -ENOTCONN;
+static int interface_failure;
 
 static int setup_read(struct reader *body)
 {
@@ -20,28 +21,51 @@ static int setup_read(struct reader *body)
 	const char *authority = reader_blob(body, &size);
 	if (size)
 		buffer_add(&egress.authority, authority, size);
+	while (body->left > 0 && !body->failed)
+		if (strv_add(&egress.view.search, reader_string(body)) < 0)
+			return -ENOMEM;
 	return body->failed || egress.authority.failed ? -EBADMSG : 0;
 }
 
 static void on_setup(struct relay_message *message)
 {
-	setup_result = setup_read(&message->body);
-	if (setup_result < 0)
-		return;
+	setup_result = setup_read(&message->body) ?: interface_failure;
+	if (setup_result == 0)
+		setup_result = netstack_start(egress.setup.link == RELAY_LINK_HOST,
+					      egress.setup.bandwidth);
+}
 
-	struct netstack_config config = {
-		.interfaces = egress.setup.interfaces,
-		.stand_in = egress.setup.link == RELAY_LINK_HOST,
-		.packet = egress.setup.link == RELAY_LINK_PACKET,
-		.bandwidth = egress.setup.bandwidth,
-	};
-	for (size_t i = 0; i < MIN(message->fds.count, INTERFACES_MAX); i++)
-		config.packet_fds[i] = fd_take(&message->fds.fds[i]);
-	setup_result = netstack_start(&config);
+/* Which of the guest's ports the warden mirrors depends on the link. */
+static void on_link(struct relay_message *message)
+{
+	if (egress.setup.link == RELAY_LINK_PACKET)
+		netstack_stop_packet_link();
+	egress.setup.link = (uint32_t)message->header.value;
+	warden_tell(&(struct relay_header){ .kind = RELAY_UNLISTEN_ALL }, NULL, 0);
+	ports_announce_again();
+}
+
+static void on_interface(struct relay_message *message)
+{
+	struct interface_config config;
+
+	reader_copy(&message->body, &config, sizeof(config));
+
+	int result =
+		netstack_describe(&config, message->fds.count ? fd_take(&message->fds.fds[0]) : -1);
+	interface_failure = interface_failure ?: result;
+}
+
+static void on_interface_gone(struct relay_message *message)
+{
+	netstack_remove((uint32_t)message->header.value);
 }
 
 static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_SETUP] = on_setup,
+	[RELAY_LINK] = on_link,
+	[RELAY_INTERFACE] = on_interface,
+	[RELAY_INTERFACE_GONE] = on_interface_gone,
 	[RELAY_CONNECTED] = relay_on_connected,
 	[RELAY_ACCEPTED] = relay_on_accepted,
 	[RELAY_END] = relay_on_ended,
@@ -68,8 +92,7 @@ int relay_attach(int channel)
 
 int relay_prepare(struct task *task)
 {
-	if (setup_result == -ENOTCONN)
-		relay_channel_receive(&egress.channel);
+	relay_channel_receive(&egress.channel);
 	/* A process that is run in a container before its start finds only the loopback. */
 	if (setup_result == -ENOTCONN)
 		return 0;

@@ -10,6 +10,8 @@
 #include "base/hash.h"
 #include "kernel/audit.h"
 #include "kernel/charge.h"
+#include "kernel/cred.h"
+#include "kernel/task.h"
 #include "net/egress/egress.h"
 #include "net/netstack.h"
 
@@ -39,6 +41,7 @@ struct stream {
 	bool received_all, sent_all;
 	bool closing;
 	struct relay_header offer;
+	struct ip_endpoint dialled; /* by the peer that is on offer */
 	unsigned offers;
 };
 
@@ -230,11 +233,16 @@ static const struct flow_ops stream_ops = {
 	.close = stream_close,
 };
 
+static struct relay_owner owner_of(const struct task *task)
+{
+	return (struct relay_owner){ task->cred->fsuid, task->cred->fsgid };
+}
+
 static int relay_link_connect(struct flow *flow, struct task *task)
 {
-	const struct relay_header header = { .kind = RELAY_CONNECT,
-					     .id = next_id,
-					     .peer = flow->remote };
+	const struct relay_header header = {
+		.kind = RELAY_CONNECT, .id = next_id, .peer = flow->remote, .owner = owner_of(task)
+	};
 	struct stream *stream = stream_new(next_id);
 
 	if (!stream && streams.count >= RELAY_STREAMS_MAX)
@@ -276,7 +284,11 @@ static int stream_accept_at(struct stream *stream, const struct ip_address *addr
 
 	if (ip_is_v4(address) != ip_is_v4(&remote.address))
 		remote.address = *address;
-	return link_accept(&relay_link, &local, &remote, &stream_ops, stream, &stream->flow);
+
+	int result = link_accept(&relay_link, &local, &remote, &stream_ops, stream, &stream->flow);
+	if (result == 0)
+		stream->flow->dialled = stream->dialled;
+	return result;
 }
 
 /* A published port leads to the guest's, on whichever address it listens. */
@@ -316,6 +328,7 @@ void relay_on_accepted(struct relay_message *message)
 	}
 	stream->fd = fd_take(&message->fds.fds[0]);
 	stream->offer = message->header;
+	reader_copy(&message->body, &stream->dialled, sizeof(stream->dialled));
 	stream_offer(&stream->timer);
 }
 
@@ -358,13 +371,14 @@ void relay_link_fail(void)
 		stream_free(stream, -ENETDOWN);
 }
 
-static int relay_link_send(const struct datagram *datagram, UNUSED struct task *task)
+static int relay_link_send(const struct datagram *datagram, struct task *task)
 {
 	const struct relay_header header = {
 		.kind = RELAY_DATAGRAM,
 		.protocol = (uint32_t)datagram->protocol,
 		.guest = datagram->source,
 		.peer = datagram->destination,
+		.owner = owner_of(task),
 	};
 
 	if (datagram->size > RELAY_BODY_MAX)

@@ -33,7 +33,7 @@ struct lookup {
 	uint64_t id;
 	struct dns_query query;
 	struct origin origin;
-	struct ip_endpoint asker, server; /* over UDP */
+	struct ip_endpoint asker, server;
 	bool over_stream;
 	struct session *session; /* NULL once it has gone */
 	struct list sibling;
@@ -183,10 +183,13 @@ static int lookup_forward(struct lookup *lookup)
 		return -ENOBUFS;
 	lookup->id = next_id++;
 	hash_add(&lookups, &lookup->by_id, hash_number(lookup->id));
-	return warden_tell(&(struct relay_header){ .kind = RELAY_LOOKUP,
-						   .id = lookup->id,
-						   .value = lookup->query.type },
-			   body.data, body.size);
+	return warden_tell(
+		&(struct relay_header){ .kind = RELAY_LOOKUP,
+					.id = lookup->id,
+					.protocol = lookup->over_stream ? IPPROTO_TCP : IPPROTO_UDP,
+					.peer = lookup->server,
+					.value = lookup->query.type },
+		body.data, body.size);
 }
 
 /* Takes over the lookup. */
@@ -290,6 +293,7 @@ static int session_take_query(struct session *session)
 		return -ECONNRESET;
 	}
 	lookup->over_stream = true;
+	lookup->server = flow->remote;
 	lookup->session = session;
 	list_append(&session->lookups, &lookup->sibling);
 	session->waiting++;

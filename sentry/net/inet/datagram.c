@@ -110,7 +110,7 @@ static int address_datagram(struct inet_socket *self, const struct message *mess
 	else if (!self->connected)
 		return -EDESTADDRREQ;
 	else /* the interface may be another since a restore */
-		status = inet_source_for(self, &self->remote.address, &datagram->source.address);
+		status = inet_source_for(self, &self->remote, &datagram->source.address);
 	if (status < 0)
 		return status;
 	if (self->protocol == IPPROTO_UDP && datagram->destination.port == 0)

@@ -16,6 +16,9 @@
 /* The gate may hold bytes back until it has seen more, however small the buffer. */
 #define INSPECTION_ROOM (256 * KIB)
 
+/* As on Linux, a write may pass the limit on unsent bytes by one large segment. */
+#define UNSENT_STEP (64 * KIB)
+
 /* A socket is writable while this share of its buffer is free. */
 #define WRITABLE_SHARE 3
 
@@ -92,7 +95,7 @@ size_t flow_backlog(const struct flow *flow)
 	return flow->twin ? flow->twin->receive.length : flow->send.length;
 }
 
-size_t flow_send_capacity(const struct flow *flow)
+static size_t flow_send_capacity(const struct flow *flow)
 {
 	if (flow->twin)
 		return within_means(
@@ -100,11 +103,32 @@ size_t flow_send_capacity(const struct flow *flow)
 	return within_means(flow->send_limit) + (flow->inspected ? INSPECTION_ROOM : 0);
 }
 
+/* On loopback, what the twin's own buffer has room for counts as sent. */
+static size_t flow_unsent(const struct flow *flow)
+{
+	if (flow->twin)
+		return flow->twin->receive.length -
+		       MIN(flow->twin->receive.length, flow->twin->receive_limit);
+	return flow->ops && flow->ops->unsent ? flow->ops->unsent(flow) : flow_sendable(flow);
+}
+
+size_t flow_send_room(const struct flow *flow)
+{
+	size_t backlog = flow_backlog(flow);
+	size_t unsent = flow_unsent(flow);
+
+	if (unsent >= flow->unsent_limit)
+		return 0;
+	return MIN(MAX(flow_send_capacity(flow), backlog) - backlog,
+		   MAX(flow->unsent_limit - unsent, UNSENT_STEP));
+}
+
 bool flow_is_writable(const struct flow *flow)
 {
 	size_t capacity = flow_send_capacity(flow);
 
-	return flow_backlog(flow) <= capacity - capacity / WRITABLE_SHARE;
+	return flow_backlog(flow) <= capacity - capacity / WRITABLE_SHARE &&
+	       2 * flow_unsent(flow) < flow->unsent_limit;
 }
 
 void flow_offer_room(struct flow *flow)

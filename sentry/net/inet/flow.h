@@ -39,6 +39,9 @@ struct flow_ops {
 	/* `options` have changed. May be NULL. */
 	void (*configure)(struct flow *flow);
 
+	/* How many of the sendable bytes have never left. NULL: all of them. */
+	size_t (*unsent)(const struct flow *flow);
+
 	/* Fills in what the link knows for TCP_INFO. May be NULL. */
 	void (*describe)(const struct flow *flow, struct tcp_info *info);
 };
@@ -56,6 +59,7 @@ struct flow {
 	struct ip_endpoint local, remote;
 	const struct link *link;
 	bool inbound; /* the peer opened it */
+	struct ip_endpoint dialled; /* by that peer, before NAT; its port is 0 if that is unknown */
 	struct flow_options options;
 
 	struct ring send, receive;
@@ -76,6 +80,7 @@ struct flow {
 	struct flow *twin; /* the other end on loopback, into whose `receive` we write directly */
 	struct list member;
 	size_t send_limit, receive_limit;
+	size_t unsent_limit; /* no more is taken while this much has yet to leave */
 	size_t withheld; /* the last bytes of `receive`, which the twin has corked */
 	struct timer uncork;
 	unsigned holds;
@@ -97,6 +102,9 @@ static inline size_t flow_sendable(const struct flow *flow)
 
 /* Drops `size` delivered bytes from `send`, and wakes writers. */
 void flow_sent(struct flow *flow, size_t size);
+
+/* Wakes a writer that waits for room, if there is enough now. */
+void flow_offer_room(struct flow *flow);
 
 /* Whether the stream ends after the bytes that are sendable now. */
 static inline bool flow_send_shut(const struct flow *flow)

@@ -1,8 +1,11 @@
 #include "net/inet/inet.h"
 
+#include <linux/rtnetlink.h>
+
 #include "kernel/snapshot.h"
 #include "net/link/interface.h"
 #include "net/tunable.h"
+#include "policy/network.h"
 
 /* RFC 2133's sockaddr_in6 had no scope, and is still accepted. */
 #define SOCKADDR_IN6_MIN offsetof(struct sockaddr_in6, sin6_scope_id)
@@ -118,10 +121,20 @@ int inet_bind(struct socket *socket, struct task *task, const struct socket_addr
 	return status;
 }
 
+static uint32_t link_index_of(const struct ip_address *address)
+{
+	struct route route = { .interface = interface_owning(address) };
+
+	return route.interface || route_find(address, &route) == 0 ? route.interface->config.index
+								   : 0;
+}
+
 void inet_spell(const struct inet_socket *self, const struct ip_endpoint *endpoint,
 		struct socket_address *address)
 {
 	address->size = ip_endpoint_to_sockaddr(endpoint, self->socket.family, &address->ip);
+	if (address_scope(&endpoint->address) == RT_SCOPE_LINK)
+		address->ip.v6.sin6_scope_id = link_index_of(&endpoint->address);
 }
 
 int inet_name(struct socket *socket, bool peer, struct socket_address *address)
@@ -145,17 +158,32 @@ bool inet_stays_inside(const struct inet_socket *self, const struct ip_address *
 	return options->multicast_if_v6 == LOOPBACK_INDEX || options->multicast_hops == 0;
 }
 
-int inet_source_for(const struct inet_socket *self, const struct ip_address *destination,
+/* A link-local name server may be on a link that only the host has. The sentry answers for it. */
+static int route_to(const struct ip_address *address, uint16_t port, struct route *route)
+{
+	if (route_find(address, route) == 0)
+		return 0;
+	if (!ip_is_v4(address) && !interface_owning(&ipv6_loopback))
+		return -EADDRNOTAVAIL;
+	if (port == DNS_PORT && address_scope(address) == RT_SCOPE_LINK)
+		return route_find(&ipv6_loopback, route);
+	return -ENETUNREACH;
+}
+
+int inet_source_for(const struct inet_socket *self, const struct ip_endpoint *peer,
 		    struct ip_address *source)
 {
+	const struct ip_address *destination = &peer->address;
 	const struct ip_address *bound = &self->chosen.address;
 	uint32_t device = self->socket.options.device;
 	struct route route;
 
 	if (ip_is_multicast(destination) && inet_stays_inside(self, destination))
 		destination = ip_is_v4(destination) ? &ipv4_loopback : &ipv6_loopback;
-	if (route_find(destination, &route) < 0)
-		return -ENETUNREACH;
+
+	int status = route_to(destination, peer->port, &route);
+	if (status < 0)
+		return status;
 
 	bool local = interface_is_loopback(route.interface);
 	if (!ip_equal(bound, &ipv6_any) && ip_is_v4(bound) != ip_is_v4(destination))
@@ -185,7 +213,7 @@ int inet_aim(const struct inet_socket *self, const struct socket_address *addres
 	if (self->socket.family == AF_INET6 && self->options.v6_only &&
 	    ip_is_v4(&destination->address))
 		return -ENETUNREACH;
-	return inet_source_for(self, &destination->address, source);
+	return inet_source_for(self, destination, source);
 }
 
 void inet_disconnect(struct inet_socket *self)

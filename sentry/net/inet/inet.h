@@ -61,7 +61,7 @@ void inet_spell(const struct inet_socket *self, const struct ip_endpoint *endpoi
 /* Reads the address of a connect or a send, and picks the local address that goes with it. */
 int inet_aim(const struct inet_socket *self, const struct socket_address *address,
 	     struct ip_endpoint *destination, struct ip_address *source);
-int inet_source_for(const struct inet_socket *self, const struct ip_address *destination,
+int inet_source_for(const struct inet_socket *self, const struct ip_endpoint *peer,
 		    struct ip_address *source);
 
 /* Whether what the socket sends to this address is for the sandbox alone. */

@@ -59,7 +59,8 @@ static bool is_free(const struct inet_socket *self, uint16_t port)
 {
 	const struct ip_endpoint local = { self->local.address, port };
 
-	return !port_is_hosts(port) && !is_taken(self, port, true) &&
+	return !port_is_hosts(port) && !tunable_port_is_reserved(port) &&
+	       !is_taken(self, port, true) &&
 	       !(self->protocol == IPPROTO_TCP && packet_link_holds(&local, &self->remote));
 }
 
@@ -119,6 +120,13 @@ void port_announce(struct inet_socket *self, bool open)
 		self->announced_as = self->local;
 	if (tell)
 		tell(self->protocol, &self->announced_as);
+}
+
+void ports_announce_again(void)
+{
+	hash_for_each(struct inet_socket, each, &ports, port_link)
+		if (each->announced && installed_gate->port_opened)
+			installed_gate->port_opened(each->protocol, &each->announced_as);
 }
 
 /* 0 if the socket must not get the traffic. Otherwise, the more exact the match, the higher. */

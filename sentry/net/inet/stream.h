@@ -14,10 +14,10 @@
 
 struct stream_options {
 	struct flow_options flow;
+	int unsent_low_water;
 
 	/* Hints that we keep and report, and that change nothing a guest can rely on. */
 	int quick_ack, defer_accept, fast_open, fast_open_connect, linger2, window_clamp;
-	int unsent_low_water;
 };
 
 struct stream_socket {
@@ -89,9 +89,9 @@ void flow_release(struct flow *flow);
 /* The socket lets go. */
 void flow_close(struct flow *flow, bool reset);
 
-/* Bytes that have been written and not yet delivered, and how many may be. */
+/* Bytes that have been written and not yet delivered, and how many more may be. */
 size_t flow_backlog(const struct flow *flow);
-size_t flow_send_capacity(const struct flow *flow);
+size_t flow_send_room(const struct flow *flow);
 bool flow_is_writable(const struct flow *flow);
 
 /* Takes `size` bytes and passes them on. Returns the count, or an error. */
@@ -110,9 +110,6 @@ void flow_uncork(struct flow *flow);
 
 /* Drops bytes that the guest has read. */
 void flow_consume(struct flow *flow, size_t size);
-
-/* Wakes a writer that waits for room, if there is enough now. */
-void flow_offer_room(struct flow *flow);
 
 extern const struct link loopback_link;
 

@@ -7,6 +7,8 @@
 #include "net/tunable.h"
 
 #define MSS_MIN 88
+#define BUFFER_MIN KIB
+#define BUFFER_MAX (128 * MIB)
 #define CONGESTION_NAME_SIZE 16
 #define USUAL_WINDOW_SEGMENTS 10
 
@@ -37,9 +39,9 @@ static const struct option_table table = { rows, ARRAY_SIZE(rows) };
 void stream_options_init(struct stream_options *options)
 {
 	*options = (struct stream_options){
-		.flow.keepalive_idle = (int)tunables.keepalive_idle,
-		.flow.keepalive_interval = (int)tunables.keepalive_interval,
-		.flow.keepalive_count = (int)tunables.keepalive_count,
+		.flow.keepalive_idle = (int)MIN(tunables.keepalive_idle, INT16_MAX),
+		.flow.keepalive_interval = (int)MIN(tunables.keepalive_interval, INT16_MAX),
+		.flow.keepalive_count = (int)MIN(tunables.keepalive_count, INT8_MAX),
 		.flow.syn_retries = (int)tunables.syn_retries,
 		.quick_ack = 1,
 	};
@@ -50,6 +52,13 @@ void stream_options_snapshot(struct snapshot *snapshot, struct stream_options *o
 	option_table_snapshot(snapshot, table, options);
 }
 
+static size_t buffer_limit(int chosen, const unsigned sizes[static TUNABLE_VALUES_MAX])
+{
+	size_t most = MAX(sizes[TUNABLE_USUAL], sizes[TUNABLE_CEILING]);
+
+	return (size_t)chosen ?: MIN(MAX(most, BUFFER_MIN), BUFFER_MAX);
+}
+
 void stream_configure(struct socket *socket)
 {
 	struct flow *flow = stream_of(socket)->flow;
@@ -58,10 +67,13 @@ void stream_configure(struct socket *socket)
 		return;
 	flow->options = stream_of(socket)->options.flow;
 	flow->options.keepalive = socket->options.keepalive;
-	flow->send_limit =
-		(size_t)socket->options.send_buffer ?: tunables.tcp_send_buffer[TUNABLE_CEILING];
-	flow->receive_limit = (size_t)socket->options.receive_buffer
-				      ?: tunables.tcp_receive_buffer[TUNABLE_CEILING];
+	flow->send_limit = buffer_limit(socket->options.send_buffer, tunables.tcp_send_buffer);
+	flow->receive_limit =
+		buffer_limit(socket->options.receive_buffer, tunables.tcp_receive_buffer);
+	flow->unsent_limit = MAX((unsigned)stream_of(socket)->options.unsent_low_water
+					 ?: tunables.unsent_low_water,
+				 1);
+	flow_offer_room(flow);
 	if (flow->ops && flow->ops->configure)
 		flow->ops->configure(flow);
 }
@@ -115,11 +127,25 @@ static struct tcp_info describe(struct stream_socket *self)
 	return info;
 }
 
+static int get_original_destination(const struct flow *flow, int level, struct buffer *value)
+{
+	union ip_sockaddr address;
+	int family = level == SOL_IP ? AF_INET : AF_INET6;
+
+	if (!flow || !flow->dialled.port || ip_family(&flow->dialled.address) != family)
+		return -ENOENT;
+	return option_answer(value, &address,
+			     ip_endpoint_to_sockaddr(&flow->dialled, family, &address));
+}
+
 int stream_get_option(struct socket *socket, struct task *task, int level, int name,
 		      struct buffer *value)
 {
 	struct stream_socket *self = stream_of(socket);
 
+	if (name == IP_ORIGINAL_DESTINATION &&
+	    (level == SOL_IP || (level == SOL_IPV6 && socket->family == AF_INET6)))
+		return get_original_destination(self->flow, level, value);
 	if (level != SOL_TCP)
 		return inet_get_option(socket, task, level, name, value);
 	if (name == TCP_CONGESTION)

@@ -32,7 +32,7 @@ static long send_some(struct stream_socket *self, struct message *message)
 {
 	struct flow *flow = self->flow;
 	size_t backlog = flow_backlog(flow);
-	size_t room = MAX(flow_send_capacity(flow), backlog) - backlog;
+	size_t room = flow_send_room(flow);
 	bool urgent = message->flags & MSG_OOB;
 
 	flow->options.cork = (self->options.flow.cork || (message->flags & MSG_MORE)) && !urgent;

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "base/auto.h"
 #include "net/link/packet.h"
 
 /* Guests get their turn after this many frames. */
@@ -79,6 +80,15 @@ static void port_ready(struct watch *watch, uint32_t events UNUSED)
 int ethernet_start(struct interface *interface, int fd)
 {
 	return watch_add(&interface->port, fd, EPOLLIN, port_ready);
+}
+
+void ethernet_stop(struct interface *interface)
+{
+	if (!interface->port.active)
+		return;
+	watch_remove(&interface->port);
+	fd_close(&interface->port.fd);
+	neighbours_forget(interface);
 }
 
 void ethernet_output(struct interface *interface, const uint8_t mac[static ETH_ALEN],

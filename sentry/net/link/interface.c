@@ -4,6 +4,9 @@
 #include <linux/if.h>
 #include <linux/rtnetlink.h>
 
+#include "net/tunable.h"
+
+#define FIRST_OTHER_INDEX (LOOPBACK_INDEX + 1)
 #define LOOPBACK_MTU 65536
 #define ETHERNET_MTU_MIN 576
 #define LINK_LOCAL_BITS 10
@@ -11,40 +14,130 @@
 /* A subnet with a longer prefix has no broadcast address. */
 #define BROADCAST_PREFIX_MAX 30
 
-static struct interface interfaces[1 + INTERFACES_MAX] = { {
-	.member = LIST_INIT(all_interfaces),
-	.config = {
-		.name = "lo",
-		.index = LOOPBACK_INDEX,
-		.mtu = LOOPBACK_MTU,
-		.address_count = 2,
-		.addresses = { { IPV4_ADDRESS(127, 0, 0, 1), 8 },
-			       { { .bytes = { [15] = 1 } }, IP_ADDRESS_BITS } },
-	},
-} };
-static uint32_t count = 1;
-struct list all_interfaces = LIST_INIT(interfaces[0].member);
+#define LOOPBACK_CONFIG                                                                         \
+	{                                                                                       \
+		.name = "lo", .index = LOOPBACK_INDEX, .mtu = LOOPBACK_MTU, .address_count = 2, \
+		.addresses = { { IPV4_ADDRESS(127, 0, 0, 1), 8 },                               \
+			       { { .bytes = { [15] = 1 } }, IP_ADDRESS_BITS } },                \
+	}
 
-struct interface *interface_add(const struct interface_config *config)
+static struct interface loopback = {
+	.member = LIST_INIT(all_interfaces),
+	.described = LOOPBACK_CONFIG,
+	.config = LOOPBACK_CONFIG,
+};
+static struct interface others[INTERFACES_MAX];
+struct list all_interfaces = LIST_INIT(loopback.member);
+
+static bool is_present(const struct interface *interface)
 {
-	if (count == ARRAY_SIZE(interfaces) || config->mtu < ETHERNET_MTU_MIN ||
-	    config->address_count > INTERFACE_ADDRESSES_MAX ||
+	return list_is_linked(&interface->member);
+}
+
+struct interface *interface_place(uint32_t index)
+{
+	if (index == LOOPBACK_INDEX)
+		return &loopback;
+	return index - FIRST_OTHER_INDEX < INTERFACES_MAX ? &others[index - FIRST_OTHER_INDEX]
+							  : NULL;
+}
+
+static void show_described(struct interface *interface)
+{
+	const struct interface_config *described = &interface->described;
+	struct interface_config *config = &interface->config;
+	uint32_t index = config->index;
+
+	*config = *described;
+	config->index = index;
+	config->mtu = interface == &loopback ? described->mtu : MIN(described->mtu, UINT16_MAX);
+	if (!interface->v6_disabled)
+		return;
+	config->address_count = config->route_count = 0;
+	for (uint32_t i = 0; i < described->address_count; i++)
+		if (ip_is_v4(&described->addresses[i].address))
+			config->addresses[config->address_count++] = described->addresses[i];
+	for (uint32_t i = 0; i < described->route_count; i++)
+		if (ip_is_v4(&described->routes[i].destination))
+			config->routes[config->route_count++] = described->routes[i];
+}
+
+void interface_disable_v6(struct interface *interface, bool disabled)
+{
+	interface->v6_disabled = disabled;
+	show_described(interface);
+}
+
+static struct interface *empty_place_named(const char *name)
+{
+	for (size_t i = 0; i < INTERFACES_MAX; i++)
+		if (!is_present(&others[i]) &&
+		    strncmp(others[i].described.name, name, INTERFACE_NAME_SIZE) == 0)
+			return &others[i];
+	return NULL;
+}
+
+struct interface *interface_expect(const char *name)
+{
+	struct interface *place = empty_place_named(name);
+
+	if (place || strlen(name) >= INTERFACE_NAME_SIZE || !(place = empty_place_named("")))
+		return place;
+	*place = (struct interface){ .config.index = FIRST_OTHER_INDEX + (uint32_t)(place - others),
+				     .v6_disabled = tunables.v6_disabled_by_default };
+	memcpy(place->described.name, name, strlen(name));
+	return place;
+}
+
+static void insert_in_order(struct interface *interface)
+{
+	list_append(&all_interfaces, &interface->member);
+	for (struct interface *later = interface + 1; later < others + INTERFACES_MAX; later++) {
+		if (!is_present(later))
+			continue;
+		list_remove(&later->member);
+		list_append(&all_interfaces, &later->member);
+	}
+}
+
+struct interface *interface_describe(const struct interface_config *config)
+{
+	if (config->mtu < ETHERNET_MTU_MIN || config->address_count > INTERFACE_ADDRESSES_MAX ||
 	    config->route_count > INTERFACE_ROUTES_MAX ||
-	    config->neighbour_count > INTERFACE_NEIGHBOURS_MAX)
+	    config->neighbour_count > INTERFACE_NEIGHBOURS_MAX ||
+	    !memchr(config->name, '\0', sizeof(config->name)))
 		return NULL;
 
-	struct interface *interface = &interfaces[count++];
-	interface->config = *config;
-	interface->config.name[INTERFACE_NAME_SIZE - 1] = '\0';
-	interface->config.mtu = MIN(config->mtu, UINT16_MAX);
-	interface->config.index = count;
-	list_append(&all_interfaces, &interface->member);
+	struct interface *interface =
+		interface_by_host_index(config->index) ?: interface_expect(config->name);
+	if (!interface)
+		return NULL;
+	interface->described = *config;
+	show_described(interface);
+	if (!is_present(interface))
+		insert_in_order(interface);
 	return interface;
+}
+
+void interface_remove(struct interface *interface)
+{
+	list_remove(&interface->member);
+	interface->described = (struct interface_config){ 0 };
+}
+
+struct interface *interface_by_host_index(uint32_t index)
+{
+	for (size_t i = 0; i < INTERFACES_MAX; i++)
+		if (is_present(&others[i]) && others[i].described.index == index)
+			return &others[i];
+	return NULL;
 }
 
 struct interface *interface_by_index(uint32_t index)
 {
-	return index >= LOOPBACK_INDEX && index <= count ? &interfaces[index - 1] : NULL;
+	struct interface *interface = interface_place(index);
+
+	return interface && is_present(interface) ? interface : NULL;
 }
 
 struct interface *interface_by_name(const char *name)
@@ -63,8 +156,8 @@ unsigned interface_flags(const struct interface *interface)
 
 struct interface *interface_owning(const struct ip_address *address)
 {
-	if (ip_is_loopback(address))
-		return &interfaces[0];
+	if (ip_is_loopback(address) && ip_is_v4(address))
+		return &loopback;
 	list_for_each(struct interface, interface, &all_interfaces, member)
 		for (uint32_t i = 0; i < interface->config.address_count; i++)
 			if (ip_equal(&interface->config.addresses[i].address, address))
@@ -162,7 +255,7 @@ static void route_locally(const struct ip_address *destination, struct route *ro
 	bool v4_loopback = ip_is_v4(destination) && ip_is_loopback(destination);
 
 	*route = (struct route){
-		.interface = &interfaces[0],
+		.interface = &loopback,
 		.source = v4_loopback ? ipv4_loopback : *destination,
 		.next_hop = *destination,
 		.mtu = LOOPBACK_MTU,

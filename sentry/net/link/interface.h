@@ -1,4 +1,5 @@
-/* The interfaces and routes that guests see. They are fixed when the netstack starts. */
+/* The interfaces and routes that guests see. The warden describes them, and again when they
+ * change. An interface's structure is never freed, so a pointer to it is always safe. */
 #pragma once
 
 #include "base/list.h"
@@ -15,7 +16,9 @@ struct interface_traffic {
 
 struct interface {
 	struct list member;
-	struct interface_config config; /* with the guest's index in place of the host's */
+	struct interface_config described; /* by the warden */
+	struct interface_config config; /* what guests see of that, with an index of their own */
+	bool v6_disabled;
 	struct interface_traffic received, sent;
 	struct watch port; /* the packet socket, if the packet link runs here */
 };
@@ -29,9 +32,21 @@ struct route {
 /* By `member`, in the order of their indexes. */
 extern struct list all_interfaces;
 
-/* Checks the description, and returns the new interface or NULL. */
-struct interface *interface_add(const struct interface_config *config);
+/* Adds an interface, or changes the one with this index on the host. Returns NULL if the
+ * description is unsound or there is no room. */
+struct interface *interface_describe(const struct interface_config *config);
+void interface_remove(struct interface *interface);
 
+/* Keeps a place for an interface that is yet to be described, so that it can have settings. */
+struct interface *interface_expect(const char *name);
+
+/* Hides or shows its IPv6 addresses and routes. */
+void interface_disable_v6(struct interface *interface, bool disabled);
+
+/* The place for a guest's index, even if it is empty; NULL if there is no such place. */
+struct interface *interface_place(uint32_t index);
+
+struct interface *interface_by_host_index(uint32_t index);
 struct interface *interface_by_index(uint32_t index);
 struct interface *interface_by_name(const char *name);
 

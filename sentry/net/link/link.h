@@ -83,7 +83,10 @@ struct gate {
 
 void gate_install(const struct gate *gate);
 
-/* The sentry's own TCP/IP on the container's interface, once netstack_start() was given one. */
+/* Calls `port_opened` for each port that is open. */
+void ports_announce_again(void);
+
+/* The sentry's own TCP/IP on the container's interface, where it was given a packet socket. */
 extern const struct link packet_link;
 
 /* Whether that link has a connection between the two, which may have outlived its socket. */

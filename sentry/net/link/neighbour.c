@@ -74,6 +74,13 @@ static void neighbour_free(struct neighbour *entry)
 	charged_free(entry);
 }
 
+void neighbours_forget(const struct interface *interface)
+{
+	list_for_each_safe(struct neighbour, entry, &oldest_first, by_age)
+		if (entry->interface == interface)
+			neighbour_free(entry);
+}
+
 static struct neighbour *neighbour_new(struct interface *interface,
 				       const struct ip_address *address)
 {

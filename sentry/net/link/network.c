@@ -91,7 +91,7 @@ static bool is_for_us(const struct packet *packet)
 	const struct ip_address *to = &packet->destination;
 
 	if (interface_owning(&packet->source) || ip_is_multicast(&packet->source) ||
-	    ip_is_loopback(to))
+	    ip_is_loopback(&packet->source) || ip_is_loopback(to))
 		return false;
 	if (interface_owning(to))
 		return !interface_is_broadcast(&packet->source);

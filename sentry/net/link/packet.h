@@ -83,6 +83,7 @@ struct frame {
 
 /* Starts to read frames from `fd`, a packet socket whose frames carry a virtio header. */
 int ethernet_start(struct interface *interface, int fd);
+void ethernet_stop(struct interface *interface);
 void ethernet_input(struct interface *interface, const void *bytes, size_t size);
 void ethernet_output(struct interface *interface, const uint8_t mac[static ETH_ALEN],
 		     const struct frame *frame);
@@ -94,6 +95,7 @@ void neighbour_output(struct interface *interface, const struct ip_address *next
 /* Notes where `address` is. Unless `create` is set, only if we have asked before. */
 void neighbour_learn(struct interface *interface, const struct ip_address *address,
 		     const uint8_t mac[static ETH_ALEN], bool create);
+void neighbours_forget(const struct interface *interface);
 
 void arp_input(struct interface *interface, struct reader message);
 void arp_solicit(struct interface *interface, const struct ip_address *target);
@@ -141,6 +143,7 @@ int udp_output(const struct datagram *datagram);
 
 void tcp_input(const struct packet *packet);
 int tcp_connect(struct flow *flow, struct task *task);
+void tcp_reset_all(void);
 
 /* The network says that the segment which began at `sequence` met with `error`. */
 void tcp_report(const struct ip_endpoint *local, const struct ip_endpoint *remote,

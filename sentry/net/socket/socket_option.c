@@ -112,6 +112,14 @@ static int buffer_size(int wanted, size_t least, size_t most)
 	return (int)MAX(2 * MIN((unsigned)wanted, MIN(most, FORCED_BUFFER_MAX)), least);
 }
 
+/* A TCP buffer that the guest has not sized shows what it would start with on Linux. */
+static int buffer_shown(const struct socket *socket, int chosen, const unsigned *tcp_sizes)
+{
+	bool is_tcp = socket->type == SOCK_STREAM && socket->family != AF_UNIX;
+
+	return chosen ?: (int)(is_tcp ? tcp_sizes[TUNABLE_USUAL] : SOCKET_BUFFER_DEFAULT);
+}
+
 static bool is_permitted(const struct task *task, int name, int number)
 {
 	if (cred_capable(task->cred, CAP_NET_ADMIN))
@@ -178,9 +186,11 @@ static int get_common(struct socket *socket, int name, struct buffer *value)
 	case SO_ACCEPTCONN:
 		return option_answer_int(value, socket->listening);
 	case SO_SNDBUF:
-		return option_answer_int(value, (int)socket_send_buffer(socket));
+		return option_answer_int(value, buffer_shown(socket, options->send_buffer,
+							     tunables.tcp_send_buffer));
 	case SO_RCVBUF:
-		return option_answer_int(value, (int)socket_receive_buffer(socket));
+		return option_answer_int(value, buffer_shown(socket, options->receive_buffer,
+							     tunables.tcp_receive_buffer));
 	case SO_SNDLOWAT:
 		return option_answer_int(value, 1);
 	case SO_INCOMING_NAPI_ID:

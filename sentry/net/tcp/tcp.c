@@ -5,6 +5,7 @@
 
 #include "kernel/charge.h"
 #include "net/entropy.h"
+#include "net/tunable.h"
 
 /* Half-open and TIME-WAIT connections, which the peer controls. The oldest makes way. */
 #define UNATTACHED_MAX 8192
@@ -14,7 +15,7 @@
 
 static struct hash connections;
 static struct list unattached = LIST_INIT(unattached);
-static size_t unattached_count;
+static size_t unattached_count, half_open_count;
 
 static uint64_t hash_of(const struct ip_endpoint *local, const struct ip_endpoint *remote)
 {
@@ -32,9 +33,17 @@ struct connection *tcp_find(const struct ip_endpoint *local, const struct ip_end
 
 static void leave_unattached(struct connection *connection)
 {
-	if (list_is_linked(&connection->unattached))
-		unattached_count--;
+	if (!list_is_linked(&connection->unattached))
+		return;
+	unattached_count--;
+	half_open_count -= connection->state == TCP_SYN_RECV;
 	list_remove(&connection->unattached);
+}
+
+/* SYN cookies let Linux go on answering in a flood, which we do by forgetting the oldest. */
+bool tcp_takes_syn(void)
+{
+	return tunables.syn_cookies || half_open_count < tunables.syn_backlog;
 }
 
 static void join_unattached(struct connection *connection)
@@ -43,6 +52,7 @@ static void join_unattached(struct connection *connection)
 		tcp_drop(list_first(&unattached, struct connection, unattached), 0);
 	list_append(&unattached, &connection->unattached);
 	unattached_count++;
+	half_open_count += connection->state == TCP_SYN_RECV;
 }
 
 void tcp_update_mss(struct connection *connection)
@@ -110,6 +120,16 @@ void tcp_reset(struct connection *connection, int error)
 	tcp_drop(connection, error);
 }
 
+void tcp_reset_all(void)
+{
+	hash_for_each(struct connection, connection, &connections, link) {
+		if (connection->flow)
+			tcp_reset(connection, -ECONNRESET);
+		else
+			tcp_drop(connection, 0);
+	}
+}
+
 void tcp_enter_time_wait(struct connection *connection)
 {
 	connection->state = TCP_TIME_WAIT;
@@ -175,7 +195,13 @@ static void carry_describe(const struct flow *flow, struct tcp_info *info)
 	info->tcpi_total_retrans = recovery->retransmissions;
 }
 
+static size_t carry_unsent(const struct flow *flow)
+{
+	return tcp_is_opening(flow->link_state) ? 0 : tcp_unsent(flow->link_state);
+}
+
 static const struct flow_ops carrier = {
+	.unsent = carry_unsent,
 	.transmit = carry_transmit,
 	.drained = carry_drained,
 	.close = carry_close,

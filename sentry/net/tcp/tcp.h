@@ -70,6 +70,7 @@ struct tcp_sender {
 	uint32_t small_end; /* of the last segment that was not full */
 	bool fin_sent;
 	int64_t corked_until;
+	int64_t restarted_at; /* the congestion window, after idleness */
 };
 
 struct tcp_receiver {
@@ -158,6 +159,9 @@ struct connection *tcp_find(const struct ip_endpoint *local, const struct ip_end
 struct connection *tcp_new(const struct ip_endpoint *local, const struct ip_endpoint *remote,
 			   int state);
 
+/* Whether there is room for one more half-open connection. */
+bool tcp_takes_syn(void);
+
 /* Completes an opening. Returns the error of link_accept(), leaving the connection as it was. */
 int tcp_establish(struct connection *connection);
 
@@ -241,3 +245,6 @@ void tcp_arm_idle(struct connection *connection);
 void cubic_init(struct tcp_cubic *cubic, size_t mss);
 void cubic_grow(struct tcp_cubic *cubic, size_t acknowledged, size_t mss, int64_t rtt);
 void cubic_reduce(struct tcp_cubic *cubic, size_t mss);
+
+/* Halves the window for each timeout that a connection has been idle (RFC 5681, section 4.1). */
+void cubic_restart(struct tcp_cubic *cubic, size_t mss, int64_t timeouts);

@@ -18,6 +18,17 @@ void cubic_init(struct tcp_cubic *cubic, size_t mss)
 	*cubic = (struct tcp_cubic){ .window = INITIAL_SEGMENTS * mss, .threshold = SIZE_MAX };
 }
 
+void cubic_restart(struct tcp_cubic *cubic, size_t mss, int64_t timeouts)
+{
+	size_t least = MIN(cubic->window, INITIAL_SEGMENTS * mss);
+
+	/* Slow start may go back to most of what the path has carried. */
+	cubic->threshold = MAX(cubic->threshold, cubic->window - cubic->window / 4);
+	cubic->epoch = 0;
+	for (; timeouts > 0 && cubic->window > least; timeouts--)
+		cubic->window = MAX(cubic->window / 2, least);
+}
+
 /* By bisection, which keeps the maths library out of the sentry. */
 static double cube_root(double value)
 {

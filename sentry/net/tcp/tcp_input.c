@@ -82,7 +82,7 @@ static void input_closed(const struct segment *segment)
 
 	if (status == -ECONNREFUSED)
 		refuse(segment);
-	if (status < 0)
+	if (status < 0 || !tcp_takes_syn())
 		return;
 
 	struct connection *connection = tcp_new(&segment->local, &segment->remote, TCP_SYN_RECV);

@@ -2,6 +2,7 @@
 #include "net/entropy.h"
 #include "net/link/shaper.h"
 #include "net/tcp/tcp.h"
+#include "net/tunable.h"
 
 #define BURST_MAX (IP_PACKET_MAX - FRAME_HEADERS_MAX)
 
@@ -209,12 +210,30 @@ static bool send_next(struct connection *connection)
 	return true;
 }
 
+static void restart_if_idle(struct connection *connection)
+{
+	if (!tunables.slow_start_after_idle || connection->send.next != connection->send.unacked ||
+	    tcp_unsent(connection) == 0)
+		return;
+
+	int64_t now = clock_now();
+	int64_t timeouts =
+		(now - MAX(connection->recovery.sent_at, connection->send.restarted_at)) /
+		tcp_timeout(connection);
+	if (timeouts > 0) {
+		cubic_restart(&connection->cubic, connection->send.mss, timeouts);
+		connection->send.restarted_at = now;
+	}
+}
+
 void tcp_output(struct connection *connection)
 {
 	if (tcp_is_opening(connection) || !connection->flow)
 		return;
+	restart_if_idle(connection);
 	while (send_next(connection))
 		continue;
+	flow_offer_room(connection->flow);
 	tcp_arm_retransmit(connection);
 }
 

@@ -78,6 +78,17 @@ class DnsDatagram(socketserver.BaseRequestHandler):
         sock.sendto(reply, self.client_address)
 
 
+class DnsSlow(DnsDatagram):
+    def handle(self) -> None:
+        time.sleep(2.5)
+        super().handle()
+
+
+class DnsSilent(socketserver.BaseRequestHandler):
+    def handle(self) -> None:
+        note("unanswered")
+
+
 class DnsStream(socketserver.StreamRequestHandler):
     def handle(self):
         reply = dns_reply(self.rfile.read(struct.unpack(">H", self.rfile.read(2))[0]), "tcp")
@@ -204,10 +215,11 @@ class SecureServer(StreamServer):
             super().finish_request(secure, address)
 
 
-def datagram_servers(port, handler):
-    class Server6(socketserver.UDPServer):
-        address_family = socket.AF_INET6
+class Server6(socketserver.UDPServer):
+    address_family = socket.AF_INET6
 
+
+def datagram_servers(port, handler):
     return [socketserver.UDPServer(("192.0.2.1", port), handler), Server6(("2001:db8::1", port), handler)]
 
 
@@ -215,6 +227,11 @@ streams = {7: Echo, 9: Count, 25: Banner, 53: DnsStream, 80: Web, 8080: Web, 104
 servers = [StreamServer(("::", port), handler) for port, handler in streams.items()]
 servers += [SecureServer(("::", port), Web) for port in (443, 8443)]
 servers += datagram_servers(53, DnsDatagram) + datagram_servers(7, EchoDatagram)
+servers += [
+    socketserver.ThreadingUDPServer(("192.0.2.2", 53), DnsSlow),
+    socketserver.UDPServer(("192.0.2.3", 53), DnsSilent),
+    Server6(("fe80::53", 53, 0, socket.if_nametoindex("bridge")), DnsDatagram),
+]
 for server in servers:
     threading.Thread(target=server.serve_forever, args=(60,)).start()
 note("ready")

@@ -4,7 +4,7 @@
 #
 #   the test's own   192.0.2.10   the host, from which oci-run relays
 #   box              192.0.2.20   a container's, as an engine would prepare it
-#   world            192.0.2.1-3, 10.9.0.1 and 2001:db8::1, where mock.py answers
+#   world            192.0.2.1-3, 10.9.0.1, 2001:db8::1 and fe80::53, where mock.py answers
 world=/run/world
 
 # world_join NAMESPACE_OR_PID NAME NUMBER COMMAND...: COMMAND runs `ip` in that namespace.
@@ -15,6 +15,7 @@ world_join() {
 		link set eth0 up
 		address add 192.0.2.$3/24 dev eth0
 		address add 2001:db8::$3/64 dev eth0 nodad
+		address add fe80::$3/64 dev eth0 nodad
 		route add default via 192.0.2.1
 	END
 }
@@ -40,6 +41,7 @@ world_start() {
 		address add 192.0.2.3/24 dev bridge
 		address add 10.9.0.1/32 dev bridge
 		address add 2001:db8::1/64 dev bridge nodad
+		address add fe80::53/64 dev bridge nodad
 	END
 	world_join $$ host 10 ip
 	world_join box box 20 ip -n box
@@ -56,6 +58,7 @@ seen() { cat "$world/seen"; }
 forget() { : >"$world/seen"; }
 
 # bundle_write FOLDER NAMESPACE COMMAND...: the host's programs, read-only, in that namespace.
+# $amend is a jq filter for the config.
 bundle_write() {
 	mkdir -p "$1/root"/{usr,etc,mnt,tmp,proc,dev}
 	ln -sf usr/{bin,sbin,lib,lib64} "$1/root/"
@@ -67,7 +70,7 @@ bundle_write() {
 		mounts: [bind("/usr"; "/usr"), bind("/etc"; "/etc"), bind($share; "/mnt"),
 			{type: "proc", source: "proc", destination: "/proc"},
 			(("/dev", "/tmp") | {type: "tmpfs", source: "tmpfs", destination: .})],
-		linux: {namespaces: [{type: "mount"}, {type: "pid"}, {type: "network", path: $namespace}]}}' \
+		linux: {namespaces: [{type: "mount"}, {type: "pid"}, {type: "network", path: $namespace}]}} | '"${amend:-.}" \
 		>"$1/config.json"
 }
 

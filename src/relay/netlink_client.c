@@ -1,24 +1,27 @@
-#include "relay/rtnetlink.h"
+#include "relay/netlink_client.h"
 
 #include <errno.h>
-#include <linux/rtnetlink.h>
 #include <stdalign.h>
 #include <sys/socket.h>
 
+#include "base/auto.h"
 #include "base/macro.h"
 
 /* The kernel sends at most this much of a dump at once. */
 #define REPLY_MAX (32 * KIB)
 
-int rtnetlink_open(void)
+int netlink_open(int protocol, uint32_t groups)
 {
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+	const struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = groups };
+	AUTO(close) int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
 
-	return fd < 0 ? -errno : fd;
+	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return -errno;
+	return fd_take(&fd);
 }
 
-static int exchange(int fd, const struct netlink_message *request,
-		    int (*visit)(const struct nlmsghdr *, void *), void *context)
+static int exchange(int fd, const struct netlink_message *request, netlink_visit_fn *visit,
+		    void *context)
 {
 	alignas(struct nlmsghdr) uint8_t reply[REPLY_MAX];
 
@@ -45,18 +48,24 @@ static int exchange(int fd, const struct netlink_message *request,
 	}
 }
 
-int rtnetlink_change(int fd, struct netlink_message *request)
+int netlink_change(int fd, struct netlink_message *request)
 {
 	request->header.nlmsg_flags |= NLM_F_REQUEST | NLM_F_ACK;
 	return exchange(fd, request, NULL, NULL);
 }
 
-int rtnetlink_dump(int fd, uint16_t type, int (*visit)(const struct nlmsghdr *, void *context),
-		   void *context)
+int netlink_dump(int fd, uint16_t type, const void *fixed, size_t size, netlink_visit_fn *visit,
+		 void *context)
 {
-	struct rtgenmsg all = { .rtgen_family = AF_UNSPEC };
 	struct netlink_message request;
 
-	netlink_begin(&request, type, NLM_F_REQUEST | NLM_F_DUMP, &all, sizeof(all));
+	netlink_begin(&request, type, NLM_F_REQUEST | NLM_F_DUMP, fixed, size);
 	return exchange(fd, &request, visit, context);
+}
+
+void netlink_drain(int fd)
+{
+	/* ENOBUFS says that there was more news than the socket could hold. */
+	while (recv(fd, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
+		continue;
 }
