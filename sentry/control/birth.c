@@ -14,6 +14,7 @@
 #include "vfs/context.h"
 #include "vfs/mount.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -85,10 +86,16 @@ static int place_on_host(const struct job_request *request, pid_t pid, struct er
 	return 0;
 }
 
-static int apply_sysctls(struct task *task, const struct strv *sysctls, struct error *error)
+/* Applies those whose KEY=VALUE matches `pattern`. */
+static int apply_sysctls(struct task *task, const struct strv *sysctls, const char *pattern,
+			 struct error *error)
 {
 	for (size_t i = 0; i < sysctls->count; i++) {
 		const char *entry = sysctls->items[i];
+
+		if (fnmatch(pattern, entry, 0) != 0)
+			continue;
+
 		AUTO(free) char *key = strndup(entry, strcspn(entry, "="));
 		const char *value = strchr(entry, '=');
 		int result = key && value ? sysctl_set(task, key, value + 1) : -EINVAL;
@@ -139,7 +146,9 @@ int birth_spawn(struct job *job, const struct job_request *request, const struct
 	result = place_on_host(request, thread_host_pid(job->task->thread), error);
 	result = result ?: streams_install(streams, job->task);
 	if (request->container)
-		result = result ?: apply_sysctls(job->task, &request->container->sysctls, error);
+		result = result
+				 ?: apply_sysctls(job->task, &request->container->sysctls, "*",
+						  error);
 	result = result ?: apply_seccomp(job->task, &job->member->seccomp, error);
 	return result ?: load(job, request, error);
 }
@@ -184,10 +193,15 @@ int birth_restore(struct job *job, const struct job_request *request, const stru
 	memcpy(load.stdio, streams->files, sizeof(load.stdio));
 	job->oom_score = request->process->numbers.oom_score_adj;
 
-	int result = relay_prepare(NULL) ?: checkpoint_load(&load, &init, error);
+	/* A snapshot holds the IPC settings, but neither the network's nor the host name. */
+	const struct strv *sysctls = &request->container->sysctls;
+	int result = apply_sysctls(NULL, sysctls, "net.*", error) ?: relay_prepare(NULL);
+
+	result = result ?: checkpoint_load(&load, &init, error);
 	if (result < 0)
 		return error_wrap(error, result, "cannot restore the snapshot");
 	job->pid = pid_get(init->pid);
 	job->task = process_any_task(init);
-	return filter_restored(job->member, error);
+	return apply_sysctls(job->task, sysctls, "kernel.*name=*", error)
+		       ?: filter_restored(job->member, error);
 }

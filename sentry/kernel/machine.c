@@ -1,19 +1,41 @@
 #include "kernel/machine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/sysinfo.h>
 
+#include "base/auto.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "kernel/container.h"
 
 static struct {
 	struct cpu_mask cpus;
 	unsigned cpu_range;
 	uint64_t memory;
+	long settings[MACHINE_SETTINGS];
 } host;
+
+static const char *const setting_paths[MACHINE_SETTINGS] = {
+	[MACHINE_MAX_MAP_COUNT] = "/proc/sys/vm/max_map_count",
+	[MACHINE_MMAP_MIN_ADDR] = "/proc/sys/vm/mmap_min_addr",
+	[MACHINE_OVERCOMMIT_KBYTES] = "/proc/sys/vm/overcommit_kbytes",
+	[MACHINE_OVERCOMMIT_MEMORY] = "/proc/sys/vm/overcommit_memory",
+	[MACHINE_OVERCOMMIT_RATIO] = "/proc/sys/vm/overcommit_ratio",
+	[MACHINE_RANDOMIZE_VA_SPACE] = "/proc/sys/kernel/randomize_va_space",
+	[MACHINE_SWAPPINESS] = "/proc/sys/vm/swappiness",
+};
+
+static long setting_read(const char *path)
+{
+	AUTO(buffer_fini) struct buffer text = { 0 };
+	int result = io_read_file(AT_FDCWD, path, &text);
+
+	return result < 0 ? result : text.size ? strtol(text.data, NULL, DECIMAL) : -ENODATA;
+}
 
 void machine_init(void)
 {
@@ -31,6 +53,13 @@ void machine_init(void)
 
 	sysinfo(&info);
 	host.memory = (uint64_t)info.totalram * info.mem_unit;
+	for (int setting = 0; setting < MACHINE_SETTINGS; setting++)
+		host.settings[setting] = setting_read(setting_paths[setting]);
+}
+
+long machine_setting(enum machine_setting setting)
+{
+	return host.settings[setting];
 }
 
 int64_t machine_uptime(void)

@@ -11,8 +11,23 @@
 
 struct container_limits;
 
-/* Asks the host for its CPUs and memory. Call it once, before confinement. */
+/* Sysctls that the host enforces on the guests' address spaces. */
+enum machine_setting {
+	MACHINE_MAX_MAP_COUNT,
+	MACHINE_MMAP_MIN_ADDR,
+	MACHINE_OVERCOMMIT_KBYTES,
+	MACHINE_OVERCOMMIT_MEMORY,
+	MACHINE_OVERCOMMIT_RATIO,
+	MACHINE_RANDOMIZE_VA_SPACE,
+	MACHINE_SWAPPINESS,
+	MACHINE_SETTINGS
+};
+
+/* Asks the host for its CPUs, memory and settings. Call it once, before confinement. */
 void machine_init(void);
+
+/* The host's value at the start, or a negative errno if it could not be read. */
+long machine_setting(enum machine_setting setting);
 
 /* In nanoseconds. It is CLOCK_BOOTTIME, which the guest can read for itself. */
 int64_t machine_uptime(void);

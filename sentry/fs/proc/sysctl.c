@@ -1,5 +1,5 @@
 /* /proc/sys. What a namespace would own on Linux can be set; the rest states facts about the
- * sentry, and is read-only. */
+ * sentry or the host, and is read-only. */
 #include "fs/proc/node.h"
 
 #include <ctype.h>
@@ -22,6 +22,16 @@
 static int show_number(const struct synth_node *node, struct task *task UNUSED, struct buffer *out)
 {
 	buffer_printf(out, "%ld\n", node->entry->arg);
+	return 0;
+}
+
+static int show_hosts(const struct synth_node *node, struct task *task UNUSED, struct buffer *out)
+{
+	long value = machine_setting(node->entry->arg);
+
+	if (value < 0)
+		return (int)value;
+	buffer_printf(out, "%ld\n", value);
 	return 0;
 }
 
@@ -136,6 +146,10 @@ static int show_boot_id(const struct synth_node *node UNUSED, struct task *task 
 	{                                                     \
 		name, PROC_PUBLIC, value, .show = show_number \
 	}
+#define HOSTS(name, setting)                                   \
+	{                                                      \
+		name, PROC_PUBLIC, setting, .show = show_hosts \
+	}
 #define IPC_LIMIT(name, limit)                                                              \
 	{                                                                                   \
 		name, PROC_SETTING, limit, .show = show_ipc_limit, .store = store_ipc_limit \
@@ -170,7 +184,7 @@ static const struct synth_entry kernel_entries[] = {
 	FACT("overflowuid", 65534),
 	FACT("pid_max", PID_LIMIT),
 	{ "random", PROC_DIRECTORY, .children = random_entries },
-	FACT("randomize_va_space", 2),
+	HOSTS("randomize_va_space", MACHINE_RANDOMIZE_VA_SPACE),
 	IPC_LIMIT("sem", IPC_SEMMSL),
 	{ "shm_rmid_forced", PROC_SETTING, .show = show_rmid_forced, .store = store_rmid_forced },
 	IPC_LIMIT("shmall", IPC_SHMALL),
@@ -214,12 +228,13 @@ static const struct synth_entry fs_entries[] = {
 	{ 0 },
 };
 
-/* The host enforces these; they are its usual values. */
 static const struct synth_entry vm_entries[] = {
-	FACT("max_map_count", 65530),
-	FACT("mmap_min_addr", 65536),
-	FACT("overcommit_memory", 0),
-	FACT("overcommit_ratio", 50),
+	HOSTS("max_map_count", MACHINE_MAX_MAP_COUNT),
+	HOSTS("mmap_min_addr", MACHINE_MMAP_MIN_ADDR),
+	HOSTS("overcommit_kbytes", MACHINE_OVERCOMMIT_KBYTES),
+	HOSTS("overcommit_memory", MACHINE_OVERCOMMIT_MEMORY),
+	HOSTS("overcommit_ratio", MACHINE_OVERCOMMIT_RATIO),
+	HOSTS("swappiness", MACHINE_SWAPPINESS),
 	{ 0 },
 };
 
