@@ -28,7 +28,8 @@ enum rule_kind {
 	RULE_HOST_PORTS,
 	RULE_ICMP,
 	RULE_DISCARD,
-	RULE_LOCAL
+	RULE_LOCAL, /* the lookup in the local table, where the kernel puts it */
+	RULE_LOCAL_MOVED, /* the same, behind all of ours */
 };
 
 static const int families[] = { AF_INET, AF_INET6 };
@@ -58,12 +59,14 @@ static int change_rule(int fd, uint16_t type, int family, enum rule_kind kind, c
 		.table = kind == RULE_DISCARD ? RT_TABLE_UNSPEC : RT_TABLE_LOCAL,
 	};
 	struct netlink_message request;
-	uint16_t flags = name ? NLM_F_CREATE | NLM_F_EXCL : NLM_F_CREATE;
 
-	netlink_begin(&request, type, type == RTM_NEWRULE ? flags : 0, &fixed, sizeof(fixed));
-	netlink_add_u32(&request, FRA_PRIORITY, 0);
+	netlink_begin(&request, type, type == RTM_NEWRULE ? NLM_F_CREATE | NLM_F_EXCL : 0, &fixed,
+		      sizeof(fixed));
+	netlink_add_u32(&request, FRA_PRIORITY, kind == RULE_LOCAL_MOVED);
 	if (name)
 		netlink_add_string(&request, FRA_IIFNAME, name);
+	else if (type == RTM_NEWRULE)
+		netlink_add_u8(&request, FRA_PROTOCOL, RTPROT_KERNEL);
 	if (kind == RULE_HOST_PORTS)
 		netlink_add(&request, FRA_DPORT_RANGE, &ports, sizeof(ports));
 	if (kind == RULE_ICMP)
@@ -86,16 +89,29 @@ static int add_rules(int fd, const char *name, int family)
 
 	for (enum rule_kind kind = RULE_HOST_PORTS; kind <= RULE_DISCARD && !status; kind++)
 		status = change_rule(fd, RTM_NEWRULE, family, kind, name);
-	if (status == -EEXIST)
-		return 0;
+	return status == -EEXIST ? 0 : status;
+}
 
-	/* No priority is below 0, and a new rule goes after its equals. So move the rule for the
-	 * local table to the back, by adding a second and deleting the first. */
-	if (status == 0)
-		status = change_rule(fd, RTM_NEWRULE, family, RULE_LOCAL, NULL);
-	if (status == 0)
-		status = change_rule(fd, RTM_DELRULE, family, RULE_LOCAL, NULL);
-	return status;
+/* No priority is below the local table's 0, so that rule must make way for ours. A deletion takes
+ * the first rule that fits, which may be one that a killed warden left. */
+static int move_local_rule(enum rule_kind from, enum rule_kind to)
+{
+	AUTO(close) int fd = netlink_open(NETLINK_ROUTE, 0);
+
+	for (size_t i = 0; i < ARRAY_SIZE(families) && fd >= 0; i++) {
+		int status = change_rule(fd, RTM_NEWRULE, families[i], to, NULL);
+
+		/* The kernel has no IPv6, or no rules for it. */
+		if (families[i] == AF_INET6 && (status == -EAFNOSUPPORT || status == -EOPNOTSUPP))
+			continue;
+		if (status < 0 && status != -EEXIST)
+			return status;
+		while ((status = change_rule(fd, RTM_DELRULE, families[i], from, NULL)) == 0)
+			continue;
+		if (status != -ENOENT)
+			return status;
+	}
+	return MIN(fd, 0);
 }
 
 static int ignore_echoes(int family, bool ignore)
@@ -151,11 +167,13 @@ int packet_claim(struct error *error)
 	if (status == -EBUSY)
 		return error_set(error, status,
 				 "packet link: another sandbox holds this network namespace");
+	status = status ?: move_local_rule(RULE_LOCAL, RULE_LOCAL_MOVED);
 	status = status ?: set_port_range(INTERFACE_HOST_PORT_FIRST, INTERFACE_HOST_PORT_LAST);
 	if (status == 0)
 		return 0;
-	fd_close(&claim_fd);
-	return error_wrap(error, status, "packet link: reserving ports (try --link relay)");
+	if (claim_fd >= 0)
+		packet_unclaim();
+	return error_wrap(error, status, "packet link: preparing the namespace (try --link relay)");
 }
 
 void packet_unclaim(void)
@@ -163,6 +181,7 @@ void packet_unclaim(void)
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		ignore_echoes(families[i], false);
 	set_port_range(EPHEMERAL_PORT_FIRST, EPHEMERAL_PORT_LAST);
+	move_local_rule(RULE_LOCAL_MOVED, RULE_LOCAL);
 	fd_close(&claim_fd);
 }
 
