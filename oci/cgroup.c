@@ -441,6 +441,26 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *err
 	return -EPERM;
 }
 
+int cgroup_open_entrances(const struct cgroup *cgroup, struct channel_fds *fds, struct error *error)
+{
+	size_t before = fds->count;
+
+	for (size_t i = 0; i < cgroup->folders.count; i++) {
+		char path[PATH_MAX];
+
+		if (!folder_at(cgroup, i))
+			continue;
+		if (fds->count == ARRAY_SIZE(fds->fds))
+			return error_set(error, -EMFILE, "too many descriptors to pass");
+		snprintf(path, sizeof(path), "%s/cgroup.procs", folder_at(cgroup, i));
+		fds->fds[fds->count] = open(path, O_WRONLY | O_CLOEXEC);
+		if (fds->fds[fds->count] < 0)
+			return error_errno(error, "%s", path);
+		fds->count++;
+	}
+	return (int)(fds->count - before);
+}
+
 static int folder_clear(const char *path, const struct stat *status UNUSED, int type,
 			struct FTW *place UNUSED)
 {
@@ -500,6 +520,13 @@ void cgroup_settle(struct cgroup *cgroup)
 	kill(cgroup->keeper, SIGKILL);
 	waitpid(cgroup->keeper, NULL, 0);
 	cgroup->keeper = 0;
+}
+
+int cgroup_copy(struct cgroup *copy, const struct cgroup *cgroup)
+{
+	*copy = (struct cgroup){ .unit = cgroup->unit ? strdup(cgroup->unit) : NULL };
+	return cgroup->unit && !copy->unit ? -ENOMEM
+					   : strv_extend(&copy->folders, &cgroup->folders);
 }
 
 void cgroup_fini(struct cgroup *cgroup)

@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/channel.h"
 #include "base/error.h"
 #include "oci/config.h"
 
@@ -53,6 +54,11 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
  */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error);
 
+/* Opens cgroup.procs in each hierarchy: whoever has these can move a process in. Appends them to
+ * `fds`, and returns how many. */
+int cgroup_open_entrances(const struct cgroup *cgroup, struct channel_fds *fds,
+			  struct error *error);
+
 /* Narrows it to a cgroup that exists below. Each path is PATH or CONTROLLER[,...]:PATH. */
 int cgroup_descend(struct cgroup *cgroup, const struct strv *paths, struct error *error);
 
@@ -81,4 +87,5 @@ int cgroup_read_number(const struct cgroup *cgroup, const char *controller, cons
 /* Kills what is left inside, and removes the folders. Those already gone are no error. */
 int cgroup_destroy(const struct cgroup *cgroup, struct error *error);
 
+int cgroup_copy(struct cgroup *copy, const struct cgroup *cgroup);
 void cgroup_fini(struct cgroup *cgroup);

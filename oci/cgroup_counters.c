@@ -30,6 +30,27 @@ int cgroup_read_number(const struct cgroup *cgroup, const char *controller, cons
 	return -ENOENT;
 }
 
+uint64_t cgroup_read_word(const struct cgroup *cgroup, const char *file, unsigned word)
+{
+	AUTO(free) char *text = cgroup_file_read(cgroup_folder_of(cgroup, file), file);
+	char *rest = text;
+
+	while (word--)
+		strsep(&rest, " ");
+	return rest && *rest >= '0' && *rest <= '9' ? strtoull(rest, NULL, DECIMAL) : UINT64_MAX;
+}
+
+uint64_t cgroup_cpu_quota(const struct cgroup *cgroup)
+{
+	return cgroup_read_word(cgroup, cgroup_host_is_v2() ? "cpu.max" : "cpu.cfs_quota_us", 0);
+}
+
+uint64_t cgroup_cpu_period(const struct cgroup *cgroup)
+{
+	return cgroup_host_is_v2() ? cgroup_read_word(cgroup, "cpu.max", 1)
+				   : cgroup_read_word(cgroup, "cpu.cfs_period_us", 0);
+}
+
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
 {
 	uint64_t kills = 0;

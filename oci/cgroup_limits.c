@@ -10,8 +10,6 @@
 #define NUMBER_SIZE sizeof("-9223372036854775808")
 
 #define SHARES_MIN 2
-#define SHARES_MAX 262144
-#define WEIGHT_MAX 10000
 
 /* A run of writes, of which the first to fail ends the rest. */
 struct update {
@@ -156,8 +154,8 @@ uint64_t cgroup_cpu_weight(uint64_t shares)
 {
 	if (shares <= SHARES_MIN)
 		return 1;
-	if (shares >= SHARES_MAX)
-		return WEIGHT_MAX;
+	if (shares >= CGROUP_SHARES_MAX)
+		return CGROUP_WEIGHT_MAX;
 
 	double bits = log2((double)shares);
 

@@ -26,17 +26,6 @@ struct translation {
 		    const struct translation *row);
 };
 
-/* "No limit" is UINT64_MAX to systemd, whether the file says "max" or -1. */
-static uint64_t number_of(const struct cgroup *cgroup, const char *file, unsigned word)
-{
-	AUTO(free) char *text = cgroup_file_read(cgroup_folder_of(cgroup, file), file);
-	char *rest = text;
-
-	while (word--)
-		strsep(&rest, " ");
-	return rest && *rest >= '0' && *rest <= '9' ? strtoull(rest, NULL, DECIMAL) : UINT64_MAX;
-}
-
 static void property_add(struct properties *properties, const char *name, uint64_t value)
 {
 	buffer_printf(&properties->words, "%s\nt\n%" PRIu64 "\n", name, value);
@@ -46,7 +35,7 @@ static void property_add(struct properties *properties, const char *name, uint64
 static void number_add(struct properties *properties, const struct cgroup *cgroup,
 		       const struct translation *row)
 {
-	property_add(properties, row->property, number_of(cgroup, row->file, 0));
+	property_add(properties, row->property, cgroup_read_word(cgroup, row->file, 0));
 }
 
 static void cpu_weight_add(struct properties *properties, const struct cgroup *cgroup,
@@ -54,17 +43,15 @@ static void cpu_weight_add(struct properties *properties, const struct cgroup *c
 {
 	if (cgroup_host_is_v2())
 		property_add(properties, row->property,
-			     number_of(cgroup, "cpu.idle", 0) == 1
+			     cgroup_read_word(cgroup, "cpu.idle", 0) == 1
 				     ? CPU_WEIGHT_IDLE
-				     : number_of(cgroup, "cpu.weight", 0));
+				     : cgroup_read_word(cgroup, "cpu.weight", 0));
 }
 
 static void cpu_quota_add(struct properties *properties, const struct cgroup *cgroup,
 			  const struct translation *row)
 {
-	bool v2 = cgroup_host_is_v2();
-	uint64_t quota = number_of(cgroup, v2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
-	uint64_t period = number_of(cgroup, v2 ? "cpu.max" : "cpu.cfs_period_us", v2);
+	uint64_t quota = cgroup_cpu_quota(cgroup), period = cgroup_cpu_period(cgroup);
 
 	if (quota != UINT64_MAX)
 		quota = (quota * US_PER_SECOND / period + QUOTA_STEP_US - 1) / QUOTA_STEP_US *
@@ -102,7 +89,7 @@ static void mask_add(struct properties *properties, const struct cgroup *cgroup,
 static void io_weight_add(struct properties *properties, const struct cgroup *cgroup,
 			  const struct translation *row)
 {
-	uint64_t weight = number_of(cgroup, row->file, 1);
+	uint64_t weight = cgroup_read_word(cgroup, row->file, 1);
 
 	if (strstr(row->file, "bfq") && weight > IO_WEIGHT_DEFAULT)
 		weight = IO_WEIGHT_DEFAULT + (weight - IO_WEIGHT_DEFAULT) * IO_WEIGHT_PER_BFQ;

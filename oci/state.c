@@ -242,6 +242,8 @@ int oci_state_save(const struct oci_state *state, struct error *error)
 	pid_write(&writer, "warden", &state->warden);
 	json_put_strings(&writer, "cgroup", &state->cgroup.folders);
 	json_put_string(&writer, "unit", state->cgroup.unit);
+	json_put_strings(&writer, "sentryCgroup", &state->sentry_cgroup.folders);
+	json_put_string(&writer, "sentryUnit", state->sentry_cgroup.unit);
 	oci_process_write(&state->process, &writer);
 	oci_hooks_write(state->hooks, &writer);
 	json_end_object(&writer);
@@ -272,6 +274,8 @@ static int state_read(struct oci_state *state, const struct json *root)
 	state->warden = pid_read(json_get(root, "warden"));
 	json_strings(json_get(root, "cgroup"), &state->cgroup.folders);
 	state->cgroup.unit = json_string_copy(json_get(root, "unit"));
+	json_strings(json_get(root, "sentryCgroup"), &state->sentry_cgroup.folders);
+	state->sentry_cgroup.unit = json_string_copy(json_get(root, "sentryUnit"));
 	oci_pairs_read(&state->annotations, json_get(root, "annotations"));
 	oci_process_read(&state->process, json_get(root, "process"), NULL);
 	oci_hooks_read(state->hooks, json_get(root, "hooks"));
@@ -371,6 +375,7 @@ void oci_state_fini(struct oci_state *state)
 	oci_process_fini(&state->process);
 	oci_pairs_fini(&state->annotations);
 	cgroup_fini(&state->cgroup);
+	cgroup_fini(&state->sentry_cgroup);
 	free(state->id);
 	free(state->folder);
 	free(state->sandbox);

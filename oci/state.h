@@ -33,12 +33,15 @@ struct oci_state {
 
 	enum oci_status status;
 	struct oci_pid stand_in;
+	/* Where there is none, the container joined a pod under Picket 0.1, and has no link of its
+	 * own to the warden's socket. */
 	struct oci_pid warden;
-	char *sandbox; /* the id whose folder has the warden's socket: `id`, except in a pod */
-	char *sandbox_folder;
+	char *sandbox; /* the id of the container through which it joined a pod, or else `id` */
+	char *sandbox_folder; /* that container's */
 	char *bundle, *rootfs;
 	char *created; /* RFC 3339 */
 	struct cgroup cgroup;
+	struct cgroup sentry_cgroup; /* made only if the sandbox becomes a pod */
 	struct oci_pairs annotations;
 	struct oci_process process; /* what an exec starts from */
 	struct oci_hooks hooks[OCI_HOOK_STAGE_COUNT];
@@ -53,8 +56,8 @@ struct oci_state {
 char *oci_state_default_root(void);
 
 /*
- * Claims `id` and locks it, and fills the state from `config`. `pod` is the sandbox to join,
- * or NULL. Nothing is saved yet.
+ * Claims `id` and locks it, and fills the state from `config`. `pod` is a container of
+ * the sandbox to join, or NULL. Nothing is saved yet.
  */
 int oci_state_create(struct oci_state *state, const char *root, const char *id, const char *pod,
 		     const struct oci_config *config, struct error *error);

@@ -9,7 +9,9 @@
  *
  * A verb's request starts with the container's id. The warden takes that off, with whatever else
  * is meant for itself, and passes the rest on. The sentry never asks for anything: it answers, and
- * reports exits and limits. */
+ * reports exits, limits and the memory that it holds.
+ *
+ * A newer verb may drive an older warden, so a new type goes at the end. */
 #pragma once
 
 #include "base/buffer.h"
@@ -17,7 +19,7 @@
 #include "base/error.h"
 
 #define MESSAGE_BODY_MAX (16 * MIB)
-/* The run with which the sandbox begins and ends. */
+/* The run with which the sandbox begins. */
 #define RUN_FIRST 1
 
 #define NOTICE_PREFIX "picket: "
@@ -43,7 +45,9 @@ enum message_type {
 	MESSAGE_SHUTDOWN, /* answered once nothing is left to flush */
 
 	/* Requests that the warden answers by itself. */
-	MESSAGE_RESERVE, /* the reply has a slot for a new container's grants; the sentry's pidfd */
+	/* The ids of the containers whose pids, IPC and host name a new one is to share. The reply
+	 * has a slot for its grants and those containers' first runs; and the sentry's pidfd. */
+	MESSAGE_RESERVE,
 	MESSAGE_ORIGIN, /* the reply is what launch/origin.h packs */
 	MESSAGE_DESTROY,
 
@@ -52,6 +56,11 @@ enum message_type {
 	MESSAGE_LIMIT, /* value: an index into protocol/limit.h */
 	MESSAGE_NOTICE, /* text for the run's standard error */
 	MESSAGE_WORKING, /* the warden is still carrying out MESSAGE_DESTROY */
+
+	/* A request to the sentry, before a second container is made: struct pod_spec. */
+	MESSAGE_POD,
+	/* A report. value: the KiB that the sentry holds for a container, outside its cgroup. */
+	MESSAGE_HELD,
 
 	MESSAGE_TYPE_COUNT
 };

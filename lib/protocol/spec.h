@@ -80,6 +80,13 @@ struct clocks_spec {
 	int64_t monotonic, boottime;
 };
 
+/* Plain data. With it come the descriptors of the sentry's new cgroup, and then those of the first
+ * container's. */
+struct pod_spec {
+	uint32_t cgroup_fd_count; /* of the sentry's */
+	uint32_t keeps_first; /* its changes will be asked for after it has ended */
+};
+
 /* What a process and its descendants may not do. */
 struct scope_spec {
 	struct strv allow; /* if not empty, egress must match one of these too */
@@ -141,7 +148,7 @@ struct container_spec {
 		uint32_t root_read_only, root_overlay;
 		uint32_t public_only; /* hide what the host's other users cannot read */
 		uint32_t mortal_init, idle_init;
-		uint32_t share_pids, share_ipc, share_uts; /* with the first container */
+		uint32_t share_pids, share_ipc, share_uts; /* with this run's container; or 0 */
 		uint32_t restored; /* a snapshot's state and memory follow the process's descriptors
 				    */
 		uint64_t disk;

@@ -1,8 +1,8 @@
 #include "control/birth.h"
 
-#include "base/io.h"
 #include "control/boot.h"
 #include "control/identity.h"
+#include "control/placement.h"
 #include "fs/proc/proc.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
@@ -72,18 +72,10 @@ static int prepare(struct job *job, const struct job_request *request, struct er
 static int place_on_host(const struct job_request *request, pid_t pid, struct error *error)
 {
 	const struct process_numbers *numbers = &request->process->numbers;
-	char text[NAME_MAX];
-	int length = snprintf(text, sizeof(text), "%d", pid);
 
 	boot_set_guest_oom_score(pid, numbers->oom_score_adj);
-	for (size_t i = 0; i < numbers->cgroup_fd_count; i++) {
-		int result =
-			io_write_all(request->passed->fds[numbers->fd_count + i], text, length);
-
-		if (result < 0)
-			return error_wrap(error, result, "cannot enter the container's cgroup");
-	}
-	return 0;
+	return placement_move_guest(pid, request->passed->fds + numbers->fd_count,
+				    numbers->cgroup_fd_count, error);
 }
 
 /* Applies those whose KEY=VALUE matches `pattern`. */

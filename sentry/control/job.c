@@ -2,6 +2,7 @@
 
 #include "control/birth.h"
 #include "fs/tty/bridge.h"
+#include "kernel/account.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "net/egress/relay.h"
@@ -13,6 +14,9 @@
 
 /* How long a terminal's last output may wait for the host to read it. */
 #define DRAIN_MAX (5 * NS_PER_SECOND)
+
+/* Buffers come and go all the time, and each report makes the warden rewrite a limit. */
+#define HELD_STEP_MIN (2 * MIB)
 
 static struct list jobs = LIST_INIT(jobs);
 
@@ -43,6 +47,28 @@ void job_report_limit(struct task *task, const char *limit)
 		message_send_header(SENTRY_CHANNEL_FD,
 				    (struct message_header){ MESSAGE_LIMIT, 0, job->run, i }, 0);
 	}
+}
+
+void job_report_held(struct container *container)
+{
+	struct member *member = container->owner;
+	uint64_t held = account_held(container->account);
+	uint64_t step = MAX(account_step(container), HELD_STEP_MIN);
+
+	member->prepaid = MIN(member->prepaid, held);
+	held -= member->prepaid;
+	if (!container->limits.memory ||
+	    (held < member->reported + step && held + step / 2 >= member->reported))
+		return;
+	/* Rounded down, so that it comes back to 0. */
+	member->reported = held - held % step;
+	list_for_each(struct job, job, &jobs, link)
+		if (job->is_first && job->member == member)
+			message_send_header(
+				SENTRY_CHANNEL_FD,
+				(struct message_header){ MESSAGE_HELD, 0, job->run,
+							 MIN(member->reported / KIB, INT32_MAX) },
+				0);
 }
 
 static void job_free(struct job *job)

@@ -51,3 +51,6 @@ int job_signal(struct job *job, int signo, bool all);
 
 /* Tells the warden that a task, which may be NULL, has met one of protocol/limit.h. */
 void job_report_limit(struct task *task, const char *limit);
+
+/* Tells the warden how much a pod's sentry holds for a container, if that has changed by much. */
+void job_report_held(struct container *container);

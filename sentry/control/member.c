@@ -70,33 +70,44 @@ int member_narrow(const struct member *member, const struct scope_spec *spec, st
 	return *scope ? fill_scope(*scope, spec, error) : -ENOMEM;
 }
 
+/* The sentry lives on the memory and CPU time of all its containers. */
+static void sandbox_set_limits(void)
+{
+	struct container_limits all = { 0 };
+	bool may_spin = true;
+
+	list_for_each(struct container, container, &containers, link) {
+		const struct container_limits *limits = &container->limits;
+
+		all.memory += machine_memory(limits);
+		may_spin &= !limits->cpu_quota ||
+			    limits->cpu_quota >= SPINNING_CORES_MIN * limits->cpu_period;
+	}
+	charge_set_limit(machine_memory(&all) / 2);
+	tmpfs_set_memory(machine_memory(&all));
+	platform_allow_spinning(may_spin);
+}
+
 void member_set_limits(struct member *member, const struct limits_spec *limits)
 {
-	struct container *container = member->container;
-	struct container_limits *now = &container->limits;
+	struct container_limits *now = &member->container->limits;
 
 	limit_update(&now->memory, limits->memory);
 	limit_update(&now->cpu_quota, limits->cpu_quota);
 	limit_update(&now->cpu_period, limits->cpu_period);
 	limit_update(&now->pids, limits->pids);
 	now->cpu_period = now->cpu_period ?: DEFAULT_CPU_PERIOD;
-	if (container != list_first(&containers, struct container, link))
-		return;
-	/* The sentry lives in the first container's cgroup. */
-	charge_set_limit(machine_memory(&container->limits) / 2);
-	tmpfs_set_memory(machine_memory(&container->limits));
-	platform_allow_spinning(!now->cpu_quota ||
-				now->cpu_quota >= SPINNING_CORES_MIN * now->cpu_period);
+	sandbox_set_limits();
 }
 
 static int make_container(struct member *member, const struct container_spec *spec,
-			  const struct container *first)
+			  const struct member_ties *ties)
 {
 	const struct container_numbers *numbers = &spec->numbers;
-	bool share_uts = first && numbers->share_uts;
+	bool share_uts = ties && ties->uts;
 	struct container *container =
-		container_new(spec->id, first && numbers->share_pids ? first->pids : NULL,
-			      share_uts ? first->uts : NULL);
+		container_new(spec->id, ties && ties->pids ? ties->pids->pids : NULL,
+			      share_uts ? ties->uts->uts : NULL);
 
 	if (!container)
 		return -ENOMEM;
@@ -110,14 +121,14 @@ static int make_container(struct member *member, const struct container_spec *sp
 		snprintf(container->uts->domainname, UTS_NAME_SIZE, "%s", spec->domainname);
 	member_set_limits(member, &numbers->limits);
 	buffer_add(&member->seccomp, spec->seccomp.bytes, spec->seccomp.size);
-	container->ipc = first && numbers->share_ipc ? ipc_space_get(first->ipc) : ipc_space_new();
+	container->ipc = ties && ties->ipc ? ipc_space_get(ties->ipc->ipc) : ipc_space_new();
 	if (!container->ipc || member->seccomp.failed)
 		return -ENOMEM;
-	return first ? 0 : procfs_set_id_maps(spec->uid_map, spec->gid_map);
+	return ties ? 0 : procfs_set_id_maps(spec->uid_map, spec->gid_map);
 }
 
 int member_new(const struct container_spec *spec, const struct process_spec *process,
-	       const struct member *first, struct member **made, struct error *error)
+	       const struct member_ties *ties, struct member **made, struct error *error)
 {
 	struct member *member = calloc(1, sizeof(*member));
 
@@ -125,7 +136,7 @@ int member_new(const struct container_spec *spec, const struct process_spec *pro
 		return -ENOMEM;
 	member->references = 1;
 
-	int result = make_container(member, spec, first ? first->container : NULL);
+	int result = make_container(member, spec, ties);
 
 	result = result ?: rootfs_build(member->container, spec, process->cwd, error);
 	result = result ?: rootfs_seal(member->container, spec, error);
@@ -158,6 +169,7 @@ void member_put(struct member *member)
 			ipc_space_put(container->ipc);
 		usage_forget(container);
 		container_free(container);
+		sandbox_set_limits();
 	}
 	buffer_fini(&member->seccomp);
 	free(member);

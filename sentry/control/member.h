@@ -13,11 +13,18 @@ struct member {
 	struct buffer seccomp; /* linux.seccomp */
 	bool paused;
 	bool ended;
+	uint64_t prepaid; /* of what the sentry holds for it, the host has charged it this much */
+	uint64_t reported; /* and the warden has heard of this much more */
 };
 
-/* `first` is the sandbox's first container, or NULL if this is it. */
+/* The containers whose namespaces a new one shares; NULL for one of its own. */
+struct member_ties {
+	const struct container *pids, *ipc, *uts;
+};
+
+/* `ties` is NULL for the sandbox's first container. */
 int member_new(const struct container_spec *spec, const struct process_spec *process,
-	       const struct member *first, struct member **made, struct error *error);
+	       const struct member_ties *ties, struct member **made, struct error *error);
 
 struct member *member_get(struct member *member);
 void member_put(struct member *member);

@@ -2,8 +2,10 @@
 
 #include "base/loop.h"
 #include "control/job.h"
+#include "control/placement.h"
 #include "fs/overlay/changes.h"
 #include "fs/tty/bridge.h"
+#include "kernel/account.h"
 #include "kernel/audit.h"
 #include "net/netstack.h"
 #include "protocol/message.h"
@@ -24,12 +26,21 @@ struct exchange {
 
 static struct watch channel;
 
-/* Kept after it has ended, so that its changes can still be exported. */
+/* Kept after it has ended, so that its changes can still be exported. A pod may let go of it. */
 static struct member *first_member;
 
 static int not_running(struct exchange *exchange)
 {
 	return error_set(&exchange->error, -ESRCH, "container not running");
+}
+
+/* `run` is 0 for none. */
+static bool find_tie(uint32_t run, const struct container **container)
+{
+	const struct job *job = job_find(run);
+
+	*container = job && !job->exited ? job->member->container : NULL;
+	return !run || *container;
 }
 
 static int handle_create(struct exchange *exchange)
@@ -49,15 +60,41 @@ static int handle_create(struct exchange *exchange)
 	if (exchange->body.failed)
 		return -EBADMSG;
 
-	int result =
-		member_new(&container, &process, first_member, &request.member, &exchange->error);
+	const struct container_numbers *numbers = &container.numbers;
+	bool is_first = request.run == RUN_FIRST;
+	struct member_ties ties;
+
+	if (!find_tie(numbers->share_pids, &ties.pids) ||
+	    !find_tie(numbers->share_ipc, &ties.ipc) || !find_tie(numbers->share_uts, &ties.uts))
+		return not_running(exchange);
+
+	int result = member_new(&container, &process, is_first ? NULL : &ties, &request.member,
+				&exchange->error);
 	if (result < 0)
 		return result;
-	if (!first_member)
+	if (is_first)
 		first_member = member_get(request.member);
 	result = job_create(&request, &exchange->error);
 	member_put(request.member);
 	return result;
+}
+
+static int handle_pod(struct exchange *exchange)
+{
+	struct pod_spec spec;
+
+	if (!reader_copy(&exchange->body, &spec, sizeof(spec)) || !first_member)
+		return -EBADMSG;
+
+	int result = placement_leave_first(&exchange->request.passed, spec.cgroup_fd_count,
+					   &exchange->error);
+	if (result < 0)
+		return result;
+	first_member->prepaid = account_held(first_member->container->account);
+	account_observer = job_report_held;
+	if (!spec.keeps_first)
+		member_put(TAKE(first_member));
+	return 0;
 }
 
 static int handle_exec(struct exchange *exchange)
@@ -137,7 +174,7 @@ static int handle_changes(struct exchange *exchange)
 	const struct message *request = &exchange->request;
 	struct member *member = exchange->job ? exchange->job->member : NULL;
 
-	if (request->header.run == RUN_FIRST)
+	if (request->header.run == RUN_FIRST && first_member)
 		member = first_member;
 	if (!member || request->passed.count != 1)
 		return not_running(exchange);
@@ -178,6 +215,7 @@ static const struct handler {
 	bool needs_no_job;
 } handlers[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_CREATE] = { handle_create, true },
+	[MESSAGE_POD] = { handle_pod, true },
 	[MESSAGE_EXEC] = { handle_exec, true },
 	[MESSAGE_START] = { handle_start },
 	[MESSAGE_SIGNAL] = { handle_signal },

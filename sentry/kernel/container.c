@@ -1,5 +1,6 @@
 #include "kernel/container.h"
 
+#include "kernel/account.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "kernel/task_life.h"
@@ -19,11 +20,12 @@ struct container *container_new(const char *id, struct pid_space *pids, struct u
 	waitq_init(&container->changed);
 	container->start_time = clock_now();
 	container->id = strdup(id);
+	container->account = account_open(container);
 	container->pids = pids ? pid_space_get(pids) : pid_space_new();
 	container->uts = uts ? uts : calloc(1, sizeof(*uts));
 	if (container->uts)
 		container->uts->references++;
-	if (!container->id || !container->pids || !container->uts) {
+	if (!container->id || !container->account || !container->pids || !container->uts) {
 		container_free(container);
 		return NULL;
 	}
@@ -34,6 +36,7 @@ struct container *container_new(const char *id, struct pid_space *pids, struct u
 void container_free(struct container *container)
 {
 	list_remove(&container->link);
+	account_close(container->account);
 	if (container->uts && --container->uts->references == 0)
 		free(container->uts);
 	pid_space_put(container->pids);

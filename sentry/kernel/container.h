@@ -33,6 +33,7 @@ struct container {
 	struct pid_space *pids;
 	struct uts *uts;
 	struct container_limits limits;
+	struct account *account;
 	bool mortal_init; /* signals act on pid 1 as on any other process */
 	int64_t start_time; /* by clock_now() */
 

@@ -40,6 +40,7 @@ static void cpu_time_add(struct cpu_time *sum, struct cpu_time part)
 void usage_record_exit(const struct process *process)
 {
 	cpu_time_add(&view_of(process->container)->exited, rusage_cpu_time(&process->usage));
+	container_memory_expire(process->container);
 }
 
 struct cpu_time container_cpu_time(struct container *container)
@@ -77,15 +78,20 @@ static struct memory_usage sum_memory(const struct container *container,
 	return sum;
 }
 
+struct memory_usage container_memory_at_most(const struct container *container)
+{
+	return sum_memory(container,
+			  (struct memory_source){ "status", "RssAnon:", "RssShmem:", "RssFile:" });
+}
+
 /* Resident sizes are cheap to read, but count a shared page once for each process. Proportional
  * sizes take a walk of the page tables, so they are kept for when memory looks scarce. */
 static struct memory_usage measure_memory(const struct container *container)
 {
-	const struct memory_source resident = { "status", "RssAnon:", "RssShmem:", "RssFile:" };
 	const struct memory_source proportional = { "smaps_rollup",
 						    "Pss_Anon:", "Pss_Shmem:", "Pss_File:" };
 	uint64_t total = machine_memory(&container->limits);
-	struct memory_usage sum = sum_memory(container, resident);
+	struct memory_usage sum = container_memory_at_most(container);
 
 	if (memory_usage_total(sum) > total / 4)
 		sum = sum_memory(container, proportional);
@@ -114,6 +120,11 @@ struct memory_usage container_memory(struct container *container)
 		view->memory_expiry = survey_expiry(now);
 	}
 	return view->memory;
+}
+
+void container_memory_expire(struct container *container)
+{
+	view_of(container)->memory_expiry = 0;
 }
 
 unsigned container_running(const struct container *container)

@@ -13,6 +13,12 @@ struct memory_usage {
 
 struct memory_usage container_memory(struct container *container);
 
+/* Has the next container_memory() measure afresh. */
+void container_memory_expire(struct container *container);
+
+/* Always fresh and quick to get, but counts a shared page once for each process that has it. */
+struct memory_usage container_memory_at_most(const struct container *container);
+
 static inline uint64_t memory_usage_total(struct memory_usage usage)
 {
 	return usage.anonymous + usage.shared + usage.mapped;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernel/account.h"
 #include "kernel/charge.h"
 #include "kernel/snapshot.h"
 #include "kernel/uio.h"
@@ -28,7 +29,7 @@ static uint8_t *take_spare(size_t capacity)
 {
 	uint8_t **slot = spare_slot(capacity);
 
-	return slot ? TAKE(*slot) : NULL;
+	return slot && *slot && charged_hand_over(*slot, account_current()) ? TAKE(*slot) : NULL;
 }
 
 static void give_up_block(struct ring *ring)
@@ -36,7 +37,7 @@ static void give_up_block(struct ring *ring)
 	uint8_t **slot = spare_slot(ring->capacity);
 
 	total_capacity -= ring->capacity;
-	if (slot && !*slot)
+	if (slot && !*slot && charged_hand_over(ring->bytes, NULL))
 		*slot = ring->bytes;
 	else
 		charged_free(ring->bytes);
@@ -115,6 +116,15 @@ int ring_reserve(struct ring *ring, size_t size)
 	total_capacity += capacity;
 	*ring = (struct ring){ bytes, capacity, .length = ring->length, .extent = ring->extent };
 	return 0;
+}
+
+int ring_reserve_for(struct ring *ring, size_t size, struct account *payer)
+{
+	struct account *before = account_act_for(payer);
+	int result = ring_reserve(ring, size);
+
+	account_act_for(before);
+	return result;
 }
 
 void ring_commit(struct ring *ring, size_t size)

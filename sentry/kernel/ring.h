@@ -11,6 +11,7 @@
 
 #define RING_SPANS 2
 
+struct account;
 struct snapshot;
 struct uio;
 
@@ -39,6 +40,9 @@ void ring_consume(struct ring *ring, size_t size);
 /* Makes room for `size` bytes after the end: fill their spans, then commit. 0 or -ENOMEM. */
 int ring_reserve(struct ring *ring, size_t size);
 void ring_commit(struct ring *ring, size_t size);
+
+/* The same for bytes that come from outside, when no task is there to be charged. */
+int ring_reserve_for(struct ring *ring, size_t size, struct account *payer);
 
 /* Stores bytes `gap` past the end, for a later commit to cover. 0 or -ENOMEM. */
 int ring_place(struct ring *ring, size_t gap, const void *data, size_t size);

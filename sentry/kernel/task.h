@@ -110,6 +110,7 @@ struct process {
 	struct container *container;
 	struct list container_link; /* in container->processes, until it is reaped */
 	struct scope *scope; /* never NULL */
+	struct account *account; /* made on first use */
 	struct task *leader; /* never NULL, but may be dead */
 	struct list tasks;
 	unsigned task_count;

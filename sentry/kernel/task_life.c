@@ -1,5 +1,6 @@
 #include "kernel/task_life.h"
 
+#include "kernel/account.h"
 #include "kernel/charge.h"
 #include "kernel/container.h"
 #include "kernel/scope.h"
@@ -20,6 +21,7 @@ struct task *task_new(struct pid *pid, struct cred *cred)
 		charge_release(TASK_OVERHEAD);
 		return NULL;
 	}
+	account_add(charged_payer(task), ACCOUNT_KERNEL, TASK_OVERHEAD);
 	task->pid = pid_get(pid);
 	task->cred = cred_get(cred);
 	task->start_time = clock_now();
@@ -36,6 +38,7 @@ void task_free(struct task *task)
 	buffer_fini(&task->copies);
 	cred_put(task->cred);
 	pid_put(task->pid);
+	account_add(charged_payer(task), ACCOUNT_KERNEL, -(int64_t)TASK_OVERHEAD);
 	charged_free(task);
 	charge_release(TASK_OVERHEAD);
 }
@@ -88,6 +91,7 @@ void process_free(struct process *process)
 	signal_queue_discard(process, &process->signals.queue, UINT64_MAX);
 	signal_actions_put(process->signals.actions);
 	scope_put(process->scope);
+	account_put(process->account);
 	pid_put(process->pid);
 	charged_free(process);
 }

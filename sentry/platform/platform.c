@@ -270,3 +270,8 @@ int platform_init(const struct platform_config *config, struct error *error)
 	loop_set_wait(spin_wait);
 	return 0;
 }
+
+pid_t platform_zygote_pid(void)
+{
+	return lanes.zygote->tid;
+}

@@ -33,3 +33,6 @@ int platform_open_proc(pid_t host_pid, const char *name, int flags);
 
 /* Whether the sentry may spin while it waits for a call: false under a small CPU quota. */
 void platform_allow_spinning(bool allowed);
+
+/* New guests are born in its cgroup. */
+pid_t platform_zygote_pid(void);

@@ -156,14 +156,9 @@ static struct device_spec *describe_devices(const struct oci_config *config)
 	return specs;
 }
 
-/* A member of a pod names the first container's namespaces by path. */
-static bool shares(const struct sandbox_request *request, enum oci_namespace_kind kind)
-{
-	return request->ref.is_member && request->config->namespaces[kind].path;
-}
-
 static struct container_numbers container_numbers(const struct sandbox_request *request,
-						  unsigned slot)
+						  unsigned slot,
+						  const uint32_t tied_runs[POD_TIE_COUNT])
 {
 	bool overlay = request->settings->overlay == OVERLAY_MEMORY;
 
@@ -176,15 +171,16 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 		.mortal_init = request->extras.mortal_init,
 		.idle_init = request->extras.idle_init,
 		.restored = request->extras.snapshot != NULL,
-		.share_pids = shares(request, OCI_NS_PID),
-		.share_ipc = shares(request, OCI_NS_IPC),
-		.share_uts = shares(request, OCI_NS_UTS),
+		.share_pids = tied_runs[POD_TIE_PIDS],
+		.share_ipc = tied_runs[POD_TIE_IPC],
+		.share_uts = tied_runs[POD_TIE_UTS],
 		.disk = request->settings->disk,
 		.limits = describe_limits(&request->config->resources),
 	};
 }
 
-void describe_container(struct buffer *body, const struct sandbox_request *request, unsigned slot)
+void describe_container(struct buffer *body, const struct sandbox_request *request, unsigned slot,
+			const uint32_t tied_runs[POD_TIE_COUNT])
 {
 	const struct oci_config *config = request->config;
 	AUTO(buffer_fini) struct buffer uid_map = { 0 };
@@ -202,7 +198,7 @@ void describe_container(struct buffer *body, const struct sandbox_request *reque
 		.masked_paths = config->masked_paths,
 		.readonly_paths = config->readonly_paths,
 		.seccomp = { config->seccomp, config->seccomp_size },
-		.numbers = container_numbers(request, slot),
+		.numbers = container_numbers(request, slot, tied_runs),
 	};
 	int result = spec.mounts && spec.devices ? 0 : -ENOMEM;
 

@@ -19,7 +19,9 @@ struct process_setting {
 void describe_boot(struct buffer *body, const struct sandbox_request *request);
 void describe_process(struct buffer *body, const struct oci_process *process,
 		      const struct process_setting *setting);
-void describe_container(struct buffer *body, const struct sandbox_request *request, unsigned slot);
+/* `tied_runs` has the warden's number for each of the request's `ties`, or 0. */
+void describe_container(struct buffer *body, const struct sandbox_request *request, unsigned slot,
+			const uint32_t tied_runs[POD_TIE_COUNT]);
 
 struct limits_spec describe_limits(const struct oci_resources *resources);
 

@@ -21,7 +21,7 @@ struct settings;
 
 /* Names one container. */
 struct sandbox_ref {
-	const char *folder; /* the state folder of the sandbox's first container */
+	const char *folder; /* the state folder that has the warden's socket */
 	const char *id;
 	bool is_member; /* of a pod: it is not the first container */
 };
@@ -49,11 +49,21 @@ struct sandbox_extras {
 	const struct image *snapshot; /* the same, opened */
 };
 
+/* The namespaces that a member of a pod may share with some of the others only. */
+enum pod_tie {
+	POD_TIE_PIDS,
+	POD_TIE_IPC,
+	POD_TIE_UTS,
+	POD_TIE_COUNT
+};
+
 struct sandbox_request {
 	struct sandbox_ref ref;
 	const struct oci_config *config; /* with absolute root.path and bind sources */
 	const struct settings *settings; /* final: annotations are applied */
 	const struct cgroup *cgroup; /* made and limited already; may be empty */
+	const struct cgroup *sentry_cgroup; /* planned, for the day that a second container joins */
+	char *const *ties; /* by enum pod_tie: the id of a container to share with, or NULL */
 	struct sandbox_io io;
 	struct sandbox_extras extras;
 };

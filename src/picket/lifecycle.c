@@ -8,6 +8,7 @@
 
 #include "base/auto.h"
 #include "base/hostfile.h"
+#include "oci/cgroup_pod.h"
 #include "picket/hooks.h"
 #include "picket/pod.h"
 #include "picket/report.h"
@@ -18,10 +19,11 @@
 
 struct sandbox_ref lifecycle_ref(const struct oci_state *state)
 {
-	return (struct sandbox_ref){ .folder = state->sandbox_folder,
-				     .id = state->id,
-				     .is_member = state->sandbox &&
-						  strcmp(state->sandbox, state->id) != 0 };
+	return (struct sandbox_ref){
+		.folder = state->warden.pid ? state->folder : state->sandbox_folder,
+		.id = state->id,
+		.is_member = state->sandbox && strcmp(state->sandbox, state->id) != 0
+	};
 }
 
 int lifecycle_write_pid(const char *path, pid_t pid, struct error *error)
@@ -80,28 +82,32 @@ static int cgroup_prepare(struct oci_state *state, const struct lifecycle_reques
 		status = oci_state_save(state, error);
 	if (status == 0)
 		status = cgroup_create(&state->cgroup, &wanted, error);
+	if (status == 0 && !lifecycle_ref(state).is_member)
+		status = cgroup_plan_sentry(&state->sentry_cgroup, &state->cgroup, error);
 	/* ENOENT and EACCES would read as faults of the command. */
 	return status < 0 ? -EIO : 0;
 }
 
 static int sandbox_prepare(struct oci_state *state, const struct lifecycle_request *request,
-			   struct error *error)
+			   const struct pod *pod, struct error *error)
 {
 	struct sandbox_request wanted = {
 		.ref = lifecycle_ref(state),
 		.config = request->config,
 		.settings = request->settings,
 		.cgroup = &state->cgroup,
+		.sentry_cgroup = &state->sentry_cgroup,
+		.ties = pod->ties,
 		.io = request->io,
 		.extras = request->extras,
 	};
 	struct sandbox_pids pids = { 0 };
 	int status = sandbox_create(&wanted, &pids, error);
 
-	if (status == 0) {
+	if (status == 0)
 		state->stand_in = oci_pid_of(pids.stand_in);
+	if (pids.warden)
 		state->warden = oci_pid_of(pids.warden);
-	}
 	return status;
 }
 
@@ -124,12 +130,12 @@ static int creation_hooks_run(struct oci_state *state, struct error *error)
 }
 
 static int container_build(struct oci_state *state, const struct lifecycle_request *request,
-			   struct error *error)
+			   const struct pod *pod, struct error *error)
 {
-	int status = cgroup_prepare(state, request, error);
+	int status = pod_enter(pod, state, error) ?: cgroup_prepare(state, request, error);
 
 	if (status == 0)
-		status = sandbox_prepare(state, request, error);
+		status = sandbox_prepare(state, request, pod, error);
 	cgroup_settle(&state->cgroup);
 	if (status == 0)
 		status = creation_hooks_run(state, error);
@@ -152,13 +158,11 @@ static int process_end(const struct oci_pid *process, struct error *error)
 	return 0;
 }
 
-static int processes_end(const struct oci_state *state, struct error *error)
+static int stand_in_end(const struct oci_state *state, struct error *error)
 {
-	int status = process_end(&state->warden, error);
-
-	/* The stand-in may have a notice to print, before it exits by itself. */
+	/* It may have a notice to print, before it exits by itself. */
 	oci_pid_wait(&state->stand_in, LAST_WORDS_PATIENCE_MS);
-	return status < 0 ? status : process_end(&state->stand_in, error);
+	return process_end(&state->stand_in, error);
 }
 
 /* Deletes, and returns `outcome`: an exit status, or a failure whose words are the ones to keep. */
@@ -168,8 +172,10 @@ static int container_abandon(struct oci_state *state, int outcome)
 
 	/* If someone has deleted it meanwhile, the id may be another's: only the pids are ours. */
 	int status = oci_state_relock(state) ? lifecycle_delete(state, &error)
-					     : processes_end(state, &error);
+					     : stand_in_end(state, &error);
 
+	if (state->warden.pid > 0)
+		waitpid(state->warden.pid, NULL, WNOHANG);
 	if (status < 0)
 		report(REPORT_WARNING, "%s", error.text);
 	return outcome;
@@ -180,7 +186,7 @@ int lifecycle_create(struct oci_state *state, const struct lifecycle_request *re
 {
 	const struct oci_config *config = request->config;
 	AUTO(free) char *root = request->root ? strdup(request->root) : oci_state_default_root();
-	AUTO(free) char *pod = NULL;
+	AUTO(pod_fini) struct pod pod = POD_INIT;
 
 	if (!root)
 		return error_set(error, -ENOMEM, "out of memory");
@@ -189,11 +195,11 @@ int lifecycle_create(struct oci_state *state, const struct lifecycle_request *re
 	for (size_t i = 0; i < config->warnings.count; i++)
 		report(REPORT_WARNING, "config.json: %s", config->warnings.items[i]);
 	if (annotations_apply(request->settings, config, error) < 0 ||
-	    pod_find(root, config, &pod, error) < 0 ||
-	    oci_state_create(state, root, request->id, pod, config, error) < 0)
+	    pod_find(&pod, root, config, error) < 0 ||
+	    oci_state_create(state, root, request->id, pod_sponsor_id(&pod), config, error) < 0)
 		return -EINVAL;
 
-	int status = container_build(state, request, error);
+	int status = container_build(state, request, &pod, error);
 
 	if (status < 0)
 		return container_abandon(state, status);
@@ -202,14 +208,24 @@ int lifecycle_create(struct oci_state *state, const struct lifecycle_request *re
 	return 0;
 }
 
+static int sandbox_clear(const struct oci_state *state, struct error *error)
+{
+	int status = process_end(&state->warden, error);
+
+	if (status == 0 && cgroup_exists(&state->sentry_cgroup))
+		status = cgroup_destroy(&state->sentry_cgroup, error);
+	return status;
+}
+
 static int container_stop(const struct oci_state *state, struct error *error)
 {
 	struct sandbox_ref ref = lifecycle_ref(state);
 	struct error loss = { 0 };
+	bool goes_on;
 
-	if (sandbox_destroy(&ref, &loss) < 0)
+	if (sandbox_destroy(&ref, &goes_on, &loss) < 0)
 		report(REPORT_WARNING, "%s", loss.text);
-	return processes_end(state, error);
+	return (goes_on ? 0 : sandbox_clear(state, error)) ?: stand_in_end(state, error);
 }
 
 int lifecycle_start(struct oci_state *state, struct error *error)

@@ -5,16 +5,26 @@
 #include <sys/stat.h>
 
 #include "base/auto.h"
+#include "sandbox/client.h"
 
 /* The namespaces whose contents live in the sentry, and their names in /proc/PID/ns. */
 static const struct {
 	enum oci_namespace_kind kind;
 	const char *file;
 } shareable[] = {
-	{ OCI_NS_NETWORK, "net" },
-	{ OCI_NS_IPC, "ipc" },
-	{ OCI_NS_PID, "pid" },
-	{ OCI_NS_UTS, "uts" },
+	[POD_TIE_PIDS] = { OCI_NS_PID, "pid" },
+	[POD_TIE_IPC] = { OCI_NS_IPC, "ipc" },
+	[POD_TIE_UTS] = { OCI_NS_UTS, "uts" },
+	[POD_TIE_COUNT] = { OCI_NS_NETWORK, "net" },
+};
+
+#define NETWORK POD_TIE_COUNT
+
+/* For each of those, the first running container found to have the one that the config names. */
+struct search {
+	const char *root;
+	const struct oci_config *config;
+	struct oci_state holders[ARRAY_SIZE(shareable)];
 };
 
 static bool same_file(const char *a, const char *b)
@@ -35,64 +45,123 @@ static bool namespace_is_of(const char *path, const char *file, const struct oci
 	return strcmp(path, theirs) == 0 || (same_file(path, theirs) && !same_file(path, ours));
 }
 
-/* A bit for each kind of namespace that the config takes from `other`. */
-static unsigned shared_with(const struct oci_config *config, const struct oci_state *other)
+static bool is_sought(const struct search *search, size_t kind)
 {
-	unsigned shared = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(shareable); i++) {
-		const char *path = config->namespaces[shareable[i].kind].path;
-
-		if (path && namespace_is_of(path, shareable[i].file, other))
-			shared |= 1U << shareable[i].kind;
-	}
-	return shared;
+	return search->config->namespaces[shareable[kind].kind].path && !search->holders[kind].id;
 }
 
-/* Returns 1 after setting `sandbox`, 0 if `id` is not the one, or a negative errno. */
-static int candidate_try(const char *root, const char *id, const struct oci_config *config,
-			 char **sandbox, struct error *error)
+static bool search_is_over(const struct search *search)
+{
+	for (size_t kind = 0; kind < ARRAY_SIZE(shareable); kind++)
+		if (is_sought(search, kind))
+			return false;
+	return true;
+}
+
+static void candidate_try(struct search *search, const char *id)
 {
 	AUTO(oci_state_fini) struct oci_state other = OCI_STATE_INIT;
 	struct error ignored = { 0 };
 
-	if (oci_state_open(&other, root, id, false, &ignored) < 0 || other.status == OCI_STOPPED ||
-	    other.status == OCI_CREATING)
-		return 0;
-
-	unsigned shared = shared_with(config, &other);
-	bool own_network =
-		config->namespaces[OCI_NS_NETWORK].listed && !(shared & 1U << OCI_NS_NETWORK);
-
-	if (own_network && shared & (1U << OCI_NS_IPC | 1U << OCI_NS_PID))
-		return error_set(
-			error, -EINVAL,
-			"linux.namespaces: sharing ipc or pid with container %s takes sharing its network too",
-			id);
-	if (!shared || own_network)
-		return 0;
-	*sandbox = TAKE(other.sandbox);
-	return 1;
+	for (size_t kind = 0; kind < ARRAY_SIZE(shareable); kind++) {
+		if (!is_sought(search, kind))
+			continue;
+		if (!other.id && (oci_state_open(&other, search->root, id, false, &ignored) < 0 ||
+				  other.status == OCI_STOPPED || other.status == OCI_CREATING))
+			return;
+		if (namespace_is_of(search->config->namespaces[shareable[kind].kind].path,
+				    shareable[kind].file, &other)) {
+			search->holders[kind] = other;
+			other = (struct oci_state)OCI_STATE_INIT;
+		}
+	}
 }
 
-int pod_find(const char *root, const struct oci_config *config, char **sandbox, struct error *error)
+static int search_run(struct search *search, struct error *error)
 {
-	const char *hint = oci_config_pod(config);
+	const char *hint = oci_config_pod(search->config);
 	struct strv ids = { 0 };
-	bool joins = false;
 
-	*sandbox = NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(shareable); i++)
-		joins |= config->namespaces[shareable[i].kind].path != NULL;
-	if (!joins)
+	if (hint)
+		candidate_try(search, hint);
+
+	int status = search_is_over(search) ? 0 : oci_state_list(search->root, &ids, error);
+
+	for (size_t i = 0; i < ids.count && !search_is_over(search); i++)
+		candidate_try(search, ids.items[i]);
+	strv_fini(&ids);
+	return status;
+}
+
+static bool same_sandbox(const struct oci_state *a, const struct oci_state *b)
+{
+	return a->warden.pid && b->warden.pid ? a->warden.pid == b->warden.pid
+					      : strcmp(a->sandbox, b->sandbox) == 0;
+}
+
+/* The network decides, since a sandbox has only one. A host name can do without the sandbox. */
+static int pod_choose(struct pod *pod, struct search *search, struct error *error)
+{
+	struct oci_state *sponsor = &search->holders[NETWORK];
+
+	if (!search->config->namespaces[OCI_NS_NETWORK].listed)
+		for (size_t tie = 0; tie < POD_TIE_COUNT && !sponsor->id; tie++)
+			sponsor = &search->holders[tie];
+	for (size_t tie = 0; tie < POD_TIE_COUNT; tie++) {
+		const struct oci_state *holder = &search->holders[tie];
+
+		if (holder->id && sponsor->id && same_sandbox(holder, sponsor)) {
+			pod->ties[tie] = strdup(holder->id);
+			if (!pod->ties[tie])
+				return error_set(error, -ENOMEM, "out of memory");
+		} else if (holder->id && tie != POD_TIE_UTS) {
+			return error_set(
+				error, -EINVAL,
+				"linux.namespaces: sharing ipc or pid with container %s takes sharing its network too",
+				holder->id);
+		}
+	}
+	pod->sponsor = *sponsor;
+	*sponsor = (struct oci_state)OCI_STATE_INIT;
+	return 0;
+}
+
+int pod_find(struct pod *pod, const char *root, const struct oci_config *config,
+	     struct error *error)
+{
+	struct search search = { .root = root, .config = config };
+
+	for (size_t kind = 0; kind < ARRAY_SIZE(shareable); kind++)
+		search.holders[kind] = (struct oci_state)OCI_STATE_INIT;
+
+	int status = search_run(&search, error) ?: pod_choose(pod, &search, error);
+
+	for (size_t kind = 0; kind < ARRAY_SIZE(shareable); kind++)
+		oci_state_fini(&search.holders[kind]);
+	return status;
+}
+
+const char *pod_sponsor_id(const struct pod *pod)
+{
+	return pod->sponsor.warden.pid ? pod->sponsor.id : pod->sponsor.sandbox;
+}
+
+int pod_enter(const struct pod *pod, struct oci_state *state, struct error *error)
+{
+	if (!pod->sponsor.warden.pid)
 		return 0;
 
-	int status = hint ? candidate_try(root, hint, config, sandbox, error) : 0;
+	int status = sandbox_share_socket(pod->sponsor.folder, state->folder, error);
 
-	if (status == 0)
-		status = oci_state_list(root, &ids, error);
-	for (size_t i = 0; i < ids.count && status == 0; i++)
-		status = candidate_try(root, ids.items[i], config, sandbox, error);
-	strv_fini(&ids);
-	return MIN(status, 0);
+	if (status < 0)
+		return status;
+	state->warden = pod->sponsor.warden;
+	return cgroup_copy(&state->sentry_cgroup, &pod->sponsor.sentry_cgroup);
+}
+
+void pod_fini(struct pod *pod)
+{
+	oci_state_fini(&pod->sponsor);
+	for (size_t tie = 0; tie < POD_TIE_COUNT; tie++)
+		free(pod->ties[tie]);
 }

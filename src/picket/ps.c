@@ -44,7 +44,9 @@ static char *pids_to_json(const char *root, const struct oci_state *state,
 	struct error ignored = { 0 };
 	struct json_writer writer;
 
-	if (count > 1 && oci_state_open(&sandbox, root, state->sandbox, false, &ignored) == 0)
+	if (count > 1 && state->warden.pid)
+		host_pids_gather(state->warden.pid, &guests);
+	else if (count > 1 && oci_state_open(&sandbox, root, state->sandbox, false, &ignored) == 0)
 		host_pids_gather(sandbox.warden.pid, &guests);
 	json_writer_init(&writer, false);
 	json_begin_array(&writer, NULL);

@@ -1,8 +1,8 @@
 /* What the verbs ask of a sandbox.
  *
- * A sandbox is a warden, a sentry and their guests. It begins with its first container and ends
- * with it; the other containers of a pod join later. The warden's control socket lives in the
- * state folder of the first container, and goes with it. */
+ * A sandbox is a warden, a sentry and their guests. It begins with its first container; the other
+ * containers of a pod join later, and it ends with the last. The state folder of each has a link to
+ * the warden's control socket. */
 #pragma once
 
 #include "launch/request.h"
@@ -52,8 +52,12 @@ int sandbox_changes(const struct sandbox_ref *ref, int fd, bool contents, struct
 int sandbox_checkpoint(const struct sandbox_ref *ref, const char *image_dir, bool leave_running,
 		       struct error *error);
 
-/* Kills whatever is left of the container, and of the whole sandbox if it was the first. Works in
- * any state, after any crash, and gives up on a warden that falls silent for a few seconds. The
- * caller then kills the warden and the stand-in if they live; the sentry dies with the warden.
- * Fails only to say that --changes or the audit log could not be finished. */
-int sandbox_destroy(const struct sandbox_ref *ref, struct error *error);
+/* Kills whatever is left of the container, and the whole sandbox unless it `goes_on` for others.
+ * Works in any state, after any crash, and gives up on a warden that falls silent for a few
+ * seconds. The caller then kills the stand-in, and the warden of a sandbox that does not go on; the
+ * sentry dies with the warden. Fails only to say that --changes or the audit log could not be
+ * finished. */
+int sandbox_destroy(const struct sandbox_ref *ref, bool *goes_on, struct error *error);
+
+/* Makes the sandbox that is reached through the state folder `from` reachable through `to`. */
+int sandbox_share_socket(const char *from, const char *to, struct error *error);

@@ -33,6 +33,18 @@ int control_listen(const struct sandbox_ref *ref, struct error *error)
 	return listener < 0 ? error_wrap(error, listener, "%s", path) : listener;
 }
 
+int sandbox_share_socket(const char *from, const char *to, struct error *error)
+{
+	char old[PATH_MAX], new[PATH_MAX];
+
+	snprintf(old, sizeof(old), CONTROL_PATH_FORMAT, from);
+	snprintf(new, sizeof(new), CONTROL_PATH_FORMAT, to);
+	if (link(old, new) < 0)
+		return error_set(error, -ESRCH, "cannot join the pod's sandbox: %s: %s", old,
+				 strerror(errno));
+	return 0;
+}
+
 static int not_running(struct error *error)
 {
 	return error_set(error, -ESRCH, "container not running");
@@ -191,9 +203,10 @@ int sandbox_changes(const struct sandbox_ref *ref, int fd, bool contents, struct
 	return ask(ref, &request, NULL, PATIENCE_ENDLESS, error);
 }
 
-int sandbox_destroy(const struct sandbox_ref *ref, struct error *error)
+int sandbox_destroy(const struct sandbox_ref *ref, bool *goes_on, struct error *error)
 {
 	int result = ask_plainly(ref, MESSAGE_DESTROY, 0, PATIENCE_DESTROY, error);
 
+	*goes_on = result == 0;
 	return result == -EIO ? result : 0;
 }

@@ -28,6 +28,7 @@ struct draft {
 	struct message message;
 	struct run_order order;
 	struct process_setting setting;
+	uint32_t tied_runs[POD_TIE_COUNT];
 	const struct oci_process *process;
 	struct stand_in_request stand_in;
 	struct stand_in started;
@@ -40,23 +41,14 @@ static void draft_fini_auto(struct draft *draft)
 	fd_close(&draft->stand_in.terminal);
 }
 
-/* The sentry moves the new process by writing its pid here, and can name no pid but its own. That
- * is slow, and the first container's guests have no need of it: they are born in its cgroup. */
+/* The sentry moves the new process by writing its pid here, and can name no pid but its own. It
+ * knows the way to the first container's cgroup already. */
 static int add_cgroup(struct draft *draft, struct error *error)
 {
-	const struct strv *folders = &draft->stand_in.cgroup->folders;
+	int count = cgroup_open_entrances(draft->stand_in.cgroup, &draft->message.passed, error);
 
-	for (size_t i = 0; i < folders->count; i++) {
-		char path[PATH_MAX];
-
-		snprintf(path, sizeof(path), "%s/cgroup.procs", strchr(folders->items[i], '=') + 1);
-
-		int fd = open(path, O_WRONLY | O_CLOEXEC);
-		if (fd < 0 || message_add_fd(&draft->message, fd) < 0)
-			return error_errno(error, "%s", path);
-		draft->setting.cgroup_fd_count++;
-	}
-	return 0;
+	draft->setting.cgroup_fd_count = MAX(count, 0);
+	return MIN(count, 0);
 }
 
 static int add_network(struct draft *draft, const struct oci_config *config, struct error *error)
@@ -144,6 +136,8 @@ static int join_sandbox(const struct sandbox_request *request, struct draft *dra
 	int connection = control_connect(&request->ref, error);
 
 	draft->stand_in.connection = connection;
+	for (size_t tie = 0; tie < POD_TIE_COUNT; tie++)
+		buffer_pack_string(&reserve.body, request->ties[tie]);
 
 	int result =
 		connection < 0 ? connection : control_call(connection, &reserve, &reply, error);
@@ -153,6 +147,11 @@ static int join_sandbox(const struct sandbox_request *request, struct draft *dra
 	struct reader body = message_reader(&reply);
 
 	draft->order.numbers.slot = reader_u32(&body);
+	/* The warden of Picket 0.1 gives no numbers, and shares only the first container's. */
+	for (size_t tie = 0; tie < POD_TIE_COUNT; tie++)
+		draft->tied_runs[tie] = body.left	     ? reader_u32(&body)
+					: request->ties[tie] ? RUN_FIRST
+							     : 0;
 	if (body.failed || reply.passed.count != 1)
 		return -EBADMSG;
 	return grants_add(reply.passed.fds[0], request, draft->order.numbers.slot, error);
@@ -172,7 +171,8 @@ static int request_container(const struct sandbox_request *request, struct draft
 	if (!request->ref.is_member)
 		result = result ?: add_network(draft, request->config, error);
 	draft_describe(draft);
-	describe_container(&draft->message.body, request, draft->order.numbers.slot);
+	describe_container(&draft->message.body, request, draft->order.numbers.slot,
+			   draft->tied_runs);
 	result = result ?: control_call(draft->stand_in.connection, &draft->message, NULL, error);
 	result = result ?: send_pidfd(draft, error);
 	result = draft_close(draft, result, stand_in, error);

@@ -14,15 +14,15 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* How long the sentry has to kill a run. After the first it has no further use, unless it must
- * export changes. */
-#define FIRST_RUN_GRACE (700 * NS_PER_MS)
+/* How long the sentry has to kill a run. After the last container it has no further use, unless
+ * it must export changes. */
+#define LAST_RUN_GRACE (700 * NS_PER_MS)
 #define OTHER_RUN_GRACE (10 * NS_PER_SECOND)
 
 /* cgroup v1 announces an OOM before it has counted the kill. */
 #define OOM_COUNT_DELAY (20 * NS_PER_MS)
 
-static struct list runs = LIST_INIT(runs);
+struct list runs = LIST_INIT(runs);
 static struct waitq endings = { LIST_INIT(endings.waiters) };
 static uint32_t last_number;
 
@@ -146,16 +146,31 @@ struct run *run_find(uint32_t number)
 struct run *run_find_container(const char *id)
 {
 	list_for_each(struct run, run, &runs, link)
-		if (run_is_container(run) && !run->ended && strcmp(run->id, id) == 0)
+		if (run_is_live_container(run) && strcmp(run->id, id) == 0)
 			return run;
 	return NULL;
 }
 
-struct run *run_first(void)
+unsigned runs_count_containers(void)
 {
-	struct run *run = list_first(&runs, struct run, link);
+	unsigned count = 0;
 
-	return run && run->number == RUN_FIRST ? run : NULL;
+	list_for_each(struct run, run, &runs, link)
+		count += run_is_live_container(run);
+	return count;
+}
+
+bool runs_have_member(void)
+{
+	return runs_count_containers() > (run_find(RUN_FIRST) ? 1 : 0);
+}
+
+struct run *run_eldest(void)
+{
+	list_for_each(struct run, run, &runs, link)
+		if (run_is_container(run) && !run->released)
+			return run;
+	return NULL;
 }
 
 static void ultimatum_passed(UNUSED struct timer *timer)
@@ -165,8 +180,9 @@ static void ultimatum_passed(UNUSED struct timer *timer)
 
 void run_kill(struct run *run)
 {
-	bool expendable = run->number == RUN_FIRST && !warden_request()->extras.changes_path;
-	int64_t grace = expendable ? FIRST_RUN_GRACE : OTHER_RUN_GRACE;
+	bool expendable = run_is_container(run) && runs_count_containers() == 1 &&
+			  !warden_request()->extras.changes_path;
+	int64_t grace = expendable ? LAST_RUN_GRACE : OTHER_RUN_GRACE;
 
 	if (run->ended || run->ultimatum.armed)
 		return;
@@ -224,18 +240,21 @@ bool run_await_change(int64_t deadline)
 	return waitq_wait(&endings, WAIT_ANY, deadline);
 }
 
-void run_release(const struct run *run, int status)
+void run_release(struct run *run, int status)
 {
 	struct message_header exited = { .type = MESSAGE_EXITED, .value = status };
 
+	run->released = true;
 	message_send_header(run->connection, exited, MSG_DONTWAIT);
 }
 
 void runs_release_all(int status)
 {
+	struct run *eldest = run_eldest();
+
 	list_for_each(struct run, run, &runs, link)
-		if (run->number != RUN_FIRST)
+		if (run != eldest)
 			run_release(run, run->ended ? run->status : STATUS_KILLED);
-	if (run_first())
-		run_release(run_first(), status);
+	if (eldest)
+		run_release(eldest, status);
 }

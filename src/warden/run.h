@@ -21,7 +21,7 @@ struct run {
 	int connection; /* to the stand-in; borrowed */
 	struct order_numbers order;
 	struct timer deadline, ultimatum;
-	bool started, timed_out, ended;
+	bool started, timed_out, ended, released;
 	int status;
 	unsigned limits_met; /* a bit for each of the sentry's that has been announced */
 
@@ -30,7 +30,12 @@ struct run {
 	struct watch oom;
 	struct timer oom_recount;
 	uint64_t oom_kills;
+	uint64_t held; /* bytes that a pod's sentry holds for it */
+	bool held_is_news; /* to systemd */
 };
+
+/* The oldest first. */
+extern struct list runs;
 
 /* With `container` NULL, the run is a new container's first. Returns NULL if memory is short. */
 struct run *run_new(const char *id, const struct run *container, const struct run_order *order,
@@ -41,6 +46,15 @@ static inline bool run_is_container(const struct run *run)
 {
 	return run->number == run->container;
 }
+
+static inline bool run_is_live_container(const struct run *run)
+{
+	return run_is_container(run) && !run->ended;
+}
+
+/* How many containers have not ended, and whether any of those joined a pod. */
+unsigned runs_count_containers(void);
+bool runs_have_member(void);
 
 /* Both find only runs that have not ended. Their result does not survive a suspension. */
 struct run *run_find(uint32_t number);
@@ -62,9 +76,9 @@ void run_end(struct run *run, int status);
 bool run_met_limit(uint32_t number, unsigned limit);
 
 /* Tells the stand-in, which then exits. */
-void run_release(const struct run *run, int status);
+void run_release(struct run *run, int status);
 
-/* Releases every run that is left, and last of all the first, with `status`. */
+/* Releases every run that is left, and last of all the eldest, with `status`. */
 void runs_release_all(int status);
 
 /* Suspends until any run ends. Returns false if the deadline passed. */
@@ -73,5 +87,6 @@ bool run_await_change(int64_t deadline);
 /* Prints on the run's standard error. */
 void run_notice(const struct run *run, const char *format, ...) PRINTF(2, 3);
 
-/* The first run, ended or not; NULL once it has been freed. */
-struct run *run_first(void);
+/* The oldest container that has not been released, ended or not; or NULL. It hears of what befalls
+ * the sandbox as a whole. */
+struct run *run_eldest(void);

@@ -85,6 +85,8 @@ static bool take_message(struct message *message)
 		return take_reply(message);
 	if (header->type == MESSAGE_LIMIT)
 		return sentry.events->limited(header->run, header->value);
+	if (header->type == MESSAGE_HELD)
+		return header->value >= 0 && sentry.events->holds(header->run, header->value * KIB);
 	return header->type == MESSAGE_EXITED && header->value >= 0 &&
 	       header->value <= STATUS_MAX && sentry.events->exited(header->run, header->value);
 }

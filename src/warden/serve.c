@@ -7,6 +7,7 @@
 #include "policy/settings.h"
 #include "protocol/status.h"
 #include "relay/relay.h"
+#include "warden/pod.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
 #include "warden/warden.h"
@@ -77,6 +78,8 @@ static int launch_run(struct exchange *exchange, struct run *container,
 
 	codec_strings(&(struct codec){ .out = &message.body }, &environment);
 	strv_fini(&environment);
+	if (result == 0 && !container)
+		result = pod_balance(&exchange->error);
 	if (result == 0) {
 		message.header.value = (int32_t)run->container;
 		result = forward_as(exchange, &message, run->number);
@@ -175,7 +178,7 @@ static int handle_update(struct exchange *exchange, struct run *container)
 		return -EBADMSG;
 	limit_update(&container->order.memory_limit, limits.memory);
 	run_watch_memory(container);
-	return forward(exchange, container);
+	return forward(exchange, container) ?: pod_balance(&exchange->error);
 }
 
 static int handle_pause(struct exchange *exchange, struct run *container)
@@ -198,12 +201,21 @@ static int handle_reserve(struct exchange *exchange, UNUSED struct run *none)
 {
 	if (exchange->connection->reserved_slot)
 		return -EBADMSG;
-	exchange->connection->reserved_slot = ++last_slot;
-	buffer_pack_u32(&exchange->reply.body, last_slot);
+	buffer_pack_u32(&exchange->reply.body, ++last_slot);
+	while (exchange->body.left && !exchange->body.failed) {
+		const char *id = reader_string(&exchange->body);
+		const struct run *tied = run_find_container(id);
+
+		if (*id && !tied)
+			return error_set(&exchange->error, -ESRCH, "container %s is not running",
+					 id);
+		buffer_pack_u32(&exchange->reply.body, tied ? tied->number : 0);
+	}
+	exchange->connection->reserved_slot = last_slot;
 	return message_add_fd(&exchange->reply, sentry_open_pidfd());
 }
 
-/* For the first container there is no answer: the connection closes when the warden exits. Each
+/* For the last container there is no answer: the connection closes when the warden exits. Each
  * step up to then has a deadline, but writing --changes may take minutes. */
 static int handle_destroy(struct exchange *exchange, struct run *container)
 {
@@ -307,7 +319,7 @@ static void connection_close(struct connection *connection)
 
 		grants_remove(sentry, connection->reserved_slot, &(struct error){ 0 });
 	}
-	if (connection->is_first)
+	if (!serve_is_needed())
 		warden_finish(STATUS_OWN_FAILURE, "failed");
 	close(connection->socket);
 	free(connection);
@@ -357,6 +369,14 @@ int serve_start(int listener, int first_connection)
 {
 	return watch_add(&listening, listener, EPOLLIN, listener_ready)
 		       ?: connection_open(first_connection, true);
+}
+
+bool serve_is_needed(void)
+{
+	list_for_each(struct connection, connection, &connections, link)
+		if (connection->reserved_slot || (connection->is_first && !connection->run))
+			return true;
+	return runs_count_containers() > 0;
 }
 
 void serve_report_failure(const struct error *error)

@@ -11,6 +11,7 @@
 #include "relay/relay.h"
 #include "snapshot/image.h"
 #include "warden/changes.h"
+#include "warden/pod.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
 #include "warden/serve.h"
@@ -47,7 +48,7 @@ static void note_failure(int result, const struct error *error)
 {
 	if (result >= 0)
 		return;
-	run_notice(run_first(), NOTICE_PREFIX "%s\n", error->text);
+	run_notice(run_eldest(), NOTICE_PREFIX "%s\n", error->text);
 	serve_report_failure(error);
 	warden.status = STATUS_OWN_FAILURE;
 }
@@ -70,7 +71,7 @@ static void close_network(void)
 	if (warden.request->extras.report_refusals)
 		relay_describe_refusals(&refusals);
 	if (refusals.size)
-		run_notice(run_first(), "%s", refusals.data);
+		run_notice(run_eldest(), "%s", refusals.data);
 	relay_close();
 }
 
@@ -85,7 +86,7 @@ static void close_log(void)
 			&error);
 }
 
-/* The first stand-in is released last: whoever sees it exit finds no guest, and a sealed log. */
+/* The eldest stand-in is released last: whoever sees it exit finds no guest, and a sealed log. */
 static void tear_down(UNUSED void *argument)
 {
 	close_sentry();
@@ -105,9 +106,9 @@ void warden_finish(int status, const char *reason)
 		_exit(EXIT_FAILURE);
 }
 
-static void finish_with(const struct run *first, const char *reason)
+static void finish_with(const struct run *last, const char *reason)
 {
-	warden_finish(first->status, first->timed_out ? "timeout" : reason);
+	warden_finish(last->status, last->timed_out ? "timeout" : reason);
 }
 
 static void release_grants(const struct run *run)
@@ -119,6 +120,14 @@ static void release_grants(const struct run *run)
 		run_notice(run, NOTICE_PREFIX "%s\n", error.text);
 }
 
+/* --changes can be written only when the sandbox has ended, so there the first decides. */
+static bool is_last(const struct run *run)
+{
+	if (run->number == RUN_FIRST && warden.request->extras.changes_path)
+		return true;
+	return run_is_container(run) && !serve_is_needed();
+}
+
 static bool on_run_exited(uint32_t number, int status)
 {
 	struct run *run = run_find(number);
@@ -126,19 +135,21 @@ static bool on_run_exited(uint32_t number, int status)
 	if (!run)
 		return false;
 	run_end(run, status);
-	if (number == RUN_FIRST) {
+	if (is_last(run)) {
 		finish_with(run, "exit");
 		return true;
 	}
-	if (run_is_container(run))
+	if (run_is_container(run)) {
 		release_grants(run);
+		pod_balance_soon();
+	}
 	run_release(run, run->status);
 	return true;
 }
 
 static void on_sentry_lost(bool misbehaved)
 {
-	struct run *first = run_find(RUN_FIRST);
+	struct run *eldest = run_eldest();
 
 	if (warden_is_finishing())
 		return;
@@ -147,16 +158,17 @@ static void on_sentry_lost(bool misbehaved)
 	bool killed = status == STATUS_KILLED && !misbehaved;
 
 	if (misbehaved)
-		run_notice(first, NOTICE_PREFIX "the sentry broke the protocol, and was stopped\n");
-	else if (status > STATUS_SIGNAL_BASE && !(first && first->ultimatum.armed))
-		run_notice(first, NOTICE_PREFIX "the sentry died: %s\n",
+		run_notice(eldest,
+			   NOTICE_PREFIX "the sentry broke the protocol, and was stopped\n");
+	else if (status > STATUS_SIGNAL_BASE && !(eldest && eldest->ultimatum.armed))
+		run_notice(eldest, NOTICE_PREFIX "the sentry died: %s\n",
 			   strsignal(status - STATUS_SIGNAL_BASE));
 	else if (!killed)
-		run_notice(first, NOTICE_PREFIX "the sentry ended with status %d\n", status);
+		run_notice(eldest, NOTICE_PREFIX "the sentry ended with status %d\n", status);
 	status = killed ? STATUS_KILLED : STATUS_OWN_FAILURE;
-	if (first) {
-		run_end(first, status);
-		finish_with(first, "killed");
+	if (eldest) {
+		run_end(eldest, status);
+		finish_with(eldest, "killed");
 	}
 	warden_finish(status, "killed");
 }
@@ -200,12 +212,13 @@ static int open_log(struct message *boot, struct error *error)
 
 static void on_network_notice(const char *line)
 {
-	run_notice(run_first(), NOTICE_PREFIX "%s\n", line);
+	run_notice(run_eldest(), NOTICE_PREFIX "%s\n", line);
 }
 
 static int start_sentry(struct error *error)
 {
-	static const struct sentry_events events = { on_run_exited, run_met_limit, on_sentry_lost };
+	static const struct sentry_events events = { on_run_exited, run_met_limit, pod_note_held,
+						     on_sentry_lost };
 	const struct sandbox_request *request = warden.request;
 	AUTO(message_release) struct message boot = { .header.type = MESSAGE_BOOT };
 	int channel = -1;

@@ -72,6 +72,9 @@ busybox_root() {
 	echo 'root:x:0:' >"$1/etc/group"
 }
 
+# add_hog ROOT: builds hog.c into a root file system.
+add_hog() { gcc -D_GNU_SOURCE -static -pthread -o "$1/bin/hog" "$top/tests/e2e/hog.c"; }
+
 # Gives the test's exit status. A watchdog ends its process group after $TEST_SECONDS.
 run_test() {
 	local test watchdog code=0

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "fs/tmpfs/inode.h"
+#include "kernel/charge.h"
 #include "kernel/task.h"
 #include "vfs/directory.h"
 #include "vfs/mount.h"
@@ -64,6 +65,7 @@ static struct tmp_inode *mirror_new(struct tmp_superblock *fs, struct dentry *lo
 	if (!inode)
 		return NULL;
 
+	charged_hand_over(inode, NULL);
 	inode->lower = dentry_get(lower);
 	inode->inode.origin = lower->inode->origin ? lower->inode->origin : lower->inode;
 	inode->raised = inode->own_xattrs = false;

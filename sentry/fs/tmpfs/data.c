@@ -32,8 +32,17 @@ static uint64_t in_pages(int64_t size)
 	return align_up(size, PAGE_SIZE);
 }
 
-static void set_usage(struct tmp_inode *inode, uint64_t usage)
+static void set_usage(struct tmp_inode *inode, uint64_t usage, enum account_kind cause)
 {
+	struct tmp_data *data = &inode->data;
+
+	if (usage < inode->usage)
+		bill_refund(&data->written, ACCOUNT_FILES,
+			    bill_refund(&data->mapped, ACCOUNT_MAPPED, inode->usage - usage));
+	else if (cause == ACCOUNT_MAPPED)
+		bill_add(&data->mapped, data->mapper, cause, usage - inode->usage);
+	else
+		bill_add(&data->written, account_current(), cause, usage - inode->usage);
 	tmp_account(tmp_superblock_of(inode), (int64_t)(usage - inode->usage));
 	inode->usage = usage;
 	inode->inode.attr.sectors = usage / VFS_SECTOR_SIZE;
@@ -42,8 +51,9 @@ static void set_usage(struct tmp_inode *inode, uint64_t usage)
 static int check_room(const struct tmp_inode *inode, uint64_t usage)
 {
 	const struct tmp_superblock *fs = tmp_superblock_of(inode);
+	uint64_t growth = usage - MIN(inode->usage, usage);
 
-	return usage > inode->usage && usage - inode->usage > tmp_room(fs) ? tmp_full(fs) : 0;
+	return growth && tmp_room(fs, growth) < growth ? tmp_full(fs) : 0;
 }
 
 static const char *store_name(uint64_t id, char name[STORE_NAME_SIZE])
@@ -70,7 +80,8 @@ int tmp_data_fd(struct tmp_inode *inode, bool writable)
 	return fd;
 }
 
-void tmp_data_recount(struct tmp_inode *inode)
+/* Asks the host how many pages the file has. `cause` is what made any that are new. */
+static void recount(struct tmp_inode *inode, enum account_kind cause)
 {
 	const struct tmp_data *data = &inode->data;
 	char name[STORE_NAME_SIZE] = "";
@@ -83,7 +94,13 @@ void tmp_data_recount(struct tmp_inode *inode)
 		  STATX_SIZE | STATX_BLOCKS, &host) < 0)
 		return;
 	inode->inode.attr.size = (int64_t)host.stx_size;
-	set_usage(inode, host.stx_blocks * VFS_SECTOR_SIZE);
+	set_usage(inode, host.stx_blocks * VFS_SECTOR_SIZE, cause);
+}
+
+void tmp_data_recount(struct tmp_inode *inode)
+{
+	if (inode->data.mapper)
+		recount(inode, ACCOUNT_MAPPED);
 }
 
 int tmp_data_open(struct tmp_inode *inode)
@@ -134,7 +151,8 @@ void tmp_data_free(struct tmp_inode *inode)
 {
 	heap_free(&inode->data);
 	store_remove(&inode->data);
-	set_usage(inode, 0);
+	set_usage(inode, 0, ACCOUNT_FILES);
+	account_put(TAKE(inode->data.mapper));
 }
 
 static int heap_reserve(struct tmp_data *data, size_t size)
@@ -227,7 +245,7 @@ static int move_to_store(struct tmp_inode *inode, int64_t size)
 	heap_free(data);
 	data->place = DATA_STORE;
 	data->sparse = true;
-	tmp_data_recount(inode);
+	recount(inode, ACCOUNT_FILES);
 	data->sparse = inode->usage != in_pages(size);
 	return 0;
 }
@@ -248,7 +266,7 @@ static int copy_up_to_heap(struct tmp_inode *inode, size_t size)
 		return (int)length;
 	data->place = DATA_HEAP;
 	inode->inode.attr.size = length;
-	set_usage(inode, in_pages(length));
+	set_usage(inode, in_pages(length), ACCOUNT_FILES);
 	return 0;
 }
 
@@ -296,7 +314,9 @@ static int heap_extend(struct tmp_inode *inode, int64_t zeroes_end, int64_t end)
 /* How many of `length` bytes at `pos` are sure to fit in the quota. */
 static uint64_t writable_length(struct tmp_inode *inode, int64_t pos, uint64_t length)
 {
-	uint64_t room = align_down(tmp_room(tmp_superblock_of(inode)), PAGE_SIZE);
+	uint64_t room = align_down(
+		tmp_room(tmp_superblock_of(inode), in_pages((int64_t)length) + 2 * PAGE_SIZE),
+		PAGE_SIZE);
 	uint64_t backed = align_down(pos, PAGE_SIZE); /* up to here, no page is needed */
 
 	if (room >= length + 2 * PAGE_SIZE)
@@ -335,6 +355,7 @@ long tmp_data_write(struct tmp_inode *inode, struct uio *src, int64_t pos)
 	int result = copy_up(inode, INT64_MAX);
 	if (result < 0)
 		return result;
+	tmp_data_recount(inode);
 	src->left = writable_length(inode, pos, src->left);
 	if (src->left == 0)
 		return tmp_full(tmp_superblock_of(inode));
@@ -344,9 +365,9 @@ long tmp_data_write(struct tmp_inode *inode, struct uio *src, int64_t pos)
 		return moved;
 	attr->size = MAX(attr->size, pos + moved);
 	if (inode->data.sparse)
-		tmp_data_recount(inode);
+		recount(inode, ACCOUNT_FILES);
 	else
-		set_usage(inode, in_pages(attr->size));
+		set_usage(inode, in_pages(attr->size), ACCOUNT_FILES);
 	return moved;
 }
 
@@ -369,7 +390,7 @@ static int heap_resize(struct tmp_inode *inode, int64_t size)
 		heap_free(data);
 	}
 	inode->inode.attr.size = size;
-	set_usage(inode, in_pages(size));
+	set_usage(inode, in_pages(size), ACCOUNT_FILES);
 	return 0;
 }
 
@@ -379,6 +400,7 @@ static int begin_host_change(struct tmp_inode *inode)
 	int result = tmp_data_to_host(inode);
 	if (result < 0)
 		return result;
+	tmp_data_recount(inode);
 	inode->data.sparse = true;
 	return tmp_data_fd(inode, true);
 }
@@ -397,7 +419,7 @@ int tmp_data_resize(struct tmp_inode *inode, int64_t size)
 		return fd;
 	if (ftruncate(fd, size) < 0)
 		return -errno;
-	tmp_data_recount(inode);
+	recount(inode, ACCOUNT_FILES);
 	inode->data.sparse = !is_dense;
 	return 0;
 }
@@ -412,7 +434,7 @@ int tmp_data_allocate(struct tmp_inode *inode, int mode, int64_t offset, int64_t
 		return tmp_full(tmp_superblock_of(inode));
 
 	int result = fallocate(fd, mode, offset, length) < 0 ? -errno : 0;
-	tmp_data_recount(inode);
+	recount(inode, ACCOUNT_FILES);
 	return result;
 }
 
@@ -467,13 +489,13 @@ static void load_data(struct snapshot *snapshot, struct tmp_inode *inode, uint32
 		snapshot_memfd(snapshot, &data->fd);
 		host_adopt(data->fd);
 		data->sparse = true;
-		tmp_data_recount(inode);
+		recount(inode, ACCOUNT_FILES);
 		snapshot_later(snapshot, SNAPSHOT_RESUME, seal_again, data);
 	} else if (snapshot_check(snapshot, size <= (int64_t)HEAP_FILE_MAX, "a file's size") &&
 		   size > 0 &&
 		   snapshot_check_memory(snapshot, heap_reserve(data, size) ? NULL : data)) {
 		snapshot_bytes(snapshot, data->bytes, size);
-		set_usage(inode, in_pages(size));
+		set_usage(inode, in_pages(size), ACCOUNT_FILES);
 	}
 
 	const struct tmpfs_quota *quota = tmp_superblock_of(inode)->quota;

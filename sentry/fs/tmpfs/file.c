@@ -120,6 +120,9 @@ static int tmp_file_mmap(struct file *file, struct file_mapping *mapping)
 		return result;
 	if (mapping->may_write && (mapping->prot & PROT_WRITE))
 		tmp_touch(inode);
+	tmp_data_recount(inode);
+	account_put(inode->data.mapper);
+	inode->data.mapper = account_get(account_current());
 	mapping->host_fd = tmp_data_fd(inode, mapping->may_write);
 	return MIN(mapping->host_fd, 0);
 }

@@ -24,6 +24,7 @@
 /* Each file system has a limit of its own, but together they could still exhaust the memory that
  * the sentry lives on, and none of it could be reclaimed. */
 static struct tmpfs_quota all_files = { .limit = UINT64_MAX };
+static bool account_was_short; /* at the last tmp_room() */
 
 void tmpfs_set_memory(uint64_t bytes)
 {
@@ -36,9 +37,18 @@ static uint64_t room_in(const struct tmpfs_quota *quota)
 	return quota->limit - MIN(quota->used, quota->limit);
 }
 
-uint64_t tmp_room(const struct tmp_superblock *fs)
+static uint64_t room_in_quotas(const struct tmp_superblock *fs)
 {
 	return MIN(room_in(fs->quota), room_in(&all_files));
+}
+
+uint64_t tmp_room(const struct tmp_superblock *fs, uint64_t wanted)
+{
+	uint64_t allowed = MIN(wanted, room_in_quotas(fs));
+	uint64_t room = account_room(account_current(), ACCOUNT_FILES, allowed);
+
+	account_was_short = room < allowed;
+	return room;
 }
 
 void tmp_account(struct tmp_superblock *fs, int64_t bytes)
@@ -53,7 +63,10 @@ int tmp_full(const struct tmp_superblock *fs)
 		room_in(&all_files) < room_in(fs->quota) ? &all_files : fs->quota;
 	bool is_disk = quota != &all_files && quota != &fs->own_quota;
 
-	audit_task_limit(task_current(), is_disk ? "disk" : "tmpfs", quota->limit);
+	if (account_was_short)
+		audit_task_limit(task_current(), "kernel-memory", account_limit(account_current()));
+	else
+		audit_task_limit(task_current(), is_disk ? "disk" : "tmpfs", quota->limit);
 	return -ENOSPC;
 }
 
@@ -202,7 +215,7 @@ static int tmp_statfs(struct dentry *dentry, struct statfs *result)
 	const struct tmp_superblock *fs = tmp_superblock_of(tmp_inode_of(dentry->inode));
 
 	result->f_blocks = fs->quota->limit / VFS_BLOCK_SIZE;
-	result->f_bfree = result->f_bavail = tmp_room(fs) / VFS_BLOCK_SIZE;
+	result->f_bfree = result->f_bavail = room_in_quotas(fs) / VFS_BLOCK_SIZE;
 	result->f_files = fs->names_limit;
 	result->f_ffree = fs->names_limit - MIN(fs->names, fs->names_limit);
 	return 0;

@@ -15,6 +15,7 @@
 
 #include "base/buffer.h"
 #include "fs/tmpfs/tmpfs.h"
+#include "kernel/account.h"
 #include "vfs/dentry.h"
 #include "vfs/path.h"
 
@@ -57,6 +58,8 @@ struct tmp_data {
 	bool sparse; /* on the host, and only the host knows how many pages it has */
 	unsigned opens;
 	unsigned seals;
+	struct bill written, mapped; /* for its pages, by how they came to be */
+	struct account *mapper; /* of the last process to map it, or NULL */
 };
 
 struct tmp_inode {
@@ -101,13 +104,13 @@ int tmp_target(const struct tmp_inode *inode, char *target, size_t size);
 /* Sets mtime and ctime. */
 void tmp_touch(struct tmp_inode *inode);
 
-/* How many more bytes fit. */
-uint64_t tmp_room(const struct tmp_superblock *fs);
+/* How many of `wanted` more bytes fit, in the file system and in the current account. */
+uint64_t tmp_room(const struct tmp_superblock *fs, uint64_t wanted);
 
 /* Counts bytes in or, if negative, out. */
 void tmp_account(struct tmp_superblock *fs, int64_t bytes);
 
-/* Records that the limit was met, and returns -ENOSPC. */
+/* Records which limit tmp_room() has just met, and returns -ENOSPC. */
 int tmp_full(const struct tmp_superblock *fs);
 
 /* directory.c */

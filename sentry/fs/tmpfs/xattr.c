@@ -44,7 +44,7 @@ static int add(struct tmp_inode *inode, const char *name, const void *value, siz
 	struct tmp_superblock *fs = tmp_superblock_of(inode);
 	size_t name_size = strlen(name) + 1;
 
-	if (size > tmp_room(fs))
+	if (size > tmp_room(fs, size))
 		return tmp_full(fs);
 	if (list_own(inode, NULL, 0) + name_size > XATTR_LIST_MAX)
 		return -ENOSPC;

@@ -120,7 +120,7 @@ static ssize_t stream_read(struct stream *stream, size_t most)
 	struct iovec spans[RING_SPANS];
 	struct msghdr message = { .msg_iov = spans };
 
-	if (ring_reserve(ring, size) < 0)
+	if (ring_reserve_for(ring, size, charged_payer(stream->flow)) < 0)
 		return -ENOBUFS;
 	message.msg_iovlen = (size_t)ring_spans(ring, ring->length, size, spans);
 

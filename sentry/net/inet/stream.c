@@ -3,6 +3,8 @@
 
 #include <netinet/tcp.h>
 
+#include "kernel/account.h"
+#include "kernel/charge.h"
 #include "net/link/interface.h"
 
 static const struct socket_ops stream_ops;
@@ -77,7 +79,11 @@ int link_accept(const struct link *link, const struct ip_endpoint *local,
 	inet->connected = true;
 	stream_of(&inet->socket)->options = stream_of(&listener->socket)->options;
 
+	/* Whoever pays for the flow pays for what it receives. */
+	struct account *before = account_act_for(charged_payer(&listener->socket));
 	struct flow *flow = flow_new(stream_of(&inet->socket));
+
+	account_act_for(before);
 	if (!flow) {
 		socket_close(&inet->socket);
 		return -ECONNREFUSED;

@@ -1,4 +1,5 @@
 /* Arriving data, the window that we offer, and when we acknowledge. */
+#include "kernel/charge.h"
 #include "net/link/shaper.h"
 #include "net/tcp/tcp.h"
 
@@ -59,6 +60,8 @@ static size_t store(struct connection *connection, const struct segment *segment
 	if (sequence_after(range.end, limit))
 		range.end = limit;
 	if (!sequence_before(range.start, range.end) ||
+	    ring_reserve_for(&connection->flow->receive, range.end - receive->next,
+			     charged_payer(connection->flow)) < 0 ||
 	    ring_place(&connection->flow->receive, range.start - receive->next,
 		       segment->data.next + (range.start - segment->sequence),
 		       range.end - range.start) < 0)
