@@ -93,16 +93,23 @@ debian_root() {
 	cached_root "$cache/$1${RELEASE:+-$RELEASE}-$(sha256sum <<<"${*:2}" | cut -c1-8)" extend_root "${@:2}"
 }
 
-unpack_package() {
-	local deb apt=$1/apt
-	local options=(-qq -o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
-		-o "Dir::State=$apt" -o "Dir::State::status=$apt/status" -o "Dir::Cache=$apt"
+# later_apt FOLDER RELEASE: sets $options, which make apt keep its files in that folder, know only
+# that Debian, and take nothing to be installed.
+later_apt() {
+	options=(-qq -o "Dir::Etc::SourceList=$1/sources.list" -o "Dir::Etc::SourceParts=$1/none"
+		-o "Dir::State=$1" -o "Dir::State::status=$1/status" -o "Dir::Cache=$1"
 		-o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none -o Acquire::Retries=3)
-	need debian-archive-keyring && mkdir -p "$apt"/{lists/partial,none} && : >"$apt/status" || return
+	need debian-archive-keyring && mkdir -p "$1"/{{lists,archives}/partial,none} && : >"$1/status" || return
 	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $2 main" \
-		>"$apt/sources.list"
+		>"$1/sources.list"
+	apt-get "${options[@]}" update
+}
+
+unpack_package() {
+	local deb options apt=$1/apt
+	later_apt "$apt" "$2" || return
 	(
-		cd "$apt" && apt-get "${options[@]}" update || exit
+		cd "$apt" || exit
 		# A kernel's package has its version in its name, and another depends on it.
 		mapfile -t kernels < <(apt-cache "${options[@]}" depends "$3" |
 			awk '/Depends: linux-image/ { print $2 }')

@@ -12,6 +12,7 @@ set_up() {
 		version = 2
 		disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
 	END
+	containerd --version
 	start_containerd
 	image_archive $image /bin/sh >image.tar
 	ctr images import image.tar >/dev/null

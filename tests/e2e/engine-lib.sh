@@ -3,6 +3,7 @@
 # with private /run, /var/lib and /var/log, and no route out.
 #
 # RUNTIME=runc tries the same tests on another runtime; those of Picket's own features then skip.
+# LATER_ENGINES names the folder of engines that `./dev engines` has unpacked.
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
@@ -11,6 +12,9 @@ runtime=$(type -P "${RUNTIME:-picket}") || die "${RUNTIME:-picket} is not built"
 readonly image=localhost/busybox:1
 
 needs_picket() { [ "${runtime##*/}" = picket ] || skip "only Picket has this"; }
+
+# major PROGRAM: prints the first number of its version.
+major() { "$1" --version | grep -Eo '[0-9]+\.[0-9]+' | sed -n '1s/\..*//p'; }
 
 # prints PART COMMAND...
 prints() { [[ $("${@:2}" 2>&1) == *"$1"* ]]; }
@@ -159,6 +163,10 @@ engine_isolate() {
 	# An ordinary user may be unable to reach the checkout.
 	mount --bind "${runtime%/*}" programs
 	runtime=$work/programs/${runtime##*/}
+	if [ -n "${LATER_ENGINES:-}" ]; then
+		mount --mkdir --bind "$LATER_ENGINES" /run/engines
+		PATH=/run/engines/programs:$PATH
+	fi
 	remount_cgroups
 	protect_sysctls
 	mount --make-rshared /

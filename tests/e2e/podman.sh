@@ -10,19 +10,24 @@ engine_isolate "$@"
 readonly user=54321
 
 rootless() {
-	setpriv --reuid $user --regid $user --clear-groups env -i PATH=/usr/sbin:/usr/bin \
+	setpriv --reuid $user --regid $user --clear-groups env -i PODMAN_IGNORE_CGROUPSV1_WARNING=1 \
+		PATH=/run/engines/programs:/usr/sbin:/usr/bin \
 		HOME="$work/user" XDG_RUNTIME_DIR=/run/user/$user CONTAINERS_CONF="$CONTAINERS_CONF" \
 		podman "$@"
 }
 
 set_up() {
-	export CONTAINERS_CONF=$work/containers.conf
+	export CONTAINERS_CONF=$work/containers.conf PODMAN_IGNORE_CGROUPSV1_WARNING=1
+	: >"$CONTAINERS_CONF"
+	podman --version
 	cat >"$CONTAINERS_CONF" <<-END
 		[containers]
 		log_driver = "k8s-file"
 		default_sysctls = ["net.ipv4.ping_group_range=0 0"]
+		default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+		${LATER_ENGINES:+seccomp_profile = '/run/engines/usr/share/containers/seccomp.json'}
 		[network]
-		network_backend = "cni"
+		network_backend = "$( (($(major podman) < 5)) && echo cni || echo netavark)"
 		cni_plugin_dirs = ["/usr/lib/cni"]
 	END
 	sed -e "s|/usr/local/bin/picket|$runtime|" -e '/^\[engine\]/r /dev/stdin' \
@@ -30,6 +35,8 @@ set_up() {
 			cgroup_manager = "cgroupfs"
 			events_logger = "file"
 			image_copy_tmp_dir = "$TMPDIR"
+			${LATER_ENGINES:+conmon_path = ['/run/engines/programs/conmon']}
+			${LATER_ENGINES:+helper_binaries_dir = ['/run/engines/programs']}
 		END
 	echo "tester:x:$user:$user::$work/user:/bin/sh" >>/etc/passwd
 	echo "tester:x:$user:" >>/etc/group
@@ -69,6 +76,16 @@ test_volumes_and_read_only_root() {
 		sh -c 'cat /ro/in >/rw/out; touch /ro/x /x /tmp/x 2>&1; true' >out
 	eq "$(<volume/out)" in
 	eq "$(grep -c Read-only out)" 2
+}
+
+test_overlay_volumes_image_mounts_and_ramfs() {
+	local ramfs=(--mount 'type=ramfs,dst=/ram')
+	(($(major podman) >= 5)) || ramfs=(--tmpfs /ram)
+	mkdir volume && echo in >volume/in
+	eq "$(once -v "$PWD/volume:/v:O" --mount type=image,src=$image,dst=/image "${ramfs[@]}" $image \
+		sh -c 'echo more >>/v/in; cat /v/in /image/www/index.html >/ram/f; cat /ram/f' | xargs)" \
+		'in more served'
+	eq "$(<volume/in)" in
 }
 
 test_published_port() {
@@ -173,9 +190,15 @@ test_rootless() {
 test_rootless_published_port() {
 	mount -t tmpfs tmpfs /dev/net || skip 'no /dev/net'
 	mknod -m 666 /dev/net/tun c 10 200
+	# pasta copies the host's default route. This one leads nowhere.
+	ip link add dead0 type veth peer dead1
+	ip address add 192.0.2.2/24 dev dead0
+	ip link set dead0 up && ip link set dead1 up
+	ip route add default via 192.0.2.1
 	rootless run -d --name web -p 8081:80 $image httpd -f -h /www
 	retry 10 prints served curl -sm 2 http://127.0.0.1:8081/
 	rootless rm -f -t 0 web
+	ip link delete dead0
 }
 
 # podman asks criu for its version, and for nothing else.

@@ -7,8 +7,11 @@
 engine_isolate "$@"
 
 set_up() {
+	local flags=()
+	(($(major dockerd) > 20)) || flags=(--oom-score-adjust 0)
 	jq --arg path "$runtime" '.runtimes.picket.path = $path' "$top/contrib/docker.json" >daemon.json
-	setsid dockerd --config-file daemon.json --oom-score-adjust 0 >logs/dockerd 2>&1 &
+	dockerd --version
+	setsid dockerd --config-file daemon.json "${flags[@]}" >logs/dockerd 2>&1 &
 	disown
 	retry 60 prints 'Server Version' docker info
 	docker import --change 'ENV PATH=/bin' layer.tar $image >/dev/null

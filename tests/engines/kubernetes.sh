@@ -13,11 +13,8 @@ suite=kubernetes-${SHIM:=runc}-shim
 readonly node=192.0.2.1
 export KUBECONFIG=$work/kubeconfig
 
-start_cri() {
-	mkdir cni
-	jq -n '{cniVersion: "0.4.0", name: "pods", plugins: [{type: "bridge", bridge: "pods0", isGateway: true,
-		ipam: {type: "host-local", subnet: "10.244.0.0/24", routes: [{dst: "0.0.0.0/0"}]}}]}' >cni/pods.conflist
-	cat >containerd.toml <<-END
+config_version_2() {
+	cat - "$top/contrib/containerd-keep-runc.toml" <<-END
 		version = 2
 		disabled_plugins = ["io.containerd.internal.v1.opt"]
 		[plugins."io.containerd.grpc.v1.cri"]
@@ -26,14 +23,42 @@ start_cri() {
 		[plugins."io.containerd.grpc.v1.cri".cni]
 		bin_dir = "/usr/lib/cni"
 		conf_dir = "$work/cni"
-		[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-		runtime_type = "io.containerd.runc.v2"
 	END
+}
+
+config_version_3() {
+	cat <<-END
+		version = 3
+		disabled_plugins = ["io.containerd.internal.v1.opt"]
+		[plugins."io.containerd.cri.v1.images".pinned_images]
+		sandbox = "localhost/pause:1"
+		[plugins."io.containerd.cri.v1.runtime"]
+		restrict_oom_score_adj = true
+		[plugins."io.containerd.cri.v1.runtime".cni]
+		bin_dirs = ["/usr/lib/cni"]
+		conf_dir = "$work/cni"
+	END
+}
+
+# handler SUFFIX: prints the file of contrib/ for $SHIM.
+handler() {
 	if [ "$SHIM" = picket ]; then
-		cat "$top/contrib/containerd.toml"
+		cat "$top/contrib/containerd$1.toml"
 	else
-		sed "s|^BinaryName = .*|BinaryName = \"$runtime\"|" "$top/contrib/containerd-runc-shim.toml"
-	fi >>containerd.toml
+		sed "s|^BinaryName = .*|BinaryName = \"$runtime\"|" "$top/contrib/containerd-runc-shim$1.toml"
+	fi
+}
+
+start_cri() {
+	mkdir cni
+	jq -n '{cniVersion: "0.4.0", name: "pods", plugins: [{type: "bridge", bridge: "pods0", isGateway: true,
+		ipam: {type: "host-local", subnet: "10.244.0.0/24", routes: [{dst: "0.0.0.0/0"}]}}]}' >cni/pods.conflist
+	containerd --version
+	if (($(major containerd) < 2)); then
+		config_version_2 && handler ''
+	else
+		config_version_3 && handler -v3
+	fi >containerd.toml
 	start_containerd
 	image_archive $image /bin/sh | ctr -n k8s.io images import - >/dev/null
 	image_archive localhost/pause:1 /bin/pause | ctr -n k8s.io images import - >/dev/null
@@ -113,6 +138,13 @@ measured() {
 }
 
 test_statistics() { retry 40 measured; }
+
+has_network_metrics() {
+	kubectl get --raw /api/v1/nodes/node/proxy/stats/summary | jq -e \
+		'[.pods[] | select(.podRef.name == "duo") | .network.interfaces[]?.name] == ["eth0"]'
+}
+
+test_network_statistics() { retry 40 has_network_metrics; }
 
 test_one_container_restarts() {
 	in_duo web touch /shared/quit
