@@ -173,9 +173,14 @@ struct run *run_eldest(void)
 	return NULL;
 }
 
-static void ultimatum_passed(UNUSED struct timer *timer)
+/* An exec that has been killed may take long to go, behind a slow disk or a small CPU quota. That
+ * is no reason to end the sandbox; only a sentry that does not listen is. */
+static void ultimatum_passed(struct timer *timer)
 {
-	sentry_kill();
+	const struct run *run = container_of(timer, struct run, ultimatum);
+
+	if (run_is_container(run) || !sentry_has_heard(run->kill_ticket))
+		sentry_kill();
 }
 
 void run_kill(struct run *run)
@@ -186,7 +191,7 @@ void run_kill(struct run *run)
 
 	if (run->ended || run->ultimatum.armed)
 		return;
-	sentry_tell(MESSAGE_SIGNAL_ALL, run->number, SIGKILL);
+	run->kill_ticket = sentry_tell(MESSAGE_SIGNAL_ALL, run->number, SIGKILL);
 	timer_arm(&run->ultimatum, clock_now() + grace, ultimatum_passed);
 }
 

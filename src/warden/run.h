@@ -21,6 +21,7 @@ struct run {
 	int connection; /* to the stand-in; borrowed */
 	struct order_numbers order;
 	struct timer deadline, ultimatum;
+	uint32_t kill_ticket; /* of the request to kill it */
 	bool started, timed_out, ended, released;
 	int status;
 	unsigned limits_met; /* a bit for each of the sentry's that has been announced */

@@ -25,7 +25,7 @@ static struct {
 	int status;
 	struct watch channel; /* active while the sentry is heard */
 	struct list calls;
-	uint32_t last_ticket;
+	uint32_t last_ticket, last_answered;
 	const struct sentry_events *events;
 } sentry;
 
@@ -63,6 +63,7 @@ static void sentry_lose(bool misbehaved)
 /* An answer that nobody waits for any more is dropped. */
 static bool take_reply(struct message *reply)
 {
+	sentry.last_answered = MAX(sentry.last_answered, reply->header.ticket);
 	list_for_each(struct call, call, &sentry.calls, link) {
 		if (call->ticket != reply->header.ticket || call->answered)
 			continue;
@@ -110,12 +111,18 @@ int sentry_adopt(pid_t pid, int channel, const struct sentry_events *events)
 	return watch_add(&sentry.channel, channel, EPOLLIN, channel_ready);
 }
 
-void sentry_tell(enum message_type type, uint32_t run, int value)
+uint32_t sentry_tell(enum message_type type, uint32_t run, int value)
 {
 	struct message_header header = { type, ++sentry.last_ticket, run, value };
 
 	if (sentry.channel.active)
 		message_send_header(sentry.channel.fd, header, MSG_DONTWAIT);
+	return header.ticket;
+}
+
+bool sentry_has_heard(uint32_t ticket)
+{
+	return ticket <= sentry.last_answered;
 }
 
 static int await_answer(struct call *call, int64_t deadline)

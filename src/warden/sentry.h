@@ -23,8 +23,11 @@ int sentry_adopt(pid_t pid, int channel, const struct sentry_events *events);
 int sentry_call(struct message *request, struct message *reply, int64_t deadline,
 		struct error *error);
 
-/* Sends a request whose answer is of no interest. */
-void sentry_tell(enum message_type type, uint32_t run, int value);
+/* Sends a request without waiting for its answer, and returns its ticket. */
+uint32_t sentry_tell(enum message_type type, uint32_t run, int value);
+
+/* Whether it has answered that request or a later one. It takes them up in order. */
+bool sentry_has_heard(uint32_t ticket);
 
 /* Returns a new pidfd of the sentry, or a negative errno. */
 int sentry_open_pidfd(void);

@@ -2,7 +2,7 @@
 # What a guest sees of its limits, tracing within its scope, and kernel services across a restore.
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "$0")/lib.sh"
-need procps strace
+need procps python3 strace
 isolate "$@"
 # Keeps the key that seals snapshots off the host.
 mkdir /run/lib && mount --bind /run/lib /var/lib
@@ -12,6 +12,14 @@ test_limits_show_where_runtimes_look() {
 		free -m | grep -o "Mem: *[0-9]*" | tr -d " "; cd /sys/fs/cgroup; cat cpu.max memory.max pids.max'
 	eq "$(oci-run --memory 256M --cpus 0.5 --pids 50 -- sh -c "$script" | paste -sd' ')" \
 		'1 1 1 Mem:256 50000 100000 268435456 50'
+}
+
+# With so little CPU, the whole write would take longer than the sentry has to answer a kill.
+test_an_execs_deadline_ends_a_long_write_and_spares_the_sandbox() {
+	oci-run --name writer --detach --cpus 0.05 --disk 2G >/dev/null
+	trap 'picket delete --force writer' EXIT
+	eq "$(status picket exec --timeout 1500ms writer python3 -Sc 'open("/tmp/large", "wb").write(bytes(2000 << 20))')" 124
+	eq "$(picket exec writer find /tmp -size +1900M)" ''
 }
 
 test_ps_lists_only_the_sandbox() {
