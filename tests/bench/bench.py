@@ -9,7 +9,9 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 
 import chart
 from results import Results, ratio, whole
@@ -18,10 +20,12 @@ from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = "startup jobs pinned operations scaling idle network restore".split()
+SECTIONS = "startup jobs pinned operations scaling stalls idle network restore".split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
 GIT_START = 0.8
+STALL_SIZE = 600 * 10**6
+STALLS = "read write fallocate truncate unlink".split()
 IDLE_COUNT, IDLE_SECONDS, FORK_COUNT = 30, 3, 50
 SERVER, CLIENT, NAMESPACE = "192.0.2.1", "192.0.2.2", "bench"
 BANDWIDTH = 10 << 20
@@ -121,6 +125,44 @@ class Bench:
             self.goal(f"Scaling: {10 * size:,} {name} / {size:,}", cells["picket"], "<=", 12)
         cells = self.row(table, "crowded", growth(self.operation("stat"), self.operation("crowded")))
         self.goal("Scaling: a call beside 1,000 blocked threads", cells["picket"], "<=", 1.5)
+
+    @contextlib.contextmanager
+    def engine_root(self, layer: pathlib.Path) -> Iterator[pathlib.Path]:
+        """A root as engines make it: an overlayfs on disk, here with one more layer."""
+        with tempfile.TemporaryDirectory(dir=self.options.images) as folder:
+            root, upper, work = (pathlib.Path(folder, name) for name in ("root", "upper", "work"))
+            for path in (root, upper, work):
+                path.mkdir()
+            subprocess.run(["mount", "-t", "overlay", "overlay", root, "-o",
+                            f"lowerdir={layer}:{self.options.rootfs},upperdir={upper},workdir={work}"],
+                           check=True)
+            try:
+                yield root
+            finally:
+                subprocess.run(["umount", root], check=True)
+
+    def stalls(self) -> None:
+        pair = [runtime for runtime in self.runtimes if runtime.name != "runsc"]
+        in_memory = [r.with_flags(r.name, "--overlay", "memory", "--disk", "1G") if r is self.picket else r
+                     for r in pair]
+        table = self.table("Another process's worst `stat` beside one call on 600 MB, in ms", pair)
+        rows = [(name, place, path, pair) for place, path in (("tmpfs", "/tmp/new"), ("disk", "/new"))
+                for name in STALLS]
+        rows += [("copy-up", "disk", "/large", pair), ("copy-up", "memory", "/large", in_memory)]
+        with tempfile.TemporaryDirectory(dir=self.options.images) as layer:
+            pathlib.Path(layer, "large").write_bytes(b"x" * STALL_SIZE)
+            os.sync()
+            for name, place, path, runtimes in rows:
+                def measure(runtime: Runtime, name: str = name, path: str = path) -> float:
+                    argv = [f"{TOOLS}/stalls", name, path, str(STALL_SIZE)]
+                    with self.engine_root(pathlib.Path(layer)) as root, \
+                            self.stage.container(runtime, argv, root=root) as container:
+                        return float(container.verb("run")[1]) / 1e6
+
+                cells = self.row(table, f"{name}, {place}", measure, runtimes)
+                if name in ("read", "write", "copy-up"):
+                    self.goal(f"Stall beside a {name}, {place} / runc's",
+                              ratio(cells["picket"], cells.get("runc")), "<=", 3)
 
     def measure_idle(self, runtime):
         with contextlib.ExitStack() as stack:

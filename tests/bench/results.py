@@ -13,14 +13,14 @@ class Table:
 
     def __init__(self, title, columns):
         self.title, self.columns, self.rows = title, list(columns), {}
-        print(f"\n{title}\n\n| {'':<14} | " + " | ".join(f"{c:>10}" for c in self.columns) + " |")
-        print(f"| {'-' * 14} |" + f" {'-' * 9}: |" * len(self.columns), flush=True)
+        print(f"\n{title}\n\n| {'':<16} | " + " | ".join(f"{c:>10}" for c in self.columns) + " |")
+        print(f"| {'-' * 16} |" + f" {'-' * 9}: |" * len(self.columns), flush=True)
 
     def add(self, name, cells):
         self.rows[name] = cells
         texts = [("-" if c not in cells else "failed" if cells[c] is None else
                   f"{cells[c]:.0f}" if cells[c] >= 1000 else f"{cells[c]:.3g}") for c in self.columns]
-        print(f"| {name:<14} | " + " | ".join(f"{text:>10}" for text in texts) + " |", flush=True)
+        print(f"| {name:<16} | " + " | ".join(f"{text:>10}" for text in texts) + " |", flush=True)
 
     def ratios(self, column, base):
         """By row; None where either cell is missing."""

@@ -70,7 +70,7 @@ class Stage:
         self.host_work = host_work
         self.numbers = itertools.count()
 
-    def config(self, bundle, argv, network):
+    def config(self, bundle, argv, network, root):
         def tmpfs(path):
             return {"destination": path, "type": "tmpfs", "source": "tmpfs", "options": ["mode=1777"]}
 
@@ -85,7 +85,7 @@ class Stage:
         return {
             "ociVersion": "1.0.2",
             "hostname": "bench",
-            "root": {"path": self.rootfs, "readonly": True},
+            "root": {"path": str(root or self.rootfs), "readonly": not root},
             "process": {
                 "args": argv, "cwd": WORK, "user": {"uid": 0, "gid": 0},
                 "env": ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp"],
@@ -102,11 +102,13 @@ class Stage:
         }
 
     @contextlib.contextmanager
-    def container(self, runtime, argv, network=None):
-        """`network` is a namespace's path, "host", or None for a new one with only loopback."""
+    def container(self, runtime, argv, network=None, root=None):
+        """`network` is a namespace's path, "host", or None for a new one with only loopback.
+
+        `root` is a writable one, in place of the one that all share."""
         bundle = self.folder / f"bench-{self.folder.name[-6:]}-{next(self.numbers)}"
         (bundle / "work").mkdir(parents=True)
-        (bundle / "config.json").write_text(json.dumps(self.config(bundle, argv, network)))
+        (bundle / "config.json").write_text(json.dumps(self.config(bundle, argv, network, root)))
         container = Container(runtime, bundle)
         try:
             yield container
