@@ -1,6 +1,7 @@
 /* Each fiber is one mapping: a guard, the stack, and `struct fiber` at the top. */
 #include "base/fiber.h"
 
+#include "base/clock.h"
 #include "base/cpu.h"
 #include "base/list.h"
 #include "base/suspend.h"
@@ -27,13 +28,16 @@
 #define GUARD_SIZE (64 * KIB)
 #define MAPPING_SIZE (GUARD_SIZE + FIBER_STACK_SIZE)
 
+/* How long a fiber works between two offers to give way, and how long it then stays away. */
+#define SLICE (100 * NS_PER_US)
+
 enum {
 	SPARE_FIBERS = 8
 };
 
 struct fiber {
 	_Alignas(64) void *stack_pointer;
-	struct list link; /* in `ready` or `spare` */
+	struct list link; /* in `ready`, `this_turn` or `spare` */
 	struct timer timeout;
 	void (*run)(void *argument);
 	void *argument;
@@ -42,9 +46,11 @@ struct fiber {
 };
 
 static struct list ready = LIST_INIT(ready);
+static struct list this_turn = LIST_INIT(this_turn); /* those that fibers_run() has yet to run */
 static struct list spare = LIST_INIT(spare);
 static size_t spare_count;
 static struct fiber *current;
+static int64_t slice_end; /* of `current`; 0 until it first offers to give way */
 static struct {
 	void *stack_pointer;
 	const void *bottom;
@@ -164,11 +170,29 @@ void fiber_yield(void)
 	fiber_suspend();
 }
 
+/* A yield alone would let a process make only one call for each slice, and a guest that has been
+ * woken on this CPU would not even get to run. So if anyone came, sleep. */
+void fiber_give_way(void)
+{
+	might_suspend();
+
+	int64_t now = clock_now();
+	if (!slice_end)
+		slice_end = now + SLICE;
+	if (now < slice_end || !current)
+		return;
+	fiber_yield();
+	if (!list_is_empty(&this_turn))
+		fiber_suspend_until(clock_now() + SLICE);
+	slice_end = clock_now() + SLICE;
+}
+
 static void fiber_resume(struct fiber *fiber)
 {
 	void *saved = NULL;
 
 	current = fiber;
+	slice_end = 0;
 	__sanitizer_start_switch_fiber(&saved, stack_bottom(fiber), FIBER_STACK_SIZE);
 	cpu_switch_stack(&loop_stack.stack_pointer, fiber->stack_pointer);
 	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
@@ -179,11 +203,10 @@ static void fiber_resume(struct fiber *fiber)
 
 void fibers_run(void)
 {
-	struct list turn = LIST_INIT(turn);
 	struct fiber *fiber;
 
-	list_splice(&turn, &ready);
-	while ((fiber = list_first(&turn, struct fiber, link))) {
+	list_splice(&this_turn, &ready);
+	while ((fiber = list_first(&this_turn, struct fiber, link))) {
 		list_remove(&fiber->link);
 		fiber_resume(fiber);
 	}
@@ -197,5 +220,6 @@ bool fibers_are_ready(void)
 void fibers_reset(void)
 {
 	list_init(&ready);
+	list_init(&this_turn);
 	current = NULL;
 }

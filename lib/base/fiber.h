@@ -26,6 +26,10 @@ SUSPENDS bool fiber_suspend_until(int64_t deadline);
 /* Lets the loop and every other ready fiber have a turn. */
 SUSPENDS void fiber_yield(void);
 
+/* For work whose length a guest chooses: call it between steps of about 100 microseconds or less.
+ * It is cheap, and leaves other fibers about half of the time if they want it. */
+SUSPENDS void fiber_give_way(void);
+
 /* Never switches. Harmless on a fiber that is ready already. */
 void fiber_wake(struct fiber *fiber);
 

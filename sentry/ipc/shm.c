@@ -153,9 +153,9 @@ static int segment_create(struct task *task, key_t key, size_t size, int flags,
 	char name[sizeof("SYSV00000000")];
 
 	snprintf(name, sizeof(name), "SYSV%08x", key);
-	int result = check_size(task, size, flags) ?: memory_new(task, name, 0, &file);
+	int result = check_size(task, size, flags);
 	if (result == 0)
-		result = file_truncate(task, file, (int64_t)align_up(size, PAGE_SIZE));
+		result = memory_new(task, name, (int64_t)align_up(size, PAGE_SIZE), &file);
 	if (result < 0)
 		return result;
 

@@ -24,8 +24,8 @@ int sem_undo_share(struct task *child, struct task *parent);
 void sem_undo_leave(struct task *task);
 void sem_undo_snapshot(struct snapshot *snapshot, struct task *task);
 
-/* Makes the file behind a new segment, as memfd_new() does. */
-typedef int shm_memory_fn(struct task *task, const char *name, unsigned flags, struct file **made);
+/* Makes the file behind a new segment, as memfd_new_sized() does. */
+typedef int shm_memory_fn(struct task *task, const char *name, int64_t size, struct file **made);
 
 long shm_get(struct task *task, key_t key, size_t size, int flags, shm_memory_fn *memory_new);
 SUSPENDS long shm_attach(struct task *task, int id, uint64_t address, int flags);

@@ -16,8 +16,8 @@ struct map_source {
 };
 
 /* Checks that the file may be mapped so, and asks it for a host descriptor. */
-int map_source_open(struct map_source *source, struct task *task, struct file *file, int64_t offset,
-		    size_t length, int prot, bool shared);
+SUSPENDS int map_source_open(struct map_source *source, struct task *task, struct file *file,
+			     int64_t offset, size_t length, int prot, bool shared);
 
 /* If `plain` is a private mapping of a C library and the range is its text, fills in `patched` and
  * returns true. It has the same offsets. */

@@ -1,6 +1,7 @@
 /* The end of a task, and of a process when its last task goes. */
 #include "process/run.h"
 
+#include "fs/hostfs/bulk.h"
 #include "ipc/futex.h"
 #include "kernel/container.h"
 #include "kernel/signal.h"
@@ -115,6 +116,7 @@ static void process_exit(struct process *process, struct thread *thread)
 	services_count_usage(process);
 	if (host_signal && WIFSIGNALED(process->exit_status))
 		process->exit_status = host_signal;
+	errands_await();
 	if (space->init == process)
 		end_pid_space(space);
 

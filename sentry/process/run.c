@@ -1,5 +1,6 @@
 #include "process/run.h"
 
+#include "fs/hostfs/bulk.h"
 #include "kernel/barrier.h"
 #include "kernel/signal.h"
 #include "kernel/wait.h"
@@ -17,6 +18,7 @@ static void serve_call(struct task *task)
 		mm_patch_when_due(task);
 
 	long result = task->killed ? -EINTR : task_dispatch(task);
+	errands_await();
 	task->in_call = false;
 	thread_set_result(task->thread, result);
 

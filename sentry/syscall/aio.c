@@ -171,7 +171,7 @@ long sys_io_submit(struct task *task, uint64_t id, int64_t count, uaddr_t reques
 		if (result < 0)
 			return done ?: result;
 		if (done + 1 < count)
-			fiber_yield();
+			fiber_give_way();
 	}
 	return done;
 }

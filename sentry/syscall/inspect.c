@@ -14,7 +14,6 @@
 #include "vfs/file.h"
 
 #define COPY_CHUNK (64 * KIB)
-#define CHUNKS_PER_TURN 16
 
 long sys_ptrace(struct task *task, int64_t request, int pid, uint64_t addr, uint64_t data)
 {
@@ -45,7 +44,7 @@ static long copy_between(struct task *task, pid_t pid, struct uio *own, struct u
 {
 	long total = 0;
 
-	for (unsigned chunks = 1; own->left > 0 && other->left > 0 && !task->killed; chunks++) {
+	while (own->left > 0 && other->left > 0 && !task->killed) {
 		long wanted = (long)MIN(MIN(own->left, other->left), COPY_CHUNK);
 		long count = find_memory(task, pid, &other->task);
 
@@ -54,8 +53,7 @@ static long copy_between(struct task *task, pid_t pid, struct uio *own, struct u
 		if (count < wanted)
 			return count < 0 && total == 0 ? count : total + MAX(count, 0);
 		total += count;
-		if (chunks % CHUNKS_PER_TURN == 0)
-			fiber_yield();
+		fiber_give_way();
 	}
 	return total;
 }

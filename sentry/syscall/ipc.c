@@ -58,7 +58,7 @@ long sys_semctl(struct task *task, int id, int number, int command, uint64_t arg
 
 long sys_shmget(struct task *task, int key, size_t size, int flags)
 {
-	return shm_get(task, key, size, flags, memfd_new);
+	return shm_get(task, key, size, flags, memfd_new_sized);
 }
 
 long sys_shmat(struct task *task, int id, uint64_t addr, int flags)

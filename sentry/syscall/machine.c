@@ -176,7 +176,7 @@ long sys_getrandom(struct task *task, uaddr_t buf, size_t len, unsigned flags)
 
 		/* A huge request must hold up neither other tasks nor this one's signals. */
 		if (dst.left > 0)
-			fiber_yield();
+			fiber_give_way();
 		if (signal_pending(task))
 			break;
 	}

@@ -152,8 +152,7 @@ long sys_mincore(struct task *task, uint64_t addr, size_t len, uaddr_t vec)
 			present[i] = (entries[i] & PAGE_PRESENT) != 0;
 		if (copy_to_guest(task, uaddr_add(vec, done), present, count) < 0)
 			return -EFAULT;
-		if (done)
-			fiber_yield();
+		fiber_give_way();
 	}
 	return 0;
 }

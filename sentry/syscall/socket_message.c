@@ -192,6 +192,7 @@ long sys_sendmmsg(struct task *task, int fd, uaddr_t msgvec, unsigned vlen, unsi
 
 		status = note_size(task, entry, send_one(task, socket, entry, flags, &whole));
 		count += status == 0;
+		fiber_give_way();
 	}
 	return count ?: status;
 }
@@ -215,6 +216,7 @@ long sys_recvmmsg(struct task *task, int fd, uaddr_t msgvec, unsigned vlen, unsi
 
 		status = note_size(task, entry, receive_one(task, socket, entry, flags));
 		count += status == 0;
+		fiber_give_way();
 		if (flags & MSG_WAITFORONE)
 			flags |= MSG_DONTWAIT;
 	}

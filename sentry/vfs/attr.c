@@ -171,15 +171,16 @@ long file_prepare_write(struct task *task, struct file *file, int64_t pos, size_
 
 int dentry_resize(struct task *task, struct dentry *dentry, int64_t size)
 {
-	struct attr_change change = { ATTR_SIZE, .size = size };
-
 	/* What is written to a synthetic file is a command; there is nothing to cut. */
 	if (dentry->sb->synthetic)
 		return 0;
+	if (!dentry->sb->ops->resize)
+		return -EINVAL;
 
+	MUTEX_GUARD(&dentry->inode->data_lock);
 	int result = may_grow_to(task, dentry->inode, size);
 	if (result == 0)
-		result = apply(dentry, &change);
+		result = dentry->sb->ops->resize(dentry, size);
 	if (result == 0)
 		result = drop_privileges(task, dentry);
 	if (result == 0)
@@ -189,7 +190,7 @@ int dentry_resize(struct task *task, struct dentry *dentry, int64_t size)
 
 static int path_truncate(struct task *task, const struct path *path, int64_t size)
 {
-	const struct inode *inode = path_inode(path);
+	struct inode *inode = path_inode(path);
 
 	if (!S_ISREG(inode->attr.mode))
 		return inode_is_dir(inode) ? -EISDIR : -EINVAL;
@@ -199,7 +200,14 @@ static int path_truncate(struct task *task, const struct path *path, int64_t siz
 		result = lease_break(task, path_inode(path), O_WRONLY);
 	if (result < 0)
 		return result;
-	return inode->executors > 0 ? -ETXTBSY : dentry_resize(task, path->dentry, size);
+	if (inode->executors > 0)
+		return -ETXTBSY;
+
+	/* Nor may anyone begin to run it meanwhile. */
+	inode->writers++;
+	result = dentry_resize(task, path->dentry, size);
+	inode->writers--;
+	return result;
 }
 
 int file_truncate(struct task *task, struct file *file, int64_t size)
@@ -242,7 +250,11 @@ static int may_allocate(struct file *file, int mode, int64_t offset, int64_t len
 int file_allocate(struct task *task, struct file *file, int mode, int64_t offset, int64_t length)
 {
 	int result = may_allocate(file, mode, offset, length);
-	if (result == 0 && !(mode & FALLOC_FL_KEEP_SIZE))
+	if (result < 0)
+		return result;
+
+	MUTEX_GUARD(&file->inode->data_lock);
+	if (!(mode & FALLOC_FL_KEEP_SIZE))
 		result = may_grow_to(task, file->inode, offset + length);
 	if (result == 0)
 		result = drop_privileges(task, file->dentry);

@@ -25,11 +25,12 @@ SUSPENDS int path_change(struct task *task, const struct path *path,
 bool attr_is_owner(const struct inode_attr *attr, const struct cred *cred);
 
 /* Sets the size of a regular file that the task has been found to be allowed to write. */
-int dentry_resize(struct task *task, struct dentry *dentry, int64_t size);
+SUSPENDS int dentry_resize(struct task *task, struct dentry *dentry, int64_t size);
 
 /* ftruncate and fallocate, likewise. */
-int file_truncate(struct task *task, struct file *file, int64_t size);
-int file_allocate(struct task *task, struct file *file, int mode, int64_t offset, int64_t length);
+SUSPENDS int file_truncate(struct task *task, struct file *file, int64_t size);
+SUSPENDS int file_allocate(struct task *task, struct file *file, int mode, int64_t offset,
+			   int64_t length);
 
 /* For a file system, before it reads at `pos`. */
 SUSPENDS void file_prepare_read(struct file *file, struct uio *dst, int64_t pos);

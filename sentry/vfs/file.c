@@ -151,9 +151,7 @@ static struct mutex *lock_offset(struct file *file)
 	return file_type(file) == S_IFREG ? mutex_lock(&file->pos_lock) : NULL;
 }
 
-typedef long transfer_fn(struct file *file, struct uio *uio, struct file_io *io);
-
-static long transfer_checked(struct file *file, transfer_fn *move, struct uio *uio,
+static long transfer_checked(struct file *file, file_transfer_fn *move, struct uio *uio,
 			     struct file_io *io)
 {
 	int64_t end;
@@ -163,7 +161,7 @@ static long transfer_checked(struct file *file, transfer_fn *move, struct uio *u
 	return move(file, uio, io);
 }
 
-static long transfer(struct file *file, unsigned access, transfer_fn *move, struct uio *uio,
+static long transfer(struct file *file, unsigned access, file_transfer_fn *move, struct uio *uio,
 		     struct file_io *io)
 {
 	might_suspend();
@@ -260,8 +258,29 @@ int file_io_pause(const struct file_io *io)
 {
 	if (!io->task)
 		return 0;
-	fiber_yield();
+	fiber_give_way();
 	return signal_pending(io->task) ? -ERESTARTSYS : 0;
+}
+
+long file_io_in_steps(struct file *file, struct uio *uio, struct file_io *io,
+		      file_transfer_fn *step)
+{
+	long total = 0;
+
+	for (;;) {
+		size_t later = uio->left - MIN(uio->left, FILE_STEP_SIZE);
+
+		uio->left -= later;
+
+		long moved = step(file, uio, io);
+		uio->left += later;
+		if (moved <= 0)
+			return total ?: moved;
+		total += moved;
+		if (later == 0 || moved < (long)FILE_STEP_SIZE ||
+		    (file_io_pause(io) < 0 && io->task->killed))
+			return total;
+	}
 }
 
 int file_ioctl_answer(struct task *task, uint64_t arg, int value)

@@ -91,7 +91,7 @@ struct file_ops {
 	SUSPENDS long (*write)(struct file *file, struct uio *src, struct file_io *io);
 
 	/* Sets file->pos and returns it; see file_seek_within(). NULL: ESPIPE, for pread too. */
-	int64_t (*seek)(struct file *file, int64_t offset, int whence);
+	SUSPENDS int64_t (*seek)(struct file *file, int64_t offset, int whence);
 
 	/* Returns the POLL* bits that hold now, and names its queues with poll_watch(): the same
 	 * ones at every call, alive as long as the file. Wakers pass the POLL* bits that may have
@@ -104,7 +104,7 @@ struct file_ops {
 			       uint64_t arg);
 
 	/* Fills in the answer. Access modes have been checked. NULL: ENODEV. */
-	int (*mmap)(struct file *file, struct file_mapping *mapping);
+	SUSPENDS int (*mmap)(struct file *file, struct file_mapping *mapping);
 
 	/* Lists a directory from file->pos. */
 	int (*iterate)(struct file *file, struct dir_context *context);
@@ -233,11 +233,21 @@ SUSPENDS int file_io_wait(const struct file_io *io, struct waitq *queue, uint32_
  * -ERESTARTSYS if a signal wants it cut short. */
 SUSPENDS int file_io_pause(const struct file_io *io);
 
+typedef long file_transfer_fn(struct file *file, struct uio *uio, struct file_io *io);
+
+/* The most that one step moves. It stays in the processor's cache between its two copies. */
+#define FILE_STEP_SIZE (128 * KIB)
+
+/* For a transfer that no signal cuts short but a fatal one: has `step` move a part at a time, until
+ * one is short. Other tasks run in between, so a step must keep nothing from the one before. */
+SUSPENDS long file_io_in_steps(struct file *file, struct uio *uio, struct file_io *io,
+			       file_transfer_fn *step);
+
 /* For `ioctl` operations: stores an int at the guest address `arg`. */
 int file_ioctl_answer(struct task *task, uint64_t arg, int value);
 
 /* Checks the access mode against `prot` and `shared`, sets `may_write`, and asks the file. */
-int file_mmap(struct file *file, struct file_mapping *mapping);
+SUSPENDS int file_mmap(struct file *file, struct file_mapping *mapping);
 
 /* S_IFREG, S_IFIFO and so on; 0 for an anonymous file such as an eventfd. */
 mode_t file_type(const struct file *file);

@@ -17,6 +17,7 @@
 
 #include "base/auto.h"
 #include "base/list.h"
+#include "base/mutex.h"
 
 struct buffer;
 struct cred;
@@ -111,8 +112,12 @@ struct inode_ops {
 	/* `to` may be negative. `flags` are RENAME_NOREPLACE or RENAME_EXCHANGE. */
 	int (*rename)(struct dentry *from, struct dentry *to, unsigned flags);
 
+	/* Never given ATTR_SIZE. */
 	int (*change)(struct dentry *dentry, const struct attr_change *change);
-	int (*allocate)(struct file *file, int mode, int64_t offset, int64_t length);
+
+	/* Of a regular file, whose `data_lock` the caller holds. Without the first: EINVAL. */
+	SUSPENDS int (*resize)(struct dentry *dentry, int64_t size);
+	SUSPENDS int (*allocate)(struct file *file, int mode, int64_t offset, int64_t length);
 
 	/* Writes the target, unterminated, and returns its length. */
 	int (*read_link)(struct dentry *dentry, struct task *task, char *target, size_t size);
@@ -187,6 +192,10 @@ struct inode {
 	unsigned deny_marks; /* how many scopes deny this inode */
 	bool unprivileged; /* known to have no file capabilities */
 	bool linkable; /* made by O_TMPFILE without O_EXCL */
+
+	/* Held throughout a write, a truncation or an allocation, each of which may be long and is
+	 * atomic among the others. As on Linux, a read does not wait for it. */
+	struct mutex data_lock;
 
 	struct list watches;
 

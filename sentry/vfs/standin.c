@@ -27,8 +27,6 @@ static int standin_change(struct dentry *dentry, const struct attr_change *chang
 	struct file_anon *anon = &standin_file(dentry->inode)->anon;
 	struct inode_attr *attr = &dentry->inode->attr;
 
-	if (change->fields & ATTR_SIZE)
-		return -EINVAL;
 	if (!(anon->mode & S_IFMT))
 		return -EOPNOTSUPP;
 	inode_attr_apply(attr, change);

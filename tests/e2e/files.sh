@@ -500,4 +500,81 @@ test_without_root_owners_are_remembered() {
 	eq "$(stat -c %U work/moved)" nobody
 }
 
+large_file() {
+	mkdir -p "${1%/*}"
+	head -c 24M /dev/zero | tr '\0' x >"$1"
+}
+
+test_a_long_copy_up_loses_no_write_and_hides_nothing() {
+	large_file work/large
+	eq "$(in_work overlay 'for i in 1 2 3; do echo $i >>large & done
+		head -c 24M large | tr -d x | wc -c; wait; tail -c 6 large | sort; stat -c %s large' | xargs)" \
+		"0 1 2 3 $(((24 << 20) + 6))"
+}
+
+# The room that it has taken so far shows that it is under way.
+test_others_run_during_a_copy_up_and_a_kill_undoes_it() {
+	large_file work/large
+	cat >work/interrupt.py <<-'END'
+		import os, sys
+		def used(): return (lambda room: (room.f_blocks - room.f_bfree) * room.f_frsize >> 20)(os.statvfs("."))
+		if not (child := os.fork()):
+		    os.write(os.open("large", os.O_WRONLY | os.O_APPEND), b"y")
+		    os._exit(0)
+		while not used():
+		    pass
+		os.kill(child, 9)
+		os.wait()
+		print(used(), os.stat("large").st_size % 2)
+	END
+	retry 60 eval '[ "$(in_work overlay "python3 -S interrupt.py")" = "0 0" ]'
+}
+
+test_a_copy_up_that_does_not_fit_gives_its_room_back() {
+	large_file work/large
+	eq "$(in_work overlay --disk 16M 'echo more >>large || head -c 15M large >other && wc -c <large' 2>/dev/null)" \
+		$((24 << 20))
+}
+
+# on_host_mounts SETUP SCRIPT: runs SCRIPT in ./work, after SETUP has mounted it in a private namespace.
+on_host_mounts() {
+	[ "$(id -u)" = 0 ] || skip 'needs root'
+	mkdir work
+	unshare --mount bash -ec "$1"'; oci-run --mount "$PWD/work:/work:rw" --workdir /work -- bash -ec "$0"' "$2"
+}
+
+test_a_large_host_files_space_is_free_when_its_removal_returns() {
+	on_host_mounts 'mount -t tmpfs -o size=32m tmpfs work' 'python3 -Sc "import os
+for round in range(5):
+    with open(\"large\", \"wb\") as file: file.write(bytes(24 << 20))
+    os.unlink(\"large\")
+    assert os.statvfs(\".\").f_bfree == os.statvfs(\".\").f_blocks"'
+}
+
+test_large_files_are_changed_on_a_hosts_overlayfs_while_others_run() {
+	local name
+	for name in open chmod rename link truncate; do large_file "lower/$name"; done
+	for name in {1..8}; do cp lower/open "lower/watched$name"; done
+	cat >lower/watch.py <<-'END'
+		import glob, os
+		def is_seen_under_way(name):
+		    before = os.statvfs(".").f_bfree
+		    if not (child := os.fork()):
+		        os.close(os.open(name, os.O_WRONLY))
+		        os._exit(0)
+		    seen = False
+		    while not os.waitpid(child, os.WNOHANG)[0]:
+		        seen |= 1 << 20 < (before - os.statvfs(".").f_bfree) * 4096 < 23 << 20
+		    return seen
+		print(any(map(is_seen_under_way, glob.glob("watched*"))))
+	END
+	mkdir top
+	on_host_mounts 'mount -t tmpfs tmpfs top; mkdir top/{upper,work}
+		mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work overlay work' \
+		'echo 1 >>open & echo 2 >>open; wait; chmod 4755 chmod; mv rename renamed; ln link linked
+		truncate -s 5 truncate; stat -c %s open renamed truncate; stat -c %a chmod; stat -c %h link
+		python3 -S watch.py' >said
+	eq "$(xargs <said)" "$(((24 << 20) + 4)) $((24 << 20)) 5 4755 2 True"
+}
+
 run_tests "$@"

@@ -64,6 +64,12 @@ int host_memfd(const char *name, unsigned flags)
 	return result < 0 ? result : host_adopt(memfd_create(name, flags | MFD_CLOEXEC));
 }
 
+int host_disown(int *fd)
+{
+	held--;
+	return fd_take(fd);
+}
+
 void host_close(int *fd)
 {
 	if (*fd >= 0)

@@ -21,6 +21,9 @@ int host_memfd(const char *name, unsigned flags);
 /* Counts a descriptor that came from elsewhere, so that host_close() can take it. */
 int host_adopt(int fd);
 
+/* The reverse: returns *fd, for the caller to close, and leaves -1 there. */
+int host_disown(int *fd);
+
 /* Closes *fd unless it is negative, and leaves -1 there. */
 void host_close(int *fd);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 
+#include "fs/hostfs/bulk.h"
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/node.h"
 #include "fs/hostfs/transfer.h"
@@ -73,7 +74,7 @@ int host_sync_all(struct dentry *root)
 	return S_ISREG(root->inode->attr.mode) ? flush_reopened(root, run_flush) : 0;
 }
 
-static long host_file_read(struct file *file, struct uio *dst, struct file_io *io)
+static long read_step(struct file *file, struct uio *dst, struct file_io *io)
 {
 	struct transfer transfer = {
 		.fd = host_file_fd(file),
@@ -82,12 +83,18 @@ static long host_file_read(struct file *file, struct uio *dst, struct file_io *i
 		.may_wait = io->task ? &host_inode_of(file->inode)->tells_if_cold : NULL,
 	};
 
-	file_prepare_read(file, dst, io->pos);
 	long moved = transfer_read(&transfer, dst);
-	if (moved > 0) {
-		io->pos += moved;
+	io->pos += MAX(moved, 0);
+	return moved;
+}
+
+static long host_file_read(struct file *file, struct uio *dst, struct file_io *io)
+{
+	file_prepare_read(file, dst, io->pos);
+
+	long moved = file_io_in_steps(file, dst, io, read_step);
+	if (moved > 0)
 		notify_file(file, IN_ACCESS);
-	}
 	return moved;
 }
 
@@ -98,22 +105,38 @@ static int64_t host_seek(struct file *file, int64_t offset, int whence)
 	return pos < 0 ? -errno : pos;
 }
 
-static long host_file_write(struct file *file, struct uio *src, struct file_io *io)
+static long write_step(struct file *file, struct uio *src, struct file_io *io)
 {
+	struct transfer transfer = { .fd = host_file_fd(file),
+				     .pos = io->append ? TRANSFER_APPEND : io->pos };
+	long moved = transfer_write(&transfer, src);
+
+	if (moved > 0) {
+		io->pos += moved;
+		host_changed(file->dentry, NULL);
+	}
+	return moved;
+}
+
+static long write_atomically(struct file *file, struct uio *src, struct file_io *io)
+{
+	MUTEX_GUARD(&file->inode->data_lock);
 	int64_t pos = io->append ? host_seek(file, 0, SEEK_END) : io->pos;
 	long length = pos < 0 ? pos : file_prepare_write(io->task, file, pos, src->left);
 
 	if (length <= 0)
 		return length;
 	src->left = length;
+	io->pos = pos;
+	return file_io_in_steps(file, src, io, write_step);
+}
 
-	struct transfer transfer = { .fd = host_file_fd(file),
-				     .pos = io->append ? TRANSFER_APPEND : pos };
-	long moved = transfer_write(&transfer, src);
+static long host_file_write(struct file *file, struct uio *src, struct file_io *io)
+{
+	long moved = write_atomically(file, src, io);
+
 	if (moved <= 0)
 		return moved;
-	io->pos = pos + moved;
-	host_changed(file->dentry, NULL);
 	notify_file(file, IN_MODIFY);
 
 	int result = io->sync ? host_file_sync(file, io->task, false) : 0;
@@ -125,6 +148,9 @@ static int64_t host_file_seek(struct file *file, int64_t offset, int whence)
 	if (whence == SEEK_SET || whence == SEEK_CUR)
 		return file_seek_within(file, offset, whence, 0);
 
+	/* The host would have the whole sentry wait for a worker that is changing the file. */
+	AUTO(mutex_unlock)
+	UNUSED struct mutex *held = whence == SEEK_END ? NULL : mutex_lock(&file->inode->data_lock);
 	int64_t pos = host_seek(file, offset, whence);
 	if (pos >= 0)
 		file->pos = pos;
@@ -139,10 +165,10 @@ static int host_file_mmap(struct file *file, struct file_mapping *mapping)
 
 int host_allocate(struct file *file, int mode, int64_t offset, int64_t length)
 {
-	if (fallocate(host_file_fd(file), mode, offset, length) < 0)
-		return -errno;
+	int result = bulk_allocate(host_file_fd(file), mode, offset, length);
+
 	host_changed(file->dentry, NULL);
-	return 0;
+	return result;
 }
 
 static void host_file_release(struct file *file)
@@ -152,8 +178,10 @@ static void host_file_release(struct file *file)
 
 static int take_descriptor(struct file *file)
 {
-	int fd = host_node_fd(file->dentry, is_writable(file) ? HOST_WRITE : HOST_READ);
+	int fd = is_writable(file) ? host_copy_up(file->dentry, HOST_COPIED_DATA) : 0;
 
+	if (fd == 0)
+		fd = host_node_fd(file->dentry, is_writable(file) ? HOST_WRITE : HOST_READ);
 	if (fd >= 0)
 		host_node_opened(file->dentry, is_writable(file));
 	return MIN(fd, 0);

@@ -8,6 +8,7 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
+#include "fs/hostfs/bulk.h"
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/node.h"
 #include "kernel/charge.h"
@@ -298,14 +299,18 @@ static int change_times(int fd, const struct attr_change *change)
 	return utimensat(fd, "", times, AT_EMPTY_PATH) < 0 ? -errno : 0;
 }
 
-static int change_size(struct dentry *dentry, int64_t size)
+static int host_resize(struct dentry *dentry, int64_t size)
 {
-	host_node_opened(dentry, true);
+	int result = host_copy_up(dentry, HOST_COPIED_DATA);
 
-	int result = host_node_fd(dentry, HOST_WRITE);
+	if (result < 0)
+		return result;
+	host_node_opened(dentry, true);
+	result = host_node_fd(dentry, HOST_WRITE);
 	if (result >= 0)
-		result = ftruncate(result, size) < 0 ? -errno : 0;
+		result = bulk_truncate(result, size);
 	host_node_closed(dentry, true);
+	host_changed(dentry, NULL);
 	return result;
 }
 
@@ -327,8 +332,8 @@ static int change_metadata(struct dentry *dentry, const struct attr_change *chan
 
 int host_change(struct dentry *dentry, const struct attr_change *change)
 {
-	int result = change->fields & ATTR_SIZE ? change_size(dentry, change->size)
-						: change_metadata(dentry, change);
+	int result =
+		host_copy_up(dentry, HOST_COPIED_ATTRIBUTES) ?: change_metadata(dentry, change);
 
 	/* Permission checks use the mode and owner without asking again. */
 	if (result == 0)
@@ -384,6 +389,19 @@ bool host_is_local(struct dentry *dentry)
 	return false;
 }
 
+bool host_is_overlay(struct dentry *dentry)
+{
+	return magic_of(dentry) == OVERLAYFS_SUPER_MAGIC;
+}
+
+bool host_is_large(struct dentry *dentry)
+{
+	const struct inode_attr *attr = &dentry->inode->attr;
+
+	return S_ISREG(attr->mode) && host_refresh(dentry) == 0 &&
+	       MAX((uint64_t)attr->size, attr->sectors * VFS_SECTOR_SIZE) >= BULK_SIZE;
+}
+
 bool host_is_in_memory(struct dentry *dentry)
 {
 	return magic_of(dentry) == TMPFS_MAGIC;
@@ -398,6 +416,7 @@ static const struct inode_ops hostfs_ops = {
 	.remove = host_remove,
 	.rename = host_rename,
 	.change = host_change,
+	.resize = host_resize,
 	.allocate = host_allocate,
 	.read_link = host_read_link,
 	.open = host_file_open,

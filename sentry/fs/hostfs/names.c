@@ -96,7 +96,7 @@ int host_create(struct dentry *child, const struct inode_spec *spec, bool unname
 int host_link(struct dentry *existing, struct dentry *child)
 {
 	char name[HOST_FD_NAME_SIZE];
-	int directory = directory_of(child);
+	int directory = host_copy_up(existing, HOST_COPIED_ATTRIBUTES) ?: directory_of(child);
 	int fd = directory < 0 ? directory : host_node_any_fd(existing);
 
 	if (fd < 0)
@@ -108,10 +108,11 @@ int host_link(struct dentry *existing, struct dentry *child)
 	return 0;
 }
 
-/* Others who hold the dentry, such as O_PATH files, must still reach the file afterwards. */
+/* Others who hold the dentry, such as O_PATH files, must still reach the file afterwards. A large
+ * file is held so that it is freed by bulk_close(), and not by the removal. */
 static void before_unlink(struct dentry *dentry)
 {
-	if (dentry->inode && dentry->references > 1)
+	if (dentry->inode && (dentry->references > 1 || host_is_large(dentry)))
 		host_node_keep(dentry);
 }
 
@@ -139,6 +140,13 @@ int host_remove(struct dentry *child)
 
 int host_rename(struct dentry *from, struct dentry *to, unsigned flags)
 {
+	int result = host_copy_up(from, HOST_COPIED_ATTRIBUTES);
+
+	if (result == 0 && (flags & RENAME_EXCHANGE))
+		result = host_copy_up(to, HOST_COPIED_ATTRIBUTES);
+	if (result < 0)
+		return result;
+
 	int from_directory = directory_of(from);
 	int to_directory = directory_of(to);
 	bool replaces = to->inode && !(flags & RENAME_EXCHANGE);

@@ -139,6 +139,11 @@ void host_catch_up(void)
 	begin_turn(NULL);
 }
 
+bool host_news_has_audience(void)
+{
+	return guest_watched > 0;
+}
+
 static void discredit(struct dentry *dentry)
 {
 	if (dentry->inode)

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 
+#include "fs/hostfs/bulk.h"
 #include "fs/hostfs/descriptor.h"
 
 /* Should a FIFO or a terminal take the file's place, opening it neither waits nor binds. */
@@ -50,9 +51,12 @@ static void idle_remove(struct host_node *node)
 
 static void close_all(struct host_node *node)
 {
+	const struct inode *inode = node->dentry->inode;
+	bool is_removed = inode && inode->attr.nlink == 0;
+
 	idle_remove(node);
 	for (int access = 0; access < HOST_ACCESS_COUNT; access++)
-		host_close(&node->fds[access]);
+		(is_removed ? bulk_close : host_close)(&node->fds[access]);
 }
 
 /* A root, or a file whose name is gone, could not be opened again. */
@@ -169,7 +173,11 @@ void host_node_closed(struct dentry *dentry, bool writes)
 	if (node->writers == 0 && node->fds[HOST_WRITE] >= 0) {
 		if (!dentry->cached && dentry->references > 1)
 			host_node_fd(dentry, HOST_PATH);
-		host_close(&node->fds[HOST_WRITE]);
+		/* The host may free the file now, or flush one that was truncated and rewritten. */
+		if (dentry->inode->attr.nlink == 0 || !host_news_has_audience())
+			bulk_close(&node->fds[HOST_WRITE]);
+		else
+			host_close(&node->fds[HOST_WRITE]);
 		host_changed(dentry, NULL);
 	}
 	if (host_node_held_fd(dentry) >= 0)

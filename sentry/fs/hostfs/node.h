@@ -11,6 +11,13 @@
 #include "base/buffer.h"
 #include "vfs/dentry.h"
 
+/* How much of a file an overlayfs on the host is known not to have to copy up any more. */
+enum host_copied {
+	HOST_COPIED_NOTHING,
+	HOST_COPIED_ATTRIBUTES, /* which takes the data along, unless the host uses metacopy */
+	HOST_COPIED_DATA,
+};
+
 struct host_inode {
 	struct inode inode;
 	struct hash_link link; /* by device and number */
@@ -32,6 +39,7 @@ struct host_inode {
 	struct buffer listing;
 	uint64_t listing_turn;
 
+	enum host_copied copied;
 	bool tells_if_cold; /* its file system knows RWF_NOWAIT, as far as has been seen */
 	bool owner_is_ours; /* the host could not store it, so the inode holds itself in memory */
 };
@@ -109,6 +117,14 @@ void host_inode_unlinked(struct inode *inode);
 /* Whether only the host's own kernel can change the file system, and whether it is in memory. */
 bool host_is_local(struct dentry *dentry);
 bool host_is_in_memory(struct dentry *dentry);
+bool host_is_overlay(struct dentry *dentry);
+
+/* Whether it is a regular file of BULK_SIZE or more. */
+bool host_is_large(struct dentry *dentry);
+
+/* copy_up.c: call it before a host call that changes the file, and before the guest's call has had
+ * any effect. Returns 0, or an error for that call; -ERESTARTNOINTR has it run again. */
+int host_copy_up(struct dentry *dentry, enum host_copied needed);
 
 /* names.c */
 int host_create(struct dentry *child, const struct inode_spec *spec, bool unnamed,
@@ -121,7 +137,7 @@ void host_listing_forget(struct host_inode *directory);
 
 /* file.c */
 int host_file_open(struct file *file, struct task *task);
-int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
+SUSPENDS int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
 SUSPENDS int host_sync_directory(struct dentry *dentry);
 SUSPENDS int host_sync_all(struct dentry *root);
 
@@ -161,6 +177,10 @@ void host_news_asked(struct dentry *directory);
 
 /* The sentry itself has changed this file or these names; `other` may be NULL. */
 void host_changed(struct dentry *dentry, struct dentry *other);
+
+/* Whether a guest would hear of the host's events. One that comes late would not pass for an echo.
+ */
+bool host_news_has_audience(void);
 
 int host_watch(struct dentry *dentry, bool begin);
 void host_news_forget(struct host_inode *inode);

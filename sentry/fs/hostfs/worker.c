@@ -117,3 +117,8 @@ long worker_run(long (*work)(void *argument), void *argument)
 	jobs_out--;
 	return job.result;
 }
+
+bool worker_is_free(void)
+{
+	return jobs_out < WORKERS_MAX;
+}

@@ -98,7 +98,7 @@ static int copy_contents(struct stream *stream, struct tmp_inode *inode, uint64_
 			return -ENOMEM;
 
 		struct uio dst = uio_local(room, length);
-		long count = tmp_data_read_now(inode, &dst, (int64_t)pos);
+		long count = tmp_data_read(inode, &dst, (int64_t)pos);
 		if (count < 0)
 			return (int)count;
 		memset(room + count, 0, length - count);

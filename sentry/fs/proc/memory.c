@@ -223,14 +223,24 @@ static long mem_transfer(struct file *file, struct uio *data, struct file_io *io
 	return total;
 }
 
-static long mem_read(struct file *file, struct uio *dst, struct file_io *io)
+static long read_step(struct file *file, struct uio *dst, struct file_io *io)
 {
 	return mem_transfer(file, dst, io, false);
 }
 
-static long mem_write(struct file *file, struct uio *src, struct file_io *io)
+static long write_step(struct file *file, struct uio *src, struct file_io *io)
 {
 	return mem_transfer(file, src, io, true);
+}
+
+static long mem_read(struct file *file, struct uio *dst, struct file_io *io)
+{
+	return file_io_in_steps(file, dst, io, read_step);
+}
+
+static long mem_write(struct file *file, struct uio *src, struct file_io *io)
+{
+	return file_io_in_steps(file, src, io, write_step);
 }
 
 static int64_t mem_seek(struct file *file, int64_t offset, int whence)

@@ -9,11 +9,14 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "fs/hostfs/bulk.h"
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/transfer.h"
 #include "fs/tmpfs/inode.h"
 #include "fs/tmpfs/memfd.h"
+#include "kernel/charge.h"
 #include "kernel/snapshot.h"
+#include "kernel/task.h"
 #include "kernel/uio.h"
 #include "vfs/file.h"
 #include "vfs/open.h"
@@ -99,7 +102,7 @@ static void recount(struct tmp_inode *inode, enum account_kind cause)
 
 void tmp_data_recount(struct tmp_inode *inode)
 {
-	if (inode->data.mapper)
+	if (inode->data.mapper && !inode->data.changing)
 		recount(inode, ACCOUNT_MAPPED);
 }
 
@@ -131,13 +134,19 @@ void tmp_data_close(struct tmp_inode *inode)
 		host_close(&data->fd);
 }
 
-static void store_remove(struct tmp_data *data)
+/* A large file is held while it loses its name, so that bulk_close() is what frees its pages. */
+static void store_remove(struct tmp_inode *inode)
 {
+	struct tmp_data *data = &inode->data;
 	char name[STORE_NAME_SIZE];
 
-	host_close(&data->fd);
-	if (data->store_id)
-		unlinkat(host_store_fd, store_name(data->store_id, name), 0);
+	if (data->store_id) {
+		store_name(data->store_id, name);
+		if (data->fd < 0 && inode->usage >= BULK_SIZE)
+			data->fd = host_adopt(openat(host_store_fd, name, O_PATH | O_CLOEXEC));
+		unlinkat(host_store_fd, name, 0);
+	}
+	bulk_close(&data->fd);
 	data->store_id = 0;
 }
 
@@ -150,7 +159,7 @@ static void heap_free(struct tmp_data *data)
 void tmp_data_free(struct tmp_inode *inode)
 {
 	heap_free(&inode->data);
-	store_remove(&inode->data);
+	store_remove(inode);
 	set_usage(inode, 0, ACCOUNT_FILES);
 	account_put(TAKE(inode->data.mapper));
 }
@@ -170,7 +179,7 @@ static int heap_reserve(struct tmp_data *data, size_t size)
 	return 0;
 }
 
-long tmp_data_read_now(struct tmp_inode *inode, struct uio *dst, int64_t pos)
+long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos)
 {
 	struct tmp_data *data = &inode->data;
 	int64_t size = inode->inode.attr.size;
@@ -186,68 +195,107 @@ long tmp_data_read_now(struct tmp_inode *inode, struct uio *dst, int64_t pos)
 	return fd < 0 ? fd : transfer_read_now(fd, pos, dst);
 }
 
-long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos, struct task *task)
-{
-	struct file *lower = inode->data.lower_file;
-
-	if (inode->data.place != DATA_LOWER)
-		return tmp_data_read_now(inode, dst, pos);
-	return lower->ops->read(lower, dst, &(struct file_io){ .task = task, .pos = pos });
-}
-
-/* Copies the first `size` bytes to `fd`, leaving holes where a lower file has only zeroes. */
-static int copy_to_store(struct tmp_inode *inode, int fd, int64_t size)
-{
-	static char chunk[COPY_CHUNK_SIZE];
-	uint64_t usage = 0;
-
-	for (int64_t pos = 0; pos < size;) {
-		struct uio room = uio_local(chunk, MIN(size - pos, (int64_t)sizeof(chunk)));
-
-		long length = tmp_data_read_now(inode, &room, pos);
-		if (length <= 0)
-			return (int)length;
-		if (inode->data.place == DATA_HEAP || !memory_is_zero(chunk, length)) {
-			struct uio bytes = uio_local(chunk, length);
-
-			usage += in_pages(length);
-			if (check_room(inode, usage) < 0 ||
-			    transfer_write(&(struct transfer){ .fd = fd, .pos = pos }, &bytes) !=
-				    length)
-				return -ENOSPC;
-		}
-		pos += length;
-	}
-	return 0;
-}
-
-/* Moves the first `size` bytes, which become the whole file. */
-static int move_to_store(struct tmp_inode *inode, int64_t size)
+/* Makes the inode's file in the store, which is not yet where its data is. */
+static int store_begin(struct tmp_data *data)
 {
 	static uint64_t last_id;
-	struct tmp_data *data = &inode->data;
 	char name[STORE_NAME_SIZE];
-
 	int fd = host_open(host_store_fd, store_name(++last_id, name), O_RDWR | O_CREAT | O_EXCL,
 			   S_IRWXU);
+
 	if (fd < 0)
 		return fd;
 	data->fd = fd;
 	data->store_id = last_id;
+	return 0;
+}
 
-	int result = copy_to_store(inode, fd, size);
-	if (result == 0 && ftruncate(fd, size) < 0)
-		result = -errno;
-	if (result < 0) {
-		store_remove(data);
-		return result;
-	}
+static int store_write(const struct tmp_data *data, char *bytes, size_t size, int64_t pos)
+{
+	struct uio src = uio_local(bytes, size);
+
+	return transfer_write(&(struct transfer){ .fd = data->fd, .pos = pos }, &src) == (long)size
+		       ? 0
+		       : -ENOSPC;
+}
+
+/* That file holds the data from now on. */
+static void store_finish(struct tmp_inode *inode)
+{
+	struct tmp_data *data = &inode->data;
+
 	heap_free(data);
 	data->place = DATA_STORE;
 	data->sparse = true;
 	recount(inode, ACCOUNT_FILES);
-	data->sparse = inode->usage != in_pages(size);
+	data->sparse = inode->usage != in_pages(inode->inode.attr.size);
+}
+
+int tmp_data_to_host(struct tmp_inode *inode)
+{
+	struct tmp_data *data = &inode->data;
+
+	if (is_on_host(data))
+		return 0;
+
+	int result = store_begin(data) ?: store_write(data, data->bytes, inode->inode.attr.size, 0);
+	if (result < 0)
+		store_remove(inode);
+	else
+		store_finish(inode);
+	return result;
+}
+
+/* Leaves a hole for zeroes. The pages count at once, since others write while this copy goes on. */
+static int copy_chunk(struct tmp_inode *inode, char *chunk, size_t size, int64_t pos)
+{
+	uint64_t usage = inode->usage + in_pages((int64_t)size);
+
+	if (memory_is_zero(chunk, size))
+		return 0;
+
+	int result = check_room(inode, usage) ?: store_write(&inode->data, chunk, size, pos);
+	if (result == 0)
+		set_usage(inode, usage, ACCOUNT_FILES);
+	return result;
+}
+
+static int copy_lower(struct tmp_inode *inode, int64_t size)
+{
+	AUTO(charged_free) char *chunk = charged_alloc(COPY_CHUNK_SIZE);
+	struct file *lower = inode->data.lower_file;
+	struct file_io io = { .task = task_current() };
+
+	if (!chunk)
+		return -ENOMEM;
+	while (io.pos < size) {
+		struct uio room = uio_local(chunk, MIN(size - io.pos, (int64_t)COPY_CHUNK_SIZE));
+		long length = lower->ops->read(lower, &room, &io);
+		int result = length <= 0 ? (int)length
+					 : copy_chunk(inode, chunk, length, io.pos - length);
+
+		if (result < 0 || length == 0)
+			return result;
+		if (file_io_pause(&io) < 0 && io.task->killed)
+			return -EINTR;
+	}
 	return 0;
+}
+
+/* Readers go on seeing the lower file until the copy is whole. */
+static int copy_up_to_store(struct tmp_inode *inode, int64_t size)
+{
+	int result = store_begin(&inode->data) ?: copy_lower(inode, size);
+
+	if (result == 0 && ftruncate(inode->data.fd, size) < 0)
+		result = -errno;
+	if (result == 0) {
+		store_finish(inode);
+		return 0;
+	}
+	store_remove(inode);
+	set_usage(inode, 0, ACCOUNT_FILES);
+	return result;
 }
 
 static int copy_up_to_heap(struct tmp_inode *inode, size_t size)
@@ -261,7 +309,7 @@ static int copy_up_to_heap(struct tmp_inode *inode, size_t size)
 		return result;
 
 	struct uio room = uio_local(data->bytes, size);
-	long length = size > 0 ? tmp_data_read_now(inode, &room, 0) : 0;
+	long length = size > 0 ? tmp_data_read(inode, &room, 0) : 0;
 	if (length < 0)
 		return (int)length;
 	data->place = DATA_HEAP;
@@ -270,8 +318,7 @@ static int copy_up_to_heap(struct tmp_inode *inode, size_t size)
 	return 0;
 }
 
-/* Takes the lower file's data, or its first `limit` bytes, as the inode's own. */
-static int copy_up(struct tmp_inode *inode, int64_t limit)
+int tmp_data_copy_up(struct tmp_inode *inode, int64_t limit)
 {
 	if (inode->data.place != DATA_LOWER)
 		return 0;
@@ -283,15 +330,7 @@ static int copy_up(struct tmp_inode *inode, int64_t limit)
 
 	int64_t size = MIN(limit, lower->inode->attr.size);
 	return size <= (int64_t)HEAP_FILE_MAX ? copy_up_to_heap(inode, size)
-					      : move_to_store(inode, size);
-}
-
-int tmp_data_to_host(struct tmp_inode *inode)
-{
-	int result = copy_up(inode, INT64_MAX);
-	if (result < 0 || is_on_host(&inode->data))
-		return result;
-	return move_to_store(inode, inode->inode.attr.size);
+					      : copy_up_to_store(inode, size);
 }
 
 /* Whether a file can stay on the heap with zeroes up to `start` and data up to `end`. */
@@ -352,9 +391,6 @@ long tmp_data_write(struct tmp_inode *inode, struct uio *src, int64_t pos)
 {
 	struct inode_attr *attr = &inode->inode.attr;
 
-	int result = copy_up(inode, INT64_MAX);
-	if (result < 0)
-		return result;
 	tmp_data_recount(inode);
 	src->left = writable_length(inode, pos, src->left);
 	if (src->left == 0)
@@ -397,17 +433,23 @@ static int heap_resize(struct tmp_inode *inode, int64_t size)
 /* Returns a descriptor through which the host may make holes or fill them. */
 static int begin_host_change(struct tmp_inode *inode)
 {
-	int result = tmp_data_to_host(inode);
+	int result = tmp_data_to_host(inode) ?: tmp_data_fd(inode, true);
 	if (result < 0)
 		return result;
 	tmp_data_recount(inode);
-	inode->data.sparse = true;
-	return tmp_data_fd(inode, true);
+	inode->data.sparse = inode->data.changing = true;
+	return result;
+}
+
+static void end_host_change(struct tmp_inode *inode)
+{
+	inode->data.changing = false;
+	recount(inode, ACCOUNT_FILES);
 }
 
 int tmp_data_resize(struct tmp_inode *inode, int64_t size)
 {
-	int result = copy_up(inode, size);
+	int result = tmp_data_copy_up(inode, size);
 	if (result < 0)
 		return result;
 	if (fits_heap(inode, size, size))
@@ -417,24 +459,35 @@ int tmp_data_resize(struct tmp_inode *inode, int64_t size)
 	int fd = begin_host_change(inode);
 	if (fd < 0)
 		return fd;
-	if (ftruncate(fd, size) < 0)
-		return -errno;
-	recount(inode, ACCOUNT_FILES);
-	inode->data.sparse = !is_dense;
+	result = bulk_truncate(fd, size);
+	end_host_change(inode);
+	inode->data.sparse = result < 0 || !is_dense;
+	return result;
+}
+
+/* Counts the pages of a range ahead, so that nobody else takes their room while they are made. */
+static int reserve(struct tmp_inode *inode, int64_t offset, int64_t length)
+{
+	const struct tmp_superblock *fs = tmp_superblock_of(inode);
+	uint64_t whole = in_pages(MAX(inode->inode.attr.size, offset + length));
+	uint64_t growth = MIN(in_pages(length), whole - MIN(inode->usage, whole));
+
+	if (writable_length(inode, offset, length) < (uint64_t)length)
+		return tmp_full(fs);
+	set_usage(inode, inode->usage + tmp_room(fs, growth), ACCOUNT_FILES);
 	return 0;
 }
 
 int tmp_data_allocate(struct tmp_inode *inode, int mode, int64_t offset, int64_t length)
 {
-	int fd = begin_host_change(inode);
+	int fd = tmp_data_copy_up(inode, INT64_MAX) ?: begin_host_change(inode);
 	if (fd < 0)
 		return fd;
-	if (!(mode & FALLOC_FL_PUNCH_HOLE) &&
-	    writable_length(inode, offset, length) < (uint64_t)length)
-		return tmp_full(tmp_superblock_of(inode));
 
-	int result = fallocate(fd, mode, offset, length) < 0 ? -errno : 0;
-	recount(inode, ACCOUNT_FILES);
+	int result = mode & FALLOC_FL_PUNCH_HOLE ? 0 : reserve(inode, offset, length);
+	if (result == 0)
+		result = bulk_allocate(fd, mode, offset, length);
+	end_host_change(inode);
 	return result;
 }
 
@@ -460,7 +513,7 @@ static void save_data(struct snapshot *snapshot, struct tmp_inode *inode, uint32
 	if (place == DATA_HEAP) {
 		struct uio room = uio_local(bytes, inode->inode.attr.size);
 
-		result = tmp_data_read_now(inode, &room, 0);
+		result = tmp_data_read(inode, &room, 0);
 		snapshot_bytes(snapshot, bytes, inode->inode.attr.size);
 	} else if ((result = tmp_data_fd(inode, true)) >= 0) {
 		snapshot_memfd(snapshot, &inode->data.fd);

@@ -26,17 +26,29 @@ static void note_access(struct file *file)
 		attr->atime = inode_now();
 }
 
+static long read_step(struct file *file, struct uio *dst, struct file_io *io)
+{
+	long moved = tmp_data_read(tmp_inode_of(file->inode), dst, io->pos);
+
+	io->pos += MAX(moved, 0);
+	return moved;
+}
+
+static long read_data(struct file *file, struct uio *dst, struct file_io *io)
+{
+	const struct tmp_data *data = &tmp_inode_of(file->inode)->data;
+
+	if (data->place == DATA_LOWER)
+		return data->lower_file->ops->read(data->lower_file, dst, io);
+	file_prepare_read(file, dst, io->pos);
+	return file_io_in_steps(file, dst, io, read_step);
+}
+
 static long tmp_file_read(struct file *file, struct uio *dst, struct file_io *io)
 {
-	struct tmp_inode *inode = tmp_inode_of(file->inode);
+	long moved = read_data(file, dst, io);
 
-	/* A lower file prepares for itself. */
-	if (inode->data.place != DATA_LOWER)
-		file_prepare_read(file, dst, io->pos);
-
-	long moved = tmp_data_read(inode, dst, io->pos, io->task);
 	if (moved > 0) {
-		io->pos += moved;
 		note_access(file);
 		notify_file(file, IN_ACCESS);
 	}
@@ -53,8 +65,17 @@ static int64_t current_size(struct file *file)
 	return attr.size;
 }
 
+static long write_step(struct file *file, struct uio *src, struct file_io *io)
+{
+	long moved = tmp_data_write(tmp_inode_of(file->inode), src, io->pos);
+
+	io->pos += MAX(moved, 0);
+	return moved;
+}
+
 static long tmp_file_write(struct file *file, struct uio *src, struct file_io *io)
 {
+	MUTEX_GUARD(&file->inode->data_lock);
 	struct tmp_inode *inode = tmp_inode_of(file->inode);
 	int64_t pos = io->append ? current_size(file) : io->pos;
 
@@ -63,11 +84,14 @@ static long tmp_file_write(struct file *file, struct uio *src, struct file_io *i
 		return result;
 	src->left = result;
 
-	result = overlay_raise(file->dentry);
-	if (result == 0)
-		result = tmp_data_write(inode, src, pos);
+	result = overlay_raise(file->dentry) ?: tmp_data_copy_up(inode, INT64_MAX);
+	if (result < 0)
+		return result;
+
+	/* The host may have added to a lower file before it was copied. */
+	io->pos = io->append ? file->inode->attr.size : pos;
+	result = file_io_in_steps(file, src, io, write_step);
 	if (result > 0) {
-		io->pos = pos + result;
 		tmp_touch(inode);
 		notify_file(file, IN_MODIFY);
 	}
@@ -94,13 +118,27 @@ static int64_t tmp_file_seek(struct file *file, int64_t offset, int whence)
 
 	if (whence == SEEK_SET || whence == SEEK_CUR)
 		return file_seek_within(file, offset, whence, 0);
-	if (whence == SEEK_END || inode->data.place == DATA_HEAP)
+	if (whence == SEEK_END)
 		return file_seek_within(file, offset, whence, current_size(file));
+
+	/* The host would have the whole sentry wait for a worker that is changing the file. */
+	MUTEX_GUARD(&file->inode->data_lock);
+	if (inode->data.place == DATA_HEAP)
+		return file_seek_within(file, offset, whence, file->inode->attr.size);
 
 	int64_t pos = find_data_or_hole(inode, offset, whence);
 	if (pos >= 0)
 		file->pos = pos;
 	return pos;
+}
+
+static int copy_up_for_mapping(struct tmp_inode *inode)
+{
+	if (inode->data.place != DATA_LOWER)
+		return 0;
+
+	MUTEX_GUARD(&inode->inode.data_lock);
+	return tmp_data_copy_up(inode, INT64_MAX);
 }
 
 static int tmp_file_mmap(struct file *file, struct file_mapping *mapping)
@@ -113,7 +151,7 @@ static int tmp_file_mmap(struct file *file, struct file_mapping *mapping)
 	if (inode->data.place == DATA_LOWER && !(mapping->shared && file->inode->writers > 0))
 		return lower->ops->mmap ? lower->ops->mmap(lower, mapping) : -ENODEV;
 
-	int result = overlay_raise(file->dentry);
+	int result = overlay_raise(file->dentry) ?: copy_up_for_mapping(inode);
 	if (result == 0)
 		result = tmp_data_to_host(inode);
 	if (result < 0)

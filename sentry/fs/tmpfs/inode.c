@@ -145,9 +145,11 @@ static int tmp_refresh(struct dentry *dentry)
 	return inode->lower ? overlay_refresh(dentry) : 0;
 }
 
-static int change_size(struct tmp_inode *inode, int64_t size)
+static int tmp_resize(struct dentry *dentry, int64_t size)
 {
-	int result = tmp_data_open(inode);
+	struct tmp_inode *inode = tmp_inode_of(dentry->inode);
+
+	int result = overlay_raise(dentry) ?: tmp_data_open(inode);
 	if (result < 0)
 		return result;
 	result = tmp_data_resize(inode, size);
@@ -167,8 +169,6 @@ static int tmp_change(struct dentry *dentry, const struct attr_change *change)
 		return -EPERM;
 
 	int result = overlay_raise(dentry);
-	if (result == 0 && (change->fields & ATTR_SIZE))
-		result = change_size(inode, change->size);
 	if (result == 0)
 		inode_attr_apply(&dentry->inode->attr, change);
 	return result;
@@ -197,6 +197,7 @@ const struct inode_ops tmpfs_ops = {
 	.remove = tmp_remove,
 	.rename = tmp_rename,
 	.change = tmp_change,
+	.resize = tmp_resize,
 	.allocate = tmp_allocate,
 	.read_link = tmp_read_link,
 	.open = tmp_file_open,

@@ -56,6 +56,7 @@ struct tmp_data {
 	int fd, read_only_fd; /* while the file is open; a memfd's `fd` always */
 	struct file *lower_file; /* while the file is open */
 	bool sparse; /* on the host, and only the host knows how many pages it has */
+	bool changing; /* a worker may be filling or freeing its pages, so do not count them now */
 	unsigned opens;
 	unsigned seals;
 	struct bill written, mapped; /* for its pages, by how they came to be */
@@ -157,15 +158,17 @@ int tmp_data_open(struct tmp_inode *inode);
 void tmp_data_close(struct tmp_inode *inode);
 void tmp_data_free(struct tmp_inode *inode);
 
-/* Moves the data from the heap or the lower file to where it can be mapped. */
-int tmp_data_to_host(struct tmp_inode *inode);
+long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos);
 
-SUSPENDS long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos,
-			    struct task *task);
-long tmp_data_read_now(struct tmp_inode *inode, struct uio *dst, int64_t pos);
+/* The caller of these three holds the inode's `data_lock`. The first takes a lower file's data, or
+ * its first `limit` bytes, as the inode's own. */
+SUSPENDS int tmp_data_copy_up(struct tmp_inode *inode, int64_t limit);
+SUSPENDS int tmp_data_resize(struct tmp_inode *inode, int64_t size);
+SUSPENDS int tmp_data_allocate(struct tmp_inode *inode, int mode, int64_t offset, int64_t length);
+
+/* Of data that has been copied up. The second moves it from the heap to where it can be mapped. */
 long tmp_data_write(struct tmp_inode *inode, struct uio *src, int64_t pos);
-int tmp_data_resize(struct tmp_inode *inode, int64_t size);
-int tmp_data_allocate(struct tmp_inode *inode, int mode, int64_t offset, int64_t length);
+int tmp_data_to_host(struct tmp_inode *inode);
 
 /* Counts the pages that mappings have filled. */
 void tmp_data_recount(struct tmp_inode *inode);
@@ -178,7 +181,7 @@ void tmp_data_snapshot(struct snapshot *snapshot, struct tmp_inode *inode);
 
 /* file.c */
 int tmp_file_open(struct file *file, struct task *task);
-int tmp_allocate(struct file *file, int mode, int64_t offset, int64_t length);
+SUSPENDS int tmp_allocate(struct file *file, int mode, int64_t offset, int64_t length);
 
 /* xattr.c */
 long tmp_get_xattr(struct dentry *dentry, const char *name, void *value, size_t size);

@@ -107,6 +107,23 @@ int memfd_new(struct task *task, const char *name, unsigned flags, struct file *
 	return path_open_plain(task, &(struct path){ hidden, dentry }, O_RDWR, made);
 }
 
+int memfd_new_sized(struct task *task, const char *name, int64_t size, struct file **made)
+{
+	AUTO(file_put) struct file *file = NULL;
+	int result = memfd_new(task, name, 0, &file);
+
+	if (result < 0)
+		return result;
+
+	struct tmp_data *data = &tmp_inode_of(file->inode)->data;
+	if (ftruncate(data->fd, size) < 0)
+		return -errno;
+	data->sparse = true;
+	file->inode->attr.size = size;
+	*made = TAKE(file);
+	return 0;
+}
+
 long memfd_fcntl(struct file *file, int command, unsigned seals)
 {
 	if (command == F_ADD_SEALS && !(file->mode & FILE_WRITABLE))

@@ -35,10 +35,11 @@ int tmpfs_parse_options(const char *data, uint64_t memory, struct tmpfs_options 
 int tmpfs_new(const struct tmpfs_options *options, struct dentry **root);
 int overlay_new(struct dentry *lower, const struct tmpfs_options *options, struct dentry **root);
 
-/* memfd_create(2); MFD_CLOEXEC is the caller's to honour. Also serves as the memory behind a shared
- * anonymous mapping or a System V segment: size it with file_truncate(), map it with file_mmap().
- */
+/* memfd_create(2); MFD_CLOEXEC is the caller's to honour. */
 int memfd_new(struct task *task, const char *name, unsigned flags, struct file **made);
+
+/* One that has `size` zeroes, as the memory behind a System V segment. */
+int memfd_new_sized(struct task *task, const char *name, int64_t size, struct file **made);
 
 /* Says how much memory the sentry lives on. All files in memory together get two thirds of it. */
 void tmpfs_set_memory(uint64_t bytes);
