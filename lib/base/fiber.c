@@ -51,6 +51,8 @@ static struct list spare = LIST_INIT(spare);
 static size_t spare_count;
 static struct fiber *current;
 static int64_t slice_end; /* of `current`; 0 until it first offers to give way */
+static const struct fiber *last_run; /* only compared */
+static bool contended; /* more than one fiber has run since the last pause began */
 static struct {
 	void *stack_pointer;
 	const void *bottom;
@@ -170,8 +172,9 @@ void fiber_yield(void)
 	fiber_suspend();
 }
 
-/* A yield alone would let a process make only one call for each slice, and a guest that has been
- * woken on this CPU would not even get to run. So if anyone came, sleep. */
+/* A yield alone would let a process make only one call for each slice. And a guest that has just
+ * been answered may be waiting for this very CPU, unable to ask for more. So if any other fiber has
+ * run or is about to, sleep. */
 void fiber_give_way(void)
 {
 	might_suspend();
@@ -182,8 +185,10 @@ void fiber_give_way(void)
 	if (now < slice_end || !current)
 		return;
 	fiber_yield();
-	if (!list_is_empty(&this_turn))
+	if (contended || !list_is_empty(&this_turn)) {
+		contended = false;
 		fiber_suspend_until(clock_now() + SLICE);
+	}
 	slice_end = clock_now() + SLICE;
 }
 
@@ -193,6 +198,8 @@ static void fiber_resume(struct fiber *fiber)
 
 	current = fiber;
 	slice_end = 0;
+	contended |= fiber != last_run;
+	last_run = fiber;
 	__sanitizer_start_switch_fiber(&saved, stack_bottom(fiber), FIBER_STACK_SIZE);
 	cpu_switch_stack(&loop_stack.stack_pointer, fiber->stack_pointer);
 	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
