@@ -42,5 +42,39 @@ test_port_exec_update_and_stop() {
 	docker rm web
 }
 
+# address_in NETWORK CONTAINER
+address_in() { docker inspect -f "{{.NetworkSettings.Networks.$1.IPAddress}}" "$2"; }
+
+test_a_network_is_connected_later() {
+	local address
+	docker network create later
+	run -d --name joiner $image sh -c 'httpd -h /www; exec pause'
+	docker network connect later joiner
+	address=$(address_in later joiner)
+	retry 10 prints served curl -sm 2 "http://$address/"
+	has "$(docker exec joiner ip address)" "$address"
+	docker network disconnect later joiner
+	lacks "$(docker exec joiner ip address)" "$address"
+	retry 10 prints served curl -sm 2 "http://$(address_in bridge joiner)/"
+	docker rm -f joiner
+}
+
+test_another_runtimes_network_is_joined() {
+	local address
+	docker run -d --runtime runc --name owner $image sh -c 'httpd -h /www; exec pause'
+	run -d --name lodger --network container:owner $image sh -c 'httpd -p 81 -h /www; exec pause'
+	address=$(address_in bridge owner)
+	retry 10 prints served curl -sm 2 "http://$address:81/"
+	retry 10 prints served curl -sm 2 "http://$address/"
+	docker rm -f lodger
+	retry 10 prints served curl -sm 2 "http://$address/"
+	docker rm -f owner
+}
+
+test_sysctls() {
+	eq "$(run --rm --sysctl net.ipv6.conf.all.disable_ipv6=1 --sysctl net.ipv4.tcp_keepalive_time=600 $image \
+		cat /proc/net/if_inet6 /proc/sys/net/ipv4/tcp_keepalive_time)" 600
+}
+
 set_up
 run_tests "$@"
