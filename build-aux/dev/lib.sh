@@ -65,6 +65,9 @@ debian_mirror() {
 		echo http://deb.debian.org/debian
 }
 
+# How this machine's apt is set to talk to that mirror, for the apt of a new root.
+mirror_settings() { apt-config dump Acquire::{http,https,Check-Date,Check-Valid-Until}; }
+
 bootstrap_root() {
 	need debootstrap debian-archive-keyring &&
 		as_root unshare --mount debootstrap --variant=minbase --include=ca-certificates "$2" "$1" \
@@ -77,7 +80,7 @@ extend_root() {
 	base=$(cached_root "$cache/base${RELEASE:+-$RELEASE}" bootstrap_root "${RELEASE:-bookworm}") &&
 		as_root cp -a "$base/." "$1" &&
 		as_root cp -L /etc/resolv.conf /etc/hosts "$1/etc/" &&
-		apt-config dump Acquire::http Acquire::https | as_root tee "$1/etc/apt/apt.conf.d/host" &&
+		mirror_settings | as_root tee "$1/etc/apt/apt.conf.d/host" &&
 		printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$1/usr/sbin/policy-rc.d" &&
 		as_root mkdir -p "$1"/{work,opt/tests} || return
 	# shellcheck disable=SC2016
