@@ -54,3 +54,36 @@ TEST(an_empty_context_times_out)
 	CHECK_OK(syscall(SYS_io_destroy, context));
 	CHECK_ERRNO(syscall(SYS_io_getevents, context, 1, 1, &event, NULL), EINVAL);
 }
+
+TEST(a_request_that_is_not_running_cannot_be_cancelled)
+{
+	aio_context_t context = context_new();
+	struct iocb request = { 0 };
+	struct io_event event;
+
+	CHECK_ERRNO(syscall(SYS_io_cancel, context, &request, &event), EINVAL);
+	CHECK_ERRNO(syscall(SYS_io_cancel, context, bad_pointer, &event), EFAULT);
+}
+
+static void do_nothing(int signo)
+{
+}
+
+TEST(a_wait_with_a_mask_lets_a_pending_signal_in)
+{
+	aio_context_t context = context_new();
+	sigset_t blocked, none;
+	struct {
+		const sigset_t *set;
+		size_t size;
+	} mask = { &none, sizeof(uint64_t) };
+	struct io_event event;
+
+	signal(SIGUSR1, do_nothing);
+	sigemptyset(&none);
+	sigfillset(&blocked);
+	sigprocmask(SIG_BLOCK, &blocked, NULL);
+	raise(SIGUSR1);
+	CHECK_ERRNO(syscall(SYS_io_pgetevents, context, 1, 1, &event, NULL, &mask), EINTR);
+	CHECK(sigprocmask(SIG_BLOCK, NULL, &blocked) == 0 && sigismember(&blocked, SIGUSR1));
+}

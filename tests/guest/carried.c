@@ -74,6 +74,8 @@ static void tick(int signo, siginfo_t *info, void *context)
 	if (ticks < ROUNDS)
 		interrupted_at[ticks++] =
 			(void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+	else /* On a slow machine, the signals could take all of the time. */
+		setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 }
 
 TEST(signals_amid_the_calls_of_threads_lose_nothing_and_see_no_patch)

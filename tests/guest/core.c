@@ -71,6 +71,7 @@ TEST(a_tracer_that_is_not_the_parent_hears_of_it_too)
 	pid_t target = CHECK_OK(fork());
 	if (target == 0)
 		_exit(pause());
+	wait_until_asleep(target); /* A later C library blocks all signals within fork(). */
 
 	pid_t tracer = CHECK_OK(fork());
 	if (tracer == 0) {
