@@ -190,6 +190,26 @@ UNIT_TEST(a_timeout_starts_again_from_one_segment)
 	expect(TH_ACK, 1000, 2000);
 }
 
+/* The sentry was kept from running, and the acknowledgement is among the frames not yet read. */
+UNIT_TEST(a_timer_that_fires_late_lets_waiting_frames_be_read_first)
+{
+	rig_write(established(true), 100);
+	expect(TH_ACK, 0, 100);
+
+	struct connection *connection = rig_connection();
+	struct timer *timer = &connection->retransmit_timer;
+
+	connection->recovery.sent_at -= LONG_AGO;
+	connection->recovery.progress_at -= LONG_AGO;
+	timer_cancel(timer);
+	timer->deadline = clock_now() - NS_PER_SECOND;
+	timer->fire(timer);
+	expect_silence();
+	ck_assert(timer->armed);
+	acknowledge(100, UINT16_MAX);
+	ck_assert_uint_eq(connection->recovery.retransmissions, 0);
+}
+
 UNIT_TEST(a_longer_timeout_is_kept_until_a_round_trip_is_measured)
 {
 	struct socket *socket = established(true);
