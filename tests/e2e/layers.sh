@@ -30,6 +30,23 @@ test_nothing_outside_the_sentry_includes_it() {
 	eq "$(cd "$top" && grep -rE "^#\s*include \"(${folders}sentry/)" lib oci shim src)" ''
 }
 
+# x86_details ROOT: prints the lines that name a register, an instruction or a constant of x86, in
+# files that are not written for it. An __asm__ that only gives a symbol's name is no instruction.
+x86_details() {
+	local words='(orig_)?r[a-d]x|r[sd]i|r[sbi]p|r(8|9|1[0-5])|eflags|[fg]s_base|[xyz]mm[0-9]+|mxcsr'
+	words+='|_*cpuid\w*|_mm_\w+|\w*intrin\.h|__builtin_(ia32|cpu)\w+|\w+_(X86|I386)\w*|ARCH_[GS]ET_\w+'
+	(cd "$1" && grep -rnP --include='*.[chS]' --exclude-dir={arch,platform} \
+		"\\b($words)\\b|\"x86_64|\\b_*asm_*\\b(?!/|\\(\"\\w+\"\\))" lib sentry) || true
+}
+
+test_only_arch_and_platform_know_the_processor() {
+	eq "$(x86_details "$top")" ''
+	mkdir -p lib sentry/{arch,mm}
+	printf '%s\n' 'regs->rip = 0;' '__asm__("pause; ret");' '#include <cpuid.h>' |
+		tee sentry/mm/map.c >sentry/arch/map.c
+	eq "$(x86_details . | cut -d: -f1,2 | xargs)" 'sentry/mm/map.c:1 sentry/mm/map.c:2 sentry/mm/map.c:3'
+}
+
 test_a_cycle_is_found() {
 	mkdir -p oci sentry/fs/pipe shim src lib/base
 	echo '#include "base/list.h"' >oci/config.h

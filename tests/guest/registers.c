@@ -139,7 +139,7 @@ TEST(tile_data_is_not_given_unasked)
 
 	if (syscall(SYS_arch_prctl, GET_PERMITTED_FEATURES, &permitted) < 0 && !in_sandbox())
 		test_skip("needs Linux 5.16");
-	CHECK_EQ(permitted & (1 << TILE_DATA | 3), 3);
+	CHECK_EQ(permitted & (1 << TILE_DATA | 3), has_xsave() ? 3 : 0);
 	CHECK_ERRNO(syscall(SYS_arch_prctl, REQUEST_FEATURE, 1000), EINVAL);
 	if (in_sandbox())
 		CHECK_ERRNO(syscall(SYS_arch_prctl, REQUEST_FEATURE, TILE_DATA), EOPNOTSUPP);

@@ -12,6 +12,7 @@
 #include "ipc/space.h"
 #include "kernel/machine.h"
 #include "net/proc.h"
+#include "platform/native.h"
 #include "vfs/fdtable.h"
 #include "vfs/inotify.h"
 #include "vfs/lease.h"
@@ -169,7 +170,7 @@ static const struct synth_entry random_entries[] = {
 };
 
 static const struct synth_entry kernel_entries[] = {
-	{ "arch", PROC_PUBLIC, .text = "x86_64\n" },
+	{ "arch", PROC_PUBLIC, .text = NATIVE_MACHINE "\n" },
 	FACT("cap_last_cap", CRED_CAP_LAST),
 	{ "core_pattern", PROC_PUBLIC, .text = "core\n" },
 	UTS_NAME(domainname),

@@ -183,7 +183,7 @@ static int write_frame(struct task *task, struct frame *frame, uint64_t address,
 	xstate.software = (struct _fpx_sw_bytes){
 		.magic1 = FP_XSTATE_MAGIC1,
 		.extended_size = size + sizeof(end_mark),
-		.xstate_bv = xstate_guest_features() | XSTATE_X87_SSE,
+		.xstate_bv = xstate_guest_features(),
 		.xstate_size = size,
 	};
 	frame->context.machine.fpregs = (fpregset_t)float_address;

@@ -39,7 +39,7 @@ long sys_arch_prctl(struct task *task, int code, uint64_t addr)
 		return -ENODEV;
 	case ARCH_GET_XCOMP_SUPP:
 	case ARCH_GET_XCOMP_PERM:
-		return answer(task, addr, xstate_guest_features() | XSTATE_X87_SSE);
+		return answer(task, addr, xstate_guest_features());
 	case ARCH_REQ_XCOMP_PERM: /* as on a processor without AMX, so that programs do without */
 		return addr < XSTATE_FEATURE_COUNT ? -EOPNOTSUPP : -EINVAL;
 	default:
