@@ -1,7 +1,8 @@
-/* compile-filters: a step of the build. Prints the guests' and the sentry's seccomp filters as C.
- */
+/* compile-filters: a step of the build. Prints, as C, the guests' and the sentry's seccomp filters
+ * and the route of each call. */
 #include "base/auto.h"
 #include "base/io.h"
+#include "compile/routes.h"
 #include "control/filter.h"
 #include "platform/filter.h"
 #include "platform/stub.h"
@@ -75,6 +76,7 @@ static void compile_guest(unsigned options, struct buffer *program)
 	bool direct = options & FILTER_DIRECT;
 	bool restored = options & FILTER_RESTORED;
 	AUTO(buffer_fini) struct buffer for_stub = { 0 };
+	struct filter_table notified = routes_notified();
 	const struct clause in_stub[] = {
 		{ &guest_direct_calls, SCMP_ACT_ALLOW, false },
 		{ &guest_discard_calls, SCMP_ACT_ALLOW, false },
@@ -87,7 +89,7 @@ static void compile_guest(unsigned options, struct buffer *program)
 		{ &guest_direct_calls, SCMP_ACT_ALLOW, !direct },
 		{ &guest_discard_calls, SCMP_ACT_ALLOW, !direct || restored },
 		{ &guest_remap_calls, SCMP_ACT_ALLOW, !direct || restored },
-		{ &guest_notify_calls, SCMP_ACT_NOTIFY, !notify },
+		{ &notified, SCMP_ACT_NOTIFY, !notify },
 		{ 0 },
 	};
 
@@ -146,7 +148,8 @@ int main(void)
 
 	require(seccomp_api_set(API_WITH_NOTIFY), "libseccomp is too old");
 	puts("/* Made by compile-filters. */\n#include \"control/filter.h\"\n"
-	     "#include \"platform/filter.h\"\n\nconst struct sock_fprog sentry_filter =");
+	     "#include \"platform/filter.h\"\n#include \"platform/route.h\"\n\n"
+	     "const struct sock_fprog sentry_filter =");
 	compile_sentry(&program);
 	print_program(&program);
 	puts(";\n\nconst struct sock_fprog guest_filters[FILTER_VARIANTS] = {");
@@ -155,6 +158,7 @@ int main(void)
 		print_program(&program);
 		puts(",");
 	}
-	puts("};");
+	puts("};\n");
+	routes_print();
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

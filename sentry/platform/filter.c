@@ -1,4 +1,5 @@
-/* Every host call that a guest's process can make is in the tables of this file.
+/* Every host call that a guest's process can make is in the tables of this file, or has
+ * NOTIFIED in its row (syscall/table.h).
  *
  * Any other traps, and a trapped call can never be made to run. A notified one can, by a sentry
  * that has been taken over, so only calls that the sentry itself may make are notified by their
@@ -85,42 +86,14 @@ static const struct filter_rule loan_rules[] = {
 	{ SYS_recvmsg, { IS(0, STUB_SOCKET_FD), IS(2, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) } },
 };
 
-/* The notify lane, for sites that are not patched. */
-static const struct filter_rule notify_rules[] = {
-	{ .number = SYS_read },		  { .number = SYS_write },
-	{ .number = SYS_close },	  { .number = SYS_openat },
-	{ .number = SYS_newfstatat },	  { .number = SYS_lseek },
-	{ .number = SYS_pread64 },	  { .number = SYS_pwrite64 },
-	{ .number = SYS_fcntl },	  { .number = SYS_getdents64 },
-	{ .number = SYS_readlinkat },	  { .number = SYS_unlinkat },
-	{ .number = SYS_mkdirat },	  { .number = SYS_epoll_ctl },
-	{ .number = SYS_epoll_wait },	  { .number = SYS_ppoll },
-	{ .number = SYS_getrandom },	  { .number = SYS_clock_gettime },
-	{ .number = SYS_statx },	  { .number = SYS_copy_file_range },
-	{ .number = SYS_ftruncate },	  { .number = SYS_fsync },
-	{ .number = SYS_fdatasync },	  { .number = SYS_renameat },
-	{ .number = SYS_renameat2 },	  { .number = SYS_linkat },
-	{ .number = SYS_symlinkat },	  { .number = SYS_fchmodat },
-	{ .number = SYS_fchownat },	  { .number = SYS_utimensat },
-	{ .number = SYS_rt_sigprocmask },
-};
-
 const struct filter_table guest_direct_calls = FILTER_TABLE(direct_rules);
 const struct filter_table guest_discard_calls = FILTER_TABLE(discard_rules);
 const struct filter_table guest_remap_calls = FILTER_TABLE(remap_rules);
 const struct filter_table guest_stub_calls = FILTER_TABLE(stub_rules);
 const struct filter_table guest_loan_calls = FILTER_TABLE(loan_rules);
-const struct filter_table guest_notify_calls = FILTER_TABLE(notify_rules);
 
 bool guest_filter_is_direct(int number)
 {
 	return filter_table_has(&guest_direct_calls, number) ||
 	       filter_table_has(&guest_remap_calls, number);
-}
-
-bool guest_filter_reaches_host(int number)
-{
-	return guest_filter_is_direct(number) || filter_table_has(&guest_stub_calls, number) ||
-	       filter_table_has(&guest_loan_calls, number) ||
-	       filter_table_has(&guest_notify_calls, number);
 }

@@ -12,7 +12,7 @@
 #define HOST_CLONE_THREAD (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD)
 
 extern const struct filter_table guest_direct_calls, guest_discard_calls, guest_remap_calls,
-	guest_stub_calls, guest_loan_calls, guest_notify_calls;
+	guest_stub_calls, guest_loan_calls;
 
 enum guest_filter_option {
 	FILTER_NOTIFY = 1 << 0,
@@ -26,6 +26,3 @@ extern const struct sock_fprog guest_filters[FILTER_VARIANTS];
 
 /* Whether some form of this call takes the direct lane. */
 bool guest_filter_is_direct(int number);
-
-/* Whether some form of this call can run on the host, were guest and sentry to work together. */
-bool guest_filter_reaches_host(int number);

@@ -3,9 +3,9 @@
 #include "base/auto.h"
 #include "base/io.h"
 #include "base/loop.h"
-#include "platform/carried.h"
 #include "platform/filter.h"
 #include "platform/lanes.h"
+#include "platform/route.h"
 
 #include <asm/hwcap2.h>
 #include <fcntl.h>
@@ -67,7 +67,7 @@ static int make_program(void)
 	size_t size = stub_address(stub_image_end) - STUB_BASE;
 
 	memcpy(image, stub_image, size);
-	carried_mark(image + (stub_address(stub_carried) - STUB_BASE));
+	route_fill_stub(image + (stub_address(stub_carried) - STUB_BASE));
 
 	int result = io_write_all(fd, image, size);
 	if (result < 0)

@@ -12,17 +12,17 @@
 #include "syscall/table.h"
 
 #define ROW_ARGUMENT(index, kind, type, convert, name, names) , convert(args[index])
-#define SYSCALL(name, support, class, arguments)                                \
+#define SYSCALL(name, support, class, arguments, ...)                           \
 	static long call_##name(struct task *task, UNUSED const uint64_t *args) \
 	{                                                                       \
 		return sys_##name(task ROW_EACH(ROW_ARGUMENT, arguments));      \
 	}
-#define REFUSED(name, reason)
+#define REFUSED(name, reason, ...)
 #include "syscall/rows.h"
 
 static long (*const handlers[SYSCALL_LIMIT])(struct task *task, const uint64_t *args) = {
-#define SYSCALL(name, support, class, arguments) [__NR_##name] = call_##name,
-#define REFUSED(name, reason)
+#define SYSCALL(name, support, class, arguments, ...) [__NR_##name] = call_##name,
+#define REFUSED(name, reason, ...)
 #include "syscall/rows.h" /* NOLINT(readability-duplicate-include) */
 };
 

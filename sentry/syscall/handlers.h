@@ -7,7 +7,7 @@
 #include <errno.h>
 
 #define ROW_PARAMETER(index, kind, type, convert, name, names) , type name
-#define SYSCALL(name, support, class, arguments) \
+#define SYSCALL(name, support, class, arguments, ...) \
 	SUSPENDS long sys_##name(struct task *task ROW_EACH(ROW_PARAMETER, arguments));
-#define REFUSED(name, reason)
+#define REFUSED(name, reason, ...)
 #include "syscall/rows.h"

@@ -1,5 +1,5 @@
-/* Expands every row of the table. The includer defines SYSCALL(name, support, class, arguments)
- * and REFUSED(name, reason), and takes `arguments` apart with ROW_EACH(). */
+/* Expands every row of the table. The includer defines SYSCALL(name, support, class, arguments,
+ * route...) and REFUSED(name, reason, route...), and takes `arguments` apart with ROW_EACH(). */
 #include "syscall/numbers.h"
 
 /* Each kind of argument is (kind, C type, how to convert the register, name, set of names). */

@@ -8,12 +8,12 @@
 #define ROW_DESCRIBE(index, kind, type, convert, name, names) [index] = { kind, #name, names },
 
 static const struct syscall table[SYSCALL_LIMIT] = {
-#define SYSCALL(name, support, class, arguments) \
-	[__NR_##name] = { #name,                 \
-			  ROW_OPEN support,      \
-			  class,                 \
+#define SYSCALL(name, support, class, arguments, ...) \
+	[__NR_##name] = { #name,                      \
+			  ROW_OPEN support,           \
+			  class,                      \
 			  { ROW_EACH(ROW_DESCRIBE, arguments)[CALL_ARGS] = { ARGUMENT_NONE } } },
-#define REFUSED(call, reason) \
+#define REFUSED(call, reason, ...) \
 	[__NR_##call] = { .name = #call, .support = SYSCALL_REFUSED, .note = (reason) },
 #include "syscall/rows.h"
 };

@@ -1,4 +1,4 @@
-/* The one table of system calls. Its rows, in table/, drive dispatch, audit decoding,
+/* The one table of system calls. Its rows, in table/, drive dispatch, the lanes, audit decoding,
  * `picket syscalls` and the manual. A number with no row gets ENOSYS.
  *
  *	SYSCALL(pread64, FULL, AUDIT_IO, ARGS(FD(fd), OUT(buf), SIZE(len), OFFSET(pos)))
@@ -10,7 +10,17 @@
  *
  *	long sys_pread64(struct task *task, int fd, uaddr_t buf, size_t len, int64_t pos);
  *
- * syscall/rows.h lists the kinds of argument and their C types. */
+ * syscall/rows.h lists the kinds of argument and their C types.
+ *
+ * A call takes the ptrace lane, unless its row goes on to give it a faster route:
+ *
+ *	NOTIFIED	The guests' filter notifies it by its own number. A sentry that is taken
+ *over could then have the host run it, so it must be one that the sentry may make. CARRIED
+ *The stub carries it. That gains nothing for a call that needs the registers. CARRIED_OFTEN	The
+ *same, and its sites are patched first when room is short. TAKES(argument, type),
+ *TAKES_ARRAY(argument, type, count), TAKES_TEXT(argument) GIVES(argument, type),
+ *GIVES_ARRAY(argument, type, count) A mailbox carries this one input and this one output with the
+ *call. They only save time: whatever else the handler copies goes by the host. */
 #pragma once
 
 #include "platform/thread.h"

@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/strv.h"
 #include "control/filter.h"
-#include "platform/filter.h"
+#include "platform/route.h"
 #include "syscall/table.h"
 #include "unit.h"
 
@@ -19,8 +19,7 @@
 static void list_reachable(struct strv *names)
 {
 	for (int number = 0; number < SYSCALL_LIMIT; number++) {
-		if (!filter_table_has(&sentry_allowed_calls, number) &&
-		    !guest_filter_reaches_host(number))
+		if (!filter_table_has(&sentry_allowed_calls, number) && !route_reaches_host(number))
 			continue;
 
 		AUTO(free) char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);

@@ -3,8 +3,8 @@
  * whatever call they are given. */
 #include "platform/sites.h"
 
-#include "platform/carried.h"
 #include "platform/encoding.h"
+#include "platform/route.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -106,7 +106,7 @@ static bool match_numbered(const unsigned char *call, struct site *site)
 		if (!loads_eax(load) || !are_moves(load + LOAD_SIZE, call))
 			continue;
 		memcpy(&number, load + 1, sizeof(number));
-		site->rank = carried_rank(number);
+		site->rank = route_rank(number);
 		site->is_known = number != SYS_mmap;
 		return site->rank >= 0;
 	}
@@ -120,7 +120,7 @@ static bool match_read(const unsigned char *call, const unsigned char *end, stru
 	static const char pattern[] = "\x31\xc0" SYSCALL "\x48\x3d\x00\xf0\xff\xff";
 
 	site->prelude = XOR_SIZE;
-	site->rank = carried_rank(SYS_read);
+	site->rank = route_rank(SYS_read);
 	site->is_known = true;
 	return end - call >= (long)sizeof(pattern) &&
 	       memcmp(call - XOR_SIZE, pattern, sizeof(pattern) - 1) == 0;

@@ -33,17 +33,9 @@
 	.quad 0, \address, \address, \file_size, \memory_size, 0x1000
 .endm
 
-/* A buffer is 16 bits: which argument points to it, which holds its length, and the size of an
- * element. Arguments count from 1 here, so that 0 is none. A string's element has no size. */
-#define NONE 0
-#define ARRAY(pointer, length, size) (((pointer) + 1) | (((length) + 1) << 3) | ((size) << 6))
-#define BYTES(pointer, length) ARRAY(pointer, length, 1)
-#define STRUCT(pointer, size) ARRAY(pointer, -1, size)
-#define STRING(pointer) STRUCT(pointer, 0)
-#define BUFFERS(name, input, output) .org .Lbuffers + 4 * __NR_##name; .short input, output
 #define STRING_GUESS 160
 
-/* For the buffer in dx: its address in the register, and its size in rcx, or 0. Uses rax. */
+/* For the STUB_BUFFER() in dx: its address in the register, and its size in rcx, or 0. Uses rax. */
 .macro window pointer
 	xor %ecx, %ecx
 	mov %edx, %eax
@@ -275,11 +267,10 @@ LABEL(stub_call_end)
 
 	.balign 4
 LABEL(stub_carried)
-.Lcarried:					/* a bit for each call, set at start-up */
+.Lcarried:					/* struct stub_tables, filled in at start-up */
 	.skip STUB_CALLS_MAX / 8
 .Lbuffers:
-#include "platform/stub_buffers.def"
-	.org .Lbuffers + 4 * STUB_CALLS_MAX
+	.skip 4 * STUB_CALLS_MAX
 LABEL(stub_image_end)
 .Lend:
 	.org .Limage + STUB_CODE_SIZE		/* an error, if it has outgrown its page */

@@ -96,6 +96,19 @@ struct mailbox {
 	char output[MAILBOX_OUTPUT_MAX];
 };
 
+/* Which argument points to a buffer, which holds its length or -1, and the size of an element,
+ * which is 0 for text. Arguments are stored from 1, so that all zeroes is no buffer. */
+#define STUB_BUFFER(pointer, length, size) (((pointer) + 1) | ((length) + 1) << 3 | (size) << 6)
+
+struct stub_buffers {
+	uint16_t input, output;
+};
+
+struct stub_tables {
+	uint8_t carried[STUB_CALLS_MAX / 8]; /* a bit for each call */
+	struct stub_buffers buffers[STUB_CALLS_MAX];
+};
+
 struct stub_script {
 	uint64_t saved[8];
 	uint64_t ending;
