@@ -38,13 +38,12 @@ struct job_request {
 };
 
 /* Suspends. The exit is not reported before the caller has suspended again. */
-int job_create(const struct job_request *request, struct error *error);
+SUSPENDS int job_create(const struct job_request *request, struct error *error);
 
 /* A job whose exit has not been reported, or NULL. It does not survive a suspension. */
 struct job *job_find(uint32_t run);
 
-/* Suspends. */
-int job_start(struct job *job, struct error *error);
+SUSPENDS int job_start(struct job *job, struct error *error);
 
 /* Signals its process, or with `all` everything that it has started. */
 int job_signal(struct job *job, int signo, bool all);

@@ -35,13 +35,12 @@ int member_narrow(const struct member *member, const struct scope_spec *spec, st
 
 void member_set_limits(struct member *member, const struct limits_spec *limits);
 
-/* Suspends. */
-int member_pause(struct member *member, struct error *error);
+SUSPENDS int member_pause(struct member *member, struct error *error);
 void member_resume(struct member *member);
 
-/* Writes a snapshot, and stores the clocks of that moment. Suspends. */
-int member_save(struct member *member, int state_fd, int memory_fd, struct clocks_spec *clocks,
-		struct error *error);
+/* Writes a snapshot, and stores the clocks of that moment. */
+SUSPENDS int member_save(struct member *member, int state_fd, int memory_fd,
+			 struct clocks_spec *clocks, struct error *error);
 
 /* Appends a struct process_entry for each living process. */
 void member_list_processes(const struct member *member, struct buffer *entries);

@@ -60,18 +60,18 @@ void container_free(struct container *container);
 
 /* Suspends until every task is held between two instructions, its call undone or done, or until
  * the deadline: then -ETIMEDOUT, and the rest freeze when they can. Freezes nest. */
-int container_freeze(struct container *container, int64_t deadline);
+SUSPENDS int container_freeze(struct container *container, int64_t deadline);
 void container_thaw(struct container *container);
 
 /* Freezes the container from within a call of one of its tasks. A failure leaves it as it was, and
  * is the call's result. */
-int container_freeze_others(struct task *task, int64_t deadline);
+SUSPENDS int container_freeze_others(struct task *task, int64_t deadline);
 
 /* Signals each process, or only those within `scope` if that is not NULL. */
 void container_signal(struct container *container, const struct scope *scope, int signo);
 
 /* Kills every process, and suspends until none is left. */
-void container_kill(struct container *container);
+SUSPENDS void container_kill(struct container *container);
 
 /* For the task's own fiber: holds it while its container is frozen. */
-void container_hold(struct task *task);
+SUSPENDS void container_hold(struct task *task);

@@ -47,6 +47,32 @@ test_only_arch_and_platform_know_the_processor() {
 	eq "$(x86_details . | cut -d: -f1,2 | xargs)" 'sentry/mm/map.c:1 sentry/mm/map.c:2 sentry/mm/map.c:3'
 }
 
+# outsiders FOLDER ALLOWED...: prints the includes in FOLDER of anything in a folder that is not
+# within one of those allowed.
+outsiders() {
+	local known
+	known=$(cd "$top" && find "${@:2}" -type d -printf '%f|')
+	(cd "$top" && grep -rE '^#\s*include "[^"]*/' "$1") | grep -Ev "include \"(${known%|})/" || true
+}
+
+# What runs inside the second wall links nothing of the trusted side.
+test_the_folders_follow_the_walls() {
+	eq "$(outsiders lib lib)" ''
+	eq "$(outsiders oci oci lib)" ''
+	eq "$(outsiders sentry sentry lib)" ''
+	has "$(outsiders src/warden src)" 'include "base/'
+}
+
+test_the_sentry_is_in_the_documented_order() {
+	local order
+	order=$(grep '^.control. →' "$top/docs/architecture.md" | grep -o '[a-z]\+')
+	has "$order" platform
+	{
+		folder_includes "$top" | sed -E 's,/[a-z]+,,g'
+		paste -d ' ' <(sed '$d' <<<"$order") <(sed 1d <<<"$order")
+	} | tsort >/dev/null
+}
+
 test_a_cycle_is_found() {
 	mkdir -p oci sentry/fs/pipe shim src lib/base
 	echo '#include "base/list.h"' >oci/config.h

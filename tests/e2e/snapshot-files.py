@@ -1,6 +1,14 @@
 """Opens one of each kind of descriptor, waits to be restored, and checks that each has kept its
 state. Threads that are blocked meanwhile must carry on."""
-import concurrent.futures, ctypes, fcntl, os, select, signal, struct, termios, time
+import concurrent.futures
+import ctypes
+import fcntl
+import os
+import select
+import signal
+import struct
+import termios
+import time
 
 libc = ctypes.CDLL(None)
 pool = concurrent.futures.ThreadPoolExecutor(8)

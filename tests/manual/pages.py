@@ -8,7 +8,8 @@ TOP = pathlib.Path(__file__).resolve().parents[2]
 HELP = "--help"
 # In running text, words that begin like this are a command.
 COMMAND = re.compile(r"(\w+=\S+ )*((picket|oci-run|podman|docker|ctr|kubectl|systemctl|systemd-run|sudo|man"
-                     r"|make|git|uname|ulimit|\./dev|/usr/bin/\S+) \S|(tests/\S+|build/\S+) |tests/e2e/\S+\.sh$|build/\S+$)")
+                     r"|make|git|uname|ulimit|\./dev|/usr/bin/\S+) \S"
+                     r"|(tests/\S+|build/\S+) |tests/e2e/\S+\.sh$|build/\S+$)")
 LINE_END = re.compile(r"(?<![\\|])(?<!&&)\n")
 
 

@@ -14,8 +14,8 @@ PATIENCE_SECONDS, BUILD_SECONDS = 100, 1800
 SHELL = r"""
 set -o pipefail
 while IFS= read -r -d '' -u 18 command; do
-	eval "$command" 18<&- 19>&-
-	echo $? >&19
+    eval "$command" 18<&- 19>&-
+    echo $? >&19
 done
 """
 

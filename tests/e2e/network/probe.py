@@ -214,7 +214,7 @@ for index, words in enumerate(map(str.split, sys.argv[1:])):
     try:
         print(ACTIONS[words[0]](*words[1:]), end="")
     except socket.gaierror as error:
-        print("NXDOMAIN" if error.errno == socket.EAI_NONAME else "NODATA" if error.errno == socket.EAI_NODATA else error, end="")
+        print({socket.EAI_NONAME: "NXDOMAIN", socket.EAI_NODATA: "NODATA"}.get(error.errno, error), end="")
     except OSError as error:
         print(errno.errorcode.get(error.errno, error), end="")
 print()
