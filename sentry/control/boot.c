@@ -5,14 +5,12 @@
 #include "base/loop.h"
 #include "control/confine.h"
 #include "control/crash.h"
-#include "fs/dev/dev.h"
 #include "fs/hostfs/hostfs.h"
 #include "kernel/machine.h"
 #include "net/egress/relay.h"
 #include "platform/platform.h"
 #include "protocol/audit.h"
 #include "protocol/spec.h"
-#include "syscall/dispatch.h"
 
 #include <fcntl.h>
 #include <linux/oom.h>
@@ -73,8 +71,6 @@ static int start_kernel(const struct boot_spec *spec, struct error *error)
 	if (store < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
 		return error_errno(error, "the sentry's root is incomplete");
 	hostfs_init(store, files.rlim_cur, spec->rootless);
-	dev_init();
-	dispatch_init();
 	return 0;
 }
 

@@ -267,6 +267,5 @@ static void channel_ready(struct watch *watch, UNUSED uint32_t events)
 
 int requests_start(void)
 {
-	audit_limit_observer = job_report_limit;
 	return watch_add(&channel, SENTRY_CHANNEL_FD, EPOLLIN, channel_ready);
 }

@@ -6,8 +6,7 @@
 #include "base/auto.h"
 #include "kernel/container.h"
 #include "kernel/task.h"
-
-void (*audit_limit_observer)(struct task *task, const char *limit);
+#include "kernel/upcalls.h"
 
 static bool may_mark(const struct task *task)
 {
@@ -53,8 +52,7 @@ void audit_unsupported(struct task *task)
 
 void audit_task_limit(struct task *task, const char *limit, uint64_t value)
 {
-	if (audit_limit_observer)
-		audit_limit_observer(task, limit);
+	upcalls.limit_met(task, limit);
 	audit_limit(&(struct audit_limit){
 		.container = task ? task_container(task)->id : NULL,
 		.pid = task ? task_pid(task) : 0,

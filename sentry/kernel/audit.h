@@ -46,9 +46,6 @@ void audit_unsupported(struct task *task);
  * "disk", and value the limit in its own unit. */
 void audit_task_limit(struct task *task, const char *limit, uint64_t value);
 
-/* If set, hears of each audit_task_limit(), even where there is no log. */
-extern void (*audit_limit_observer)(struct task *task, const char *limit);
-
 /* To be called just before a task sleeps in a call, so that the call is
  * recorded even if it never returns. */
 static inline void audit_call_sleeps(struct audit_call *call, struct task *task)

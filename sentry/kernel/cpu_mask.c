@@ -1,7 +1,5 @@
 #include "kernel/cpu_mask.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernel/machine.h"
@@ -24,25 +22,6 @@ struct cpu_mask cpu_mask_and(const struct cpu_mask *a, const struct cpu_mask *b)
 	for (size_t i = 0; i < SCHED_CPU_WORDS; i++)
 		both.words[i] = a->words[i] & b->words[i];
 	return both;
-}
-
-int cpu_mask_parse(struct cpu_mask *mask, const char *text)
-{
-	struct cpu_mask parsed = { 0 };
-
-	while (*text) {
-		char *end;
-		unsigned long first = strtoul(text, &end, 10);
-		unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
-
-		if (end == text || first > last || last >= SCHED_CPUS_MAX || (*end && *end != ','))
-			return -EINVAL;
-		while (first <= last)
-			cpu_mask_add(&parsed, first++);
-		text = *end ? end + 1 : end;
-	}
-	*mask = parsed;
-	return 0;
 }
 
 void cpu_mask_print_list(const struct cpu_mask *mask, struct buffer *out)

@@ -23,8 +23,7 @@ static inline void cpu_mask_add(struct cpu_mask *mask, unsigned cpu)
 unsigned cpu_mask_count(const struct cpu_mask *mask);
 struct cpu_mask cpu_mask_and(const struct cpu_mask *a, const struct cpu_mask *b);
 
-/* The list form, "0-3,8". Parsing returns 0 or -EINVAL. */
-int cpu_mask_parse(struct cpu_mask *mask, const char *text);
+/* The list form, "0-3,8". */
 void cpu_mask_print_list(const struct cpu_mask *mask, struct buffer *out);
 
 /* The bitmap form, "1,0000010f", as wide as machine_cpu_range() needs. */

@@ -144,7 +144,7 @@ static void timer_look(struct timer *look)
 	timer_schedule(timer, rest);
 }
 
-static void timer_signal_taken(struct process *process, siginfo_t *info)
+void posix_timer_signal_taken(struct process *process, siginfo_t *info)
 {
 	struct process_timer *timer = posix_timer_find(process, info->si_timerid);
 
@@ -174,7 +174,6 @@ static struct process_timers *timers_of(struct process *process)
 			.clock.user_only = i == ITIMER_VIRTUAL,
 			.notice = { .notify = SIGEV_SIGNAL, .signo = signals[i] },
 		};
-	signal_timer_taken = timer_signal_taken;
 	process->timers = timers;
 	return timers;
 }

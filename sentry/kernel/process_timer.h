@@ -46,3 +46,6 @@ void process_timers_exec(struct process *process);
 void process_timers_free(struct process *process);
 
 void process_timers_snapshot(struct snapshot *snapshot, struct process *process);
+
+/* For each SI_TIMER signal as it is taken: adds the overruns to `info`. */
+void posix_timer_signal_taken(struct process *process, siginfo_t *info);

@@ -57,8 +57,6 @@ siginfo_t *signal_find_timer(struct process *process, struct task *task, int tim
 /* Takes back what that timer has queued, for the process or any of its tasks. */
 #define SIGNAL_ANY_TIMER (-1)
 void signal_discard_timer(struct process *process, int timer_id);
-/* If set, told as each SI_TIMER signal is taken; it may edit `info`. */
-extern void (*signal_timer_taken)(struct process *process, siginfo_t *info);
 
 /* For process/. */
 enum signal_default {

@@ -2,13 +2,12 @@
 #include "kernel/signal_queue.h"
 
 #include "kernel/charge.h"
+#include "kernel/process_timer.h"
 
 /* Faults are taken first, so that their handlers see the registers that caused them. */
 #define SYNCHRONOUS                                                                            \
 	(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | \
 	 SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGSYS))
-
-void (*signal_timer_taken)(struct process *process, siginfo_t *info);
 
 void signal_queue_init(struct signal_queue *queue)
 {
@@ -93,8 +92,8 @@ int signal_dequeue(struct task *task, uint64_t set, siginfo_t *info)
 
 	if (!signo)
 		signo = queue_take(process, &process->signals.queue, set, info);
-	if (signo && info->si_code == SI_TIMER && signal_timer_taken)
-		signal_timer_taken(process, info);
+	if (signo && info->si_code == SI_TIMER)
+		posix_timer_signal_taken(process, info);
 	return signo;
 }
 

@@ -2,20 +2,11 @@
 
 #include "kernel/container.h"
 
-void (*session_leader_exited)(struct process *leader);
-
 struct task *task_find(const struct task *viewer, pid_t tid)
 {
 	struct pid *pid = pid_find(viewer->pid->space, tid);
 
 	return pid ? pid->task : NULL;
-}
-
-struct process *process_find(const struct task *viewer, pid_t number)
-{
-	struct pid *pid = pid_find(viewer->pid->space, number);
-
-	return pid ? pid->process : NULL;
 }
 
 struct task *process_any_task(const struct process *process)

@@ -179,10 +179,9 @@ static inline uint64_t task_rlimit(const struct task *task, int resource)
 	return task->process->limits[resource].rlim_cur;
 }
 
-/* Look a number up in the viewer's pid space. They give NULL for none, and may give a dead leader
- * or a zombie. process_find() takes only a process's own id, not that of its other tasks. */
+/* Looks a number up in the viewer's pid space. It gives NULL for none, and may give a dead leader
+ * or a zombie. */
 struct task *task_find(const struct task *viewer, pid_t tid);
-struct process *process_find(const struct task *viewer, pid_t pid);
 
 /* A task of the process whose memory and descriptors can be looked at, or NULL. */
 struct task *process_any_task(const struct process *process);
@@ -203,6 +202,3 @@ void process_set_session(struct process *process, struct pid *session);
 
 /* Whether no member has a parent in another group of the same session. */
 bool group_is_orphaned(const struct pid *group);
-
-/* The layers above set this, to hear that a session's leader has exited. Never suspends. */
-extern void (*session_leader_exited)(struct process *leader);

@@ -73,11 +73,6 @@ void netstack_stop_packet_link(void)
 		ethernet_stop(interface);
 }
 
-bool netstack_owns_address(const struct ip_address *address)
-{
-	return interface_owning(address);
-}
-
 int netstack_source_for(const struct ip_address *destination, struct ip_address *source)
 {
 	struct route route;

@@ -21,9 +21,6 @@ void netstack_remove(uint32_t host_index);
 /* Resets the packet link's connections, and closes its sockets. */
 void netstack_stop_packet_link(void);
 
-/* Whether an address is loopback or belongs to one of the interfaces. */
-bool netstack_owns_address(const struct ip_address *address);
-
 /* The address from which the guest would reach `destination`. 0 or -ENETUNREACH. */
 int netstack_source_for(const struct ip_address *destination, struct ip_address *source);
 

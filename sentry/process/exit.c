@@ -2,6 +2,7 @@
 #include "process/run.h"
 
 #include "fs/hostfs/bulk.h"
+#include "fs/tty/control.h"
 #include "ipc/futex.h"
 #include "kernel/container.h"
 #include "kernel/signal.h"
@@ -107,8 +108,8 @@ static void process_exit(struct process *process, struct thread *thread)
 
 	timer_cancel(&process->exit_deadline);
 	services_exit_process(process);
-	if (process->session == process->pid && session_leader_exited)
-		session_leader_exited(process);
+	if (process->session == process->pid)
+		tty_end_session(process);
 
 	/* If the host killed it, whatever went wrong for the sentry after that was not the cause.
 	 */

@@ -3,12 +3,11 @@
 #include "fs/hostfs/bulk.h"
 #include "kernel/barrier.h"
 #include "kernel/signal.h"
+#include "kernel/upcalls.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
 
 #include <sys/syscall.h>
-
-long (*task_dispatch)(struct task *task);
 
 static void serve_call(struct task *task)
 {
@@ -17,7 +16,7 @@ static void serve_call(struct task *task)
 	if (task->mm->awaits_patches)
 		mm_patch_when_due(task);
 
-	long result = task->killed ? -EINTR : task_dispatch(task);
+	long result = task->killed ? -EINTR : upcalls.serve_call(task);
 	errands_await();
 	task->in_call = false;
 	thread_set_result(task->thread, result);

@@ -3,9 +3,6 @@
 
 #include "kernel/task.h"
 
-/* Serves task->call and returns its result. The layer above sets it, before any task runs. */
-SUSPENDS extern long (*task_dispatch)(struct task *task);
-
 /* The body of the fiber of a task that is ready to run; `task` is its argument. It ends the task.
  */
 SUSPENDS void task_run(void *task);

@@ -4,6 +4,7 @@
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "kernel/task_life.h"
+#include "kernel/upcalls.h"
 #include "mm/mm.h"
 #include "process/exec.h"
 #include "process/run.h"
@@ -26,18 +27,16 @@ struct launch {
 	bool started;
 };
 
-void (*spawn_observer)(struct task *task, const char *path, char *const *argv, long result);
-
 static void report_start(struct task *task, const struct program *program, int result)
 {
 	const struct string_list *list = &program->arguments;
 	AUTO(free) char **argv = calloc(list->count + 1, sizeof(char *));
 
-	if (!argv || !spawn_observer)
+	if (!argv)
 		return;
 	for (size_t i = 0, at = 0; i < list->count; at += strlen(argv[i++]) + 1)
 		argv[i] = list->bytes.data + at;
-	spawn_observer(task, program->name, argv, result);
+	upcalls.program_spawned(task, program->name, argv, result);
 }
 
 static void launch_main(void *argument)
@@ -197,8 +196,8 @@ int spawn_load(struct task *task, char *const *argv, char *const *envp, struct e
 	int result = load(task, argv, envp, error);
 	task->launch->loading = false;
 	fiber_wake(task->fiber);
-	if (result < 0 && spawn_observer)
-		spawn_observer(task, argv[0], argv, result);
+	if (result < 0)
+		upcalls.program_spawned(task, argv[0], argv, result);
 	return result;
 }
 

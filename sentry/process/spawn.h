@@ -34,6 +34,3 @@ SUSPENDS int spawn_load(struct task *task, char *const *argv, char *const *envp,
 			struct error *error);
 
 void spawn_start(struct task *task);
-
-/* If set, hears of each program that is started so, or that cannot be. */
-extern void (*spawn_observer)(struct task *task, const char *path, char *const *argv, long result);

@@ -5,8 +5,6 @@
 #include "platform/native.h"
 #include "process/filter.h"
 #include "process/ptrace.h"
-#include "process/run.h"
-#include "process/spawn.h"
 #include "syscall/decode.h"
 #include "syscall/handlers.h"
 #include "syscall/table.h"
@@ -42,7 +40,7 @@ static long run_handler(struct task *task)
 	return handlers[number](task, call->args);
 }
 
-static long dispatch(struct task *task)
+long dispatch_call(struct task *task)
 {
 	long result = -ENOSYS;
 	bool runs = !task->tracee || ptrace_call_enters(task, &result);
@@ -54,10 +52,4 @@ static long dispatch(struct task *task)
 		result = run_handler(task);
 	decode_call_end(task, result);
 	return task->tracee && !task->killed ? ptrace_call_leaves(task, result) : result;
-}
-
-void dispatch_init(void)
-{
-	task_dispatch = dispatch;
-	spawn_observer = decode_spawn;
 }

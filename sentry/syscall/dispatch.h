@@ -1,4 +1,6 @@
 #pragma once
 
-/* Connects the table to the tasks. Call it once, before any is made. */
-void dispatch_init(void);
+#include "kernel/task.h"
+
+/* Serves task->call, and returns its result. */
+SUSPENDS long dispatch_call(struct task *task);

@@ -69,10 +69,6 @@ int mount_mask(struct mount_table *table, const char *target);
  * of /dev, a working directory. Gives -EEXIST if the name is taken. */
 int mount_create(struct mount_table *table, const char *target, const struct inode_spec *spec);
 
-/* Mounts a file in memory with these contents, owned by root, at `target`: /etc/resolv.conf. */
-int mount_text(struct mount_table *table, const char *target, mode_t mode, const void *text,
-	       size_t size);
-
 /* Stores the path of `target`, following links. */
 int mount_lookup(struct mount_table *table, const char *target, struct path *found);
 

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-#include "base/buffer.h"
 #include "vfs/mount.h"
 #include "vfs/synth.h"
 #include "vfs/walk.h"
@@ -16,32 +15,9 @@
 #define FILE_MODE (S_IFREG | 0644)
 #define NULL_DEVICE makedev(1, 3)
 
-struct fixed_text {
-	mode_t mode;
-	size_t size;
-	char bytes[];
-};
-
 static int stat_null(UNUSED const struct synth_node *node, struct inode_attr *attr)
 {
 	attr->rdev = NULL_DEVICE;
-	return 0;
-}
-
-static int stat_text(const struct synth_node *node, struct inode_attr *attr)
-{
-	const struct fixed_text *text = node->context;
-
-	attr->mode = S_IFREG | text->mode;
-	attr->size = (int64_t)text->size;
-	return 0;
-}
-
-static int show_text(const struct synth_node *node, UNUSED struct task *task, struct buffer *out)
-{
-	const struct fixed_text *text = node->context;
-
-	buffer_add(out, text->bytes, text->size);
 	return 0;
 }
 
@@ -49,17 +25,9 @@ static const struct synth_entry empty_root = { .name = "", .mode = DIRECTORY_MOD
 static const struct synth_entry null_root = { .name = "",
 					      .mode = S_IFCHR | 0666,
 					      .stat = stat_null };
-static const struct synth_entry text_root = {
-	.name = "",
-	.mode = FILE_MODE,
-	.show = show_text,
-	.stat = stat_text,
-	.polling = SYNTH_POLL_REFUSED,
-};
 
 static const struct synth_type empty_type = { "tmpfs", TMPFS_MAGIC, &empty_root, NULL };
 static const struct synth_type null_type = { "tmpfs", TMPFS_MAGIC, &null_root, NULL };
-static const struct synth_type text_type = { "tmpfs", TMPFS_MAGIC, &text_root, free };
 
 static int cover(const struct path *point, const struct synth_type *type)
 {
@@ -172,24 +140,6 @@ int mount_create(struct mount_table *table, const char *target, const struct ino
 	if (result < 0)
 		return result;
 	return path_inode(&path) ? -EEXIST : create(path.dentry, spec);
-}
-
-int mount_text(struct mount_table *table, const char *target, mode_t mode, const void *text,
-	       size_t size)
-{
-	AUTO(dentry_put) struct dentry *root = NULL;
-	struct fixed_text *copy = malloc(sizeof(*copy) + size);
-	if (!copy)
-		return -ENOMEM;
-
-	*copy = (struct fixed_text){ mode & ALLPERMS, size };
-	memcpy(copy->bytes, text, size);
-	int result = synth_new(&text_type, copy, &root);
-	if (result < 0) {
-		free(copy);
-		return result;
-	}
-	return mount_attach(table, target, root, NULL, MOUNT_READ_ONLY);
 }
 
 static bool is_absent(int result)

@@ -6,6 +6,7 @@
 #include "base/suspend.h"
 #include "kernel/cred.h"
 #include "kernel/task.h"
+#include "kernel/upcalls.h"
 #include "vfs/attr.h"
 #include "vfs/deny.h"
 #include "vfs/directory.h"
@@ -23,19 +24,6 @@
 
 static const struct file_ops path_only_ops = { .name = "path", .snapshot = snapshot_file_path };
 FILE_KIND(path_only_ops);
-
-static special_open_fn *device_opener;
-static special_open_fn *fifo_opener;
-
-void open_set_device_opener(special_open_fn *open)
-{
-	device_opener = open;
-}
-
-void open_set_fifo_opener(special_open_fn *open)
-{
-	fifo_opener = open;
-}
 
 static bool writes_data(const struct file *file)
 {
@@ -120,8 +108,8 @@ int path_open_unchecked(struct task *task, const struct path *path, unsigned fla
 	file->flags |= flags & O_NOCTTY;
 	might_suspend();
 
-	special_open_fn *open = S_ISCHR(mode) ? device_opener : fifo_opener;
-	int result = open ? open(file, task) : -ENXIO;
+	int result =
+		S_ISCHR(mode) ? upcalls.open_device(file, task) : upcalls.open_fifo(file, task);
 	if (result < 0)
 		return result;
 	file->flags &= ~O_NOCTTY;

@@ -52,11 +52,3 @@ void file_attach_path(struct file *file, const struct path *path);
 
 /* Called by file_put() for every file: drops its locks, and its mount, dentry and inode. */
 void vfs_file_release(struct file *file);
-
-/* Opens a character device, usually by file_set_ops(); file->inode->attr.rdev says which. Gives
- * -ENXIO for a number that it does not serve. */
-typedef int special_open_fn(struct file *file, struct task *task);
-
-/* Until these are set, opening a device or a FIFO gives ENXIO. Host devices are never opened. */
-void open_set_device_opener(special_open_fn *open);
-void open_set_fifo_opener(special_open_fn *open);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/container.h"
+#include "kernel/upcalls.h"
 #include "vfs/context.h"
 #include "vfs/deny.h"
 #include "vfs/file_snapshot.h"
@@ -20,8 +21,6 @@ struct mount_name {
 	char type[TYPE_NAME_SIZE];
 	uint32_t earlier; /* how many others of the same place and type it covers */
 };
-
-struct mount *(*snapshot_hidden_mount)(void);
 
 static struct mount_table *table_of(const struct snapshot *snapshot)
 {
@@ -58,7 +57,7 @@ static void mount_save(struct snapshot *snapshot, void *object)
 	if (standin_file(mount->root->inode))
 		snapshot_fail(snapshot, -EOPNOTSUPP,
 			      "an O_PATH descriptor leads to a pipe or a socket");
-	else if (mount->table != table_of(snapshot) && mount != snapshot_hidden_mount())
+	else if (mount->table != table_of(snapshot) && mount != upcalls.hidden_mount())
 		snapshot_fail(snapshot, -EOPNOTSUPP, "a file of another container is open");
 
 	format_point(mount, name.point);
@@ -77,7 +76,7 @@ static void *mount_load(struct snapshot *snapshot)
 
 	visit_mount_name(snapshot, &name);
 	if (!name.point[0]) {
-		struct mount *hidden = snapshot_hidden_mount();
+		struct mount *hidden = upcalls.hidden_mount();
 
 		return hidden ? mount_get(hidden) : NULL;
 	}
@@ -241,7 +240,7 @@ static void dentry_save(struct snapshot *snapshot, void *object)
 			home = mount;
 	}
 	if (!home)
-		home = snapshot_hidden_mount();
+		home = upcalls.hidden_mount();
 	if (!snapshot_check_memory(snapshot, home))
 		return;
 	if (!dentry_is_under(dentry, home->root))

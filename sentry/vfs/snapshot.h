@@ -40,6 +40,3 @@ void snapshot_attr(struct snapshot *snapshot, struct inode_attr *attr);
 
 /* The path and the locks of a file of this type. Returns false after any failure. */
 bool snapshot_opened(struct snapshot *snapshot, struct file *file, mode_t type);
-
-/* Gives the mount of the files that are in no tree; the file system that has them sets it. */
-extern struct mount *(*snapshot_hidden_mount)(void);

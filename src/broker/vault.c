@@ -117,17 +117,6 @@ int vault_load(struct vault *vault, const char *text, struct error *error)
 	return result < 0 ? error_wrap(error, result, "secret %s", secret.name) : 0;
 }
 
-void vault_fini(struct vault *vault)
-{
-	for (size_t i = 0; i < vault->count; i++) {
-		buffer_fini(&vault->entries[i].placeholder);
-		for (size_t form = 0; form < VAULT_FORMS; form++)
-			buffer_fini(&vault->entries[i].forms[form]);
-	}
-	free(vault->entries);
-	*vault = (struct vault){ 0 };
-}
-
 static const struct vault_entry *placeholder_at(const struct vault *vault, const char *host,
 						uint16_t port, const char *text, size_t size)
 {

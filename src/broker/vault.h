@@ -33,8 +33,6 @@ int vault_load(struct vault *vault, const char *text, struct error *error);
 /* As vault_load(), with the value given. */
 int vault_add(struct vault *vault, const struct secret *secret, const char *value, size_t size);
 
-void vault_fini(struct vault *vault);
-
 /* Appends a request field's value, with the placeholders of the secrets that may go to `host` and
  * `port` replaced. Looks inside Basic credentials too. */
 void vault_swap(const struct vault *vault, const char *host, uint16_t port, const char *value,

@@ -8,7 +8,6 @@
 #include <sys/sysmacros.h>
 
 #include "fs/hostfs/descriptor.h"
-#include "fs/pipe/pipe.h"
 #include "fs/tty/control.h"
 #include "fs/tty/devpts.h"
 #include "fs/tty/tty.h"
@@ -192,7 +191,7 @@ static const struct {
 	{ "/dev/ptmx", "pts/ptmx" },
 };
 
-static int open_device(struct file *file, struct task *task)
+int dev_open(struct file *file, struct task *task)
 {
 	dev_t device = file->inode->attr.rdev;
 
@@ -207,13 +206,6 @@ static int open_device(struct file *file, struct task *task)
 	if (device == TTY_PTMX_DEVICE)
 		return devpts_open_master(file, task);
 	return major(device) == TTY_SLAVE_MAJOR ? devpts_open_slave(file, task) : -ENXIO;
-}
-
-void dev_init(void)
-{
-	open_set_device_opener(open_device);
-	open_set_fifo_opener(pipe_open_fifo);
-	session_leader_exited = tty_end_session;
 }
 
 static int create(struct mount_table *mounts, const char *path, struct inode_spec spec)

@@ -27,19 +27,13 @@ void memfd_set_limit(uint64_t bytes)
 		tmp_superblock_of(tmp_inode_of(hidden->root->inode))->quota->limit = bytes;
 }
 
-/* Returns NULL when memory is short. */
-static struct mount *hidden_mount(void)
+struct mount *memfd_mount(void)
 {
 	AUTO(dentry_put) struct dentry *root = NULL;
 
 	if (!hidden && tmpfs_new(&(struct tmpfs_options){ .size = size_limit }, &root) == 0)
 		hidden = mount_new(root, NULL, 0);
 	return hidden;
-}
-
-__attribute__((constructor)) static void offer_hidden_mount(void)
-{
-	snapshot_hidden_mount = hidden_mount;
 }
 
 int memfd_seal_on_host(int fd, unsigned seals)
@@ -97,7 +91,7 @@ int memfd_new(struct task *task, const char *name, unsigned flags, struct file *
 	    ((flags & MEMFD_NOEXEC_SEAL) && (flags & MEMFD_EXEC)))
 		return -EINVAL;
 
-	if (!hidden_mount())
+	if (!memfd_mount())
 		return -ENOMEM;
 
 	AUTO(dentry_put) struct dentry *dentry = dentry_new(hidden->root, shown, length, NULL);

@@ -11,3 +11,6 @@
 
 /* Adds those of the seals that the host must enforce. */
 int memfd_seal_on_host(int fd, unsigned seals);
+
+/* The mount of the files that are in no tree. Returns NULL when memory is short. */
+struct mount *memfd_mount(void);

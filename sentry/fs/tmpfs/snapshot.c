@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "fs/tmpfs/inode.h"
+#include "fs/tmpfs/memfd.h"
 #include "kernel/container.h"
 #include "vfs/mount.h"
 #include "vfs/snapshot.h"
@@ -81,7 +82,7 @@ static struct mount *mount_of(struct snapshot *snapshot, const struct superblock
 		if (mount->root->sb == sb)
 			return mount;
 	}
-	return snapshot_hidden_mount();
+	return memfd_mount();
 }
 
 static void file_save(struct snapshot *snapshot, void *object)
