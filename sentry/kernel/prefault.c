@@ -1,5 +1,6 @@
 #include "kernel/prefault.h"
 
+#include "base/suspend.h"
 #include "kernel/container.h"
 
 #include <sys/mman.h>
@@ -20,8 +21,10 @@ void uio_prefault(const struct uio *uio, size_t size)
 	uint64_t address = (uintptr_t)uio->first.iov_base;
 
 	size = MIN(size, MIN(uio->left, uio->first.iov_len));
-	if (size <= PAGE_SIZE || !task || task != task_current() ||
-	    !task_container(task)->limits.memory)
+	if (!task || task != task_current())
+		return;
+	might_suspend();
+	if (size <= PAGE_SIZE || !task_container(task)->limits.memory)
 		return;
 
 	pid_t host_pid = thread_host_pid(task->thread);

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "base/suspend.h"
 #include "kernel/charge.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
@@ -115,6 +116,8 @@ unsigned socket_poll_state(const struct socket *socket)
 static long persist(long (*attempt)(struct socket *, struct message *), struct socket *socket,
 		    struct message *message, unsigned events)
 {
+	if (message->task)
+		might_suspend();
 	for (;;) {
 		long result = attempt(socket, message);
 
