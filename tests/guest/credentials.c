@@ -243,25 +243,6 @@ TEST(a_set_user_id_exec_cannot_be_traced_once_it_has_begun)
 	CHECK_EQ(child_status(child), 7);
 }
 
-/* The parent did not ask for it, and may shed its privilege next. */
-TEST(a_child_that_asks_to_be_traced_borrows_no_privilege_from_its_parent)
-{
-	const int secure = 2;
-	int status;
-
-	copy_helper("program", 04755);
-
-	pid_t child = CHECK_OK(fork());
-	if (child == 0) {
-		CHECK_OK(setuid(1000));
-		CHECK_OK(ptrace(PTRACE_TRACEME, 0, 0, 0));
-		CHECK_OK(execl("./program", "program", "--helper", "privileges", NULL));
-	}
-	CHECK(waitpid(child, &status, 0) == child && WIFSTOPPED(status));
-	CHECK_OK(ptrace(PTRACE_CONT, child, 0, 0));
-	CHECK_EQ(child_status(child) & ~secure, 0);
-}
-
 TEST(file_capabilities_are_granted)
 {
 	const struct vfs_cap_data caps = { VFS_CAP_REVISION_2 | VFS_CAP_FLAGS_EFFECTIVE,

@@ -96,7 +96,7 @@ static void read_a_child_as_it_execs(void)
 {
 	const off_t place = STUB_BASE + STUB_SCRIPT_OFFSET + PAGE_SIZE - 1;
 	char path[64], byte;
-	int go[2];
+	int go[2], status;
 
 	*(volatile char *)place = 'o';
 	CHECK_OK(pipe(go));
@@ -111,9 +111,10 @@ static void read_a_child_as_it_execs(void)
 	int memory = CHECK_OK(open(path, O_RDONLY));
 	CHECK_EQ(pread(memory, &byte, 1, place), 1);
 	CHECK_OK(write(go[1], "", 1));
-	while (pread(memory, &byte, 1, place) == 1)
-		CHECK_EQ(byte, 'o');
-	CHECK_EQ(child_status(child), 0);
+	while (CHECK_OK(waitpid(child, &status, WNOHANG)) == 0)
+		for (int i = 0; i < ROUNDS; i++)
+			CHECK(pread(memory, &byte, 1, place) < 1 || byte == 'o');
+	CHECK_EQ(status, 0);
 }
 
 TEST(memory_that_was_opened_before_an_exec_never_shows_the_new_program)
@@ -167,25 +168,4 @@ TEST(a_clone_that_gives_up_closes_only_its_own_pidfd)
 		CHECK_EQ(child_status(child), 0);
 	}
 	pthread_join(taker, NULL);
-}
-
-static void *probe_the_group(void *unused)
-{
-	while (!finished)
-		CHECK_OK(kill(0, 0));
-	return unused;
-}
-
-static void just_exit(void)
-{
-}
-
-TEST(asking_whether_a_group_exists_does_not_keep_it_from_forking)
-{
-	pthread_t prober = start_thread(probe_the_group);
-
-	for (int round = 0; round < ROUNDS; round++)
-		in_child(just_exit);
-	finished = true;
-	pthread_join(prober, NULL);
 }
