@@ -244,6 +244,7 @@ void oci_config_fini(struct oci_config *config)
 	free(config->uid_map.ranges);
 	free(config->gid_map.ranges);
 	free(config->cgroups_path);
+	free(config->mount_label);
 	free(config->seccomp);
 	*config = (struct oci_config){ 0 };
 }

@@ -175,6 +175,7 @@ struct oci_config {
 	struct oci_namespace namespaces[OCI_NS_COUNT];
 	struct oci_id_map uid_map, gid_map;
 	char *cgroups_path;
+	char *mount_label; /* NULL where the host has no SELinux */
 	struct oci_resources resources;
 	void *seccomp; /* linux.seccomp as classic BPF: an array of struct sock_filter */
 	size_t seccomp_size; /* in bytes */

@@ -206,13 +206,12 @@ static void obsolete_resources_note(struct strv *warnings, const struct json *no
 		oci_warn(warnings, hierarchy, "memory is always counted as a hierarchy");
 }
 
-static void refusals_check(struct oci_config *config, const struct json *node)
+static void refusals_check(const struct json *node)
 {
 	static const char *const domains[] = { "LINUX" };
 	const struct json *personality = json_get(node, "personality");
 	const struct json *rdt = json_get(node, "intelRdt");
 	const struct json *devices = json_get(node, "netDevices");
-	const struct json *label = json_get(node, "mountLabel");
 
 	oci_name_read(json_get(personality, "domain"), domains, ARRAY_SIZE(domains));
 	json_for_each(flag, json_get(personality, "flags"), JSON_ARRAY)
@@ -228,8 +227,16 @@ static void refusals_check(struct oci_config *config, const struct json *node)
 		    json_unsigned(json_get(offset, "nanosecs"), UINT32_MAX))
 			json_fail(offset, "not supported: guests read the host's clocks");
 	}
-	if (json_string(label) && label->length > 0)
-		oci_warn(&config->warnings, label, "the sandbox's own file systems have no labels");
+}
+
+static void mount_label_read(struct oci_config *config, const struct json *label)
+{
+	if (!json_string(label) || label->length == 0)
+		return;
+	if (access("/sys/fs/selinux/enforce", F_OK) == 0)
+		config->mount_label = json_string_copy(label);
+	else
+		oci_warn(&config->warnings, label, "this host has no SELinux");
 }
 
 void oci_linux_read(struct oci_config *config, const struct json *node)
@@ -247,6 +254,7 @@ void oci_linux_read(struct oci_config *config, const struct json *node)
 	config->cgroups_path = json_string_copy(json_get(node, "cgroupsPath"));
 	oci_resources_read(&config->resources, json_get(node, "resources"));
 	obsolete_resources_note(&config->warnings, json_get(node, "resources"));
-	refusals_check(config, node);
+	mount_label_read(config, json_get(node, "mountLabel"));
+	refusals_check(node);
 	oci_seccomp_read(config, json_get(node, "seccomp"));
 }

@@ -44,9 +44,9 @@ static int open_folder(const char *name)
 	return open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static int start_platform(const struct boot_spec *spec, struct error *error)
+/* Returns the stub's file. */
+static int prepare_platform(const struct boot_spec *spec, struct error *error)
 {
-	AUTO(close) int empty_root = open_folder(SENTRY_EMPTY);
 	struct platform_config config = {
 		.kind = spec->force_ptrace   ? PLATFORM_KIND_PTRACE
 			: spec->force_notify ? PLATFORM_KIND_NOTIFY
@@ -54,13 +54,21 @@ static int start_platform(const struct boot_spec *spec, struct error *error)
 		.trace_direct = audit_scope() == AUDIT_SCOPE_ALL,
 		.mailbox = spec->mailbox,
 		.restored = spec->restored,
-		.empty_root = empty_root,
 		.procfs = open_folder(SENTRY_PROC),
 	};
 
-	if (config.empty_root < 0 || config.procfs < 0)
+	if (config.procfs < 0)
 		return error_errno(error, "the sentry's root is incomplete");
-	return platform_init(&config, error);
+	return platform_prepare(&config, error);
+}
+
+static int start_platform(struct error *error)
+{
+	AUTO(close) int empty_root = open_folder(SENTRY_EMPTY);
+
+	if (empty_root < 0)
+		return error_errno(error, "the sentry's root is incomplete");
+	return platform_start(empty_root, error);
 }
 
 static int start_kernel(const struct boot_spec *spec, struct error *error)
@@ -112,12 +120,15 @@ int boot(struct message *request, struct error *error)
 		return -EBADMSG;
 	machine_init();
 
-	int result = loop_init() ?: confine_files(apparmor_profile, selinux_label, error);
+	/* Under a container's SELinux label, the audit writer's memory could not be mapped. */
+	int result = loop_init() ?: confine_survey(error) ?: attach_channels(&request->passed, error);
+	int stub = result ?: prepare_platform(&spec, error);
+
+	result = stub < 0 ? stub : confine_files(apparmor_profile, selinux_label, stub, error);
 	if (result < 0)
 		return result;
 	prepare_process(&spec);
-	result = attach_channels(&request->passed, error) ?: start_platform(&spec, error);
-	result = result ?: start_kernel(&spec, error);
+	result = start_platform(error) ?: start_kernel(&spec, error);
 	crash_reports_init();
 	return result ?: confine_calls(error);
 }

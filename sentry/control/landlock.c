@@ -29,17 +29,22 @@ struct ruleset_attributes {
 	uint64_t files, network, scopes;
 };
 
-static int allow_beneath(int ruleset, const char *folder, uint64_t access)
+static int allow_beneath(int ruleset, int fd, uint64_t access)
 {
-	AUTO(close) int fd = open(folder, O_PATH | O_CLOEXEC);
 	struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
 
-	return fd < 0 ? -1
-		      : (int)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH,
-				     &rule, 0);
+	return (int)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-int landlock_confine(struct error *error)
+/* A memfd needs no rule, and takes none. */
+static bool allow_running(int ruleset, int file)
+{
+	return allow_beneath(ruleset, file,
+			     LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE) == 0 ||
+	       errno == EBADFD;
+}
+
+int landlock_confine(int stub, struct error *error)
 {
 	long version =
 		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -54,9 +59,11 @@ int landlock_confine(struct error *error)
 	};
 	AUTO(close)
 	int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
+	AUTO(close) int root = open("/", O_PATH | O_CLOEXEC);
 
-	if (ruleset < 0 || allow_beneath(ruleset, "/", handled.files & ~ACCESS_NEVER) < 0 ||
-	    syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+	if (ruleset < 0 || root < 0 ||
+	    allow_beneath(ruleset, root, handled.files & ~ACCESS_NEVER) < 0 ||
+	    !allow_running(ruleset, stub) || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
 		return error_errno(error, "cannot apply Landlock");
 	return 0;
 }

@@ -4,4 +4,4 @@
 #include "base/error.h"
 
 /* Does nothing on a host without Landlock, or with one too old to allow renaming across folders. */
-int landlock_confine(struct error *error);
+int landlock_confine(int stub, struct error *error);

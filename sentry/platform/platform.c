@@ -1,11 +1,10 @@
 /* Start-up: the zygote is a process that runs nothing. It has the stub, the filter, an empty root
  * and no capability, and every guest descends from a fork of it. */
 #include "base/auto.h"
-#include "base/io.h"
 #include "base/loop.h"
 #include "platform/filter.h"
 #include "platform/lanes.h"
-#include "platform/route.h"
+#include "platform/stub_file.h"
 
 #include <asm/hwcap2.h>
 #include <fcntl.h>
@@ -15,7 +14,6 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/capability.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
@@ -24,9 +22,6 @@
 
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV /* Linux 5.19 */
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
-#endif
-#ifndef MFD_EXEC /* Linux 6.3 */
-#define MFD_EXEC 0x10U
 #endif
 
 #define LISTENER_FLAGS (SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
@@ -51,34 +46,6 @@ static bool host_has_notify(void)
 {
 	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, LISTENER_FLAGS, NULL) < 0 &&
 	       errno == EFAULT;
-}
-
-static int make_program(void)
-{
-	AUTO(close)
-	int fd = memfd_create("picket-stub", MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_EXEC);
-
-	if (fd < 0 && errno == EINVAL)
-		fd = memfd_create("picket-stub", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (fd < 0)
-		return -errno;
-
-	unsigned char image[STUB_CODE_SIZE];
-	size_t size = stub_address(stub_image_end) - STUB_BASE;
-
-	memcpy(image, stub_image, size);
-	route_fill_stub(image + (stub_address(stub_carried) - STUB_BASE));
-
-	int result = io_write_all(fd, image, size);
-	if (result < 0)
-		return result;
-	if (fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) < 0)
-		return -errno;
-
-	/* A file that is open for writing cannot be run. */
-	char name[32];
-	snprintf(name, sizeof(name), "fd/%d", fd);
-	return platform_open_proc(getpid(), name, O_RDONLY);
 }
 
 static int drop_privileges(void)
@@ -247,18 +214,22 @@ static int choose_lanes(const struct platform_config *config, struct error *erro
 	return 0;
 }
 
-int platform_init(const struct platform_config *config, struct error *error)
+int platform_prepare(const struct platform_config *config, struct error *error)
 {
 	int result = choose_lanes(config, error);
 
 	if (result < 0)
 		return result;
-	lanes.program = make_program();
-	if (lanes.program < 0)
-		return error_wrap(error, lanes.program, "making the guests' stub");
-	result = open_channels();
+	lanes.program = stub_file_make(error);
+	return lanes.program;
+}
+
+int platform_start(int empty_root, struct error *error)
+{
+	int result = open_channels();
+
 	if (result == 0)
-		result = start_zygote(config->empty_root);
+		result = start_zygote(empty_root);
 	if (result < 0)
 		return error_wrap(error, result, "starting and tracing the first guest process");
 

@@ -6,6 +6,7 @@
 #include "base/auto.h"
 #include "base/part.h"
 #include "host/child.h"
+#include "host/restriction.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
 #include "launch/tree.h"
@@ -49,26 +50,38 @@ static int become_root(struct error *error)
 	return 0;
 }
 
-/* One tmpfs holds the mount points and the store. The sentry's quotas bound its size. */
-static int make_root(struct error *error)
+/* A process with a container's SELinux label can use only files with its mount label. */
+static int tmpfs_open(const char *mode, const char *label, unsigned attributes)
 {
-	int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+	AUTO(close) int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
 
-	if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", "700", 0) < 0 ||
+	if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "mode", mode, 0) < 0 ||
 	    fsconfig(context, FSCONFIG_SET_STRING, "size", "100%", 0) < 0 ||
+	    (label && fsconfig(context, FSCONFIG_SET_STRING, "context", label, 0) < 0) ||
+	    ((attributes & MOUNT_ATTR_RDONLY) &&
+	     fsconfig(context, FSCONFIG_SET_FLAG, "ro", NULL, 0) < 0) ||
 	    fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-		return error_errno(error, "cannot make the sentry's root");
+		return -1;
+	return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | attributes);
+}
 
-	int root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID);
+/* One tmpfs holds the mount points and the store. The sentry's quotas bound its size. */
+static int make_root(const char *label, struct error *error)
+{
+	AUTO(close) int root = tmpfs_open("700", label, 0);
+
+	if (root < 0 && label)
+		return error_errno(error, "linux.mountLabel: %s", label);
 	if (root < 0 || move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
 	    fchdir(root) < 0 || mkdir(SENTRY_GRANTS, S_IRWXU) < 0 ||
 	    mkdir(SENTRY_STORE, S_IRWXU) < 0 || mkdir(SENTRY_PROC, S_IRWXU) < 0)
 		return error_errno(error, "cannot mount the sentry's root");
 	if (mount("proc", SENTRY_PROC, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "subset=pid") < 0)
 		return error_errno(error, "cannot mount the sentry's /proc");
-	if (mkdir(SENTRY_EMPTY, S_IRWXU) < 0 ||
-	    mount("tmpfs", SENTRY_EMPTY, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC,
-		  "mode=555") < 0)
+
+	AUTO(close) int empty = tmpfs_open("555", label, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
+	if (empty < 0 || mkdir(SENTRY_EMPTY, S_IRWXU) < 0 ||
+	    move_mount(empty, "", AT_FDCWD, SENTRY_EMPTY, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return error_errno(error, "cannot mount the guests' empty root");
 	return 0;
 }
@@ -114,7 +127,7 @@ static int become_sentry(struct grants *grants, bool mapped, struct error *error
 	int program = result ?: open_program(error);
 	if (program < 0)
 		return program;
-	result = become_root(error) ?: make_root(error);
+	result = become_root(error) ?: make_root(request->config->mount_label, error);
 	result = result ?: grants_attach(grants, error);
 	return result ?: execute_sentry(program, request->ref.id, error);
 }
@@ -194,6 +207,19 @@ static int launch(struct grants *grants, const struct message *boot, pid_t *pid,
 	return 0;
 }
 
+/* AppArmor lets the namespace be made, and refuses whatever is first done in it. */
+static int blame_restriction(const struct sandbox_request *request, int result, struct error *error)
+{
+	bool refused = result == -EPERM || result == -EACCES || result == -ENOSPC;
+	const char *restriction = refused && idmap_is_needed(request->config)
+					  ? restriction_on_user_namespaces()
+					  : NULL;
+
+	return restriction
+		       ? error_set(error, result, "cannot use a user namespace: %s", restriction)
+		       : result;
+}
+
 int launch_sentry(const struct sandbox_request *request, const struct message *boot, pid_t *pid,
 		  int *channel, struct error *error)
 {
@@ -202,5 +228,5 @@ int launch_sentry(const struct sandbox_request *request, const struct message *b
 			     ?: launch(&grants, boot, pid, channel, error);
 
 	grants_close_prepared(&grants);
-	return result;
+	return blame_restriction(request, result, error);
 }
