@@ -1,9 +1,9 @@
 /*
  * Checks the host by trying each thing that a sandbox needs. A check says what it found and,
- * when that is not well, how to mend it. Only a failure makes the exit status 1.
+ * when that is not well, how to mend it. What looks well must also carry a real sandbox. Only a
+ * failure makes the exit status 1.
  */
 #include <fcntl.h>
-#include <libgen.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -18,19 +18,16 @@
 #include "base/auto.h"
 #include "base/hostfile.h"
 #include "base/part.h"
+#include "base/sysctl.h"
+#include "doctor/engines.h"
+#include "doctor/trial.h"
+#include "host/restriction.h"
 #include "oci/helper.h"
 #include "picket/verb.h"
 
 #define OLDEST_KERNEL "5.15"
-#define SANDBOX_PATIENCE_SECONDS 20
 
-enum finding {
-	WELL,
-	WARNING,
-	FAILURE
-};
-
-static const char *const finding_names[] = { "ok", "warn", "FAIL" };
+static const char *const finding_names[] = { "ok", "?", "warn", "FAIL" };
 
 static const struct verb_syntax syntax = {
 	.usage = "doctor",
@@ -38,9 +35,6 @@ static const struct verb_syntax syntax = {
 		"Checks the kernel, namespaces, cgroups and engines of this host, and says how to fix\n"
 		"each problem. Exits with 1 if sandboxes cannot run.",
 };
-
-/* Sets the words of a finding, and returns it. */
-#define FIND(note, finding, ...) (error_set(note, 0, __VA_ARGS__), (finding))
 
 static enum finding check_kernel(struct globals *globals UNUSED, struct error *note)
 {
@@ -75,10 +69,20 @@ static int try_ptrace(const void *context UNUSED, struct error *error)
 
 static enum finding check_ptrace(struct globals *globals UNUSED, struct error *note)
 {
-	if (helper_run(&(struct helper){ .enter = try_ptrace }, note) < 0)
+	long scope = sysctl_number("kernel/yama/ptrace_scope", 0);
+
+	if (scope > 2)
 		return FIND(
 			note, FAILURE,
-			"a parent may not trace its child; set kernel.yama.ptrace_scope to 1 or 0, and allow ptrace in any container around Picket");
+			"kernel.yama.ptrace_scope is %ld; set it to 2 or less, which takes a reboot",
+			scope);
+	if (scope < 2 && helper_run(&(struct helper){ .enter = try_ptrace }, note) < 0)
+		return FIND(
+			note, FAILURE,
+			"a parent may not trace its child; allow ptrace in any container around Picket, and turn SELinux's deny_ptrace off");
+	if (scope == 2)
+		return FIND(note, WELL,
+			    "kernel.yama.ptrace_scope is 2, so the sentry keeps CAP_SYS_PTRACE");
 	return FIND(note, WELL, "a parent may trace its child");
 }
 
@@ -98,9 +102,8 @@ static enum finding check_namespaces(struct globals *globals UNUSED, struct erro
 		return FIND(note, WELL, "this user can make them");
 	if (geteuid() == 0)
 		return FIND(note, FAILURE, "root cannot make them; run Picket with CAP_SYS_ADMIN");
-	return FIND(
-		note, FAILURE,
-		"this user cannot make them; raise user.max_user_namespaces, and set kernel.unprivileged_userns_clone=1 (Debian) or kernel.apparmor_restrict_unprivileged_userns=0 (Ubuntu)");
+	return FIND(note, FAILURE, "this user cannot make them: %s",
+		    restriction_on_user_namespaces() ?: note->text);
 }
 
 static enum finding check_landlock(struct globals *globals UNUSED, struct error *note)
@@ -175,99 +178,83 @@ static enum finding check_parts(struct globals *globals UNUSED, struct error *no
 	return FIND(note, WELL, "all installed");
 }
 
-static int try_sandbox(const void *context UNUSED, struct error *error)
-{
-	char path[PATH_MAX];
+#define FLAGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define NO_FLAGS ((const char *const[]){ NULL })
 
-	if (part_path("oci-run", path, error) < 0)
-		return -ENOENT;
-	execl(path, path, "--policy", "/dev/stdin", "--", "true", NULL);
-	return error_errno(error, "%s", path);
+static enum finding prove(const char *const *flags, enum finding otherwise, struct error *note)
+{
+	struct error error = { 0 };
+
+	if (trial_run(flags, &error) == 0)
+		return WELL;
+	return FIND(note, otherwise, "a sandbox with %s failed: %s", flags[0], error.text);
 }
 
-static enum finding check_sandbox(struct globals *globals UNUSED, struct error *note)
+static enum finding prove_ptrace(struct globals *globals UNUSED, struct error *note)
 {
-	struct helper helper = { .input = "{}",
-				 .timeout = SANDBOX_PATIENCE_SECONDS,
-				 .enter = try_sandbox };
-
-	if (helper_run(&helper, note) < 0)
-		return FIND(note, FAILURE, "`oci-run true` failed: %s", note->text);
-	return FIND(note, WELL, "one ran `true`");
+	return prove(FLAGS("--platform=ptrace"), FAILURE, note);
 }
 
-struct engine {
-	const char *name, *program;
-	const char *sample; /* in contrib/ */
-	const char *files[3]; /* the sample belongs in the first */
+static enum finding prove_seccomp(struct globals *globals UNUSED, struct error *note)
+{
+	return prove(FLAGS("--platform=notify"), WARNING, note);
+}
+
+static enum finding prove_cgroups(struct globals *globals UNUSED, struct error *note)
+{
+	return prove(FLAGS("--memory=1G", "--pids=16"), WARNING, note);
+}
+
+static enum finding prove_state(struct globals *globals, struct error *note)
+{
+	AUTO(free) char *root = realpath(globals->root, NULL);
+
+	return prove(FLAGS("--root", root ?: globals->root), FAILURE, note);
+}
+
+static enum finding prove_parts(struct globals *globals UNUSED, struct error *note)
+{
+	return prove(FLAGS("--audit=audit.jsonl", "--changes=changes.tar"), FAILURE, note);
+}
+
+/* For what every sandbox uses. */
+static enum finding proven_already(struct globals *globals UNUSED, struct error *note UNUSED)
+{
+	return WELL;
+}
+
+static const struct check {
+	const char *name;
+	enum finding (*look)(struct globals *globals, struct error *note);
+	/* Is called once a plain sandbox has run. It keeps the note if all is well. */
+	enum finding (*prove)(struct globals *globals, struct error *note);
+} checks[] = {
+	{ "kernel", check_kernel, proven_already },
+	{ "seccomp", check_seccomp, prove_seccomp },
+	{ "ptrace", check_ptrace, prove_ptrace },
+	{ "namespaces", check_namespaces, proven_already },
+	{ "landlock", check_landlock, proven_already },
+	{ "cgroups", check_cgroups, prove_cgroups },
+	{ "state", check_state, prove_state },
+	{ "policy", check_policy, proven_already },
+	{ "programs", check_parts, prove_parts },
 };
-
-static const struct engine engines[] = {
-	{ "podman",
-	  "podman",
-	  "podman.conf",
-	  { "/etc/containers/containers.conf.d/picket.conf", "/etc/containers/containers.conf" } },
-	{ "containerd", "containerd", "containerd.toml", { "/etc/containerd/config.toml" } },
-	{ "docker", "dockerd", "docker.json", { "/etc/docker/daemon.json" } },
-};
-
-/* Finds a file of contrib/, from PREFIX/bin or from a build folder. */
-static const char *sample_find(const char *name, char found[PATH_MAX])
-{
-	static const char *const places[] = { "../share/picket/contrib", "../contrib" };
-	AUTO(free) char *program = realpath("/proc/self/exe", NULL);
-	const char *folder = program ? dirname(program) : ".";
-	char path[PATH_MAX];
-
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		snprintf(path, sizeof(path), "%s/%s/%s", folder, places[i], name);
-		if (realpath(path, found))
-			return found;
-	}
-	return name;
-}
-
-static bool program_is_installed(const char *program)
-{
-	struct strv folders = { 0 };
-	char path[PATH_MAX];
-	bool found = false;
-
-	strv_add_split(&folders, "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin", ':');
-	for (size_t i = 0; i < folders.count && !found; i++) {
-		snprintf(path, sizeof(path), "%s/%s", folders.items[i], program);
-		found = access(path, X_OK) == 0;
-	}
-	strv_fini(&folders);
-	return found;
-}
-
-static enum finding check_engine(const struct engine *engine, struct error *note)
-{
-	char sample[PATH_MAX];
-
-	if (!program_is_installed(engine->program))
-		return FIND(note, WELL, "not installed");
-	for (const char *const *file = engine->files; *file; file++) {
-		AUTO(free) char *text = NULL;
-
-		if (hostfile_read(*file, MIB, &text, NULL) == 0 && strstr(text, "picket"))
-			return FIND(note, WELL, "%s names Picket", *file);
-	}
-	return FIND(note, WARNING, "not set up for Picket; add %s to %s",
-		    sample_find(engine->sample, sample), engine->files[0]);
-}
 
 static const struct {
 	const char *name;
-	enum finding (*run)(struct globals *globals, struct error *note);
-} checks[] = {
-	{ "kernel", check_kernel },	{ "seccomp", check_seccomp },
-	{ "ptrace", check_ptrace },	{ "namespaces", check_namespaces },
-	{ "landlock", check_landlock }, { "cgroups", check_cgroups },
-	{ "state", check_state },	{ "policy", check_policy },
-	{ "programs", check_parts },	{ "sandbox", check_sandbox },
+	enum finding (*check)(struct error *note);
+} engines[] = {
+	{ "podman", engine_check_podman },
+	{ "containerd", engine_check_containerd },
+	{ "docker", engine_check_docker },
 };
+
+static enum finding check_sandbox(struct error *note)
+{
+	if (trial_run(NO_FLAGS, note) < 0)
+		return FIND(note, FAILURE, "none can run: %s", note->text);
+	return FIND(note, WELL, "one forked, took a signal, and read and wrote a file");
+}
 
 static bool finding_print(const char *name, enum finding finding, const struct error *note)
 {
@@ -279,19 +266,26 @@ static bool finding_print(const char *name, enum finding finding, const struct e
 int verb_doctor(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	int status = verb_parse(&syntax, NULL, argc, argv, error);
-	bool failed = false;
+	struct error trial = { 0 };
 
 	if (status <= 0)
 		return status;
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		struct error note = { 0 };
 
-		failed |= finding_print(checks[i].name, checks[i].run(globals, &note), &note);
+	enum finding sandbox = check_sandbox(&trial);
+	bool failed = finding_print("sandbox", sandbox, &trial);
+
+	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
+		struct error note = { 0 };
+		enum finding finding = check->look(globals, &note);
+
+		if (finding == WELL)
+			finding = sandbox == WELL ? check->prove(globals, &note) : UNPROVEN;
+		failed |= finding_print(check->name, finding, &note);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
 		struct error note = { 0 };
 
-		failed |= finding_print(engines[i].name, check_engine(&engines[i], &note), &note);
+		failed |= finding_print(engines[i].name, engines[i].check(&note), &note);
 	}
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
