@@ -1,7 +1,7 @@
 include sources.am
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/src -I$(srcdir)/sentry \
-	-I$(srcdir)/sentry/arch/x86_64 -I$(builddir)/shim \
+	-I$(srcdir)/sentry/arch/x86_64 -I$(builddir)/shim $(COMPAT_CPPFLAGS) \
 	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(PROTOBUF_CFLAGS)
 warnings = -std=gnu11 -Wall -Wextra $(WERROR)
@@ -52,7 +52,7 @@ AM_TESTS_ENVIRONMENT = export PICKET_SOURCE='$(abs_srcdir)';
 
 man_MANS = $(man_pages)
 EXTRA_DIST = README.md dev .clang-format .clang-tidy build-aux/list-sources build-aux/dev \
-	SECURITY.md contrib debian docs lib man oci sentry shim src tests
+	SECURITY.md compat contrib debian docs lib man oci sentry shim src tests
 CLEANFILES =
 
 include build-aux/contrib.am

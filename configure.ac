@@ -14,7 +14,29 @@ AM_PROG_AS
 AM_PROG_AR
 AC_PROG_RANLIB
 
-PKG_CHECK_MODULES([CORE], [libseccomp yajl libcap mount])
+dnl PICKET_NEED(WHAT, PROGRAM): stops unless the program compiles.
+AC_DEFUN([PICKET_NEED], [
+	AC_MSG_CHECKING([for $1])
+	AC_COMPILE_IFELSE([AC_LANG_SOURCE([[$2]])], [AC_MSG_RESULT([yes])],
+		[AC_MSG_RESULT([no])
+		AC_MSG_ERROR([Picket needs $1])])])
+
+PICKET_NEED([glibc 2.34 or later], [
+#include <features.h>
+_Static_assert(__GLIBC_PREREQ(2, 34), "");])
+PICKET_NEED([the headers of Linux 5.14 or later], [
+#include <linux/landlock.h>
+#include <linux/mount.h>
+#include <linux/seccomp.h>
+int wanted = MOUNT_ATTR_NOSYMFOLLOW | SECCOMP_ADDFD_FLAG_SEND;])
+PICKET_NEED([a compiler with GNU C's extensions, such as gcc 12], [
+static void release(int *scoped) { *scoped = 0; }
+int f(int a) { __attribute__((cleanup(release))) typeof(a) b = ({ a ?: 1; }); return b; }])
+AC_CHECK_DECL([fsopen], [], [AC_SUBST([COMPAT_CPPFLAGS], ['-isystem $(srcdir)/compat'])],
+	[#include <sys/mount.h>])
+
+m4_ifndef([PKG_CHECK_MODULES], [m4_fatal([pkg-config is needed; ./dev setup names the packages])])
+PKG_CHECK_MODULES([CORE], [libseccomp >= 2.5 yajl >= 2 libcap mount])
 PKG_CHECK_MODULES([CRYPTO], [openssl >= 3])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c])

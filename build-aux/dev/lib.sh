@@ -17,9 +17,13 @@ as_root() {
 	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
-# need PACKAGE...: installs those of these Debian packages that are missing.
+has_apt() { type apt-get dpkg-query >/dev/null 2>&1; }
+
+# need PACKAGE...: installs those of these Debian packages that are missing. On other systems that
+# is left to the user, for whom `./dev setup` names them.
 need() {
 	local package missing=()
+	has_apt || return 0
 	for package; do
 		[ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
 			missing+=("$package")
