@@ -376,15 +376,15 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_request *request, s
 	return status < 0 ? status : cgroup_update(cgroup, request->resources, error);
 }
 
-/* Moves the caller's one thread, which takes no global lock; moving a process does. */
-static int folders_enter_v1(const struct cgroup *cgroup, struct error *error)
+/* On v1, moves the caller's one thread, which takes no global lock; moving a process does. */
+static int folders_enter(const struct cgroup *cgroup, const char *born_in, struct error *error)
 {
 	const char *unified = strv_lookup(&cgroup->folders, CGROUP_UNIFIED);
 
 	for (size_t i = 0; i < cgroup->folders.count; i++) {
 		const char *folder = folder_at(cgroup, i);
-		int status =
-			folder && folder != unified ? cgroup_file_write(folder, "tasks", "0") : 0;
+		const char *file = folder == unified ? "cgroup.procs" : "tasks";
+		int status = folder && folder != born_in ? cgroup_file_write(folder, file, "0") : 0;
 
 		if (status < 0)
 			return error_wrap(error, status, "cannot enter the cgroup %s", folder);
@@ -415,9 +415,10 @@ static pid_t process_clone(const char *unified, uint64_t flags, struct error *er
 	return pid < 0 ? error_errno(error, "cannot start a process") : (pid_t)pid;
 }
 
-pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error)
+/* The child is born in the v2 folder `unified`, unless that is NULL. */
+static pid_t fork_and_enter(const struct cgroup *cgroup, const char *unified, uint64_t flags,
+			    struct error *error)
 {
-	const char *unified = strv_lookup(&cgroup->folders, CGROUP_UNIFIED);
 	int ends[2];
 
 	if (cgroup->folders.count == (unified ? 1 : 0))
@@ -425,12 +426,12 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *err
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_errno(error, "pipe");
 
-	/* A v1 hierarchy has to be entered by the child, which reports only a failure. */
+	/* Any other has to be entered by the child, which reports only a failure. */
 	AUTO(close) int reader = ends[0];
 	AUTO(close) int writer = ends[1];
 	pid_t pid = process_clone(unified, flags, error);
 
-	if (pid == 0 && folders_enter_v1(cgroup, error) < 0) {
+	if (pid == 0 && folders_enter(cgroup, unified, error) < 0) {
 		io_write_all(writer, error, sizeof(*error));
 		_exit(EXIT_FAILURE);
 	}
@@ -439,6 +440,18 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *err
 		return pid;
 	waitpid(pid, NULL, 0);
 	return -EPERM;
+}
+
+/* No process can be born in a cgroup that is at its pids limit, but one can move there. */
+pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error)
+{
+	const char *unified = strv_lookup(&cgroup->folders, CGROUP_UNIFIED);
+	pid_t pid = fork_and_enter(cgroup, unified, flags, error);
+
+	if (pid != -EAGAIN || !unified)
+		return pid;
+	*error = (struct error){ 0 };
+	return fork_and_enter(cgroup, NULL, flags, error);
 }
 
 int cgroup_open_entrances(const struct cgroup *cgroup, struct channel_fds *fds, struct error *error)

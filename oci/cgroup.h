@@ -84,6 +84,10 @@ char *cgroup_read(const struct cgroup *cgroup, const char *controller, const cha
 int cgroup_read_number(const struct cgroup *cgroup, const char *controller, const char *file,
 		       const char *key, uint64_t *value);
 
+/* Frees the memory of processes inside that have been killed, which the kernel would wait two
+ * seconds to do. Does nothing before Linux 5.15. */
+void cgroup_oom_hasten(const struct cgroup *cgroup);
+
 /* Kills what is left inside, and removes the folders. Those already gone are no error. */
 int cgroup_destroy(const struct cgroup *cgroup, struct error *error);
 

@@ -6,9 +6,14 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
+#include <sys/syscall.h>
 
 #include "base/auto.h"
 #include "oci/cgroup_parts.h"
+
+#ifndef SYS_process_mrelease /* glibc 2.35 */
+#define SYS_process_mrelease 448
+#endif
 
 char *cgroup_read(const struct cgroup *cgroup, const char *controller, const char *file)
 {
@@ -97,4 +102,17 @@ int cgroup_oom_watch(const struct cgroup *cgroup)
 	if (asprintf(&path, "%s/%s", folder, v2 ? "memory.events" : "memory.oom_control") < 0)
 		return -ENOMEM;
 	return v2 ? oom_watch_v2(path) : oom_watch_v1(folder, path);
+}
+
+/* The call refuses any process that is not dying. */
+void cgroup_oom_hasten(const struct cgroup *cgroup)
+{
+	AUTO(free) char *members = cgroup_read(cgroup, "memory", "cgroup.procs");
+
+	for (char *rest = members, *line; (line = strsep(&rest, "\n")) && *line;) {
+		AUTO(close)
+		int pidfd = (int)syscall(SYS_pidfd_open, strtol(line, NULL, DECIMAL), 0);
+
+		syscall(SYS_process_mrelease, pidfd, 0);
+	}
 }

@@ -61,6 +61,7 @@ enum message_type {
 	MESSAGE_POD,
 	/* A report. value: the KiB that the sentry holds for a container, outside its cgroup. */
 	MESSAGE_HELD,
+	MESSAGE_ZYGOTE_LOST, /* a report */
 
 	MESSAGE_TYPE_COUNT
 };

@@ -8,6 +8,7 @@
 #include "kernel/account.h"
 #include "kernel/audit.h"
 #include "net/netstack.h"
+#include "platform/platform.h"
 #include "protocol/message.h"
 
 #include <sys/ioctl.h>
@@ -265,7 +266,17 @@ static void channel_ready(struct watch *watch, UNUSED uint32_t events)
 		_exit(EXIT_FAILURE);
 }
 
+static void host_process_lost(pid_t host_pid)
+{
+	if (host_pid == platform_zygote_pid())
+		message_send_header(SENTRY_CHANNEL_FD,
+				    (struct message_header){ .type = MESSAGE_ZYGOTE_LOST }, 0);
+	else
+		containers_note_death(host_pid);
+}
+
 int requests_start(void)
 {
+	platform_watch_losses(host_process_lost);
 	return watch_add(&channel, SENTRY_CHANNEL_FD, EPOLLIN, channel_ready);
 }

@@ -156,6 +156,21 @@ static uint64_t measure_room(struct account *whole, uint64_t limit, uint64_t wan
 	return room;
 }
 
+static uint64_t reserve_of(uint64_t limit)
+{
+	return MIN(RESERVE_BASE + limit / RESERVE_SHARE, limit / RESERVE_SHARE_MAX);
+}
+
+int64_t account_balance(const struct account *account)
+{
+	uint64_t limit = account_limit(account);
+
+	if (!limit)
+		return INT64_MAX;
+	return (int64_t)(limit - reserve_of(limit) -
+			 used_by(account->parent ?: account, (struct memory_usage){ 0 }));
+}
+
 uint64_t account_room(struct account *account, enum account_kind kind, uint64_t wanted)
 {
 	uint64_t limit = account_limit(account);
@@ -164,7 +179,7 @@ uint64_t account_room(struct account *account, enum account_kind kind, uint64_t 
 		return wanted;
 
 	struct account *whole = account->parent ?: account;
-	uint64_t reserve = MIN(RESERVE_BASE + limit / RESERVE_SHARE, limit / RESERVE_SHARE_MAX);
+	uint64_t reserve = reserve_of(limit);
 	uint64_t held = account_held(whole);
 
 	if (!account_is_heavy(account, kind, wanted))
@@ -172,9 +187,11 @@ uint64_t account_room(struct account *account, enum account_kind kind, uint64_t 
 	if (wanted <= room_below(whole->granted, held))
 		return wanted;
 
-	uint64_t room = measure_room(whole, limit - reserve, wanted);
+	uint64_t kept = account_reserve_kept(reserve, wanted);
+	uint64_t room = measure_room(whole, limit - kept, wanted);
 
-	whole->granted = held + MIN(room, MIN(wanted, limit) + account_step(whole->container));
+	whole->granted = held + MIN(room_below(room, reserve - kept),
+				    MIN(wanted, limit) + account_step(whole->container));
 	return MIN(wanted, room);
 }
 

@@ -44,8 +44,19 @@ uint64_t account_limit(const struct account *account);
 /* Whether it would have a large share of its container's limit, with `more` bytes. */
 bool account_is_heavy(const struct account *account, enum account_kind kind, uint64_t more);
 
+/* How much of a `reserve` must be left when a heavy account has had `wanted` more bytes. A little
+ * may be had from it, so that a process that was refused can still say so. */
+static inline uint64_t account_reserve_kept(uint64_t reserve, uint64_t wanted)
+{
+	return wanted > 2 * PAGE_SIZE ? reserve : reserve - reserve / 4;
+}
+
 /* How many of `wanted` more bytes it may have. */
 uint64_t account_room(struct account *account, enum account_kind kind, uint64_t wanted);
+
+/* How much more its container could hold if its processes had no memory of their own. Negative past
+ * the limit. */
+int64_t account_balance(const struct account *account);
 
 /* Counts bytes in or, if negative, out. */
 void account_add(struct account *account, enum account_kind kind, int64_t bytes);

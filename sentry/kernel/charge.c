@@ -36,7 +36,7 @@ size_t charge_total(void)
 static bool fits(struct account *account, size_t bytes)
 {
 	size_t ceiling = account_is_heavy(account, ACCOUNT_KERNEL, bytes)
-				 ? limit - limit / SPARED_SHARE
+				 ? limit - account_reserve_kept(limit / SPARED_SHARE, bytes)
 				 : limit;
 
 	return total <= ceiling && bytes <= ceiling - total &&

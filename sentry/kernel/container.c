@@ -131,3 +131,15 @@ void container_kill(struct container *container)
 		waitq_wait(&container->changed, WAIT_ANY, NO_DEADLINE);
 	}
 }
+
+void containers_note_death(pid_t host_pid)
+{
+	list_for_each(struct container, container, &containers, link) {
+		list_for_each(struct process, process, &container->processes, container_link) {
+			const struct task *task = process_any_task(process);
+
+			if (task && task->thread && thread_host_pid(task->thread) == host_pid)
+				process_terminate(process, SIGKILL);
+		}
+	}
+}

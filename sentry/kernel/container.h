@@ -73,5 +73,8 @@ void container_signal(struct container *container, const struct scope *scope, in
 /* Kills every process, and suspends until none is left. */
 SUSPENDS void container_kill(struct container *container);
 
+/* Ends the process, in any container, that has lost this process of the host. */
+void containers_note_death(pid_t host_pid);
+
 /* For the task's own fiber: holds it while its container is frozen. */
 SUSPENDS void container_hold(struct task *task);

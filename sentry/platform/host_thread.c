@@ -2,6 +2,7 @@
 #include "platform/lanes.h"
 
 #include <stdlib.h>
+#include <sys/ptrace.h>
 
 /* More than the kernel allows tasks, to leave room for those that are on their way out. */
 enum {
@@ -92,27 +93,39 @@ static void thread_destroy(struct thread *thread)
 	free(thread);
 }
 
-void thread_bury(struct thread *thread)
+void thread_mark_dead(struct thread *thread)
 {
-	hash_remove(&threads, &thread->link);
 	list_remove(&thread->trace_link);
 	timer_cancel(&thread->exit_deadline);
 	notify_forget(thread);
 	mailbox_detach(thread);
 	thread->dead = true;
 	thread->has_status = false;
+	thread_wake_owner(thread);
+}
+
+void thread_bury(struct thread *thread)
+{
+	hash_remove(&threads, &thread->link);
+	thread_mark_dead(thread);
+	thread->lingers = false;
 	if (thread->abandoned)
 		thread_destroy(thread);
-	else
-		thread_wake_owner(thread);
 }
 
 void thread_abandon(struct thread *thread)
 {
 	mailbox_detach(thread);
 	thread->abandoned = true;
-	if (thread->dead)
+	if (thread->lingers)
+		ptrace(PTRACE_CONT, thread->tid, NULL, NULL);
+	else if (thread->dead)
 		thread_destroy(thread);
+}
+
+bool thread_is_lost(const struct thread *thread)
+{
+	return thread->process->lost;
 }
 
 pid_t thread_host_pid(const struct thread *thread)

@@ -39,6 +39,7 @@ struct host_process {
 	struct host_space *space;
 	uint64_t loans[STUB_LOAN_FDS]; /* the names of what the slots hold */
 	bool killed; /* by the sentry */
+	bool lost; /* killed by the host first */
 	bool reaped; /* its pid may be another's now */
 	int status;
 	struct rusage usage;
@@ -52,6 +53,7 @@ struct thread {
 	struct host_process *process; /* NULL until thread_clone() claims it */
 	struct fiber *owner; /* set while that fiber waits for news of it */
 	bool dead;
+	bool lingers; /* dead, but held in its last stop until it is abandoned */
 	struct timer exit_deadline;
 	bool abandoned; /* nobody owns it: free it when it dies */
 
@@ -130,11 +132,17 @@ struct thread *thread_new(pid_t tid);
 struct thread *thread_find(pid_t tid);
 void thread_rename(struct thread *thread, pid_t tid);
 size_t thread_count(void);
-/* Marks it dead, and frees it if it is abandoned. */
+/* Marks it dead, and wakes its owner. */
+void thread_mark_dead(struct thread *thread);
+/* The same once the host has reaped it; frees it if it is abandoned. */
 void thread_bury(struct thread *thread);
 void thread_abandon(struct thread *thread);
 
 /* trace.c: ptrace, and the collection of its stops. */
+#define TRACE_OPTIONS                                                                        \
+	(PTRACE_O_EXITKILL | PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | \
+	 PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD)
+
 enum stop_kind {
 	STOP_INTERRUPT,
 	STOP_SIGNAL,
@@ -144,6 +152,12 @@ enum stop_kind {
 
 enum stop_kind trace_stop_kind(int status);
 int trace_event(int status);
+/* Whether a thread that had stopped is still in that stop, and has not been killed. */
+bool trace_is_held(pid_t tid);
+/* The thread id that came with the event at which it stopped, or 0 if it has been killed since. */
+pid_t trace_event_tid(pid_t tid);
+/* For a thread that the sentry is about to end: spares it the stop on its way out. */
+void trace_skip_exit_stop(const struct thread *thread);
 void trace_collect(void);
 /* Hints of which threads may, and which must, stop or die next. */
 void trace_note_resumed(struct thread *thread);

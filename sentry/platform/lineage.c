@@ -54,20 +54,20 @@ static struct host_process *process_for(struct thread *parent, enum thread_kinsh
 
 static int claim_child(struct thread *parent, enum thread_kinship kinship, struct thread **claimed)
 {
-	unsigned long tid;
+	pid_t tid = trace_event_tid(parent->tid);
 
-	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, NULL, &tid) < 0)
+	if (!tid)
 		return -ESRCH;
 
-	struct thread *child = thread_find((pid_t)tid);
+	struct thread *child = thread_find(tid);
 	/* Signal 0 tells a child that has yet to stop from one that was killed and reaped. */
-	if (!child && kill((pid_t)tid, 0) == 0)
-		child = thread_new((pid_t)tid);
+	if (!child && kill(tid, 0) == 0)
+		child = thread_new(tid);
 	if (!child)
 		return -EAGAIN;
 
 	list_remove(&child->trace_link);
-	child->process = process_for(parent, kinship, (pid_t)tid);
+	child->process = process_for(parent, kinship, tid);
 	if (!child->process) {
 		thread_kill(child);
 		thread_abandon(child);
@@ -190,6 +190,7 @@ void thread_free(struct thread *thread)
 {
 	thread_regs(thread);
 	if (thread->tid != thread->process->pid && !thread->dead) {
+		trace_skip_exit_stop(thread);
 		inject_start(thread, &(struct host_call){ .number = SYS_exit });
 		trace_expect(thread);
 		timer_arm(&thread->exit_deadline, clock_now() + EXIT_PATIENCE, kill_lingerer);
@@ -200,12 +201,11 @@ void thread_free(struct thread *thread)
 int thread_free_last(struct thread *thread, struct rusage *usage)
 {
 	struct host_process *process = thread->process;
-	unsigned long unused;
-	/* A stop that ptrace no longer knows was ended by SIGKILL. */
-	bool was_dead = !process->killed &&
-			(thread->dead || (thread->stopped && ptrace(PTRACE_GETEVENTMSG, thread->tid,
-								    NULL, &unused) < 0));
+	bool was_dead = process->lost ||
+			(!process->killed &&
+			 (thread->dead || (thread->stopped && !trace_is_held(thread->tid))));
 
+	trace_skip_exit_stop(thread);
 	process->references++;
 	thread_kill(thread);
 	thread_abandon(thread);

@@ -25,9 +25,6 @@
 #endif
 
 #define LISTENER_FLAGS (SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-#define TRACE_OPTIONS                                                                        \
-	(PTRACE_O_EXITKILL | PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | \
-	 PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD)
 
 struct lanes lanes = { .listener = -1, .loan_sender = -1, .loan_receiver = -1 };
 
@@ -122,7 +119,8 @@ static int start_zygote(int empty_root)
 		become_zygote(empty_root, gate[1]);
 	close(gate[1]);
 	if (pid < 0 || read(ours, &byte, 1) < 0 ||
-	    ptrace(PTRACE_SEIZE, pid, NULL, TRACE_OPTIONS) < 0 || write(ours, "", 1) < 0)
+	    ptrace(PTRACE_SEIZE, pid, NULL, TRACE_OPTIONS | PTRACE_O_TRACEEXIT) < 0 ||
+	    write(ours, "", 1) < 0)
 		return -errno;
 
 	struct thread *zygote = thread_new(pid);

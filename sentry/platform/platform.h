@@ -40,3 +40,7 @@ void platform_allow_spinning(bool allowed);
 
 /* New guests are born in its cgroup. */
 pid_t platform_zygote_pid(void);
+
+/* `lost` hears of each process that dies on the host, and not at the sentry's hand. thread_run()
+ * says so too, but a thread's owner may be waiting for something else. */
+void platform_watch_losses(void (*lost)(pid_t host_pid));

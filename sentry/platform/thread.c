@@ -126,11 +126,10 @@ static void take_syscall_stop(struct thread *thread)
 
 static void kill_with_child(struct thread *thread, int status)
 {
-	unsigned long child;
+	pid_t child = trace_event(status) == PTRACE_EVENT_FORK ? trace_event_tid(thread->tid) : 0;
 
-	if (trace_event(status) == PTRACE_EVENT_FORK &&
-	    ptrace(PTRACE_GETEVENTMSG, thread->tid, NULL, &child) == 0)
-		kill((pid_t)child, SIGKILL);
+	if (child)
+		kill(child, SIGKILL);
 	thread_kill(thread);
 }
 

@@ -130,6 +130,10 @@ SUSPENDS int thread_exec(struct thread *thread, struct fresh_layout *layout);
 /* Kills the whole host process at once. Any fiber may call it. */
 void thread_kill(struct thread *thread);
 
+/* Whether the host has killed its process, perhaps at a memory limit. The host then waits for the
+ * memory to be freed, and will pick another victim once the thread has been. */
+bool thread_is_lost(const struct thread *thread);
+
 /* Ends a thread whose siblings live on. */
 SUSPENDS void thread_free(struct thread *thread);
 

@@ -2,7 +2,13 @@
  *
  * SIGCHLD says that something stopped, but several may merge into one, and wait4(-1) takes time in
  * proportion to the number of tracees. So with many tracees, only the signal's sender, those
- * that must stop and those resumed last are asked at once. A full sweep follows a moment later. */
+ * that must stop and those resumed last are asked at once. A full sweep follows a moment later.
+ *
+ * A thread that the host kills stops once more, on its way out, and is held there until its owner
+ * has let go of everything. This is for the memory limit, where the host picks no further victim
+ * while one has yet to leave. One that left early might free nothing: a copy to or from its memory
+ * keeps that alive, and its files and buffers are the sentry's. The host would then kill
+ * bystanders. If the sentry needs memory meanwhile, the warden takes the victim's. */
 #include "base/timer.h"
 #include "platform/lanes.h"
 
@@ -25,6 +31,12 @@ static struct list awaited = LIST_INIT(awaited); /* bound to stop or die; the ea
 static struct list unclaimed = LIST_INIT(unclaimed);
 static unsigned clones_in_flight;
 static struct timer sweep_timer;
+static void (*loss_watcher)(pid_t host_pid);
+
+void platform_watch_losses(void (*lost)(pid_t host_pid))
+{
+	loss_watcher = lost;
+}
 
 int trace_event(int status)
 {
@@ -36,6 +48,30 @@ enum stop_kind trace_stop_kind(int status)
 	if (trace_event(status))
 		return trace_event(status) == PTRACE_EVENT_STOP ? STOP_INTERRUPT : STOP_EVENT;
 	return WSTOPSIG(status) == SYSCALL_STOP ? STOP_SYSCALL : STOP_SIGNAL;
+}
+
+bool trace_is_held(pid_t tid)
+{
+	siginfo_t info;
+
+	return ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) == 0 &&
+	       info.si_code != (SIGTRAP | PTRACE_EVENT_EXIT << 8);
+}
+
+/* The last stop has a message too, so the check comes after. */
+pid_t trace_event_tid(pid_t tid)
+{
+	unsigned long message;
+
+	return ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) == 0 && trace_is_held(tid)
+		       ? (pid_t)message
+		       : 0;
+}
+
+void trace_skip_exit_stop(const struct thread *thread)
+{
+	if (thread->stopped && !thread->dead)
+		ptrace(PTRACE_SETOPTIONS, thread->tid, NULL, TRACE_OPTIONS);
 }
 
 static void kill_unclaimed(void)
@@ -74,6 +110,27 @@ static void note_stranger(pid_t tid, int status)
 	list_append(&unclaimed, &thread->trace_link);
 }
 
+static void note_loss(struct host_process *process)
+{
+	if (process->killed || process->lost)
+		return;
+	process->lost = true;
+	if (loss_watcher)
+		loss_watcher(process->pid);
+}
+
+/* `thread` is NULL for a stranger. */
+static void note_last_stop(pid_t tid, struct thread *thread)
+{
+	if (!thread || !thread->process || thread->abandoned || thread->process->killed) {
+		ptrace(PTRACE_CONT, tid, NULL, NULL);
+		return;
+	}
+	thread->lingers = true;
+	thread_mark_dead(thread);
+	note_loss(thread->process);
+}
+
 static void note_death(struct thread *thread, int status, const struct rusage *usage)
 {
 	struct host_process *process = thread->process;
@@ -85,6 +142,7 @@ static void note_death(struct thread *thread, int status, const struct rusage *u
 		process->status = status;
 		process->usage = *usage;
 		waitq_wake(&process->ended, WAIT_ANY);
+		note_loss(process);
 	}
 	thread_bury(thread);
 }
@@ -92,12 +150,9 @@ static void note_death(struct thread *thread, int status, const struct rusage *u
 /* A thread that execs takes over its leader's id, and the leader vanishes unreported. */
 static struct thread *note_exec(struct thread *leader)
 {
-	unsigned long former = 0;
 	pid_t tid = leader->tid;
+	struct thread *thread = thread_find(trace_event_tid(tid));
 
-	ptrace(PTRACE_GETEVENTMSG, tid, NULL, &former);
-
-	struct thread *thread = thread_find((pid_t)former);
 	if (!thread || thread == leader)
 		return leader;
 	thread_bury(leader);
@@ -132,7 +187,9 @@ static bool collect_one(pid_t which)
 		return false;
 
 	struct thread *thread = thread_find(tid);
-	if (!thread && WIFSTOPPED(status))
+	if (WIFSTOPPED(status) && trace_event(status) == PTRACE_EVENT_EXIT)
+		note_last_stop(tid, thread);
+	else if (!thread && WIFSTOPPED(status))
 		note_stranger(tid, status);
 	else if (WIFSTOPPED(status))
 		note_stop(thread, status);

@@ -57,6 +57,8 @@ static void check_memory(struct run *run)
 	if (kills <= run->oom_kills)
 		return;
 	run->oom_kills = kills;
+	/* The sentry may be stuck until the victim's memory is free: see platform/trace.c. */
+	cgroup_oom_hasten(&run->cgroup);
 	snprintf(text, sizeof(text),
 		 "memory limit of %" PRIu64 " MiB reached: a process was killed",
 		 run->order.memory_limit / MIB);

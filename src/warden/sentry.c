@@ -86,6 +86,10 @@ static bool take_message(struct message *message)
 		return take_reply(message);
 	if (header->type == MESSAGE_LIMIT)
 		return sentry.events->limited(header->run, header->value);
+	if (header->type == MESSAGE_ZYGOTE_LOST) {
+		sentry.events->zygote_lost();
+		return true;
+	}
 	if (header->type == MESSAGE_HELD)
 		return header->value >= 0 && sentry.events->holds(header->run, header->value * KIB);
 	return header->type == MESSAGE_EXITED && header->value >= 0 &&

@@ -1,7 +1,7 @@
 /* The warden's hold on its sentry: the channel, and the power to kill it.
  *
- * The sentry is not trusted. It may answer requests and report exits, limits and memory; anything
- * else, or anything malformed, ends it. The warden never blocks on it. */
+ * The sentry is not trusted. It may answer requests and report what protocol/message.h lists;
+ * anything else, or anything malformed, ends it. The warden never blocks on it. */
 #pragma once
 
 #include "protocol/message.h"
@@ -11,6 +11,7 @@ struct sentry_events {
 	bool (*exited)(uint32_t run, int status);
 	bool (*limited)(uint32_t run, unsigned limit);
 	bool (*holds)(uint32_t run, uint64_t bytes);
+	void (*zygote_lost)(void);
 	/* The channel has closed, or the sentry has broken the protocol and has been killed. */
 	void (*lost)(bool misbehaved);
 };

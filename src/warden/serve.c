@@ -7,6 +7,7 @@
 #include "policy/settings.h"
 #include "protocol/status.h"
 #include "relay/relay.h"
+#include "warden/headroom.h"
 #include "warden/pod.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
@@ -142,6 +143,7 @@ static int handle_create(struct exchange *exchange, struct run *namesake)
 static int handle_exec(struct exchange *exchange, struct run *container)
 {
 	AUTO(codec_fini) struct codec codec = { 0 };
+	AUTO(headroom_put) UNUSED struct headroom *headroom = headroom_get(container);
 	struct run_order order = { 0 };
 
 	return take_order(exchange, &codec, &order) ?: launch_run(exchange, container, &order);

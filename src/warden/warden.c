@@ -135,6 +135,8 @@ static bool on_run_exited(uint32_t number, int status)
 	if (!run)
 		return false;
 	run_end(run, status);
+	if (warden_is_finishing() && run_is_container(run))
+		return true;
 	if (is_last(run)) {
 		finish_with(run, "exit");
 		return true;
@@ -145,6 +147,19 @@ static bool on_run_exited(uint32_t number, int status)
 	}
 	run_release(run, run->status);
 	return true;
+}
+
+/* No exec could ever start again. The sentry is sound, so it can still write --changes. */
+static void on_zygote_lost(void)
+{
+	if (warden_is_finishing())
+		return;
+	run_notice(run_eldest(),
+		   NOTICE_PREFIX "the sandbox has lost its zygote, and was stopped\n");
+	list_for_each(struct run, run, &runs, link)
+		if (run_is_container(run))
+			run_kill(run);
+	warden_finish(STATUS_OWN_FAILURE, "failed");
 }
 
 static void on_sentry_lost(bool misbehaved)
@@ -218,7 +233,7 @@ static void on_network_notice(const char *line)
 static int start_sentry(struct error *error)
 {
 	static const struct sentry_events events = { on_run_exited, run_met_limit, pod_note_held,
-						     on_sentry_lost };
+						     on_zygote_lost, on_sentry_lost };
 	const struct sandbox_request *request = warden.request;
 	AUTO(message_release) struct message boot = { .header.type = MESSAGE_BOOT };
 	int channel = -1;

@@ -5,6 +5,8 @@
 . "$(dirname "$0")/../e2e/engine-lib.sh"
 # shellcheck source=tests/e2e/bundle-lib.sh
 . "$(dirname "$0")/../e2e/bundle-lib.sh"
+# shellcheck source=tests/e2e/offender-lib.sh
+. "$(dirname "$0")/../e2e/offender-lib.sh"
 
 work=/vm
 [[ -e /sys/fs/cgroup/cgroup.controllers && -d $work/rootfs ]] || die 'run ./dev cgroup2'
@@ -72,6 +74,40 @@ test_systemd_keeps_every_limit() {
 	echo '{"memory": {"limit": 4096, "checkBeforeUpdate": true}}' >small
 	refused 'rejecting memory limit' oci update --resources small kept
 	oci delete --force kept
+}
+
+test_no_bystander_dies_at_the_memory_limit() {
+	root=$work/rootfs
+	offend victim "${#offenders[@]}"
+}
+
+test_exec_works_at_the_pids_limit() {
+	bundle '(while :; do sleep 600 & done); echo full; exec sleep 600' "$limits"
+	up crowded
+	retry 100 grep -q full crowded.out
+	for _ in 1 2 3; do oci exec --detach crowded sleep 600; done
+	eq "$(oci exec crowded echo alive) $(statistic crowded pids.limit)" 'alive 20'
+	oci delete --force crowded
+}
+
+test_a_pod_under_systemd() {
+	local slice=/sys/fs/cgroup/pod.slice
+	global_flags=(--systemd-cgroup)
+	bundle 'exec sleep 3600' '.linux.cgroupsPath = "pod.slice:job:infra" | .linux.resources.cpu.shares = 2'
+	up infra
+	bundle 'exec sleep 3600' "$limits | .linux.cgroupsPath = \"pod.slice:job:app\" |
+		(.linux.namespaces[] | select(.type == \"network\")).path = \"/proc/$(oci state infra | jq .pid)/ns/net\""
+	up app
+	oci exec app hog write 32 /dev/shm/file
+	retry 30 prints 33554432 systemctl show -p MemoryMax job-app.scope
+	systemctl daemon-reload
+	eq "$(cat $slice/picket-sentry-*.scope/cpu.weight $slice/job-app.scope/memory.max | xargs)" '101 33554432'
+	eq "$(status oci exec app hog touch 40)" 137
+	oci delete --force infra
+	is app running
+	oci delete --force app
+	nothing_is_left picket-sentry
+	lacks "$(systemctl list-units --all)" picket-sentry
 }
 
 as_user() { setpriv --reuid 1000 --regid 1000 --clear-groups "$@"; }
