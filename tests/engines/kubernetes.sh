@@ -165,6 +165,27 @@ test_shared_pids() {
 	has "$(kubectl exec pids -c two -- ps)" 'sleep 4321'
 }
 
+test_debug_sees_its_target() {
+	kubectl debug duo -q --profile general --image $image --image-pull-policy Never -c debugger --target web \
+		-- sh -c 'ps; echo listed'
+	retry 60 prints listed kubectl logs duo -c debugger
+	has "$(kubectl logs duo -c debugger)" httpd
+}
+
+test_own_user_namespace() {
+	(($(major containerd) >= 2)) || skip 'hostUsers needs containerd 2'
+	[ "$SHIM" = runc ] || kubectl get node node -o json |
+		jq -e '.status.runtimeHandlers[] | select(.name == "picket").features.userNamespaces' ||
+		skip 'this containerd asks only the runc shim whether it has user namespaces'
+	pod mapped 'hostUsers: false, containers: [box("one"; "httpd -h /www; touch /shared/f /new; exec pause") + shared,
+		box("two"; "exec pause") + shared]'
+	ready mapped
+	retry 10 prints '0 key served' kubectl exec mapped -c two -- sh -c \
+		'echo $(stat -c %u /shared/f) $(ls /settings) $(wget -qO- http://127.0.0.1/)'
+	[[ $(kubectl exec mapped -c two -- cat /proc/self/uid_map | xargs) == '0 '[1-9]*' 65536' ]]
+	kubectl exec mapped -c one -- test -O /new
+}
+
 test_security_context() {
 	pod strict 'restartPolicy: "Never",
 		securityContext: {runAsUser: 12, runAsGroup: 34, seccompProfile: {type: "RuntimeDefault"}},
