@@ -51,17 +51,23 @@ static unsigned mount_flags_of(uint32_t given)
 	return flags & MOUNT_STRICTATIME ? flags & ~MOUNT_NOATIME : flags;
 }
 
-static int make_bind(const struct site *site, struct dentry **root)
+static int open_grant(const struct site *site)
 {
-	bool public_only = site->spec->numbers.public_only && site->grant == SENTRY_ROOT_GRANT;
-	struct dentry *host = NULL;
 	char path[NAME_MAX];
 
 	snprintf(path, sizeof(path), "/" SENTRY_GRANTS "/%u/%zu", site->spec->numbers.slot,
 		 site->grant);
 
 	int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	int result = fd < 0 ? -errno : hostfs_new(fd, public_only, site->mount->id_mapping, &host);
+	return fd < 0 ? -errno : fd;
+}
+
+static int make_bind(const struct site *site, struct dentry **root)
+{
+	bool public_only = site->spec->numbers.public_only && site->grant == SENTRY_ROOT_GRANT;
+	struct dentry *host = NULL;
+	int fd = open_grant(site);
+	int result = fd < 0 ? fd : hostfs_new(fd, public_only, site->mount->id_mapping, &host);
 
 	if (result < 0 || !site->mount->overlay) {
 		*root = host;
@@ -87,6 +93,8 @@ static int make_in_memory(const struct site *site, mode_t mode, struct dentry **
 	int result = tmpfs_parse_options(site->mount->data, memory, &options);
 	if (result < 0)
 		return result;
+	/* Only one that has a size has a store of its own. */
+	options.store = MAX(open_grant(site), 0);
 	return covers && site->mount->copy_up ? overlay_new(covered.dentry, &options, root)
 					      : tmpfs_new(&options, root);
 }
@@ -198,6 +206,8 @@ int rootfs_build(struct container *container, const struct container_spec *spec,
 {
 	if (!overlay_quota.limit) {
 		overlay_quota.limit = spec->numbers.disk ?: machine_memory(&container->limits) / 2;
+		overlay_quota.store =
+			MAX(open("/" SENTRY_GRANTS "/" SENTRY_STORE, O_PATH | O_CLOEXEC), 0);
 		memfd_set_limit(overlay_quota.limit);
 	} else if (spec->numbers.disk) {
 		overlay_quota.limit = MIN(overlay_quota.limit, spec->numbers.disk);

@@ -4,6 +4,7 @@
 #include "fs/dev/dev.h"
 #include "fs/pipe/pipe.h"
 #include "fs/tmpfs/memfd.h"
+#include "mm/orphan.h"
 #include "syscall/decode.h"
 #include "syscall/dispatch.h"
 
@@ -13,5 +14,6 @@ const struct upcalls upcalls = {
 	.limit_met = job_report_limit,
 	.open_device = dev_open,
 	.open_fifo = pipe_open_fifo,
+	.inode_gone = orphan_note,
 	.hidden_mount = memfd_mount,
 };

@@ -5,6 +5,7 @@
 #include "base/macro.h"
 
 struct file;
+struct inode;
 struct mount;
 struct task;
 
@@ -24,6 +25,9 @@ struct upcalls {
 	 */
 	SUSPENDS int (*open_device)(struct file *file, struct task *task);
 	SUSPENDS int (*open_fifo)(struct file *file, struct task *task);
+
+	/* A file has neither names nor open files any more. It may still be mapped. */
+	void (*inode_gone)(struct inode *inode);
 
 	/* The mount of the files that are in no tree, or NULL when memory is short. */
 	struct mount *(*hidden_mount)(void);

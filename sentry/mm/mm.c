@@ -2,6 +2,7 @@
 
 #include "kernel/charge.h"
 #include "kernel/container.h"
+#include "mm/orphan.h"
 #include "mm/source.h"
 #include "vfs/dentry.h"
 #include "vfs/file.h"
@@ -37,15 +38,22 @@ static int add_file(struct mm *mm, const struct mm_file *model)
 	if (file->dentry)
 		dentry_get(file->dentry);
 	if (file->inode)
-		inode_get(file->inode);
+		inode_get(file->inode)->mappers++;
 	hash_add(&mm->files, &file->link, hash_number(file->host_inode));
 	return 0;
 }
 
 static void remove_file(struct mm *mm, struct mm_file *file)
 {
+	struct inode *inode = file->inode;
+
 	hash_remove(&mm->files, &file->link);
-	inode_put(file->inode);
+	if (inode && --inode->mappers == 0) {
+		orphan_forget(inode);
+		if (inode->sb->ops->unmapped)
+			inode->sb->ops->unmapped(inode);
+	}
+	inode_put(inode);
 	if (file->dentry)
 		dentry_put(file->dentry);
 	if (file->mount)
@@ -121,11 +129,35 @@ struct mm_file *mm_find_file(const struct mm *mm, uint64_t host_device, uint64_t
 	return similar;
 }
 
-static int mark_seen(const struct mm_region *region, UNUSED void *context)
+bool mm_has_inode(const struct mm *mm, const struct inode *inode)
 {
+	hash_for_each(struct mm_file, file, &mm->files, link)
+		if (file->inode == inode)
+			return true;
+	return false;
+}
+
+static int mark_seen(const struct mm_region *region, void *any_region)
+{
+	*(bool *)any_region = true;
 	if (region->file)
 		((struct mm_file *)region->file)->seen = true;
 	return 0;
+}
+
+/* A process that has died shows no regions, though another may share its memory. */
+static void prune(struct task *task, bool orphans_only)
+{
+	struct mm *mm = task->mm;
+	bool any_region = false;
+
+	hash_for_each(struct mm_file, file, &mm->files, link)
+		file->seen = orphans_only && !(file->inode && file->inode->orphaned);
+	if (mm_for_each_region(task, mark_seen, &any_region) < 0 || !any_region)
+		return;
+	hash_for_each(struct mm_file, file, &mm->files, link)
+		if (!file->seen)
+			remove_file(mm, file);
 }
 
 /* munmap() goes unseen, so files that are no longer mapped are found by looking, now and then. */
@@ -135,14 +167,13 @@ void mm_prune_when_due(struct task *task)
 
 	if (mm->files.count < mm->prune_at)
 		return;
-	hash_for_each(struct mm_file, file, &mm->files, link)
-		file->seen = false;
-	if (mm_for_each_region(task, mark_seen, NULL) < 0)
-		return;
-	hash_for_each(struct mm_file, file, &mm->files, link)
-		if (!file->seen)
-			remove_file(mm, file);
+	prune(task, false);
 	mm->prune_at = MAX(FIRST_PRUNE, 2 * mm->files.count);
+}
+
+void mm_prune_orphans(struct task *task)
+{
+	prune(task, true);
 }
 
 int mm_note_source(struct mm *mm, const struct map_source *source)

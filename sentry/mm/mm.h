@@ -61,6 +61,9 @@ int mm_catch_up(struct mm *copy, const struct mm *mm);
 struct mm *mm_get(struct mm *mm);
 void mm_put(struct mm *mm);
 
+/* Whether the file is mapped, or was when the sentry last looked. */
+bool mm_has_inode(const struct mm *mm, const struct inode *inode);
+
 /* From now on, every call of every task that shares the memory reaches the dispatcher, and so do
  * those of their children. Private futexes are then the sentry's. It is for a filter, a scope or a
  * tracer that must see the calls of the direct lane; it is slow, and cannot be undone. */

@@ -3,6 +3,8 @@
 #include "vfs/file.h"
 #include "vfs/inode.h"
 
+#define SLOT_KEPT_MAX ((off_t)(16 * MIB))
+
 int map_source_open(struct map_source *source, struct task *task, struct file *file, int64_t offset,
 		    size_t length, int prot, bool shared)
 {
@@ -28,8 +30,9 @@ int map_source_open(struct map_source *source, struct task *task, struct file *f
 		return -errno;
 
 	/* A slot that stays filled outlives the mapping, and a change of user. That is harmless
-	 * only for a file that anyone may read. */
-	if (!shared && file->inode && file->inode->attr.nlink && (file->inode->attr.mode & S_IROTH))
+	 * only for a file that anyone may read, and whose space nobody would miss. */
+	if (!shared && !mapping.in_memory && source->host.st_size <= SLOT_KEPT_MAX && file->inode &&
+	    file->inode->attr.nlink && (file->inode->attr.mode & S_IROTH))
 		source->loan.name =
 			hash_bytes(&source->host.st_ino, sizeof(ino_t), source->host.st_dev) | 1;
 	source->loan.common = source->loan.name && library_is_common(file->dentry);

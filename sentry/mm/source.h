@@ -42,5 +42,8 @@ int mm_note_source(struct mm *mm, const struct map_source *source);
 /* Lets go of the files that are no longer mapped, if many have been noted since the last time. */
 void mm_prune_when_due(struct task *task);
 
+/* The same at once, and only for files that nothing else keeps. Any fiber may call it. */
+void mm_prune_orphans(struct task *task);
+
 /* Borrowed, or NULL. */
 struct mm_file *mm_find_file(const struct mm *mm, uint64_t host_device, uint64_t host_inode);

@@ -3,6 +3,8 @@
 #include <sys/sysmacros.h>
 
 #include "kernel/cred.h"
+#include "kernel/upcalls.h"
+#include "vfs/notify.h"
 
 /* Major 0 is for file systems with no device. The host's own use low minors, and hostfs shows
  * those, so the sentry's start well above. */
@@ -96,4 +98,12 @@ int attr_permits(const struct inode_attr *attr, const struct cred *cred, unsigne
 	if ((granted & mask) == mask || capabilities_permit(attr->mode, cred, mask))
 		return 0;
 	return -EACCES;
+}
+
+void inode_check_gone(struct inode *inode)
+{
+	if (inode->attr.nlink || inode->opens)
+		return;
+	notify_inode_gone(inode);
+	upcalls.inode_gone(inode);
 }

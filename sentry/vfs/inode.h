@@ -148,6 +148,9 @@ struct inode_ops {
 	 * synthetic. Never NULL in a file system that has directories. */
 	void (*snapshot)(struct snapshot *snapshot, struct dentry *dentry);
 
+	/* No address space has the file any more. */
+	void (*unmapped)(struct inode *inode);
+
 	/* Frees dentry->private. */
 	void (*forget)(struct dentry *dentry);
 
@@ -189,6 +192,8 @@ struct inode {
 	unsigned opens; /* open files, O_PATH ones apart */
 	unsigned writers; /* files open for writing */
 	unsigned executors; /* files held by path_open_exec() */
+	unsigned mappers; /* address spaces that have it mapped, or had when last looked at */
+	bool orphaned; /* only they keep it: see mm/orphan.h */
 	unsigned deny_marks; /* how many scopes deny this inode */
 	bool unprivileged; /* known to have no file capabilities */
 	bool linkable; /* made by O_TMPFILE without O_EXCL */
@@ -221,6 +226,9 @@ static inline struct inode *inode_get(struct inode *inode)
 /* Takes NULL. */
 void inode_put(struct inode *inode);
 DEFINE_AUTO(struct inode *, inode_put)
+
+/* Call it when the file has lost a name or an open file. */
+void inode_check_gone(struct inode *inode);
 
 static inline bool inode_is_dir(const struct inode *inode)
 {

@@ -213,8 +213,7 @@ static void lost_a_name(struct inode *inode)
 {
 	if (!inode_is_dir(inode))
 		notify_inode(inode, IN_ATTRIB, NULL, 0);
-	if (inode->attr.nlink == 0 && inode->opens == 0)
-		notify_inode_gone(inode);
+	inode_check_gone(inode);
 }
 
 static int refuse_removal(enum walk_last kind, bool directory)

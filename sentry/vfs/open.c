@@ -125,8 +125,8 @@ void vfs_file_release(struct file *file)
 		return;
 	if (file->mode & FILE_OPENED) {
 		notify_file(file, file->mode & FILE_WRITABLE ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);
-		if (--file->inode->opens == 0 && file->inode->attr.nlink == 0)
-			notify_inode_gone(file->inode);
+		file->inode->opens--;
+		inode_check_gone(file->inode);
 		if (writes_data(file))
 			file->inode->writers--;
 	}

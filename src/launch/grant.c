@@ -5,6 +5,7 @@
 #include "launch/hostroot.h"
 #include "launch/idmap.h"
 #include "launch/mask.h"
+#include "launch/store.h"
 #include "launch/tree.h"
 #include "oci/config.h"
 #include "policy/settings.h"
@@ -207,7 +208,7 @@ int grants_attach(const struct grants *grants, struct error *error)
 			return error_wrap(error, result, "cannot mount %s",
 					  grants->items[i].sources.items[0]);
 	}
-	return masks_apply(grants, error);
+	return stores_attach(grants->request, grants->slot, error) ?: masks_apply(grants, error);
 }
 
 struct visit {

@@ -3,6 +3,8 @@
 # two tests at full size.
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/e2e/offender-lib.sh
+. "$(dirname "$0")/offender-lib.sh"
 need busybox-static jq procps
 isolate "$@"
 
@@ -40,6 +42,58 @@ test_the_memory_limit_kills_the_offender_only() {
 	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" memory
 }
 
+make_hog_root() {
+	root=$PWD/rootfs
+	busybox_root "$root"
+	add_hog "$root"
+}
+
+test_no_bystander_dies_at_the_memory_limit() {
+	make_hog_root
+	offend "$tag" "${OFFENCES:-${#offenders[@]}}"
+}
+
+# host_pid_of COMMAND: of the guest that runs it.
+host_pid_of() {
+	local line
+	line=$(picket ps "$tag" | tail -n +2 | grep -n " $1\$") &&
+		picket ps --format json "$tag" | jq -e ".[${line%%:*} - 1]"
+}
+
+test_a_process_that_the_host_kills_in_a_call_is_seen_to_die() {
+	oci-run --name "$tag" --detach -- sh -c 'flock -F /tmp/lock sleep 4321 | cat; exec sleep 600' >/dev/null
+	retry 10 host_pid_of 'sleep 4321'
+	kill -KILL "$(host_pid_of 'sleep 4321')"
+	retry 10 host_pid_of 'sleep 600'
+	picket exec "$tag" flock -n /tmp/lock true
+	picket delete --force "$tag"
+}
+
+test_the_death_of_the_zygote_ends_the_sandbox() {
+	local code=0
+	oci-run --name "$tag" --changes out.tar -- sh -c 'echo kept >/notes; echo ready; sleep 600' >out 2>words &
+	retry 10 grep -q ready out
+	kill -KILL "$(pgrep -oP "$(pgrep -x picket-sentry)")"
+	wait $! || code=$?
+	eq "$code" 125
+	has "$(<words)" zygote
+	eq "$(tar xOf out.tar notes)" kept
+	nothing_is_left
+}
+
+test_exec_works_at_the_pids_limit() {
+	make_bundle
+	jq '.process.args[2] = "(while :; do sleep 600 & done); echo full; exec sleep 600"' config.json >edited
+	mv edited config.json
+	picket run --detach "$tag" >out 2>&1
+	retry 20 grep -q full out
+	for _ in 1 2 3 4 5 6; do picket exec --detach "$tag" sleep 600; done
+	eq "$(picket exec "$tag" echo alive)" alive
+	has "$(picket exec "$tag" sh -c 'sleep 600 & wait' 2>&1)" "can't fork"
+	eq "$(picket events --stats "$tag" | jq .data.pids.limit)" 64
+	picket delete --force "$tag"
+}
+
 test_a_memory_limit_that_is_set_later_is_announced_too() {
 	oci-run --name "$tag" --detach
 	has "$(picket update --memory 64M "$tag" 2>&1)" 'has no cgroup to change'
@@ -73,6 +127,21 @@ test_a_full_overlay_gives_enospc() {
 	has "$(<words)" 'No space left'
 	has "$(<words)" 'raise --disk'
 	eq "$(jq -r 'select(.type == "limit").limit' log | sort -u)" disk
+}
+
+test_a_mapping_gives_sigbus_past_a_size() {
+	make_hog_root
+	eq "$(oci-run --rootfs "$root" --disk 4M -- sh -c 'hog map 3 /small; hog map 8 /big; echo $?
+		du -m /big; rm /big /small; hog map 3 /again; hog map 80 /dev/shm/big; echo $?' 2>words | xargs)" \
+		'3 135 1 /big 3 135'
+	has "$(<words)" 'raise --disk'
+}
+
+# The host knows nothing of the share of memory that all files may take, so the sentry stops this one.
+test_a_mapping_cannot_fill_the_memory() {
+	make_hog_root
+	eq "$(oci-run --rootfs "$root" --memory 512M --disk 2G -- sh -c \
+		'hog map 1000 /big; echo $?; hog touch 8' | xargs)" '135 8'
 }
 
 test_changes_survive_the_deadline() {

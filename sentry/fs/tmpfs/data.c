@@ -46,6 +46,10 @@ static void set_usage(struct tmp_inode *inode, uint64_t usage, enum account_kind
 		bill_add(&data->mapped, data->mapper, cause, usage - inode->usage);
 	else
 		bill_add(&data->written, account_current(), cause, usage - inode->usage);
+	if (usage > inode->usage && cause == ACCOUNT_MAPPED)
+		data->grew_unseen = true;
+	else if (usage > inode->usage)
+		tmp_mapped_reconsider();
 	tmp_account(tmp_superblock_of(inode), (int64_t)(usage - inode->usage));
 	inode->usage = usage;
 	inode->inode.attr.sectors = usage / VFS_SECTOR_SIZE;
@@ -57,6 +61,11 @@ static int check_room(const struct tmp_inode *inode, uint64_t usage)
 	uint64_t growth = usage - MIN(inode->usage, usage);
 
 	return growth && tmp_room(fs, growth) < growth ? tmp_full(fs) : 0;
+}
+
+static int store_of(const struct tmp_inode *inode)
+{
+	return tmp_superblock_of(inode)->quota->store ?: host_store_fd;
 }
 
 static const char *store_name(uint64_t id, char name[STORE_NAME_SIZE])
@@ -76,7 +85,7 @@ int tmp_data_fd(struct tmp_inode *inode, bool writable)
 
 	int fd = data->place == DATA_MEMFD
 			 ? host_reopen(data->fd, O_RDONLY)
-			 : host_open(host_store_fd, store_name(data->store_id, name),
+			 : host_open(store_of(inode), store_name(data->store_id, name),
 				     writable ? O_RDWR : O_RDONLY, 0);
 	if (fd >= 0)
 		*slot = fd;
@@ -92,7 +101,7 @@ static void recount(struct tmp_inode *inode, enum account_kind cause)
 
 	if (!is_on_host(data) || !data->sparse)
 		return;
-	if (statx(data->fd >= 0 ? data->fd : host_store_fd,
+	if (statx(data->fd >= 0 ? data->fd : store_of(inode),
 		  data->fd >= 0 ? name : store_name(data->store_id, name), AT_EMPTY_PATH,
 		  STATX_SIZE | STATX_BLOCKS, &host) < 0)
 		return;
@@ -143,8 +152,8 @@ static void store_remove(struct tmp_inode *inode)
 	if (data->store_id) {
 		store_name(data->store_id, name);
 		if (data->fd < 0 && inode->usage >= BULK_SIZE)
-			data->fd = host_adopt(openat(host_store_fd, name, O_PATH | O_CLOEXEC));
-		unlinkat(host_store_fd, name, 0);
+			data->fd = host_adopt(openat(store_of(inode), name, O_PATH | O_CLOEXEC));
+		unlinkat(store_of(inode), name, 0);
 	}
 	bulk_close(&data->fd);
 	data->store_id = 0;
@@ -156,8 +165,21 @@ static void heap_free(struct tmp_data *data)
 	data->capacity = 0;
 }
 
+/* A process that the host has killed still has its mappings, and they would keep the pages until
+ * the host had chosen its next victim. */
+static void empty_for_victim(struct tmp_inode *inode)
+{
+	const struct task *task = task_current();
+
+	if (inode->data.mapper && task && task->thread && thread_is_lost(task->thread) &&
+	    ftruncate(tmp_data_fd(inode, true), 0) == 0)
+		set_usage(inode, 0, ACCOUNT_FILES);
+}
+
 void tmp_data_free(struct tmp_inode *inode)
 {
+	list_remove(&inode->data.mapped_link);
+	empty_for_victim(inode);
 	heap_free(&inode->data);
 	store_remove(inode);
 	set_usage(inode, 0, ACCOUNT_FILES);
@@ -196,11 +218,12 @@ long tmp_data_read(struct tmp_inode *inode, struct uio *dst, int64_t pos)
 }
 
 /* Makes the inode's file in the store, which is not yet where its data is. */
-static int store_begin(struct tmp_data *data)
+static int store_begin(struct tmp_inode *inode)
 {
 	static uint64_t last_id;
+	struct tmp_data *data = &inode->data;
 	char name[STORE_NAME_SIZE];
-	int fd = host_open(host_store_fd, store_name(++last_id, name), O_RDWR | O_CREAT | O_EXCL,
+	int fd = host_open(store_of(inode), store_name(++last_id, name), O_RDWR | O_CREAT | O_EXCL,
 			   S_IRWXU);
 
 	if (fd < 0)
@@ -238,7 +261,8 @@ int tmp_data_to_host(struct tmp_inode *inode)
 	if (is_on_host(data))
 		return 0;
 
-	int result = store_begin(data) ?: store_write(data, data->bytes, inode->inode.attr.size, 0);
+	int result =
+		store_begin(inode) ?: store_write(data, data->bytes, inode->inode.attr.size, 0);
 	if (result < 0)
 		store_remove(inode);
 	else
@@ -285,7 +309,7 @@ static int copy_lower(struct tmp_inode *inode, int64_t size)
 /* Readers go on seeing the lower file until the copy is whole. */
 static int copy_up_to_store(struct tmp_inode *inode, int64_t size)
 {
-	int result = store_begin(&inode->data) ?: copy_lower(inode, size);
+	int result = store_begin(inode) ?: copy_lower(inode, size);
 
 	if (result == 0 && ftruncate(inode->data.fd, size) < 0)
 		result = -errno;
@@ -444,6 +468,7 @@ static int begin_host_change(struct tmp_inode *inode)
 static void end_host_change(struct tmp_inode *inode)
 {
 	inode->data.changing = false;
+	tmp_mapped_reconsider();
 	recount(inode, ACCOUNT_FILES);
 }
 

@@ -41,6 +41,7 @@ struct tmp_entry *tmp_entry_add(struct tmp_inode *directory, const char *name, b
 	struct tmp_superblock *fs = tmp_superblock_of(directory);
 	size_t length = strlen(name);
 
+	tmp_make_room(fs, name_cost(fs));
 	if (!forced &&
 	    (fs->names >= fs->names_limit || tmp_room(fs, name_cost(fs)) < name_cost(fs))) {
 		tmp_full(fs);

@@ -4,6 +4,7 @@
 #include <sys/inotify.h>
 #include <sys/mman.h>
 
+#include "fs/hostfs/bulk.h"
 #include "fs/tmpfs/inode.h"
 #include "kernel/uio.h"
 #include "vfs/attr.h"
@@ -65,6 +66,12 @@ static int64_t current_size(struct file *file)
 	return attr.size;
 }
 
+static void make_room(const struct tmp_inode *inode, uint64_t wanted)
+{
+	tmp_make_room(tmp_superblock_of(inode), align_up(wanted, PAGE_SIZE) + PAGE_SIZE);
+	errands_await();
+}
+
 static long write_step(struct file *file, struct uio *src, struct file_io *io)
 {
 	long moved = tmp_data_write(tmp_inode_of(file->inode), src, io->pos);
@@ -83,6 +90,7 @@ static long tmp_file_write(struct file *file, struct uio *src, struct file_io *i
 	if (result <= 0)
 		return result;
 	src->left = result;
+	make_room(inode, src->left);
 
 	result = overlay_raise(file->dentry) ?: tmp_data_copy_up(inode, INT64_MAX);
 	if (result < 0)
@@ -151,6 +159,8 @@ static int tmp_file_mmap(struct file *file, struct file_mapping *mapping)
 	if (inode->data.place == DATA_LOWER && !(mapping->shared && file->inode->writers > 0))
 		return lower->ops->mmap ? lower->ops->mmap(lower, mapping) : -ENODEV;
 
+	make_room(inode, mapping->length);
+
 	int result = overlay_raise(file->dentry) ?: copy_up_for_mapping(inode);
 	if (result == 0)
 		result = tmp_data_to_host(inode);
@@ -158,9 +168,8 @@ static int tmp_file_mmap(struct file *file, struct file_mapping *mapping)
 		return result;
 	if (mapping->may_write && (mapping->prot & PROT_WRITE))
 		tmp_touch(inode);
-	tmp_data_recount(inode);
-	account_put(inode->data.mapper);
-	inode->data.mapper = account_get(account_current());
+	tmp_mapped_begin(inode);
+	mapping->in_memory = true;
 	mapping->host_fd = tmp_data_fd(inode, mapping->may_write);
 	return MIN(mapping->host_fd, 0);
 }
@@ -171,6 +180,7 @@ int tmp_allocate(struct file *file, int mode, int64_t offset, int64_t length)
 
 	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
 		return -EOPNOTSUPP;
+	make_room(inode, length);
 
 	int result = overlay_raise(file->dentry);
 	if (result == 0)

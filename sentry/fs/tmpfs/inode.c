@@ -7,7 +7,9 @@
 
 #include "fs/tmpfs/memfd.h"
 #include "kernel/charge.h"
+#include "kernel/container.h"
 #include "kernel/task.h"
+#include "mm/orphan.h"
 #include "vfs/mount.h"
 
 /* Above the numbers of the lower files, which an overlay shows as they are. */
@@ -51,22 +53,44 @@ uint64_t tmp_room(const struct tmp_superblock *fs, uint64_t wanted)
 	return room;
 }
 
+void tmp_make_room(const struct tmp_superblock *fs, uint64_t wanted)
+{
+	if (orphans_exist() && tmp_room(fs, wanted) < wanted)
+		orphans_release();
+}
+
+static int64_t balance_of(const struct tmpfs_quota *quota)
+{
+	return (int64_t)MIN(quota->limit, INT64_MAX) - (int64_t)quota->used;
+}
+
+int64_t tmp_balance(const struct tmp_superblock *fs)
+{
+	return MIN(balance_of(fs->quota), balance_of(&all_files));
+}
+
 void tmp_account(struct tmp_superblock *fs, int64_t bytes)
 {
 	fs->quota->used += bytes;
 	all_files.used += bytes;
 }
 
-int tmp_full(const struct tmp_superblock *fs)
+void tmp_report_full(const struct tmp_superblock *fs, struct task *task, bool of_account)
 {
 	const struct tmpfs_quota *quota =
-		room_in(&all_files) < room_in(fs->quota) ? &all_files : fs->quota;
+		balance_of(&all_files) < balance_of(fs->quota) ? &all_files : fs->quota;
 	bool is_disk = quota != &all_files && quota != &fs->own_quota;
 
-	if (account_was_short)
-		audit_task_limit(task_current(), "kernel-memory", account_limit(account_current()));
+	if (of_account)
+		audit_task_limit(task, "kernel-memory",
+				 task ? task_container(task)->limits.memory : 0);
 	else
-		audit_task_limit(task_current(), is_disk ? "disk" : "tmpfs", quota->limit);
+		audit_task_limit(task, is_disk ? "disk" : "tmpfs", quota->limit);
+}
+
+int tmp_full(const struct tmp_superblock *fs)
+{
+	tmp_report_full(fs, task_current(), account_was_short);
 	return -ENOSPC;
 }
 
@@ -207,6 +231,7 @@ const struct inode_ops tmpfs_ops = {
 	.set_xattr = tmp_set_xattr,
 	.watch = overlay_watch,
 	.snapshot = tmp_snapshot_unlisted,
+	.unmapped = tmp_mapped_end,
 	.forget = tmp_forget,
 	.destroy = tmp_destroy,
 };
@@ -215,6 +240,7 @@ static int tmp_statfs(struct dentry *dentry, struct statfs *result)
 {
 	const struct tmp_superblock *fs = tmp_superblock_of(tmp_inode_of(dentry->inode));
 
+	orphans_release();
 	result->f_blocks = fs->quota->limit / VFS_BLOCK_SIZE;
 	result->f_bfree = result->f_bavail = room_in_quotas(fs) / VFS_BLOCK_SIZE;
 	result->f_files = fs->names_limit;
@@ -226,6 +252,8 @@ static void tmp_superblock_destroy(struct superblock *sb)
 {
 	struct tmp_superblock *fs = container_of(sb, struct tmp_superblock, sb);
 
+	if (fs->own_quota.store)
+		close(fs->own_quota.store);
 	mount_put(fs->lower_mount);
 	hash_fini(&fs->mirrors);
 	free(fs);
@@ -235,14 +263,16 @@ static struct tmp_superblock *tmp_superblock_new(const char *type, uint32_t magi
 						 const struct tmpfs_options *options)
 {
 	struct tmp_superblock *fs = calloc(1, sizeof(*fs));
-	if (!fs)
+	if (!fs) {
+		if (options->store)
+			close(options->store);
 		return NULL;
-
+	}
 	superblock_init(&fs->sb, type, magic, &tmpfs_ops);
 	fs->sb.statfs = tmp_statfs;
 	fs->sb.snapshot = tmp_snapshot;
 	fs->sb.destroy = tmp_superblock_destroy;
-	fs->own_quota.limit = options->size;
+	fs->own_quota = (struct tmpfs_quota){ .limit = options->size, .store = options->store };
 	fs->quota = options->quota ? options->quota : &fs->own_quota;
 	fs->names_limit = options->inodes ? options->inodes : NAMES_LIMIT_DEFAULT;
 	list_init(&fs->inodes);

@@ -61,6 +61,8 @@ struct tmp_data {
 	unsigned seals;
 	struct bill written, mapped; /* for its pages, by how they came to be */
 	struct account *mapper; /* of the last process to map it, or NULL */
+	struct list mapped_link; /* see mapped.c */
+	bool grew_unseen; /* through a mapping, since mapped.c last looked */
 };
 
 struct tmp_inode {
@@ -108,11 +110,21 @@ void tmp_touch(struct tmp_inode *inode);
 /* How many of `wanted` more bytes fit, in the file system and in the current account. */
 uint64_t tmp_room(const struct tmp_superblock *fs, uint64_t wanted);
 
+/* If `wanted` bytes do not fit, lets go of deleted files that have been unmapped. The host has the
+ * space back after errands_await(). */
+void tmp_make_room(const struct tmp_superblock *fs, uint64_t wanted);
+
+/* What is left of the tighter of its own quota and that of all files. Negative past the limit. */
+int64_t tmp_balance(const struct tmp_superblock *fs);
+
 /* Counts bytes in or, if negative, out. */
 void tmp_account(struct tmp_superblock *fs, int64_t bytes);
 
 /* Records which limit tmp_room() has just met, and returns -ENOSPC. */
 int tmp_full(const struct tmp_superblock *fs);
+
+/* Records that a task, which may be NULL, has met a quota or else the limit of its account. */
+void tmp_report_full(const struct tmp_superblock *fs, struct task *task, bool of_account);
 
 /* directory.c */
 struct tmp_entry *tmp_entry_find(const struct tmp_inode *directory, const char *name);
@@ -178,6 +190,15 @@ int tmp_data_fd(struct tmp_inode *inode, bool writable);
 
 /* Opens the file by itself. */
 void tmp_data_snapshot(struct snapshot *snapshot, struct tmp_inode *inode);
+
+/* mapped.c. The file is about to be mapped; nobody has it mapped any more; there is less room than
+ * there was, or there are more holes. */
+void tmp_mapped_begin(struct tmp_inode *inode);
+void tmp_mapped_end(struct inode *generic);
+void tmp_mapped_reconsider(void);
+
+/* memfd.c. A restored file may have its data in a host memfd without being one. */
+bool memfd_is_one(const struct tmp_inode *inode);
 
 /* file.c */
 int tmp_file_open(struct file *file, struct task *task);

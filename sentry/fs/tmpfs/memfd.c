@@ -36,6 +36,11 @@ struct mount *memfd_mount(void)
 	return hidden;
 }
 
+bool memfd_is_one(const struct tmp_inode *inode)
+{
+	return hidden && inode->inode.sb == hidden->root->sb;
+}
+
 int memfd_seal_on_host(int fd, unsigned seals)
 {
 	seals &= SEALS_OF_SIZE_AND_DATA;

@@ -14,12 +14,14 @@ struct tmpfs_quota {
 	uint64_t limit;
 	uint64_t used;
 	uint64_t used_by_names; /* part of `used`; whiteouts may take it past the limit */
+	int store; /* a folder of the host that has the same limit; or 0, to use the common one */
 };
 
 struct tmpfs_options {
 	uint64_t size; /* in bytes; never 0 unless there is a `quota` */
 	uint64_t inodes; /* 0 for the default */
 	struct tmpfs_quota *quota; /* used in place of `size` if set; must outlive every file */
+	int store; /* as in a quota, for `size`. The file system takes it. */
 	mode_t mode; /* of the root; an overlay takes these three from the host's */
 	uid_t uid;
 	gid_t gid;
