@@ -24,7 +24,8 @@ void describe_boot(struct buffer *body, const struct sandbox_request *request)
 		.mailbox = settings->mailbox == MAILBOX_CHOICE_ON,
 		.restored = request->extras.snapshot != NULL,
 		.has_oom_score = process->oom_score_adj.set,
-		.oom_score = (int32_t)process->oom_score_adj.value,
+		/* No guest's can be higher than 1,000, and each must rank far above the sentry. */
+		.oom_score = (int32_t)MIN(process->oom_score_adj.value, 0),
 		.rootless = idmap_is_single(request->config),
 	};
 

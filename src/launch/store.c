@@ -13,11 +13,13 @@
 #include <sys/stat.h>
 
 /* `limits` is mount data that starts with a comma. */
-static int store_mount(const char *path, const char *limits)
+static int store_mount(const struct oci_config *config, const char *path, const char *limits)
 {
 	AUTO(buffer_fini) struct buffer data = { 0 };
 
 	buffer_printf(&data, "mode=700%s", limits);
+	if (config->mount_label)
+		buffer_printf(&data, ",context=\"%s\"", config->mount_label);
 	if (data.failed)
 		return -ENOMEM;
 	if (mkdir(path, S_IRWXU) < 0 ||
@@ -35,7 +37,7 @@ static int attach_for_overlays(const struct sandbox_request *request)
 	char limits[NAME_MAX];
 
 	snprintf(limits, sizeof(limits), ",size=%" PRIu64, size);
-	return size ? store_mount(SENTRY_GRANTS "/" SENTRY_STORE, limits) : 0;
+	return size ? store_mount(request->config, SENTRY_GRANTS "/" SENTRY_STORE, limits) : 0;
 }
 
 /* A size that is not valid is the sentry's to refuse, in better words. */
@@ -57,7 +59,9 @@ static int attach_for_mount(const struct oci_config *config, unsigned slot, size
 	}
 	snprintf(path, sizeof(path), SENTRY_GRANTS "/%u/%zu", slot, SENTRY_MOUNT_GRANT(index));
 
-	int result = limits.failed ? -ENOMEM : limits.size ? store_mount(path, limits.data) : 0;
+	int result = limits.failed ? -ENOMEM
+		     : limits.size ? store_mount(config, path, limits.data)
+				   : 0;
 
 	return result == -EINVAL ? 0 : result;
 }

@@ -64,6 +64,14 @@ test_the_sentry_weighs_what_its_members_do() {
 	end_pod
 }
 
+# Kubernetes gives the highest score to a container that has asked for nothing.
+test_guests_rank_above_the_sentry_whatever_their_score() {
+	needs_picket
+	member app 'exec pause' '.process.oomScoreAdj = 1000'
+	(($(</proc/"$(pgrep -x picket-sentry)"/oom_score_adj) <= $(</proc/self/oom_score_adj)))
+	end_pod
+}
+
 test_the_first_container_keeps_its_own_limit() {
 	member first 'exec pause' "$small"
 	member second 'exec pause' "$(joins first network)"
