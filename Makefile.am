@@ -28,7 +28,8 @@ oci_run_SOURCES = src/oci-run/main.c
 containerd_shim_picket_v1_SOURCES = shim/main.c
 containerd_shim_picket_v1_LDADD = libshim.a $(LDADD) $(PROTOBUF_LIBS)
 
-pkglibexec_PROGRAMS = picket-sentry picket-audit picket-broker picket-layer
+pkglibexec_PROGRAMS = picket-creator picket-sentry picket-audit picket-broker picket-layer
+picket_creator_SOURCES = src/creator/main.c
 picket_sentry_SOURCES = sentry/control/main.c
 picket_sentry_LDADD = libsentry.a $(LDADD)
 picket_audit_SOURCES = src/audit/main.c
@@ -38,7 +39,8 @@ picket_broker_LDADD = $(LDADD) $(CRYPTO_LIBS)
 picket_layer_SOURCES = src/layer/main.c
 picket_layer_LDADD = $(LDADD) $(ARCHIVE_LIBS)
 
-check_PROGRAMS = unit-tests guest-tests
+check_PROGRAMS = unit-tests guest-tests sandbox-caller
+sandbox_caller_SOURCES = tests/sandbox/caller.c
 unit_tests_SOURCES = $(unit_sources)
 unit_tests_LDADD = libshim.a libsentry.a $(LDADD) $(CRYPTO_LIBS) $(ARCHIVE_LIBS) \
 	$(PROTOBUF_LIBS) $(CHECK_LIBS)

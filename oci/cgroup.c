@@ -415,23 +415,38 @@ static pid_t process_clone(const char *unified, uint64_t flags, struct error *er
 	return pid < 0 ? error_errno(error, "cannot start a process") : (pid_t)pid;
 }
 
-/* The child is born in the v2 folder `unified`, unless that is NULL. */
-static pid_t fork_and_enter(const struct cgroup *cgroup, const char *unified, uint64_t flags,
-			    struct error *error)
+pid_t cgroup_clone(const struct cgroup *cgroup, uint64_t flags, int *entered, struct error *error)
 {
+	const char *born_in = strv_lookup(&cgroup->folders, CGROUP_UNIFIED);
+	pid_t pid = process_clone(born_in, flags, error);
+
+	/* No process can be born in a cgroup that is at its pids limit, but one can move there. */
+	if (pid == -EAGAIN && born_in) {
+		*error = (struct error){ 0 };
+		born_in = NULL;
+		pid = process_clone(born_in, flags, error);
+	}
+	if (pid == 0)
+		*entered = folders_enter(cgroup, born_in, error);
+	return pid;
+}
+
+pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error)
+{
+	int entered = 0;
 	int ends[2];
 
-	if (cgroup->folders.count == (unified ? 1 : 0))
-		return process_clone(unified, flags, error);
+	if (cgroup->folders.count == 0)
+		return process_clone(NULL, flags, error);
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_errno(error, "pipe");
 
-	/* Any other has to be entered by the child, which reports only a failure. */
+	/* The child reports only a failure. */
 	AUTO(close) int reader = ends[0];
 	AUTO(close) int writer = ends[1];
-	pid_t pid = process_clone(unified, flags, error);
+	pid_t pid = cgroup_clone(cgroup, flags, &entered, error);
 
-	if (pid == 0 && folders_enter(cgroup, unified, error) < 0) {
+	if (entered < 0) {
 		io_write_all(writer, error, sizeof(*error));
 		_exit(EXIT_FAILURE);
 	}
@@ -440,18 +455,6 @@ static pid_t fork_and_enter(const struct cgroup *cgroup, const char *unified, ui
 		return pid;
 	waitpid(pid, NULL, 0);
 	return -EPERM;
-}
-
-/* No process can be born in a cgroup that is at its pids limit, but one can move there. */
-pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error)
-{
-	const char *unified = strv_lookup(&cgroup->folders, CGROUP_UNIFIED);
-	pid_t pid = fork_and_enter(cgroup, unified, flags, error);
-
-	if (pid != -EAGAIN || !unified)
-		return pid;
-	*error = (struct error){ 0 };
-	return fork_and_enter(cgroup, NULL, flags, error);
 }
 
 int cgroup_open_entrances(const struct cgroup *cgroup, struct channel_fds *fds, struct error *error)

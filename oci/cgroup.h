@@ -49,10 +49,14 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
 		  struct error *error);
 
 /*
- * Like fork, with `flags` added (CLONE_NEW*, CLONE_PARENT), but the child starts inside the
+ * Like fork, with `flags` added (CLONE_NEW*), but the child starts inside the
  * cgroup. That is far quicker than moving it. If it cannot get in, the call fails.
  */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, struct error *error);
+
+/* The same for a child that cannot be reaped here, as with CLONE_PARENT. Only the child learns
+ * whether it got in, from `entered` and `error`, and it must report a failure itself. */
+pid_t cgroup_clone(const struct cgroup *cgroup, uint64_t flags, int *entered, struct error *error);
 
 /* Opens cgroup.procs in each hierarchy: whoever has these can move a process in. Appends them to
  * `fds`, and returns how many. */

@@ -20,20 +20,9 @@
 #define BUS_TIMEOUT_SECONDS 30
 #define ARRIVAL_PAUSE_US 500
 
-static int busctl_enter(const void *context, struct error *error)
-{
-	const struct strv *words = context;
-
-	execvp(words->items[0], words->items);
-	return error_errno(error, "%s", words->items[0]);
-}
-
 static int manager_call(const struct buffer *call, struct error *error)
 {
 	struct strv words = { 0 };
-	struct helper helper = { .timeout = BUS_TIMEOUT_SECONDS,
-				 .enter = busctl_enter,
-				 .context = &words };
 	AUTO(buffer_fini) struct buffer line = { 0 };
 
 	buffer_printf(
@@ -46,7 +35,11 @@ static int manager_call(const struct buffer *call, struct error *error)
 		call->failed || line.failed ? -ENOMEM : strv_add_split(&words, line.data, '\n');
 
 	if (status == 0)
-		status = helper_run(&helper, error);
+		status =
+			helper_run_program(&(struct helper){ .timeout = BUS_TIMEOUT_SECONDS },
+					   &(struct subprocess_command){ .path = words.items[0],
+									 .arguments = words.items },
+					   error);
 	strv_fini(&words);
 	return status < 0 ? error_wrap(error, status, "systemd") : 0;
 }

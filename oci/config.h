@@ -215,11 +215,16 @@ void oci_config_fini(struct oci_config *config);
 /* Reads the process file of `exec --process`, and appends to `warnings` what it ignores. */
 int oci_process_load(struct oci_process *process, const char *path, struct strv *warnings,
 		     struct error *error);
+/* The same from text. */
+int oci_process_parse(struct oci_process *process, const char *text, size_t size,
+		      struct strv *warnings, struct error *error);
 int oci_process_copy(struct oci_process *copy, const struct oci_process *process);
 void oci_process_fini(struct oci_process *process);
 
 /* Reads the resources file of `update`. */
 int oci_resources_load(struct oci_resources *resources, const char *path, struct error *error);
+int oci_resources_parse(struct oci_resources *resources, const char *text, size_t size,
+			struct error *error);
 /* Whether any of them asks for a limit or a share. */
 bool oci_resources_any(const struct oci_resources *resources);
 void oci_resources_fini(struct oci_resources *resources);

@@ -205,6 +205,17 @@ int oci_process_load(struct oci_process *process, const char *path, struct strv 
 	return json_status(root);
 }
 
+int oci_process_parse(struct oci_process *process, const char *text, size_t size,
+		      struct strv *warnings, struct error *error)
+{
+	AUTO(json_free) struct json *root = json_parse("process", text ?: "", size, error);
+
+	if (!root)
+		return -EINVAL;
+	oci_process_read(process, root, warnings);
+	return json_status(root);
+}
+
 static void number_write(struct json_writer *writer, const char *key, struct oci_number number)
 {
 	if (number.set)

@@ -183,6 +183,17 @@ int oci_resources_load(struct oci_resources *resources, const char *path, struct
 	return json_status(root);
 }
 
+int oci_resources_parse(struct oci_resources *resources, const char *text, size_t size,
+			struct error *error)
+{
+	AUTO(json_free) struct json *root = json_parse("resources", text ?: "", size, error);
+
+	if (!root)
+		return -EINVAL;
+	oci_resources_read(resources, root);
+	return json_status(root);
+}
+
 bool oci_resources_any(const struct oci_resources *resources)
 {
 	return resources->memory_limit.value > 0 || resources->memory_reservation.value > 0 ||

@@ -9,16 +9,20 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/hostfile.h"
 #include "oci/config_parts.h"
 
 #define STATE_VERSION 1
 #define STATE_FILE "state.json"
+/* It holds a command line of up to 6 MiB, and JSON may take six bytes to spell one. */
+#define STATE_SIZE_MAX (64 * MIB)
 #define LOCK_FILE "lock"
 #define SYSTEM_ROOT "/run/picket"
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
 #define WALK_DESCRIPTORS 8
 #define REMOVE_TRIES 16
+#define LOCK_RETRY_US 2000
 
 static const char *const status_names[] = {
 	[OCI_CREATING] = "creating", [OCI_CREATED] = "created", [OCI_RUNNING] = "running",
@@ -64,8 +68,8 @@ static int state_name(struct oci_state *state, const char *root, const char *id,
 		      struct error *error)
 {
 	if (!id_is_valid(id))
-		return error_set(
-			error, -EINVAL,
+		return error_raise(
+			error, ERROR_INVALID,
 			"invalid container ID format: \"%s\"; use letters, digits and _+-.", id);
 
 	AUTO(free) char *here = root[0] == '/' ? strdup("/") : getcwd(NULL, 0);
@@ -86,20 +90,36 @@ static int lock_open(const struct oci_state *state, int flags)
 	return fd < 0 ? -errno : fd;
 }
 
-/* Fails with -ENOENT if the container is deleted first. */
-static int state_lock(struct oci_state *state)
+bool oci_state_is_removed(const struct oci_state *state)
 {
-	struct flock lock = { .l_type = F_WRLCK };
 	struct stat status;
 
-	if (state->lock_fd < 0)
-		state->lock_fd = lock_open(state, O_RDWR | O_CREAT);
-	if (state->lock_fd < 0)
-		return state->lock_fd;
-	if (fcntl(state->lock_fd, F_SETLKW, &lock) < 0 || fstat(state->lock_fd, &status) < 0)
-		return -errno;
-	state->locked = true;
-	return status.st_nlink == 0 ? -ENOENT : 0;
+	return fstat(state->lock_fd, &status) == 0 && status.st_nlink == 0;
+}
+
+static int lock_take(int fd, int64_t deadline)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+
+	while (fcntl(fd, deadline == NO_DEADLINE ? F_OFD_SETLKW : F_OFD_SETLK, &lock) < 0) {
+		if (errno != EAGAIN && errno != EINTR)
+			return -errno;
+		if (clock_now() >= deadline)
+			return -ETIMEDOUT;
+		usleep(LOCK_RETRY_US);
+	}
+	return 0;
+}
+
+/* Fails with -ENOENT if the container is deleted first. */
+static int state_lock(struct oci_state *state, int64_t deadline)
+{
+	state->lock_fd = lock_open(state, O_RDWR | O_CREAT);
+
+	int status = state->lock_fd < 0 ? state->lock_fd : lock_take(state->lock_fd, deadline);
+
+	state->locked = status == 0;
+	return status ?: oci_state_is_removed(state) ? -ENOENT : 0;
 }
 
 void oci_state_unlock(struct oci_state *state)
@@ -107,18 +127,8 @@ void oci_state_unlock(struct oci_state *state)
 	struct flock lock = { .l_type = F_UNLCK };
 
 	if (state->locked)
-		fcntl(state->lock_fd, F_SETLK, &lock);
+		fcntl(state->lock_fd, F_OFD_SETLK, &lock);
 	state->locked = false;
-}
-
-bool oci_state_relock(struct oci_state *state)
-{
-	int status;
-
-	do
-		status = state_lock(state);
-	while (status == -EINTR);
-	return status == 0;
 }
 
 static bool creator_is_at_work(const struct oci_state *state)
@@ -129,7 +139,7 @@ static bool creator_is_at_work(const struct oci_state *state)
 	struct flock lock = { .l_type = F_WRLCK };
 	AUTO(close) int fd = lock_open(state, O_RDONLY);
 
-	return fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+	return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 static char *timestamp_now(void)
@@ -189,10 +199,10 @@ int oci_state_create(struct oci_state *state, const char *root, const char *id, 
 		return error_set(error, -ENOMEM, "out of memory");
 	if (mkdir(state->folder, S_IRWXU) < 0) {
 		if (errno == EEXIST)
-			return error_set(error, -EEXIST, "container with id exists: %s", id);
+			return error_raise(error, ERROR_EXISTS, "container with id exists: %s", id);
 		return error_errno(error, "cannot make %s", state->folder);
 	}
-	status = state_lock(state);
+	status = state_lock(state, NO_DEADLINE);
 	if (status < 0)
 		rmdir(state->folder);
 	return status < 0 ? error_wrap(error, status, "cannot lock %s", state->folder) : 0;
@@ -288,27 +298,30 @@ static int state_load(struct oci_state *state, struct error *error)
 	AUTO(free) char *path = oci_path_join(state->folder, STATE_FILE);
 	AUTO(free) char *text = NULL;
 	size_t size = 0;
-	int status = path ? hostfile_read(path, 2 * JSON_SIZE_MAX, &text, &size) : -ENOMEM;
+	int status = path ? hostfile_read(path, STATE_SIZE_MAX, &text, &size) : -ENOMEM;
 
 	if (status == -ENOENT && access(state->folder, F_OK) == 0)
 		return 0;
 	if (status < 0)
 		return status;
 
-	AUTO(json_free) struct json *root = json_parse(path, text, size, error);
+	AUTO(json_free) struct json *root = json_parse_own(path, text, size, error);
 
 	return root && state_read(state, root) == 0 ? 0 : -EBADMSG;
 }
 
-int oci_state_open(struct oci_state *state, const char *root, const char *id, bool lock,
-		   struct error *error)
+/* With a deadline of 0, no lock is taken. */
+static int state_open(struct oci_state *state, const char *root, const char *id, int64_t deadline,
+		      struct error *error)
 {
 	int status = state_name(state, root, id, error);
 
 	if (status < 0)
 		return status;
-	if (lock)
-		status = state_lock(state);
+	if (deadline)
+		status = state_lock(state, deadline);
+	if (status == -ETIMEDOUT)
+		status = 0;
 
 	/* Asked first: a creator that finishes in between must not pass for a dead one. */
 	bool at_work = status == 0 && creator_is_at_work(state);
@@ -318,12 +331,24 @@ int oci_state_open(struct oci_state *state, const char *root, const char *id, bo
 	if ((status == 0 || status == -EBADMSG) && sandbox_locate(state) < 0)
 		status = -ENOMEM;
 	if (status == -ENOENT)
-		return error_set(error, status, "container does not exist: %s", id);
+		return error_raise(error, ERROR_NOT_FOUND, "container does not exist: %s", id);
 	if (status < 0)
 		return error_wrap(error, status, "container %s", id);
 	if (state->status == OCI_CREATING ? !at_work : !oci_pid_lives(&state->stand_in))
 		state->status = OCI_STOPPED;
 	return 0;
+}
+
+int oci_state_open(struct oci_state *state, const char *root, const char *id, bool lock,
+		   struct error *error)
+{
+	return state_open(state, root, id, lock ? NO_DEADLINE : 0, error);
+}
+
+int oci_state_seize(struct oci_state *state, const char *root, const char *id, int64_t deadline,
+		    struct error *error)
+{
+	return state_open(state, root, id, deadline, error);
 }
 
 static int entry_remove(const char *path, const struct stat *status UNUSED, int type UNUSED,
@@ -369,6 +394,8 @@ char *oci_state_to_json(const struct oci_state *state, bool indented)
 
 void oci_state_fini(struct oci_state *state)
 {
+	/* A child that another thread is starting may share the descriptor for a moment. */
+	oci_state_unlock(state);
 	fd_close(&state->lock_fd);
 	for (size_t i = 0; i < OCI_HOOK_STAGE_COUNT; i++)
 		oci_hooks_fini(&state->hooks[i]);

@@ -28,7 +28,7 @@ enum oci_status {
 struct oci_state {
 	char *id;
 	char *folder; /* ROOT/ID */
-	int lock_fd; /* forks do not inherit the lock */
+	int lock_fd; /* the lock is this descriptor's, so it keeps other threads out too */
 	bool locked;
 
 	enum oci_status status;
@@ -63,20 +63,24 @@ int oci_state_create(struct oci_state *state, const char *root, const char *id, 
 		     const struct oci_config *config, struct error *error);
 
 /*
- * Loads a container, with its status as of now; -ENOENT if there is none. One whose creator
+ * Loads a container, with its status as of now; ERROR_NOT_FOUND if there is none. One whose creator
  * died half-way has stopped. After -EBADMSG, for a damaged file, it can still be removed.
- * With `lock`, first waits for other verbs to finish, or for a signal (-EINTR).
+ * With `lock`, first waits for other verbs to finish.
  */
 int oci_state_open(struct oci_state *state, const char *root, const char *id, bool lock,
 		   struct error *error);
+
+/* The same with the lock, or without it if the deadline passes first. */
+int oci_state_seize(struct oci_state *state, const char *root, const char *id, int64_t deadline,
+		    struct error *error);
 
 int oci_state_save(const struct oci_state *state, struct error *error);
 
 /* Lets other verbs in. Call it before any long wait. */
 void oci_state_unlock(struct oci_state *state);
 
-/* Takes the lock again. Returns false if the container has been deleted since. */
-bool oci_state_relock(struct oci_state *state);
+/* Whether someone has deleted the container by force, while the caller held its lock. */
+bool oci_state_is_removed(const struct oci_state *state);
 
 /* Removes the folder and all that it holds. */
 int oci_state_remove(struct oci_state *state, struct error *error);

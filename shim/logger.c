@@ -10,7 +10,7 @@
 #include "base/hostfile.h"
 #include "base/loop.h"
 #include "base/strv.h"
-#include "shim/child.h"
+#include "shim/blocking.h"
 
 #define LOGGER_PATIENCE (30 * NS_PER_SECOND)
 
@@ -83,21 +83,27 @@ static int start_program(const struct strv *argv, const struct strv *environment
 		if (pipe2(pipes[i], O_CLOEXEC) < 0)
 			result = error_errno(error, "pipe");
 
-	int passed[] = {
-		-1, -1, -1, pipes[PIPE_OUTPUT][0], pipes[PIPE_ERRORS][0], pipes[PIPE_READY][1]
+	struct subprocess_command command = {
+		.path = argv->items[0],
+		.arguments = argv->items,
+		.environment = environment->items,
+		.fds = { -1, -1, -1, pipes[PIPE_OUTPUT][0], pipes[PIPE_ERRORS][0],
+			 pipes[PIPE_READY][1] },
+		.fd_count = STDERR_FILENO + 1 + PIPE_COUNT,
 	};
-	if (result == 0)
-		result = child_spawn((const char *const *)argv->items, environment->items, passed,
-				     ARRAY_SIZE(passed), error);
-	for (size_t i = 0; i < ARRAY_SIZE(passed); i++)
-		fd_close(&passed[i]);
+	struct subprocess logger = { 0 };
+
+	result = result ?: subprocess_start(&logger, &command, error);
+	blocking_disown(&logger);
+	for (size_t i = 0; i < command.fd_count; i++)
+		fd_close(&command.fds[i]);
 	*output = pipes[PIPE_OUTPUT][1];
 	*errors = pipes[PIPE_ERRORS][1];
 
 	AUTO(close) int ready = pipes[PIPE_READY][0];
-	if (result >= 0 && loop_wait_fd(ready, EPOLLIN, clock_now() + LOGGER_PATIENCE) < 0)
+	if (result == 0 && loop_wait_fd(ready, EPOLLIN, clock_now() + LOGGER_PATIENCE) < 0)
 		return error_set(error, -ETIMEDOUT, "%s did not become ready", argv->items[0]);
-	return MIN(result, 0);
+	return result;
 }
 
 int logger_open(const char *uri, const char *namespace, const char *id, int *output, int *errors,

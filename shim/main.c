@@ -7,6 +7,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,7 +20,6 @@
 #include "base/option.h"
 #include "protocol/status.h"
 #include "shim/bootstrap.h"
-#include "shim/child.h"
 #include "shim/events.h"
 #include "shim/local.h"
 #include "shim/message.h"
@@ -96,10 +96,10 @@ static int serve(int listener, const char *path, const struct start *start, stru
 	int result = detach();
 	if (result == 0)
 		result = loop_init();
-	if (result == 0)
-		result = children_init(error);
 	if (result < 0)
 		return error_wrap(error, result, "starting the server");
+	/* Workers are few and brief, and an arena for each would stay for the life of the pod. */
+	mallopt(M_ARENA_MAX, 1);
 	events_init(start->ttrpc_address, start->namespace);
 	return server_run(listener, path, start->namespace, error);
 }
@@ -126,8 +126,10 @@ static int verb_start(const struct arguments *arguments, struct error *error)
 			error, -EINVAL,
 			"start needs -namespace, -id and TTRPC_ADDRESS: only containerd runs this");
 	spell_address(&address, &start);
-	if (address.failed)
-		return -ENOMEM;
+
+	int result = address.failed ? -ENOMEM : runtime_init_server(start.namespace, error);
+	if (result < 0)
+		return result;
 
 	const char *path = address.data + strlen(LOCAL_SCHEME);
 	(void)hostfile_make_folders(LOCAL_FOLDER, S_IRWXU);
@@ -135,7 +137,7 @@ static int verb_start(const struct arguments *arguments, struct error *error)
 	AUTO(close) int listener = local_listen(path);
 	if (listener < 0 && listener != -EADDRINUSE)
 		return error_wrap(error, listener, "%s", path);
-	int result = hostfile_replace(ADDRESS_FILE, address.data, S_IRUSR | S_IWUSR);
+	result = hostfile_replace(ADDRESS_FILE, address.data, S_IRUSR | S_IWUSR);
 	if (result < 0)
 		return error_wrap(error, result, ADDRESS_FILE);
 
@@ -145,22 +147,6 @@ static int verb_start(const struct arguments *arguments, struct error *error)
 	if (server == 0)
 		return serve(listener, path, &start, error);
 	return bootstrap_answer(params, address.data);
-}
-
-struct removal {
-	struct runtime runtime;
-	struct error *error;
-	int result;
-};
-
-static void remove_container(void *argument)
-{
-	struct removal *removal = argument;
-
-	removal->result = runtime_run(&removal->runtime,
-				      RUNTIME_WORDS("delete", "--force", removal->runtime.id), NULL,
-				      removal->error);
-	loop_stop();
 }
 
 static void remove_dead_socket(void)
@@ -190,24 +176,14 @@ static int print_deleted(void)
 static int verb_delete(const struct arguments *arguments, struct error *error)
 {
 	AUTO(free) char *bundle = realpath(arguments->bundle ? arguments->bundle : ".", NULL);
-	struct removal removal = { .error = error };
 
 	/* containerd removes the bundle only once the container has been deleted. */
 	if (!bundle || chdir(bundle) < 0)
 		return errno == ENOENT ? print_deleted() : error_errno(error, "the bundle");
 
-	int result = runtime_init(&removal.runtime, arguments->namespace, arguments->id, bundle);
-	if (result == 0)
-		result = loop_init();
-	if (result == 0)
-		result = children_init(error);
-	if (result == 0 && !fiber_start(remove_container, &removal))
-		result = -ENOMEM;
-	if (result == 0) {
-		loop_run();
-		result = removal.result;
-	}
-	runtime_fini(&removal.runtime);
+	int result = runtime_init(arguments->namespace, error)
+			     ?: runtime_delete(runtime_host(), arguments->id, error);
+
 	rootfs_unmount(bundle);
 	remove_dead_socket();
 	return result < 0 ? result : print_deleted();
@@ -247,6 +223,9 @@ int main(int argc, char **argv)
 {
 	struct arguments arguments = { 0 };
 	struct error error = { 0 };
+
+	/* If it were ignored, no child's status could be collected. */
+	signal(SIGCHLD, SIG_DFL);
 
 	int result = run(&arguments, argc, argv, &error);
 	if (result < 0)

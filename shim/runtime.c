@@ -1,142 +1,174 @@
 #include "shim/runtime.h"
 
-#include <fcntl.h>
+#include <err.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/auto.h"
-#include "base/io.h"
-#include "base/json.h"
-#include "base/part.h"
-#include "shim/child.h"
+#include "policy/settings.h"
+#include "shim/blocking.h"
 
 #define STATE_FOLDER "/run/containerd/picket"
 
-enum {
-	WORDS_MAX = 32,
-	STDIO_COUNT = 3,
-	LOG_TAIL_MAX = 1 << 20
+/* The arguments of any one operation, on their way to a worker. */
+struct call {
+	const char *id;
+	runtime_operation *operation;
+	const struct runtime_bundle *bundle;
+	const struct sandbox_io *io;
+	struct sandbox_run *run;
+	const void *json;
+	size_t json_size;
+	int signo;
+	bool all;
+	const struct checkpoint_request *checkpoint;
 };
 
-static char *join(const char *folder, const char *name)
+/* containerd copies standard error to its log. */
+static void log_warning(UNUSED void *context, const char *text)
 {
-	char *path;
-
-	return asprintf(&path, "%s/%s", folder, name) < 0 ? NULL : path;
+	warnx("warning: %s", text);
 }
 
-int runtime_init(struct runtime *runtime, const char *namespace, const char *id, const char *bundle)
+static char root[PATH_MAX];
+static struct sandbox_host host = { .root = root, .warn = log_warning };
+
+int runtime_init(const char *namespace, struct error *error)
 {
-	*runtime = (struct runtime){
-		.id = strdup(id),
-		.bundle = strdup(bundle),
-		.root = join(STATE_FOLDER, namespace),
+	if (snprintf(root, sizeof(root), STATE_FOLDER "/%s", namespace) >= (int)sizeof(root))
+		return error_raise(error, ERROR_INVALID, "the namespace's name is too long");
+	return 0;
+}
+
+int runtime_init_server(const char *namespace, struct error *error)
+{
+	return runtime_init(namespace, error) ?: sandbox_host_pin(&host, error);
+}
+
+const struct sandbox_host *runtime_host(void)
+{
+	return &host;
+}
+
+/* The systemd driver's paths read SLICE:PREFIX:NAME. */
+static bool is_systemd_path(const char *path)
+{
+	return path && path[0] != '/' && strchr(path, ':') != strrchr(path, ':');
+}
+
+static int work_create(void *argument, struct error *error)
+{
+	const struct call *call = argument;
+	const struct runtime_bundle *bundle = call->bundle;
+	struct settings settings = { .policy = bundle->policy ? strdup(bundle->policy) : NULL };
+	struct oci_config config = { 0 };
+	int result = bundle->policy && !settings.policy ? -ENOMEM : 0;
+
+	result = result ?: settings_resolve(&settings, OVERLAY_NONE, error);
+	result = result ?: oci_config_load(&config, bundle->folder, error);
+
+	struct create_request request = {
+		.id = bundle->id,
+		.config = &config,
+		.settings = &settings,
+		.systemd_cgroup = is_systemd_path(config.cgroups_path),
+		.snapshot_folder = bundle->snapshot,
+		.io = *call->io,
 	};
-	return runtime->id && runtime->bundle && runtime->root ? 0 : -ENOMEM;
+
+	result = result ?: sandbox_create(&host, &request, call->run, error);
+	oci_config_fini(&config);
+	settings_fini(&settings);
+	return result;
 }
 
-void runtime_fini(struct runtime *runtime)
+int runtime_create(const struct runtime_bundle *bundle, const struct sandbox_io *io,
+		   struct sandbox_run *run, struct error *error)
 {
-	free(runtime->id);
-	free(runtime->bundle);
-	free(runtime->root);
-	free(runtime->policy);
+	return blocking_run(work_create, &(struct call){ .bundle = bundle, .io = io, .run = run },
+			    error);
 }
 
-static void take_message(const char *line, struct error *error)
+static int work_exec(void *argument, struct error *error)
 {
-	struct error ignored = { 0 };
-	struct json *record = json_parse("log.json", line, strlen(line), &ignored);
+	const struct call *call = argument;
+	struct oci_process process = { 0 };
+	struct exec_request request = { .id = call->id, .process = &process, .io = *call->io };
+	struct strv warnings = { 0 };
+	int result = oci_process_parse(&process, call->json, call->json_size, &warnings, error);
 
-	if (!record)
-		return;
-	const char *level = json_string(json_get(record, "level"));
-	const char *message = json_string(json_get(record, "msg"));
-	if (level && message && strcmp(level, "error") == 0)
-		error_set(error, -EIO, "%s", message);
-	json_free(record);
+	for (size_t i = 0; result == 0 && i < warnings.count; i++)
+		log_warning(NULL, warnings.items[i]);
+	result = result ?: sandbox_exec(&host, &request, call->run, error);
+	strv_fini(&warnings);
+	oci_process_fini(&process);
+	return result;
 }
 
-/* Replaces the error's text with the last error that was logged after `offset`. */
-static void read_complaint(const char *log, off_t offset, struct error *error)
+int runtime_exec(const char *id, const struct buffer *process, const struct sandbox_io *io,
+		 struct sandbox_run *run, struct error *error)
 {
-	AUTO(buffer_fini) struct buffer text = { .limit = LOG_TAIL_MAX };
-	AUTO(close) int fd = open(log, O_RDONLY | O_CLOEXEC);
+	struct call call = {
+		.id = id, .json = process->data, .json_size = process->size, .io = io, .run = run
+	};
 
-	if (fd < 0 || lseek(fd, offset, SEEK_SET) < 0 || io_read_all(fd, &text) < 0)
-		return;
-	for (char *rest = text.data; rest && *rest;)
-		take_message(strsep(&rest, "\n"), error);
+	return blocking_run(work_exec, &call, error);
 }
 
-int runtime_run(const struct runtime *runtime, const char *const *words, const int *stdio,
-		struct error *error)
+static int work_apply(void *argument, struct error *error)
 {
-	static const int no_stdio[STDIO_COUNT] = { -1, -1, -1 };
-	AUTO(free) char *log = join(runtime->bundle, "log.json");
-	char program[PATH_MAX];
-	struct stat before = { 0 };
-	struct child child;
+	const struct call *call = argument;
 
-	if (!log || part_path("picket", program, error) < 0)
-		return error_wrap(error, -EIO, "running picket");
-	(void)stat(log, &before);
-
-	const char *argv[WORDS_MAX] = { program, "--root", runtime->root, "--log-format=json",
-					"--log", log };
-	size_t count = 0;
-	while (argv[count])
-		count++;
-	if (runtime->systemd_cgroup)
-		argv[count++] = "--systemd-cgroup";
-	if (runtime->policy) {
-		argv[count++] = "--policy";
-		argv[count++] = runtime->policy;
-	}
-	for (size_t i = 0; words[i] && count < WORDS_MAX - 1; i++)
-		argv[count++] = words[i];
-
-	pid_t pid = child_spawn(argv, environ, stdio ? stdio : no_stdio, STDIO_COUNT, error);
-	if (pid < 0)
-		return pid;
-	child_track(&child, pid);
-	child_wait(&child);
-	if (child.status == 0)
-		return 0;
-
-	error_set(error, -EIO, "exit status %d", child.status);
-	read_complaint(log, before.st_size, error);
-	return error_wrap(error, -EIO, "picket %s", words[0]);
+	return call->operation(&host, call->id, error);
 }
 
-char *scratch_name(const struct runtime *runtime, const char *suffix)
+int runtime_apply(runtime_operation *operation, const char *id, struct error *error)
 {
-	static unsigned long count;
-	char *path;
-
-	return asprintf(&path, "%s/shim-%lu.%s", runtime->bundle, ++count, suffix) < 0 ? NULL
-										       : path;
+	return blocking_run(work_apply, &(struct call){ .id = id, .operation = operation }, error);
 }
 
-char *scratch_write(const struct runtime *runtime, const void *bytes, size_t size,
-		    struct error *error)
+int runtime_delete(const struct sandbox_host *own, const char *id, struct error *error)
 {
-	AUTO(scratch_remove) char *path = scratch_name(runtime, "json");
-	AUTO(close)
-	int fd = path ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR) : -1;
-
-	int result = fd < 0 ? -errno : io_write_all(fd, bytes, size);
-	if (result < 0) {
-		error_wrap(error, result, "writing in %s", runtime->bundle);
-		return NULL;
-	}
-	return TAKE(path);
+	return sandbox_delete(own, id, true, error);
 }
 
-void scratch_remove_auto(char **path)
+static int work_kill(void *argument, struct error *error)
 {
-	if (*path)
-		unlink(*path);
-	free(*path);
+	const struct call *call = argument;
+
+	return sandbox_kill(&host, call->id, call->signo, call->all, error);
+}
+
+int runtime_kill(const char *id, int signo, bool all, struct error *error)
+{
+	return blocking_run(work_kill, &(struct call){ .id = id, .signo = signo, .all = all },
+			    error);
+}
+
+static int work_checkpoint(void *argument, struct error *error)
+{
+	return sandbox_checkpoint(&host, ((const struct call *)argument)->checkpoint, error);
+}
+
+int runtime_checkpoint(const struct checkpoint_request *request, struct error *error)
+{
+	return blocking_run(work_checkpoint, &(struct call){ .checkpoint = request }, error);
+}
+
+static int work_update(void *argument, struct error *error)
+{
+	const struct call *call = argument;
+	struct oci_resources resources = { 0 };
+	int result = oci_resources_parse(&resources, call->json, call->json_size, error)
+			     ?: sandbox_update(&host, call->id, &resources, error);
+
+	oci_resources_fini(&resources);
+	return result;
+}
+
+int runtime_update(const char *id, ProtobufCBinaryData resources, struct error *error)
+{
+	struct call call = { .id = id, .json = resources.data, .json_size = resources.len };
+
+	return blocking_run(work_update, &call, error);
 }

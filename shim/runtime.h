@@ -1,30 +1,37 @@
-/* Runs `picket` for one container. The shim holds no sandbox itself, so it does to containers only
- * what a person could do from a shell, and a shim that dies takes none with it. */
+/* The operations of src/sandbox, for fibers. The shim holds no sandbox itself, so a shim that dies
+ * takes no container with it, and `picket --root /run/containerd/picket/NAMESPACE` reaches them. */
 #pragma once
 
-#include "base/error.h"
+#include "sandbox/sandbox.h"
+#include "shim/message.h"
 
-struct runtime {
-	char *id;
-	char *bundle;
-	char *root; /* picket's --root */
-	char *policy; /* its --policy, or NULL */
-	bool systemd_cgroup;
+/* Call one of these first. A server outlives upgrades, so it holds on to the programs it needs. */
+int runtime_init_server(const char *namespace, struct error *error);
+int runtime_init(const char *namespace, struct error *error);
+
+struct runtime_bundle {
+	const char *id, *folder;
+	const char *policy; /* a policy file, or NULL for the default */
+	const char *snapshot; /* a folder to resume, or NULL */
 };
 
-int runtime_init(struct runtime *runtime, const char *namespace, const char *id,
-		 const char *bundle);
-void runtime_fini(struct runtime *runtime);
+SUSPENDS int runtime_create(const struct runtime_bundle *bundle, const struct sandbox_io *io,
+			    struct sandbox_run *run, struct error *error);
 
-/* Runs picket with these words, which end in NULL, and suspends until it exits. `stdio` is three
- * descriptors, or NULL. Fails with -EIO and picket's own message. */
-int runtime_run(const struct runtime *runtime, const char *const *words, const int *stdio,
-		struct error *error);
+/* `process` is in JSON. */
+SUSPENDS int runtime_exec(const char *id, const struct buffer *process, const struct sandbox_io *io,
+			  struct sandbox_run *run, struct error *error);
 
-#define RUNTIME_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* For sandbox_start(), sandbox_pause(), sandbox_resume() and runtime_delete(). */
+typedef int runtime_operation(const struct sandbox_host *host, const char *id, struct error *error);
+SUSPENDS int runtime_apply(runtime_operation *operation, const char *id, struct error *error);
+runtime_operation runtime_delete;
 
-/* A file in the bundle that lasts for one command: AUTO(scratch_remove) char *path. */
-char *scratch_name(const struct runtime *runtime, const char *suffix);
-char *scratch_write(const struct runtime *runtime, const void *bytes, size_t size,
-		    struct error *error);
-void scratch_remove_auto(char **path);
+SUSPENDS int runtime_kill(const char *id, int signo, bool all, struct error *error);
+SUSPENDS int runtime_checkpoint(const struct checkpoint_request *request, struct error *error);
+
+/* `resources` is in JSON. */
+SUSPENDS int runtime_update(const char *id, ProtobufCBinaryData resources, struct error *error);
+
+/* For what does not block, or has no loop to keep going. */
+const struct sandbox_host *runtime_host(void);

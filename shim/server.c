@@ -32,24 +32,19 @@ static struct {
 	struct watch listener;
 } server;
 
-static int code_of(int result)
+static int code_of(int result, const struct error *error)
 {
-	switch (result) {
-	case 0:
+	static const int codes[ERROR_KIND_COUNT] = {
+		[ERROR_INVALID] = CODE_INVALID_ARGUMENT,
+		[ERROR_NOT_FOUND] = CODE_NOT_FOUND,
+		[ERROR_EXISTS] = CODE_ALREADY_EXISTS,
+		[ERROR_NOT_RUNNING] = CODE_FAILED_PRECONDITION,
+		[ERROR_WRONG_STATUS] = CODE_FAILED_PRECONDITION,
+	};
+
+	if (result == 0)
 		return CODE_OK;
-	case -EINVAL:
-		return CODE_INVALID_ARGUMENT;
-	case -ESRCH:
-		return CODE_NOT_FOUND;
-	case -EEXIST:
-		return CODE_ALREADY_EXISTS;
-	case -EBUSY:
-		return CODE_FAILED_PRECONDITION;
-	case -ENOSYS:
-		return CODE_UNIMPLEMENTED;
-	default:
-		return CODE_UNKNOWN;
-	}
+	return codes[error->kind] ?: result == -ENOSYS ? CODE_UNIMPLEMENTED : CODE_UNKNOWN;
 }
 
 static void respond(const struct pending *pending, struct service_call *call, int result)
@@ -57,7 +52,7 @@ static void respond(const struct pending *pending, struct service_call *call, in
 	Wire__Status status = WIRE__STATUS__INIT;
 	Wire__Response response = WIRE__RESPONSE__INIT;
 
-	status.code = code_of(result);
+	status.code = code_of(result, &call->error);
 	response.status = &status;
 	if (result < 0)
 		status.message = call->error.text[0] ? call->error.text : strerror(-result);
@@ -80,7 +75,8 @@ static void serve_request(void *argument)
 	AUTO(message_free) Wire__Request *request = pending->request;
 	struct service_call call = { .namespace = server.namespace };
 
-	int result = request ? service_dispatch(&call, request) : -EINVAL;
+	int result = request ? service_dispatch(&call, request)
+			     : error_raise(&call.error, ERROR_INVALID, "malformed request");
 	if (call.is_last)
 		stop_accepting();
 	respond(pending, &call, result);

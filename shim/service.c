@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "shim/container.h"
 #include "shim/events.h"
 #include "shim/metrics.h"
-#include "shim/workload.h"
 
 static int reply(struct service_call *call, const ProtobufCMessage *message)
 {
@@ -20,14 +20,9 @@ static int reply_pid(struct service_call *call, pid_t pid)
 	return pid < 0 ? pid : reply(call, &message.base);
 }
 
-static int run(struct service_call *call, const char *const *words)
-{
-	return runtime_run(&call->job->workload->runtime, words, NULL, &call->error);
-}
-
 static char *id_of(const struct service_call *call)
 {
-	return call->job->workload->runtime.id;
+	return call->run->container->id;
 }
 
 static void announce(const char *topic, const char *type, char *id, char *detail)
@@ -41,63 +36,64 @@ static void announce(const char *topic, const char *type, char *id, char *detail
 
 static int serve_create(struct service_call *call)
 {
-	return reply_pid(call, workload_create(call->namespace, call->request, &call->error));
+	return reply_pid(call, shim_container_create(call->namespace, call->request, &call->error));
 }
 
 static int serve_start(struct service_call *call)
 {
-	int result = job_start(call->job, &call->error);
+	int result = shim_run_start(call->run, &call->error);
 
-	return result < 0 ? result : reply_pid(call, call->job->stand_in.pid);
+	return result < 0 ? result : reply_pid(call, call->run->stand_in.pid);
 }
 
 static int serve_exec(struct service_call *call)
 {
 	const Wire__Exec *request = call->request;
-	AUTO(job_put) struct job *twin = NULL;
+	AUTO(shim_run_put) struct shim_run *twin = NULL;
 	struct error ignored = { 0 };
 
-	if (job_find(request->id, request->exec_id, &twin, &ignored) == 0)
-		return error_set(&call->error, -EEXIST, "process %s already exists",
-				 request->exec_id);
-	if (call->job->phase == WIRE__PHASE__STOPPED)
-		return error_set(&call->error, -EBUSY, "cannot exec in a stopped container");
+	if (shim_run_find(request->id, request->exec_id, &twin, &ignored) == 0)
+		return error_raise(&call->error, ERROR_EXISTS, "process %s already exists",
+				   request->exec_id);
+	if (call->run->phase == WIRE__PHASE__STOPPED)
+		return error_raise(&call->error, ERROR_WRONG_STATUS,
+				   "cannot exec in a stopped container");
 	if (!request->spec)
-		return error_set(&call->error, -EINVAL, "the exec has no process");
+		return error_raise(&call->error, ERROR_INVALID, "the exec has no process");
 
-	struct job *job = job_add(call->job->workload, request->exec_id, request->input,
-				  request->output, request->errors, request->terminal);
-	if (!job)
+	struct shim_run *run = shim_run_add(call->run->container, request->exec_id, request->input,
+					    request->output, request->errors, request->terminal);
+	if (!run)
 		return -ENOMEM;
-	buffer_add(&job->spec, request->spec->value.data, request->spec->value.len);
+	buffer_add(&run->spec, request->spec->value.data, request->spec->value.len);
 	announce("/tasks/exec-added", "TaskExecAdded", request->id, request->exec_id);
 	return 0;
 }
 
 static int serve_state(struct service_call *call)
 {
-	int result = job_await_pid(call->job, &call->error);
+	int result = shim_run_await_pid(call->run, &call->error);
 	if (result < 0)
 		return result;
 
-	const struct job *job = call->job;
-	const struct job *first = list_first(&job->workload->jobs, struct job, link);
-	Wire__Timestamp exited_at = message_time(job->stand_in.exit_time);
+	const struct shim_run *run = call->run;
+	const struct shim_run *first = list_first(&run->container->runs, struct shim_run, link);
+	Wire__Timestamp exited_at = message_time(run->exit_time);
 	Wire__State state = WIRE__STATE__INIT;
 
-	state.id = job_is_first(job) ? id_of(call) : job->exec_id;
-	state.exec_id = job->exec_id;
-	state.bundle = job->workload->runtime.bundle;
-	state.pid = job->stand_in.pid;
-	state.phase = job->phase;
-	if (job->phase == WIRE__PHASE__RUNNING && first->phase == WIRE__PHASE__PAUSED)
+	state.id = shim_run_is_first(run) ? id_of(call) : run->exec_id;
+	state.exec_id = run->exec_id;
+	state.bundle = run->container->bundle;
+	state.pid = run->stand_in.pid;
+	state.phase = run->phase;
+	if (run->phase == WIRE__PHASE__RUNNING && first->phase == WIRE__PHASE__PAUSED)
 		state.phase = WIRE__PHASE__PAUSED;
-	state.input = job->streams.names[STDIN_FILENO];
-	state.output = job->streams.names[STDOUT_FILENO];
-	state.errors = job->streams.names[STDERR_FILENO];
-	state.terminal = job->streams.terminal;
-	state.exit_status = job->stand_in.status;
-	state.exited_at = job->stand_in.exited ? &exited_at : NULL;
+	state.input = run->streams.names[STDIN_FILENO];
+	state.output = run->streams.names[STDOUT_FILENO];
+	state.errors = run->streams.names[STDERR_FILENO];
+	state.terminal = run->streams.terminal;
+	state.exit_status = run->status;
+	state.exited_at = run->exited ? &exited_at : NULL;
 	return reply(call, &state.base);
 }
 
@@ -105,29 +101,30 @@ static int serve_wait(struct service_call *call)
 {
 	Wire__Waited waited = WIRE__WAITED__INIT;
 
-	job_wait(call->job);
-	Wire__Timestamp exited_at = message_time(call->job->stand_in.exit_time);
-	waited.exit_status = call->job->stand_in.status;
+	shim_run_wait(call->run);
+	Wire__Timestamp exited_at = message_time(call->run->exit_time);
+	waited.exit_status = call->run->status;
 	waited.exited_at = &exited_at;
 	return reply(call, &waited.base);
 }
 
 static int serve_delete(struct service_call *call)
 {
-	struct job *job = call->job;
+	struct shim_run *run = call->run;
 	Wire__Deleted deleted = WIRE__DELETED__INIT;
 
-	if (job->starting || job->phase == WIRE__PHASE__RUNNING ||
-	    job->phase == WIRE__PHASE__PAUSED)
-		return error_set(&call->error, -EBUSY, "cannot delete a running process");
-	int result = job_is_first(job) ? workload_delete(job, &call->error) : 0;
+	if (run->starting || run->phase == WIRE__PHASE__RUNNING ||
+	    run->phase == WIRE__PHASE__PAUSED)
+		return error_raise(&call->error, ERROR_WRONG_STATUS,
+				   "cannot delete a running process");
+	int result = shim_run_is_first(run) ? shim_container_delete(run, &call->error) : 0;
 	if (result < 0)
 		return result;
-	job_remove(job);
+	shim_run_remove(run);
 
-	Wire__Timestamp exited_at = message_time(job->stand_in.exit_time);
-	deleted.pid = job->stand_in.pid;
-	deleted.exit_status = job->stand_in.status;
+	Wire__Timestamp exited_at = message_time(run->exit_time);
+	deleted.pid = run->stand_in.pid;
+	deleted.exit_status = run->status;
 	deleted.exited_at = &exited_at;
 	return reply(call, &deleted.base);
 }
@@ -136,37 +133,37 @@ static int serve_kill(struct service_call *call)
 {
 	const Wire__Kill *request = call->request;
 
-	return job_kill(call->job, request->signal, request->all, &call->error);
+	return shim_run_kill(call->run, request->signal, request->all, &call->error);
 }
 
 /* The stand-ins are the only pids that mean anything to containerd's clients. */
 static int serve_pids(struct service_call *call)
 {
-	list_for_each(struct job, job, &call->job->workload->jobs, link) {
+	list_for_each(struct shim_run, run, &call->run->container->runs, link) {
 		Wire__Pid process = WIRE__PID__INIT;
 		Wire__Pids one = WIRE__PIDS__INIT;
 
-		process.pid = job->stand_in.pid;
+		process.pid = run->stand_in.pid;
 		one.processes = (Wire__Pid *[]){ &process };
-		one.n_processes = job->stand_in.pid && !job->stand_in.exited;
+		one.n_processes = run->stand_in.pid && !run->exited;
 		/* Messages laid end to end read as one, with their lists joined. */
 		message_pack(&one.base, &call->reply);
 	}
 	return call->reply.failed ? -ENOMEM : 0;
 }
 
-static int change_phase(struct service_call *call, const char *verb, Wire__Phase phase)
+static int change_phase(struct service_call *call, runtime_operation *operation, Wire__Phase phase)
 {
-	int result = run(call, RUNTIME_WORDS(verb, id_of(call)));
+	int result = runtime_apply(operation, id_of(call), &call->error);
 
-	if (result == 0 && call->job->phase != WIRE__PHASE__STOPPED)
-		call->job->phase = phase;
+	if (result == 0 && call->run->phase != WIRE__PHASE__STOPPED)
+		call->run->phase = phase;
 	return result;
 }
 
 static int serve_pause(struct service_call *call)
 {
-	int result = change_phase(call, "pause", WIRE__PHASE__PAUSED);
+	int result = change_phase(call, sandbox_pause, WIRE__PHASE__PAUSED);
 
 	if (result == 0)
 		announce("/tasks/paused", "TaskPaused", id_of(call), "");
@@ -175,7 +172,7 @@ static int serve_pause(struct service_call *call)
 
 static int serve_resume(struct service_call *call)
 {
-	int result = change_phase(call, "resume", WIRE__PHASE__RUNNING);
+	int result = change_phase(call, sandbox_resume, WIRE__PHASE__RUNNING);
 
 	if (result == 0)
 		announce("/tasks/resumed", "TaskResumed", id_of(call), "");
@@ -190,10 +187,9 @@ static int serve_checkpoint(struct service_call *call)
 		message_unpack_any(&wire__checkpoint_options__descriptor, request->options,
 				   "containerd.runc.v1.CheckpointOptions");
 	char *path = options && options->image_path[0] ? options->image_path : request->path;
-	const char *stay = options && options->exit ? "--leave-running=false" : "--leave-running";
+	struct checkpoint_request wanted = { id_of(call), path, !options || !options->exit };
+	int result = runtime_checkpoint(&wanted, &call->error);
 
-	int result =
-		run(call, RUNTIME_WORDS("checkpoint", "--image-path", path, stay, id_of(call)));
 	if (result == 0)
 		announce("/tasks/checkpointed", "TaskCheckpointed", id_of(call), path);
 	return result;
@@ -204,36 +200,33 @@ static int serve_update(struct service_call *call)
 	const Wire__Any *resources = ((const Wire__Update *)call->request)->resources;
 
 	if (!resources)
-		return error_set(&call->error, -EINVAL, "the update has no resources");
-	AUTO(scratch_remove)
-	char *file = scratch_write(&call->job->workload->runtime, resources->value.data,
-				   resources->value.len, &call->error);
-	return file ? run(call, RUNTIME_WORDS("update", "--resources", file, id_of(call))) : -EIO;
+		return error_raise(&call->error, ERROR_INVALID, "the update has no resources");
+	return runtime_update(id_of(call), resources->value, &call->error);
 }
 
 static int serve_resize(struct service_call *call)
 {
 	const Wire__Resize *request = call->request;
 
-	return streams_resize(&call->job->streams, request->width, request->height, &call->error);
+	return streams_resize(&call->run->streams, request->width, request->height, &call->error);
 }
 
 static int serve_close_input(struct service_call *call)
 {
 	if (((const Wire__CloseInput *)call->request)->input)
-		streams_close_input(&call->job->streams);
+		streams_close_input(&call->run->streams);
 	return 0;
 }
 
 static int serve_stats(struct service_call *call)
 {
-	const struct cgroup *cgroup = &call->job->workload->cgroup;
+	const struct cgroup *cgroup = &call->run->container->cgroup;
 	AUTO(buffer_fini) struct buffer metrics = { 0 };
 	Wire__Any any = WIRE__ANY__INIT;
 	Wire__Stats stats = WIRE__STATS__INIT;
 
 	if (cgroup->folders.count == 0)
-		return error_set(&call->error, -ESRCH, "the container has no cgroup");
+		return error_raise(&call->error, ERROR_NOT_FOUND, "the container has no cgroup");
 	any.type_url = (char *)metrics_pack(cgroup, &metrics);
 	any.value = (ProtobufCBinaryData){ metrics.size, (uint8_t *)metrics.data };
 	stats.stats = &any;
@@ -244,12 +237,12 @@ static int serve_stats(struct service_call *call)
 static int serve_connect(struct service_call *call)
 {
 	const Wire__ContainerTarget *request = call->request;
-	AUTO(job_put) struct job *first = NULL;
+	AUTO(shim_run_put) struct shim_run *first = NULL;
 	Wire__Connected connected = WIRE__CONNECTED__INIT;
 
 	connected.shim_pid = getpid();
-	if (job_find(request->id, "", &first, &call->error) == 0 &&
-	    job_await_pid(first, &call->error) == 0)
+	if (shim_run_find(request->id, "", &first, &call->error) == 0 &&
+	    shim_run_await_pid(first, &call->error) == 0)
 		connected.task_pid = first->stand_in.pid;
 	return reply(call, &connected.base);
 }
@@ -257,7 +250,7 @@ static int serve_connect(struct service_call *call)
 /* containerd asks after each container of a pod. */
 static int serve_shutdown(struct service_call *call)
 {
-	call->is_last = !workloads_remain();
+	call->is_last = !shim_containers_remain();
 	return 0;
 }
 
@@ -320,17 +313,19 @@ int service_dispatch(struct service_call *call, const Wire__Request *request)
 	AUTO(message_free)
 	ProtobufCMessage *message = message_unpack(method->request, request->payload);
 	if (!message)
-		return error_set(&call->error, -EINVAL, "malformed %s request", method->name);
+		return error_raise(&call->error, ERROR_INVALID, "malformed %s request",
+				   method->name);
 
-	AUTO(job_put) struct job *job = NULL;
+	AUTO(shim_run_put) struct shim_run *run = NULL;
 	if (method->target != TARGET_NONE) {
 		const char *exec_id =
 			method->target == TARGET_PROCESS ? string_field(message, "exec_id") : "";
-		int result = job_find(string_field(message, "id"), exec_id, &job, &call->error);
+		int result =
+			shim_run_find(string_field(message, "id"), exec_id, &run, &call->error);
 		if (result < 0)
 			return result;
 	}
 	call->request = message;
-	call->job = job;
+	call->run = run;
 	return method->serve(call);
 }

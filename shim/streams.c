@@ -96,7 +96,7 @@ int streams_open(struct streams *streams, const char *namespace, const char *id,
 	return result;
 }
 
-/* picket has exited, so its connection and its message are waiting already. */
+/* The creator has exited, so its connection and its message are waiting already. */
 static int receive_console(struct streams *streams)
 {
 	AUTO(channel_fds_close) struct channel_fds passed = { 0 };
@@ -128,7 +128,7 @@ int streams_attach(struct streams *streams, struct error *error)
 		result = pump_start(&streams->display, streams->console, fds[STDOUT_FILENO]);
 	if (result == 0 && fds[STDIN_FILENO] >= 0)
 		result = pump_start(&streams->typing, fds[STDIN_FILENO], streams->console);
-	return result < 0 ? error_wrap(error, result, "taking the terminal from picket") : 0;
+	return result < 0 ? error_wrap(error, result, "taking the terminal") : 0;
 }
 
 void streams_close_input(struct streams *streams)

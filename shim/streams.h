@@ -2,8 +2,8 @@
  *
  * containerd names three FIFOs. Without a terminal the process gets those very FIFOs, and no byte
  * passes through the shim. The shim only keeps the far end of each open, so that the process sees
- * neither an end of file nor a broken pipe while containerd restarts. With a terminal, picket sends
- * the shim its master, and the shim copies between that and the FIFOs. */
+ * neither an end of file nor a broken pipe while containerd restarts. With a terminal, the creator
+ * sends the shim its master, and the shim copies between that and the FIFOs. */
 #pragma once
 
 #include "base/error.h"
@@ -31,11 +31,11 @@ int streams_init(struct streams *streams, const char *input, const char *output,
 		 bool terminal);
 void streams_fini(struct streams *streams);
 
-/* Fills `fds`; and for a terminal `console_path`, for picket's --console-socket. May suspend. */
+/* Fills `fds`; and for a terminal `console_path`, the console socket. May suspend. */
 int streams_open(struct streams *streams, const char *namespace, const char *id,
 		 struct error *error);
 
-/* Once picket has made the process: takes the terminal, if there is one. */
+/* Once the process has been made: takes the terminal, if there is one. */
 int streams_attach(struct streams *streams, struct error *error);
 
 /* Lets the process see the end of its input. */

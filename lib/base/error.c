@@ -32,6 +32,28 @@ int error_set(struct error *error, int code, const char *format, ...)
 	return code;
 }
 
+int error_raise(struct error *error, enum error_kind kind, const char *format, ...)
+{
+	static const int numbers[ERROR_KIND_COUNT] = {
+		[ERROR_OTHER] = EIO,
+		[ERROR_INVALID] = EINVAL,
+		[ERROR_NOT_FOUND] = ENOENT,
+		[ERROR_EXISTS] = EEXIST,
+		[ERROR_NOT_RUNNING] = ESRCH,
+		[ERROR_WRONG_STATUS] = EBUSY,
+		[ERROR_NO_ANSWER] = ETIMEDOUT,
+		[ERROR_COMMAND_MISSING] = ENOENT,
+		[ERROR_COMMAND_UNRUNNABLE] = ENOEXEC,
+	};
+	va_list arguments;
+
+	va_start(arguments, format);
+	compose(error, NULL, format, arguments);
+	va_end(arguments);
+	error->kind = kind;
+	return -numbers[kind];
+}
+
 int error_errno(struct error *error, const char *format, ...)
 {
 	int number = errno ? errno : EIO;
@@ -45,10 +67,12 @@ int error_errno(struct error *error, const char *format, ...)
 
 int error_wrap(struct error *error, int code, const char *format, ...)
 {
+	enum error_kind kind = error->kind;
 	va_list arguments;
 
 	va_start(arguments, format);
 	compose(error, error->text[0] ? error->text : strerror(-code), format, arguments);
 	va_end(arguments);
+	error->kind = kind;
 	return code;
 }

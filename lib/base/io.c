@@ -1,8 +1,10 @@
 #include "base/io.h"
 
 #include "base/auto.h"
+#include "base/clock.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 
 int io_write_all(int fd, const void *bytes, size_t size)
@@ -55,4 +57,17 @@ int io_fill_standard(void)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
 			return -errno;
 	return 0;
+}
+
+int io_await_input(int fd, int64_t deadline)
+{
+	struct pollfd source = { .fd = fd, .events = POLLIN };
+	int ready;
+
+	do {
+		struct timespec rest = ns_to_timespec(MAX(deadline - clock_now(), 0));
+
+		ready = ppoll(&source, 1, deadline == NO_DEADLINE ? NULL : &rest, NULL);
+	} while (ready < 0 && errno == EINTR);
+	return ready < 0 ? -errno : ready ? 0 : -ETIMEDOUT;
 }

@@ -18,3 +18,6 @@ int io_write_file(int directory, const char *path, const char *text);
 
 /* Opens /dev/null as any standard descriptor that is closed, lest the next file take its place. */
 int io_fill_standard(void);
+
+/* Blocks until `fd` has input or has hung up. -ETIMEDOUT once the deadline has passed. */
+int io_await_input(int fd, int64_t deadline);

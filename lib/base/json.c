@@ -26,7 +26,7 @@ struct builder {
 	struct json *root, *open;
 	struct json **link;
 	char *key;
-	size_t depth, values;
+	size_t depth, values, values_max;
 	const char *complaint;
 };
 
@@ -44,7 +44,7 @@ static bool builder_refuse(struct builder *builder, const char *complaint)
 static struct json *builder_add(struct builder *builder, enum json_type type, const void *text,
 				size_t length)
 {
-	if (++builder->values > JSON_VALUES_MAX) {
+	if (++builder->values > builder->values_max) {
 		builder_refuse(builder, "too many values");
 		return NULL;
 	}
@@ -202,7 +202,8 @@ static void tree_free(struct json *node)
 	}
 }
 
-struct json *json_parse(const char *name, const char *text, size_t size, struct error *error)
+static struct json *parse(const char *name, const char *text, size_t size, size_t values_max,
+			  struct error *error)
 {
 	if (size >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2))) {
 		error_set(error, -EINVAL, "%s: the file is UTF-16; save it as UTF-8", name);
@@ -213,7 +214,8 @@ struct json *json_parse(const char *name, const char *text, size_t size, struct 
 		size -= strlen(UTF8_BOM);
 	}
 
-	struct builder builder = { .document = malloc(sizeof(*builder.document)) };
+	struct builder builder = { .document = malloc(sizeof(*builder.document)),
+				   .values_max = values_max };
 
 	if (!builder.document) {
 		error_set(error, -ENOMEM, "%s: out of memory", name);
@@ -226,6 +228,16 @@ struct json *json_parse(const char *name, const char *text, size_t size, struct 
 	tree_free(builder.root);
 	free(builder.document);
 	return NULL;
+}
+
+struct json *json_parse(const char *name, const char *text, size_t size, struct error *error)
+{
+	return parse(name, text, size, JSON_VALUES_MAX, error);
+}
+
+struct json *json_parse_own(const char *name, const char *text, size_t size, struct error *error)
+{
+	return parse(name, text, size, SIZE_MAX, error);
 }
 
 struct json *json_load(const char *path, struct error *error)

@@ -46,6 +46,9 @@ struct json {
 struct json *json_parse(const char *name, const char *text, size_t size, struct error *error);
 struct json *json_load(const char *path, struct error *error);
 
+/* json_parse() with no limit on the number of values, for what Picket itself has written. */
+struct json *json_parse_own(const char *name, const char *text, size_t size, struct error *error);
+
 /* Frees a tree, given its root. */
 void json_free(struct json *root);
 DEFINE_AUTO(struct json *, json_free)

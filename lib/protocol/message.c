@@ -3,9 +3,9 @@
 #include "protocol/message.h"
 
 #include "base/auto.h"
+#include "base/clock.h"
 #include "base/io.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -124,27 +124,71 @@ void message_set_reply(struct message *reply, const struct message *request, int
 						 .value = MIN(result, 0) };
 	if (result >= 0)
 		return;
+	reply->header.run = error->kind;
 	channel_fds_close(&reply->passed);
 	buffer_clear(&reply->body);
 	buffer_add_text(&reply->body, error->text);
 }
 
-int message_result(const struct message *reply, struct error *error)
+int message_trusted_result(const struct message *reply, struct error *error)
 {
 	int result = reply->header.value;
-	size_t length = MIN(reply->body.size, sizeof(error->text) - 1);
 
-	if (reply->header.type != MESSAGE_REPLY || result > 0 || result < -ERRNO_MAX)
+	if (reply->header.type != MESSAGE_REPLY || result > 0 || result < -ERRNO_MAX ||
+	    reply->header.run >= ERROR_KIND_COUNT)
 		return error_set(error, -EBADMSG, "the sandbox gave a malformed answer");
 	if (result == 0)
 		return 0;
-	if (!length)
-		return error_set(error, result, "%s", strerror(-result));
-	for (size_t i = 0; i < length; i++) {
-		unsigned char byte = reply->body.data[i];
-
-		error->text[i] = (char)(isprint(byte) ? byte : '?');
-	}
-	error->text[length] = '\0';
+	error_raise(error, reply->header.run, "%s",
+		    reply->body.size ? reply->body.data : strerror(-result));
 	return result;
+}
+
+int message_result(const struct message *reply, struct error *error)
+{
+	int result = message_trusted_result(reply, error);
+
+	for (char *next = error->text; result < 0 && *next; next++) {
+		if (*next < ' ' || *next > '~')
+			*next = '?';
+	}
+	return result;
+}
+
+enum {
+	PROMPT = 10,
+	SLOW = 60, /* the sentry has to wait for guests, or for the host's files */
+};
+
+static const struct {
+	const char *name;
+	int seconds;
+} requests[MESSAGE_TYPE_COUNT] = {
+	[MESSAGE_CREATE] = { "create", 5 * SLOW }, /* it may restore a snapshot */
+	[MESSAGE_EXEC] = { "exec", SLOW },
+	[MESSAGE_START] = { "start", SLOW },
+	[MESSAGE_SIGNAL] = { "kill", PROMPT },
+	[MESSAGE_SIGNAL_ALL] = { "kill", PROMPT },
+	[MESSAGE_RESIZE] = { "resize", PROMPT },
+	[MESSAGE_PAUSE] = { "pause", SLOW },
+	[MESSAGE_RESUME] = { "resume", PROMPT },
+	[MESSAGE_UPDATE] = { "update", PROMPT },
+	[MESSAGE_PROCESSES] = { "ps", PROMPT },
+	[MESSAGE_CHANGES] = { "diff", SLOW }, /* without progress */
+	[MESSAGE_CHECKPOINT] = { "checkpoint", 2 * SLOW }, /* likewise */
+	[MESSAGE_SHUTDOWN] = { "shut down", PROMPT },
+	[MESSAGE_RESERVE] = { "join", PROMPT },
+	[MESSAGE_ORIGIN] = { "checkpoint", PROMPT },
+	[MESSAGE_DESTROY] = { "delete", 4 }, /* without MESSAGE_WORKING */
+	[MESSAGE_POD] = { "form a pod", SLOW },
+};
+
+const char *message_name(enum message_type type)
+{
+	return requests[type].name ?: "a request";
+}
+
+int64_t message_patience(enum message_type type)
+{
+	return (requests[type].seconds ?: SLOW) * NS_PER_SECOND;
 }

@@ -2,7 +2,7 @@
  *
  * Both hops use one format, over SOCK_SEQPACKET: a header, a body of packed fields, and perhaps
  * descriptors. Every request gets one MESSAGE_REPLY with the same ticket. Its `value` is 0 or a
- * negative errno, and the body of a failure is a sentence.
+ * negative errno. Of a failure, the body is a sentence and `run` is the enum error_kind.
  *
  * A *run* is a process that a stand-in stands for: a container's first process, or an exec. The
  * warden numbers them from 1, and the sentry knows a container by its first run.
@@ -62,6 +62,8 @@ enum message_type {
 	/* A report. value: the KiB that the sentry holds for a container, outside its cgroup. */
 	MESSAGE_HELD,
 	MESSAGE_ZYGOTE_LOST, /* a report */
+	/* A report from picket-creator to its caller. value: a pid, whose pidfd comes with it. */
+	MESSAGE_CHILD,
 
 	MESSAGE_TYPE_COUNT
 };
@@ -110,3 +112,10 @@ void message_set_reply(struct message *reply, const struct message *request, int
 
 /* Returns a reply's result. The words of a failure are made safe to print. */
 int message_result(const struct message *reply, struct error *error);
+
+/* The same for a reply from a trusted process, whose words are left as they are. */
+int message_trusted_result(const struct message *reply, struct error *error);
+
+/* A request's name for an error, and how many nanoseconds its answer may take. */
+const char *message_name(enum message_type type);
+int64_t message_patience(enum message_type type);

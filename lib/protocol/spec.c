@@ -152,9 +152,9 @@ void container_spec_code(struct codec *codec, struct container_spec *spec)
 	codec_plain(codec, &spec->numbers, sizeof(spec->numbers));
 }
 
-void run_order_code(struct codec *codec, struct run_order *order)
+void run_spec_code(struct codec *codec, struct run_spec *spec)
 {
-	codec_strings(codec, &order->cgroup_folders);
-	codec_strings(codec, &order->allow);
-	codec_plain(codec, &order->numbers, sizeof(order->numbers));
+	codec_strings(codec, &spec->cgroup_folders);
+	codec_strings(codec, &spec->allow);
+	codec_plain(codec, &spec->numbers, sizeof(spec->numbers));
 }

@@ -157,21 +157,21 @@ struct container_spec {
 };
 
 /* What the warden takes off the front of MESSAGE_CREATE and MESSAGE_EXEC, after the id. */
-struct run_order {
+struct run_spec {
 	struct strv cgroup_folders;
 	struct strv allow;
-	struct order_numbers {
+	struct run_numbers {
 		uint64_t timeout, memory_limit;
 		uint32_t slot;
 		uint32_t audited;
-		uint32_t network; /* enum order_network */
+		uint32_t network; /* enum run_network */
 	} numbers;
 };
 
-enum order_network {
-	ORDER_NETWORK_HOST,
-	ORDER_NETWORK_NAMESPACE, /* it is the message's last descriptor */
-	ORDER_NETWORK_NONE,
+enum run_network {
+	RUN_NETWORK_HOST,
+	RUN_NETWORK_NAMESPACE, /* it is the message's last descriptor */
+	RUN_NETWORK_NONE,
 };
 
 /* One line of `picket ps`. */
@@ -184,4 +184,4 @@ struct process_entry {
 
 void process_spec_code(struct codec *codec, struct process_spec *spec);
 void container_spec_code(struct codec *codec, struct container_spec *spec);
-void run_order_code(struct codec *codec, struct run_order *order);
+void run_spec_code(struct codec *codec, struct run_spec *spec);

@@ -196,8 +196,10 @@ int spawn_load(struct task *task, char *const *argv, char *const *envp, struct e
 	int result = load(task, argv, envp, error);
 	task->launch->loading = false;
 	fiber_wake(task->fiber);
-	if (result < 0)
-		upcalls.program_spawned(task, argv[0], argv, result);
+	if (result == 0)
+		return 0;
+	error->kind = result == -ENOENT ? ERROR_COMMAND_MISSING : ERROR_COMMAND_UNRUNNABLE;
+	upcalls.program_spawned(task, argv[0], argv, result);
 	return result;
 }
 

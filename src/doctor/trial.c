@@ -3,6 +3,7 @@
 #include "base/auto.h"
 #include "base/hostfile.h"
 #include "base/part.h"
+#include "base/strv.h"
 #include "oci/helper.h"
 
 #include <ftw.h>

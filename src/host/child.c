@@ -1,15 +1,18 @@
 #include "host/child.h"
 
 #include "base/auto.h"
+#include "base/clock.h"
+#include "base/io.h"
 #include "base/part.h"
 #include "protocol/message.h"
 #include "protocol/spec.h"
 #include "protocol/status.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+#define REPORT_SECONDS_MAX 120
 
 int child_socket_pair(int *ours, int *theirs, struct error *error)
 {
@@ -34,6 +37,9 @@ int child_await_report(int socket, const char *who, struct error *error)
 {
 	AUTO(message_release) struct message reply = { 0 };
 
+	if (io_await_input(socket, clock_now() + REPORT_SECONDS_MAX * NS_PER_SECOND) == -ETIMEDOUT)
+		return error_raise(error, ERROR_NO_ANSWER, "%s is not ready after %ds", who,
+				   REPORT_SECONDS_MAX);
 	if (message_receive(socket, &reply, 0) < 0)
 		return error_set(error, -ECHILD, "%s ended before it was ready", who);
 	return message_result(&reply, error);
@@ -57,6 +63,7 @@ int child_run(int (*work)(void *argument, struct error *error), void *argument, 
 	}
 	fd_close(&theirs);
 	result = child_await_report(ours, "a helper process", error);
+	kill(pid, SIGKILL);
 	child_reap(pid);
 	return result;
 }
@@ -100,20 +107,16 @@ int child_reap(pid_t pid)
 	return status_from_wait(status);
 }
 
-pid_t child_spawn_part(char *const *arguments, int input, int output, struct error *error)
+int child_start_part(struct subprocess *child, char *const *arguments, const int *stdio,
+		     struct error *error)
 {
-	posix_spawn_file_actions_t actions;
 	char path[PATH_MAX];
-	pid_t pid = 0;
-	int result = part_path(arguments[0], path, error);
+	struct subprocess_command command = {
+		.path = path,
+		.arguments = arguments,
+		.fds = { stdio[STDIN_FILENO], stdio[STDOUT_FILENO], stdio[STDERR_FILENO] },
+		.fd_count = STDIO_COUNT,
+	};
 
-	if (result < 0)
-		return result;
-	signal(SIGCHLD, SIG_DFL);
-	posix_spawn_file_actions_init(&actions);
-	result = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-	result = result ?: posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	result = result ?: posix_spawn(&pid, path, &actions, NULL, arguments, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	return result ? error_wrap(error, -result, "%s", path) : pid;
+	return part_path(arguments[0], path, error) ?: subprocess_start(child, &command, error);
 }

@@ -2,7 +2,7 @@
  * children that step into another namespace. */
 #pragma once
 
-#include "base/error.h"
+#include "base/subprocess.h"
 
 #include <sys/types.h>
 
@@ -13,7 +13,8 @@ int child_run(int (*work)(void *argument, struct error *error), void *argument,
 /* Tells the parent how the set-up went, over a SOCK_SEQPACKET socket. */
 void child_report(int socket, int result, const struct error *error);
 
-/* The parent's side. A child that dies without a word fails, under the name `who`. */
+/* The parent's side. A child that dies without a word, or is silent for minutes, fails under the
+ * name `who`. */
 int child_await_report(int socket, const char *who, struct error *error);
 
 /* Closes every descriptor from 3 on, except those in `keep`; negative entries are skipped. */
@@ -28,5 +29,6 @@ int child_reap(pid_t pid);
 /* Both ends are close-on-exec. */
 int child_socket_pair(int *ours, int *theirs, struct error *error);
 
-/* Starts the one of Picket's programs that arguments[0] names, and returns its pid. */
-pid_t child_spawn_part(char *const *arguments, int input, int output, struct error *error);
+/* Starts the one of Picket's programs that arguments[0] names, with these three descriptors. */
+int child_start_part(struct subprocess *child, char *const *arguments, const int *stdio,
+		     struct error *error);

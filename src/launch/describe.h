@@ -5,6 +5,7 @@
 #include "launch/request.h"
 #include "protocol/spec.h"
 
+struct oci_process;
 struct oci_resources;
 
 /* What comes with a process, apart from its config. */

@@ -33,7 +33,7 @@ static int add_audit_log(struct strv *paths, const struct sandbox_request *reque
 	char inside[PATH_MAX];
 	struct stat status;
 
-	if (request->ref.is_member || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (request->ref.joins || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
 		return add_resolved(paths, path);
 	snprintf(inside, sizeof(inside), "%s/%s.jsonl", path, request->ref.id);
 	return add_resolved(paths, inside);

@@ -1,4 +1,4 @@
-/* What a caller asks for when it creates a container or runs an exec. */
+/* A new container, as picket-creator describes it to the warden and to those that launch it. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +11,6 @@
 struct cgroup;
 struct image;
 struct oci_config;
-struct oci_process;
 struct settings;
 
 /* How much of the first container's pids limit Picket takes: the stand-in, the sentry and the
@@ -23,18 +22,21 @@ struct settings;
 struct sandbox_ref {
 	const char *folder; /* the state folder that has the warden's socket */
 	const char *id;
-	bool is_member; /* of a pod: it is not the first container */
+	bool joins; /* it is not the container that began the sandbox */
+	int64_t patience; /* as in struct sandbox_host */
 };
 
-/* How a new process is tied to its caller. It gets the caller's descriptors 0, 1 and 2. */
+/* How a new process is tied to its caller. */
 struct sandbox_io {
-	/* With process.terminal: where to send the master of a new terminal. If NULL, the caller's
-	 * own terminal is used, and is raw until sandbox_wait() returns. */
+	/* The guest's descriptor N is a copy of fds[N]. Any of the first three that is negative or
+	 * missing is /dev/null. The stand-in prints notices, such as of a timeout, on fds[2]. */
+	const int *fds;
+	size_t fd_count;
+	/* With process.terminal: where to send the master of a new terminal. If NULL, fds[0] is the
+	 * terminal, and the caller should make it raw. */
 	const char *console_socket;
 	const char *pidfd_socket; /* where to send a pidfd of the stand-in, or NULL */
-	unsigned preserve_fds; /* this many descriptors from 3 on are passed too */
-	bool silent; /* give it /dev/null instead */
-	bool foreground; /* the caller will sandbox_wait(), and its death kills the process */
+	bool foreground; /* the caller will wait for the run, and its death kills the run */
 };
 
 /* What only oci-run and `restore` ask for. All zero gives runc's behaviour. */
@@ -45,8 +47,7 @@ struct sandbox_extras {
 	bool report_refusals; /* list refused egress on stderr at the end */
 	uint64_t guest_pids; /* a limit on guests alone, within the cgroup's; or 0 */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
-	const char *snapshot_dir; /* resume this snapshot instead of running process, or NULL */
-	const struct image *snapshot; /* the same, opened */
+	const struct image *snapshot; /* resume this in place of the process, or NULL */
 };
 
 /* The namespaces that a member of a pod may share with some of the others only. */
@@ -66,17 +67,4 @@ struct sandbox_request {
 	char *const *ties; /* by enum pod_tie: the id of a container to share with, or NULL */
 	struct sandbox_io io;
 	struct sandbox_extras extras;
-};
-
-struct sandbox_exec_request {
-	struct sandbox_ref ref;
-	const struct oci_process *process;
-	/* Only allow, the deny lists and timeout are read. They narrow the process and its
-	 * descendants. NULL for none. */
-	const struct settings *narrowing;
-	bool no_network;
-	bool read_only;
-	const struct cgroup *cgroup; /* the container's; may be empty */
-	bool in_sub_cgroup; /* `cgroup` lies below the container's */
-	struct sandbox_io io;
 };

@@ -68,7 +68,7 @@ static int attach_for_mount(const struct oci_config *config, unsigned slot, size
 
 int stores_attach(const struct sandbox_request *request, unsigned slot, struct error *error)
 {
-	int result = request->ref.is_member ? 0 : attach_for_overlays(request);
+	int result = request->ref.joins ? 0 : attach_for_overlays(request);
 
 	for (size_t i = 0; result == 0 && i < request->config->mount_count; i++)
 		result = attach_for_mount(request->config, slot, i);

@@ -3,11 +3,11 @@
 #include "base/auto.h"
 #include "base/io.h"
 #include "oci-run/recipe.h"
-#include "picket/lifecycle.h"
+#include "picket/foreground.h"
 #include "picket/report.h"
 #include "protocol/status.h"
 
-#include <fnmatch.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -16,14 +16,20 @@ static int run(struct arguments *arguments, struct error *error)
 	char made_up[NAME_MAX];
 	uint32_t random = 0;
 	struct recipe recipe;
-	struct lifecycle_request request = {
-		.root = arguments->state_root,
+	AUTO(free) char *default_root = arguments->state_root ? NULL : oci_state_default_root();
+	struct sandbox_host host = { .root = arguments->state_root ?: default_root,
+				     .warn = report_warning };
+	struct create_request request = {
 		.id = arguments->name ?: made_up,
 		.config = &recipe.config,
 		.settings = &arguments->settings,
-		.io = { .silent = arguments->detach, .foreground = !arguments->detach },
+		.io = { .fds = (const int[]){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO },
+			.fd_count = arguments->detach ? 0 : STDIO_COUNT,
+			.foreground = !arguments->detach },
 	};
 
+	if (!host.root)
+		return -ENOMEM;
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return error_errno(error, "cannot make up a name");
 	snprintf(made_up, sizeof(made_up), "run-%08x", random);
@@ -31,26 +37,20 @@ static int run(struct arguments *arguments, struct error *error)
 	int status = recipe_make(&recipe, arguments, error);
 
 	request.extras = recipe.extras;
-	status = status ?: lifecycle_run(&request, false, error);
+	status = status ?: foreground_run(&host, &request, false, error);
 	recipe_fini(&recipe);
 	if (status == 0 && arguments->detach)
 		puts(request.id);
 	return status;
 }
 
-/* Tells by how the sentry's words begin. */
-static bool is_commands_fault(const char *text)
-{
-	return fnmatch("exec[: ]*", text, 0) == 0;
-}
-
 /* Returns the exit status. */
 static int report_failure(int result, const struct error *error)
 {
 	report(REPORT_ERROR, "%s", error->text[0] ? error->text : strerror(-result));
-	if (!is_commands_fault(error->text))
-		return STATUS_OWN_FAILURE;
-	return result == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+	if (error->kind == ERROR_COMMAND_MISSING)
+		return STATUS_NOT_FOUND;
+	return error->kind == ERROR_COMMAND_UNRUNNABLE ? STATUS_CANNOT_RUN : STATUS_OWN_FAILURE;
 }
 
 int main(int argc, char **argv)
@@ -60,6 +60,8 @@ int main(int argc, char **argv)
 
 	if (io_fill_standard() < 0)
 		return STATUS_OWN_FAILURE;
+	/* If it were ignored, no child's status could be collected. */
+	signal(SIGCHLD, SIG_DFL);
 
 	int status = arguments_parse(&arguments, argc, argv, &error);
 

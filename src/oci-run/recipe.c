@@ -153,7 +153,6 @@ static int start_from_snapshot(struct recipe *recipe, struct arguments *argument
 
 	origin_repeat(&traits, &arguments->settings, &recipe->extras);
 	recipe->extras.mortal_init = !arguments->detach;
-	recipe->extras.snapshot_dir = arguments->snapshot;
 	recipe->extras.snapshot = &recipe->snapshot;
 	if (result < 0 || !arguments->rootfs)
 		return result;

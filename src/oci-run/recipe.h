@@ -3,7 +3,7 @@
 
 #include "oci-run/arguments.h"
 #include "oci/config.h"
-#include "sandbox/client.h"
+#include "sandbox/sandbox.h"
 #include "snapshot/image.h"
 
 struct recipe {

@@ -1,9 +1,8 @@
-#include "base/auto.h"
 #include "base/hostfile.h"
 #include "picket/criu.h"
-#include "picket/lifecycle.h"
 #include "picket/verb.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 
 struct checkpoint {
@@ -49,34 +48,24 @@ static int mark_for_engine(const char *folder, struct error *error)
 	return status < 0 ? error_wrap(error, status, "%s", path) : 0;
 }
 
-static int checkpoint_run(const struct checkpoint *checkpoint, struct oci_state *state,
-			  struct error *error)
+static int checkpoint_run(const struct checkpoint *checkpoint, const struct sandbox_host *host,
+			  const char *id, struct error *error)
 {
-	struct sandbox_ref ref = lifecycle_ref(state);
+	struct checkpoint_request request = { id, checkpoint->image_path ?: DEFAULT_IMAGE_PATH,
+					      checkpoint->leave_running };
+	int status = sandbox_checkpoint(host, &request, error);
 
-	if (state->status != OCI_RUNNING && state->status != OCI_PAUSED)
-		return error_set(error, -EINVAL, "container cannot be checkpointed in %s state",
-				 oci_status_name(state->status));
-
-	/* One that is paused already need not be held, and must stay paused after a failure. */
-	bool undisturbed = checkpoint->leave_running || state->status == OCI_PAUSED;
-	const char *folder = checkpoint->image_path ?: DEFAULT_IMAGE_PATH;
-	int status = sandbox_checkpoint(&ref, folder, undisturbed, error);
-
-	if (status == 0 && checkpoint->work_path)
-		status = mark_for_engine(folder, error);
-	return status < 0 || checkpoint->leave_running ? status : lifecycle_delete(state, error);
+	return status < 0 || !checkpoint->work_path ? status
+						    : mark_for_engine(request.folder, error);
 }
 
 int verb_checkpoint(struct globals *globals, int argc, char **argv, struct error *error)
 {
-	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
 	struct checkpoint checkpoint = { 0 };
 	int status = verb_parse(&syntax, &checkpoint, argc, argv, error);
 
 	if (status > 0)
-		status = oci_state_open(&state, globals->root, argv[status], true, error)
-				 ?: checkpoint_run(&checkpoint, &state, error);
+		status = checkpoint_run(&checkpoint, &globals->host, argv[status], error);
 	options_release(options, &checkpoint);
 	return status;
 }

@@ -17,7 +17,7 @@ static const struct verb_syntax syntax = {
 int verb_create(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	AUTO(launch_fini) struct launch launch = { .detach = true };
-	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
 	int first = verb_parse(&syntax, &launch, argc, argv, error);
 
 	if (first <= 0)
@@ -25,5 +25,5 @@ int verb_create(struct globals *globals, int argc, char **argv, struct error *er
 
 	int status = launch_prepare(&launch, globals, argv[first], error);
 
-	return status < 0 ? status : lifecycle_create(&state, &launch.request, error);
+	return status < 0 ? status : sandbox_create(&globals->host, &launch.request, &run, error);
 }

@@ -167,8 +167,8 @@ static enum finding check_policy(struct globals *globals, struct error *note)
 
 static enum finding check_parts(struct globals *globals UNUSED, struct error *note)
 {
-	static const char *const parts[] = { "picket-sentry", "picket-audit", "picket-broker",
-					     "picket-layer", "oci-run" };
+	static const char *const parts[] = { "picket-creator", "picket-sentry", "picket-audit",
+					     "picket-broker",  "picket-layer",	"oci-run" };
 	char path[PATH_MAX];
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {

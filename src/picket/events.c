@@ -80,11 +80,15 @@ static int events_follow(const struct oci_state *state, int64_t interval, struct
 int verb_events(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
-	struct verb_call call = { argc, argv, globals->root, .lock = false };
 	struct events events = { .interval = DEFAULT_INTERVAL };
-	int status = verb_open(&syntax, &events, call, &state, error);
+	int first = verb_parse(&syntax, &events, argc, argv, error);
 
-	if (status <= 0)
+	if (first <= 0)
+		return first;
+
+	int status = sandbox_state(&globals->host, argv[first], &state, error);
+
+	if (status < 0)
 		return status;
 	if (events.interval == 0)
 		return error_set(error, -EINVAL, "duration interval must be greater than 0");

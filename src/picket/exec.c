@@ -1,8 +1,8 @@
-#include <signal.h>
 #include <string.h>
 
 #include "base/auto.h"
 #include "oci/names.h"
+#include "picket/foreground.h"
 #include "picket/launch.h"
 #include "picket/report.h"
 
@@ -167,101 +167,60 @@ static int process_from_flags(struct oci_process *process, struct exec *exec, ch
 	return status < 0 ? status : env_apply(&process->env, &exec->env, error);
 }
 
-/* What the file leaves out comes from the container's own process, as in runc. */
 static int process_from_file(struct oci_process *process, const char *path, struct error *error)
 {
-	struct oci_process loaded = { 0 };
 	struct strv warnings = { 0 };
-	int status = oci_process_load(&loaded, path, &warnings, error);
+
+	oci_process_fini(process);
+	*process = (struct oci_process){ 0 };
+
+	int status = oci_process_load(process, path, &warnings, error);
 
 	for (size_t i = 0; status == 0 && i < warnings.count; i++)
 		report(REPORT_WARNING, "%s: %s", path, warnings.items[i]);
 	strv_fini(&warnings);
-	if (!loaded.has_capabilities) {
-		loaded.has_capabilities = process->has_capabilities;
-		loaded.capabilities = process->capabilities;
-	}
-	for (size_t i = 0; i < RLIM_NLIMITS; i++) {
-		if (!loaded.rlimits[i].set)
-			loaded.rlimits[i] = process->rlimits[i];
-	}
-	if (!loaded.oom_score_adj.set)
-		loaded.oom_score_adj = process->oom_score_adj;
-	oci_process_fini(process);
-	*process = loaded;
 	return status;
 }
 
-static int process_run(struct oci_state *state, struct exec *exec, struct error *error)
+static int exec_run(struct exec *exec, const struct sandbox_host *host, const char *id,
+		    char **command, struct error *error)
 {
-	struct sandbox_exec_request request = {
-		.ref = lifecycle_ref(state),
-		.process = &state->process,
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	struct exec_request request = {
+		.id = id,
+		.process = &state.process,
 		.narrowing = exec->narrowing.given ? &exec->narrowing : NULL,
 		.no_network = exec->no_network,
 		.read_only = exec->read_only,
-		.cgroup = &state->cgroup,
-		.in_sub_cgroup = exec->cgroups.count > 0,
+		.ignore_paused = exec->ignore_paused,
+		.cgroups = exec->cgroups,
+		.pid_file = exec->launch.pid_file,
 	};
-	int status = launch_io(&exec->launch, &state->process, &request.io, error);
-	pid_t stand_in = 0;
+	int status = sandbox_state(host, id, &state, error);
 
-	if (status == 0 && cgroup_descend(&state->cgroup, &exec->cgroups, error) < 0)
-		status = error_wrap(error, -EINVAL, "--cgroup");
-	if (status == 0)
-		status = sandbox_exec(&request, &stand_in, error);
-	if (status < 0)
-		return status;
-	status = lifecycle_write_pid(exec->launch.pid_file, stand_in, error);
-	if (status < 0)
-		kill(stand_in, SIGKILL);
-	if (status == 0 && exec->launch.detach)
-		return 0;
-
-	int exit_status = sandbox_wait(stand_in);
-
-	return status < 0 ? status : exit_status;
-}
-
-static int exec_run(struct exec *exec, struct verb_call call, struct error *error)
-{
-	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
-	int first = verb_open(&syntax, exec, call, &state, error);
-
-	if (first <= 0)
-		return first;
-
-	/* No command begins with a dash, so options may follow the id as well. */
-	struct verb_syntax after_id = syntax;
-
-	after_id.min_operands = 0;
-
-	int command = verb_parse(&after_id, exec, call.argc - first, call.argv + first, error);
-
-	if (command <= 0)
-		return command;
-	if (state.status == OCI_STOPPED || state.status == OCI_CREATING)
-		return error_set(error, -ESRCH, "cannot exec in a %s container",
-				 oci_status_name(state.status));
-	if (state.status == OCI_PAUSED && !exec->ignore_paused)
-		return error_set(
-			error, -EBUSY,
-			"cannot exec in a paused container (use --ignore-paused to override)");
-
-	int status = exec->process_file
-			     ? process_from_file(&state.process, exec->process_file, error)
-			     : process_from_flags(&state.process, exec, call.argv + first + command,
-						  error);
-
-	return status < 0 ? status : process_run(&state, exec, error);
+	if (status == 0 && exec->process_file)
+		status = process_from_file(&state.process, exec->process_file, error);
+	else if (status == 0)
+		status = process_from_flags(&state.process, exec, command, error);
+	status = status ?: launch_io(&exec->launch, &request.io, error);
+	return status ?: foreground_exec(host, &request, error);
 }
 
 int verb_exec(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	struct exec exec = { 0 };
-	int status = exec_run(&exec, (struct verb_call){ argc, argv, globals->root, false }, error);
+	struct verb_syntax after_id = syntax;
+	int first = verb_parse(&syntax, &exec, argc, argv, error);
+	int status = first;
 
+	/* No command begins with a dash, so options may follow the id as well. */
+	after_id.min_operands = 0;
+	if (first > 0)
+		status = verb_parse(&after_id, &exec, argc - first, argv + first, error);
+	if (status > 0)
+		status = exec_run(&exec, &globals->host, argv[first], argv + first + status, error);
 	options_release(options, &exec);
+	free(exec.launch.fds);
 	settings_fini(&exec.narrowing);
 	if (status >= 0)
 		return status;

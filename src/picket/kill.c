@@ -1,9 +1,8 @@
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 
-#include "base/auto.h"
 #include "base/spelling.h"
-#include "picket/lifecycle.h"
 #include "picket/verb.h"
 
 static const struct option_spec options[] = {
@@ -69,29 +68,16 @@ static int signal_parse(const char *text, struct error *error)
 
 int verb_kill(struct globals *globals, int argc, char **argv, struct error *error)
 {
-	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
-	/* No lock: a container must stay within reach while one of its hooks hangs. */
-	struct verb_call call = { argc, argv, globals->root, .lock = false };
 	bool all = false;
-	int first = verb_open(&syntax, &all, call, &state, error);
+	int first = verb_parse(&syntax, &all, argc, argv, error);
 
 	if (first <= 0)
 		return first;
 
 	int number = first + 1 < argc ? signal_parse(argv[first + 1], error) : SIGTERM;
-	struct sandbox_ref ref = lifecycle_ref(&state);
+	int status =
+		number < 0 ? number : sandbox_kill(&globals->host, argv[first], number, all, error);
 
-	if (number < 0)
-		return number;
-
-	int status = state.status == OCI_STOPPED ? -ESRCH : sandbox_kill(&ref, number, all, error);
-
-	/* A sandbox that does not answer can still be killed, through its stand-in. */
-	if (status < 0 && status != -ESRCH)
-		status = number == SIGKILL		  ? oci_pid_signal(&state.stand_in, SIGKILL)
-			 : oci_pid_lives(&state.stand_in) ? status
-							  : -ESRCH;
-	if (status == -ESRCH)
-		return all ? 0 : error_set(error, status, "container not running");
-	return status;
+	/* As in runc, every process of none has been signalled. */
+	return all && error->kind == ERROR_NOT_RUNNING ? 0 : status;
 }

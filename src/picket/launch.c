@@ -9,20 +9,13 @@
 #include "base/auto.h"
 #include "protocol/spec.h"
 
-int launch_io(const struct launch *launch, const struct oci_process *process, struct sandbox_io *io,
-	      struct error *error)
+static const char *unless_empty(const char *text)
 {
-	const char *socket =
-		launch->console_socket && *launch->console_socket ? launch->console_socket : NULL;
+	return text && *text ? text : NULL;
+}
 
-	if (launch->detach && process->terminal && !socket)
-		return error_set(
-			error, -EINVAL,
-			"cannot allocate tty if picket will detach without setting console socket");
-	if (socket && !(launch->detach && process->terminal))
-		return error_set(
-			error, -EINVAL,
-			"cannot use console socket if picket will not detach or allocate tty");
+int launch_io(struct launch *launch, struct sandbox_io *io, struct error *error)
+{
 	for (uint64_t i = 0; i < launch->preserve_fds; i++) {
 		/* Whatever we have opened ourselves is close-on-exec. */
 		if (fcntl((int)(STDIO_COUNT + i), F_GETFD) != 0)
@@ -30,11 +23,19 @@ int launch_io(const struct launch *launch, const struct oci_process *process, st
 					 "--preserve-fds: descriptor %" PRIu64 " is not open",
 					 STDIO_COUNT + i);
 	}
+
+	size_t count = STDIO_COUNT + launch->preserve_fds;
+
+	launch->fds = calloc(count, sizeof(*launch->fds));
+	if (!launch->fds)
+		return -ENOMEM;
+	for (size_t fd = 0; fd < count; fd++)
+		launch->fds[fd] = (int)fd;
 	*io = (struct sandbox_io){
-		.console_socket = socket,
-		.pidfd_socket =
-			launch->pidfd_socket && *launch->pidfd_socket ? launch->pidfd_socket : NULL,
-		.preserve_fds = (unsigned)launch->preserve_fds,
+		.fds = launch->fds,
+		.fd_count = count,
+		.console_socket = unless_empty(launch->console_socket),
+		.pidfd_socket = unless_empty(launch->pidfd_socket),
 		.foreground = !launch->detach,
 	};
 	return 0;
@@ -62,11 +63,10 @@ static int activation_pass(struct launch *launch)
 int launch_prepare(struct launch *launch, struct globals *globals, const char *id,
 		   struct error *error)
 {
-	const char *bundle = launch->bundle && *launch->bundle ? launch->bundle : ".";
+	const char *bundle = unless_empty(launch->bundle) ?: ".";
 	int status = oci_config_load(&launch->config, bundle, error);
 
-	launch->request = (struct lifecycle_request){
-		.root = globals->root,
+	launch->request = (struct create_request){
 		.id = id,
 		.config = &launch->config,
 		.settings = &globals->settings,
@@ -75,8 +75,7 @@ int launch_prepare(struct launch *launch, struct globals *globals, const char *i
 	};
 	if (status == 0)
 		status = activation_pass(launch);
-	return status < 0 ? status
-			  : launch_io(launch, &launch->config.process, &launch->request.io, error);
+	return status < 0 ? status : launch_io(launch, &launch->request.io, error);
 }
 
 void launch_fini(struct launch *launch)
@@ -85,5 +84,6 @@ void launch_fini(struct launch *launch)
 	free(launch->console_socket);
 	free(launch->pidfd_socket);
 	free(launch->pid_file);
+	free(launch->fds);
 	oci_config_fini(&launch->config);
 }

@@ -1,7 +1,6 @@
 /* The steps shared by the verbs that make a container from a bundle: create, run and restore. */
 #pragma once
 
-#include "picket/lifecycle.h"
 #include "picket/verb.h"
 
 struct launch {
@@ -14,7 +13,8 @@ struct launch {
 	bool keep;
 
 	struct oci_config config;
-	struct lifecycle_request request;
+	struct create_request request;
+	int *fds; /* for its io */
 };
 
 /* Rows for a verb's options, whose target is a struct launch or begins with one. */
@@ -46,6 +46,5 @@ static inline void launch_fini_auto(struct launch *launch)
 	launch_fini(launch);
 }
 
-/* Checks how a process is to be tied to its caller, by runc's rules, and fills `io`. */
-int launch_io(const struct launch *launch, const struct oci_process *process, struct sandbox_io *io,
-	      struct error *error);
+/* Fills `io` from the parsed options, with this process's own descriptors. */
+int launch_io(struct launch *launch, struct sandbox_io *io, struct error *error);

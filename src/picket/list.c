@@ -4,22 +4,20 @@
 
 #include "base/auto.h"
 #include "base/json_writer.h"
-#include "picket/report.h"
 #include "picket/verb.h"
 
 #define OWNER_SIZE sizeof("#4294967295")
 
-struct listing {
+struct list_options {
 	enum output_format format;
 	bool quiet;
-	struct oci_state *states;
-	size_t count;
 };
 
 static const struct option_spec options[] = {
-	{ "format", 'f', &option_choice, offsetof(struct listing, format), "table|json",
+	{ "format", 'f', &option_choice, offsetof(struct list_options, format), "table|json",
 	  "how to print them" },
-	{ "quiet", 'q', &option_flag, offsetof(struct listing, quiet), NULL, "print only the ids" },
+	{ "quiet", 'q', &option_flag, offsetof(struct list_options, quiet), NULL,
+	  "print only the ids" },
 	{ 0 },
 };
 
@@ -38,7 +36,7 @@ static const char *owner_name(const struct oci_state *state, char name[OWNER_SIZ
 	return status.st_uid == 0 ? "root" : name;
 }
 
-static void table_print(const struct listing *listing)
+static void table_print(const struct sandbox_listing *listing)
 {
 	int id_width = strlen("ID"), bundle_width = strlen("BUNDLE");
 	char owner[OWNER_SIZE];
@@ -62,7 +60,7 @@ static void table_print(const struct listing *listing)
 	}
 }
 
-static char *listing_to_json(const struct listing *listing)
+static char *listing_to_json(const struct sandbox_listing *listing)
 {
 	struct json_writer writer;
 	char owner[OWNER_SIZE];
@@ -79,49 +77,21 @@ static char *listing_to_json(const struct listing *listing)
 	return json_writer_finish(&writer);
 }
 
-/* One damaged container does not hide the others. */
-static int listing_load(struct listing *listing, const char *root, struct error *error)
-{
-	struct strv ids = { 0 };
-	int status = oci_state_list(root, &ids, error);
-
-	listing->states = calloc(ids.count + 1, sizeof(*listing->states));
-	for (size_t i = 0; i < ids.count && listing->states; i++) {
-		struct oci_state *state = &listing->states[listing->count];
-		struct error problem = { 0 };
-
-		*state = (struct oci_state)OCI_STATE_INIT;
-
-		int opened = oci_state_open(state, root, ids.items[i], false, &problem);
-
-		if (opened == 0)
-			listing->count++;
-		else
-			oci_state_fini(state);
-		if (opened < 0 && opened != -ENOENT)
-			report(REPORT_WARNING, "%s", problem.text);
-	}
-	strv_fini(&ids);
-	return listing->states ? status : -ENOMEM;
-}
-
 int verb_list(struct globals *globals, int argc, char **argv, struct error *error)
 {
-	struct listing listing = { 0 };
-	int status = verb_parse(&syntax, &listing, argc, argv, error);
+	struct list_options chosen = { 0 };
+	struct sandbox_listing listing = { 0 };
+	int status = verb_parse(&syntax, &chosen, argc, argv, error);
 
 	if (status <= 0)
 		return status;
-	status = listing_load(&listing, globals->root, error);
-	if (status == 0 && !listing.quiet && listing.format == FORMAT_JSON)
+	status = sandbox_list(&globals->host, &listing, error);
+	if (status == 0 && !chosen.quiet && chosen.format == FORMAT_JSON)
 		status = verb_print(listing_to_json(&listing), error);
-	else if (status == 0 && !listing.quiet)
+	else if (status == 0 && !chosen.quiet)
 		table_print(&listing);
-	for (size_t i = 0; i < listing.count; i++) {
-		if (listing.quiet)
-			puts(listing.states[i].id);
-		oci_state_fini(&listing.states[i]);
-	}
-	free(listing.states);
+	for (size_t i = 0; chosen.quiet && i < listing.count; i++)
+		puts(listing.states[i].id);
+	sandbox_listing_fini(&listing);
 	return status;
 }

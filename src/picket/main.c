@@ -117,6 +117,7 @@ static int verb_dispatch(struct globals *globals, int argc, char **argv, struct 
 		return -EINVAL;
 	if (!globals->root && !(globals->root = oci_state_default_root()))
 		return error_set(error, -ENOMEM, "out of memory");
+	globals->host = (struct sandbox_host){ .root = globals->root, .warn = report_warning };
 	if (verb->uses_settings && settings_resolve(&globals->settings, OVERLAY_NONE, error) < 0)
 		return -EINVAL;
 	report(REPORT_DEBUG, "%s, with state in %s", verb->name, globals->root);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <termios.h>
 #include <time.h>
 
 #include "base/auto.h"
@@ -14,7 +15,6 @@
 
 static const char *const level_names[] = { "error", "warning", "debug" };
 
-/* The log is opened for each line, so that no fork inherits it. */
 static struct {
 	const char *path;
 	enum report_format format;
@@ -76,7 +76,12 @@ static void terminal_write(enum report_level level, const char *message)
 	if (level != REPORT_ERROR)
 		buffer_printf(&line, "%s: ", level_names[level]);
 	visible_add_text(&line, message);
-	dprintf(STDERR_FILENO, "%s\n", line.failed ? "out of memory" : line.data);
+	/* A terminal that has been lent to a guest does not return the carriage by itself. */
+	struct termios modes;
+	bool raw = tcgetattr(STDERR_FILENO, &modes) == 0 && !(modes.c_oflag & OPOST);
+
+	dprintf(STDERR_FILENO, "%s%s\n", line.failed ? "out of memory" : line.data,
+		raw ? "\r" : "");
 }
 
 void report(enum report_level level, const char *format, ...)
@@ -101,4 +106,9 @@ void report(enum report_level level, const char *format, ...)
 	/* With a log, standard error is the container's: only an error belongs there too. */
 	if (fd >= 0 ? level == REPORT_ERROR : logbook.format == REPORT_TEXT)
 		terminal_write(level, text);
+}
+
+void report_warning(UNUSED void *context, const char *text)
+{
+	report(REPORT_WARNING, "%s", text);
 }

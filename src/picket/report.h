@@ -18,3 +18,6 @@ int report_open(const char *path, enum report_format format, bool debug, struct 
 
 /* Writes one line. Control characters in it are escaped. */
 void report(enum report_level level, const char *format, ...) PRINTF(2, 3);
+
+/* For struct sandbox_host. */
+void report_warning(void *context, const char *text);

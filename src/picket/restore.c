@@ -1,8 +1,7 @@
 #include "base/auto.h"
-#include "launch/origin.h"
 #include "picket/criu.h"
+#include "picket/foreground.h"
 #include "picket/launch.h"
-#include "snapshot/image.h"
 
 #include <string.h>
 
@@ -59,22 +58,15 @@ static int labels_apply(struct restore *restore, struct error *error)
 	return error_set(error, -EINVAL, "--lsm-profile: expected apparmor:NAME or selinux:LABEL");
 }
 
-static int restore_run(struct restore *restore, struct error *error)
+static int restore_run(struct restore *restore, struct globals *globals, const char *id,
+		       struct error *error)
 {
-	struct lifecycle_request *request = &restore->launch.request;
-	AUTO(image_fini) struct image image = IMAGE_INIT;
-	struct oci_config recorded = { 0 };
-	struct origin_traits traits = { 0 };
+	struct create_request *request = &restore->launch.request;
+	int status = launch_prepare(&restore->launch, globals, id, error)
+			     ?: labels_apply(restore, error);
 
-	request->extras.snapshot_dir = restore->image_path ?: DEFAULT_IMAGE_PATH;
-	request->extras.snapshot = &image;
-
-	int status = image_open(&image, request->extras.snapshot_dir, error)
-			     ?: origin_unpack(&image.origin, &recorded, &traits, error);
-
-	oci_config_fini(&recorded);
-	origin_repeat(&traits, request->settings, &request->extras);
-	return status ?: lifecycle_run(request, false, error);
+	request->snapshot_folder = restore->image_path ?: DEFAULT_IMAGE_PATH;
+	return status ?: foreground_run(&globals->host, request, false, error);
 }
 
 int verb_restore(struct globals *globals, int argc, char **argv, struct error *error)
@@ -83,8 +75,7 @@ int verb_restore(struct globals *globals, int argc, char **argv, struct error *e
 	int status = verb_parse(&syntax, &restore, argc, argv, error);
 
 	if (status > 0)
-		status = launch_prepare(&restore.launch, globals, argv[status], error)
-?: labels_apply(&restore, error) ?: restore_run(&restore, error);
+		status = restore_run(&restore, globals, argv[status], error);
 	launch_fini(&restore.launch);
 	free(restore.image_path);
 	free(restore.lsm_profile);

@@ -1,4 +1,5 @@
 #include "base/auto.h"
+#include "picket/foreground.h"
 #include "picket/launch.h"
 
 static const struct option_spec options[] = {
@@ -29,5 +30,6 @@ int verb_run(struct globals *globals, int argc, char **argv, struct error *error
 
 	int status = launch_prepare(&launch, globals, argv[first], error);
 
-	return status < 0 ? status : lifecycle_run(&launch.request, launch.keep, error);
+	return status < 0 ? status
+			  : foreground_run(&globals->host, &launch.request, launch.keep, error);
 }

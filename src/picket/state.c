@@ -11,8 +11,10 @@ static const struct verb_syntax syntax = {
 int verb_state(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
-	struct verb_call call = { argc, argv, globals->root, .lock = false };
-	int first = verb_open(&syntax, NULL, call, &state, error);
+	int first = verb_parse(&syntax, NULL, argc, argv, error);
 
-	return first <= 0 ? first : verb_print(oci_state_to_json(&state, true), error);
+	if (first <= 0)
+		return first;
+	return sandbox_state(&globals->host, argv[first], &state, error)
+		       ?: verb_print(oci_state_to_json(&state, true), error);
 }

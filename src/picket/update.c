@@ -1,15 +1,13 @@
 #include <string.h>
 
-#include "base/auto.h"
-#include "picket/lifecycle.h"
 #include "picket/verb.h"
 
 struct update {
 	char *file;
-	struct oci_config config; /* only its resources */
+	struct oci_resources resources;
 };
 
-#define FIELD(name) offsetof(struct update, config.resources.name)
+#define FIELD(name) offsetof(struct update, resources.name)
 
 static int limit_store(const struct option_spec *spec, const char *text, void *field,
 		       struct error *error)
@@ -65,42 +63,28 @@ static const struct verb_syntax syntax = {
 	.max_operands = 1,
 };
 
-static int update_run(struct update *update, struct verb_call call, struct error *error)
+static int update_run(struct update *update, const struct sandbox_host *host, const char *id,
+		      struct error *error)
 {
-	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
-	struct oci_resources *resources = &update->config.resources;
-	int status = verb_open(&syntax, update, call, &state, error);
+	const char *file = update->file;
+	int status = 0;
 
-	if (status <= 0)
-		return status;
-	if (state.status == OCI_STOPPED)
-		return error_set(error, -ESRCH, "container not running");
-	if (update->file) {
-		oci_resources_fini(resources);
-		status = oci_resources_load(
-			resources, strcmp(update->file, "-") ? update->file : "/dev/stdin", error);
+	if (file) {
+		oci_resources_fini(&update->resources);
+		status = oci_resources_load(&update->resources,
+					    strcmp(file, "-") ? file : "/dev/stdin", error);
 	}
-	if (status >= 0 && state.cgroup.folders.count == 0 && oci_resources_any(resources))
-		return error_set(
-			error, -ENOENT,
-			"container %s has no cgroup to change; create it with a limit, such as "
-			"oci-run --pids",
-			state.id);
-	if (status >= 0)
-		status = cgroup_update(&state.cgroup, resources, error);
-
-	struct sandbox_ref ref = lifecycle_ref(&state);
-
-	return status < 0 ? status : sandbox_update(&ref, &update->config, error);
+	return status ?: sandbox_update(host, id, &update->resources, error);
 }
 
 int verb_update(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	struct update update = { 0 };
-	int status =
-		update_run(&update, (struct verb_call){ argc, argv, globals->root, true }, error);
+	int status = verb_parse(&syntax, &update, argc, argv, error);
 
+	if (status > 0)
+		status = update_run(&update, &globals->host, argv[status], error);
 	options_release(options, &update);
-	oci_config_fini(&update.config);
+	oci_resources_fini(&update.resources);
 	return status;
 }

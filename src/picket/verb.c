@@ -35,17 +35,6 @@ int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **
 	return first;
 }
 
-int verb_open(const struct verb_syntax *syntax, void *target, struct verb_call call,
-	      struct oci_state *state, struct error *error)
-{
-	int first = verb_parse(syntax, target, call.argc, call.argv, error);
-	int status = first <= 0
-			     ? first
-			     : oci_state_open(state, call.root, call.argv[first], call.lock, error);
-
-	return status < 0 ? status : first;
-}
-
 int verb_print(char *text, struct error *error)
 {
 	AUTO(free) char *owned = text;

@@ -8,12 +8,13 @@
 
 #include "base/error.h"
 #include "base/option.h"
-#include "oci/state.h"
 #include "policy/settings.h"
+#include "sandbox/sandbox.h"
 
 /* The flags before the verb. */
 struct globals {
 	char *root;
+	struct sandbox_host host; /* with that root */
 	bool systemd_cgroup;
 	struct settings settings; /* resolved, for the verbs that use them */
 };
@@ -40,17 +41,6 @@ struct verb_syntax {
  */
 int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **argv,
 	       struct error *error);
-
-struct verb_call {
-	int argc;
-	char **argv;
-	const char *root;
-	bool lock; /* the verb changes the container */
-};
-
-/* verb_parse, and then opens the container that the first operand names. */
-int verb_open(const struct verb_syntax *syntax, void *target, struct verb_call call,
-	      struct oci_state *state, struct error *error);
 
 /* The values of --format. */
 enum output_format {

@@ -1,27 +1,18 @@
-/* The control socket, and the requests that are a single exchange on it. */
 #include "sandbox/control.h"
 
 #include "base/auto.h"
+#include "base/clock.h"
+#include "base/io.h"
 #include "host/address.h"
-#include "launch/describe.h"
-#include "oci/config.h"
 
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #define CONTROL_PATH_FORMAT "%s/control.sock"
-
-/* How long a verb waits for a word from the warden, in seconds. */
-enum patience {
-	PATIENCE_ENDLESS = 0, /* the work is as long as the sandbox is large */
-	PATIENCE_KILL = 2, /* the warden answers without the sentry */
-	PATIENCE_DESTROY = 5,
-	PATIENCE_PROMPT = 10,
-	PATIENCE_SLOW = 60, /* the sentry has to wait for others */
-};
+#define NO_ANSWER_FIX "; `picket delete --force` ends it"
+/* The warden's own deadline for the sentry passes first, so that its error says who is silent. */
+#define WARDEN_MARGIN NS_PER_SECOND
 
 int control_listen(const struct sandbox_ref *ref, struct error *error)
 {
@@ -33,21 +24,19 @@ int control_listen(const struct sandbox_ref *ref, struct error *error)
 	return listener < 0 ? error_wrap(error, listener, "%s", path) : listener;
 }
 
-int sandbox_share_socket(const char *from, const char *to, struct error *error)
+int control_share(const char *from, const char *to, struct error *error)
 {
 	char old[PATH_MAX], new[PATH_MAX];
 
 	snprintf(old, sizeof(old), CONTROL_PATH_FORMAT, from);
 	snprintf(new, sizeof(new), CONTROL_PATH_FORMAT, to);
-	if (link(old, new) < 0)
-		return error_set(error, -ESRCH, "cannot join the pod's sandbox: %s: %s", old,
-				 strerror(errno));
-	return 0;
+	return link(old, new) < 0 ? error_errno(error, "cannot join the pod's sandbox: %s", old)
+				  : 0;
 }
 
-static int not_running(struct error *error)
+int control_not_running(struct error *error)
 {
-	return error_set(error, -ESRCH, "container not running");
+	return error_raise(error, ERROR_NOT_RUNNING, "container not running");
 }
 
 int control_connect(const struct sandbox_ref *ref, struct error *error)
@@ -58,7 +47,10 @@ int control_connect(const struct sandbox_ref *ref, struct error *error)
 
 	int connection = address_connect(path, SOCK_SEQPACKET);
 	if (connection == -ECONNREFUSED || connection == -ENOENT)
-		return not_running(error);
+		return control_not_running(error);
+	if (connection == -EAGAIN)
+		return error_raise(error, ERROR_NO_ANSWER,
+				   "the sandbox does not answer a new connection" NO_ANSWER_FIX);
 	return connection < 0 ? error_wrap(error, connection, "%s", path) : connection;
 }
 
@@ -70,14 +62,6 @@ struct message control_request(const struct sandbox_ref *ref, enum message_type 
 	return request;
 }
 
-/* A notice in place of an answer means that the sandbox died while it was making a run. */
-static int sandbox_died(const char *notice, struct error *error)
-{
-	if (strncmp(notice, NOTICE_PREFIX, strlen(NOTICE_PREFIX)) == 0)
-		notice += strlen(NOTICE_PREFIX);
-	return error_set(error, -ESRCH, "%.*s", (int)strcspn(notice, "\n"), notice);
-}
-
 int control_receive(int connection, struct message *message)
 {
 	int result = message_receive(connection, message, 0);
@@ -87,126 +71,87 @@ int control_receive(int connection, struct message *message)
 	return result == -ECONNRESET ? message_receive(connection, message, MSG_DONTWAIT) : result;
 }
 
-static int await_answer(int connection, struct message *reply)
+int control_send(int connection, const struct message *request, struct error *error)
 {
-	int result;
+	int result = message_send(connection, request, MSG_DONTWAIT);
 
-	while ((result = control_receive(connection, reply)) == 0 &&
-	       reply->header.type == MESSAGE_WORKING)
-		message_release(reply);
+	/* A warden that has gone may have said why, and control_await() finds that. */
+	if (result == 0 || result == -EPIPE || result == -ECONNRESET)
+		return 0;
+	return error_wrap(error, result, "cannot reach the sandbox");
+}
+
+int64_t control_patience(const struct sandbox_ref *ref, enum message_type type)
+{
+	return MIN(message_patience(type) + WARDEN_MARGIN, ref->patience ?: NO_DEADLINE);
+}
+
+int control_timed_out(const struct sandbox_ref *ref, enum message_type type, struct error *error)
+{
+	return error_raise(error, ERROR_NO_ANSWER,
+			   "the sandbox does not answer \"%s\" within %gs" NO_ANSWER_FIX,
+			   message_name(type), (double)control_patience(ref, type) / NS_PER_SECOND);
+}
+
+/* A notice in place of an answer means that the sandbox died while it was making a run. */
+static int sandbox_died(const char *notice, struct error *error)
+{
+	size_t prefix = MIN(strlen(notice), strlen(NOTICE_PREFIX));
+
+	return error_set(error, -ESRCH, "%.*s", (int)strcspn(notice + prefix, "\n"),
+			 notice + prefix);
+}
+
+static int take_answer(const struct message *reply, struct error *error)
+{
+	if (reply->header.type == MESSAGE_NOTICE)
+		return sandbox_died(reply->body.data ?: "", error);
+	if (reply->header.type == MESSAGE_EXITED)
+		return control_not_running(error);
+
+	int result = message_result(reply, error);
+
+	/* The sentry, and the warden of Picket 0.1, say this with the errno alone. */
+	if (result == -ESRCH)
+		error->kind = ERROR_NOT_RUNNING;
 	return result;
 }
 
-int control_call(int connection, const struct message *request, struct message *reply,
-		 struct error *error)
+int control_await(const struct sandbox_ref *ref, int connection, enum message_type type,
+		  struct message *reply, struct error *error)
 {
 	AUTO(message_release) struct message unwanted = { 0 };
-	int result = message_send(connection, request, 0);
+	int result;
 
 	reply = reply ?: &unwanted;
-	if (result == 0 || result == -EPIPE || result == -ECONNRESET)
-		result = await_answer(connection, reply);
+	do {
+		message_release(reply);
+		result = io_await_input(connection, clock_now() + control_patience(ref, type))
+				 ?: control_receive(connection, reply);
+	} while (result == 0 && reply->header.type == MESSAGE_WORKING);
+
 	if (result == -ECONNRESET)
-		return not_running(error);
-	if (result == -EAGAIN)
-		return error_set(error, -ETIMEDOUT,
-				 "the sandbox does not answer; `picket delete --force` ends it");
-	if (result < 0)
-		return error_wrap(error, result, "cannot reach the sandbox");
-
-	if (reply->header.type == MESSAGE_NOTICE)
-		return sandbox_died(reply->body.data, error);
-	return reply->header.type == MESSAGE_EXITED ? not_running(error)
-						    : message_result(reply, error);
+		return control_not_running(error);
+	if (result == -ETIMEDOUT)
+		return control_timed_out(ref, type, error);
+	return result < 0 ? error_wrap(error, result, "cannot reach the sandbox")
+			  : take_answer(reply, error);
 }
 
-/* Makes one call on a connection of its own. Frees the request. */
-static int ask(const struct sandbox_ref *ref, struct message *request, struct message *reply,
-	       enum patience patience, struct error *error)
+int control_call(const struct sandbox_ref *ref, int connection, const struct message *request,
+		 struct message *reply, struct error *error)
 {
-	struct timeval limit = { .tv_sec = patience };
-	AUTO(close) int connection = control_connect(ref, error);
-	int result = MIN(connection, 0);
-
-	if (result == 0 &&
-	    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)) < 0)
-		result = error_errno(error, "cannot reach the sandbox");
-	result = result ?: control_call(connection, request, reply, error);
-	message_release(request);
-	return result;
+	return control_send(connection, request, error)
+		       ?: control_await(ref, connection, request->header.type, reply, error);
 }
 
-static int ask_plainly(const struct sandbox_ref *ref, enum message_type type, int value,
-		       enum patience patience, struct error *error)
+int control_ask(const struct sandbox_ref *ref, int connection, enum message_type type, int value,
+		struct message *reply, struct error *error)
 {
-	struct message request = control_request(ref, type, value);
+	AUTO(message_release) struct message request = control_request(ref, type, value);
+	AUTO(close) int own = connection < 0 ? control_connect(ref, error) : -1;
 
-	return ask(ref, &request, NULL, patience, error);
-}
-
-int sandbox_start(const struct sandbox_ref *ref, struct error *error)
-{
-	return ask_plainly(ref, MESSAGE_START, 0, PATIENCE_SLOW, error);
-}
-
-int sandbox_kill(const struct sandbox_ref *ref, int signo, bool all, struct error *error)
-{
-	return ask_plainly(ref, all ? MESSAGE_SIGNAL_ALL : MESSAGE_SIGNAL, signo,
-			   signo == SIGKILL ? PATIENCE_KILL : PATIENCE_PROMPT, error);
-}
-
-int sandbox_pause(const struct sandbox_ref *ref, struct error *error)
-{
-	return ask_plainly(ref, MESSAGE_PAUSE, 0, PATIENCE_SLOW, error);
-}
-
-int sandbox_resume(const struct sandbox_ref *ref, struct error *error)
-{
-	return ask_plainly(ref, MESSAGE_RESUME, 0, PATIENCE_PROMPT, error);
-}
-
-int sandbox_update(const struct sandbox_ref *ref, const struct oci_config *config,
-		   struct error *error)
-{
-	struct message request = control_request(ref, MESSAGE_UPDATE, 0);
-	struct limits_spec limits = describe_limits(&config->resources);
-
-	buffer_add(&request.body, &limits, sizeof(limits));
-	return ask(ref, &request, NULL, PATIENCE_PROMPT, error);
-}
-
-int sandbox_processes(const struct sandbox_ref *ref, struct process_entry **processes,
-		      size_t *count, struct error *error)
-{
-	struct message request = control_request(ref, MESSAGE_PROCESSES, 0);
-	AUTO(message_release) struct message reply = { 0 };
-	int result = ask(ref, &request, &reply, PATIENCE_PROMPT, error);
-
-	if (result < 0)
-		return result;
-
-	struct process_entry *entries = (void *)TAKE(reply.body.data);
-
-	*processes = entries;
-	*count = reply.body.size / sizeof(*entries);
-	for (size_t i = 0; i < *count; i++)
-		entries[i].command[sizeof(entries[i].command) - 1] = '\0';
-	return 0;
-}
-
-int sandbox_changes(const struct sandbox_ref *ref, int fd, bool contents, struct error *error)
-{
-	struct message request = control_request(ref, MESSAGE_CHANGES, contents);
-
-	fcntl(fd, F_SETFL, O_NONBLOCK);
-	message_add_fd(&request, fcntl(fd, F_DUPFD_CLOEXEC, STDIO_COUNT));
-	return ask(ref, &request, NULL, PATIENCE_ENDLESS, error);
-}
-
-int sandbox_destroy(const struct sandbox_ref *ref, bool *goes_on, struct error *error)
-{
-	int result = ask_plainly(ref, MESSAGE_DESTROY, 0, PATIENCE_DESTROY, error);
-
-	*goes_on = result == 0;
-	return result == -EIO ? result : 0;
+	if (connection < 0 && own < 0)
+		return own;
+	return control_call(ref, MAX(connection, own), &request, reply, error);
 }

@@ -1,6 +1,7 @@
 #include "snapshot/checksum.h"
 
 #include "base/auto.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "host/child.h"
 
@@ -23,11 +24,14 @@ int checksum_file(int fd, struct checksum *sum, struct error *error)
 	if (output < 0 || lseek(fd, 0, SEEK_SET) < 0)
 		return error_errno(error, "cannot take a checksum");
 
-	pid_t pid = child_spawn_part((char *[]){ "picket-digest", NULL }, fd, output, error);
-	if (pid < 0)
-		return pid;
-	if (child_reap(pid) != 0 || pread(output, sum, sizeof(*sum), 0) != sizeof(*sum) ||
-	    lseek(fd, 0, SEEK_SET) < 0)
+	struct subprocess digest = { 0 };
+	int result = child_start_part(&digest, (char *[]){ "picket-digest", NULL },
+				      (int[]){ fd, output, -1 }, error);
+
+	if (result < 0)
+		return result;
+	if (subprocess_wait(&digest, NO_DEADLINE) != 0 ||
+	    pread(output, sum, sizeof(*sum), 0) != sizeof(*sum) || lseek(fd, 0, SEEK_SET) < 0)
 		return error_set(error, -EIO, "cannot take a checksum");
 	return 0;
 }

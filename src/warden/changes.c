@@ -6,7 +6,6 @@
 #include "warden/sentry.h"
 
 #include <fcntl.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
 
 #define ARCHIVER_MAX (30 * NS_PER_SECOND)
@@ -20,13 +19,14 @@ int changes_open(const char *path, struct error *error)
 }
 
 /* A sentry that was taken over can keep the stream open past its own death. */
-static int await_archiver(pid_t archiver)
+static bool await_archiver(struct subprocess *archiver)
 {
-	AUTO(close) int pidfd = pidfd_open(archiver, 0);
+	loop_wait_fd(archiver->pidfd, EPOLLIN, clock_now() + ARCHIVER_MAX);
 
-	if (pidfd >= 0 && loop_wait_fd(pidfd, EPOLLIN, clock_now() + ARCHIVER_MAX) == -ETIMEDOUT)
-		kill(archiver, SIGKILL);
-	return child_reap(archiver);
+	int status = subprocess_wait(archiver, 0);
+
+	subprocess_end(archiver);
+	return status == 0;
 }
 
 int changes_export(int file, struct error *error)
@@ -42,16 +42,16 @@ int changes_export(int file, struct error *error)
 	fcntl(ends[1], F_SETFL, O_NONBLOCK);
 	message_add_fd(&request, ends[1]);
 
-	pid_t archiver =
-		child_spawn_part((char *[]){ "picket-layer", "tar", NULL }, ends[0], file, error);
+	struct subprocess archiver = { 0 };
+	int result = child_start_part(&archiver, (char *[]){ "picket-layer", "tar", NULL },
+				      (int[]){ ends[0], file, STDERR_FILENO }, error);
 
 	close(ends[0]);
-	if (archiver < 0)
-		return archiver;
-
-	int result = sentry_call(&request, NULL, clock_now() + EXPORT_MAX, error);
+	if (result < 0)
+		return result;
+	result = sentry_call(&request, NULL, clock_now() + EXPORT_MAX, error);
 	sentry_shut_down();
-	if (await_archiver(archiver) != 0 && result == 0)
+	if (!await_archiver(&archiver) && result == 0)
 		result = error_set(error, -EIO, "the archive could not be written");
 	return result < 0 ? error_wrap(error, result, "--changes") : 0;
 }

@@ -28,7 +28,7 @@ static int cgroup_follow(struct error *error)
 
 	list_for_each(struct run, run, &runs, link)
 		if (run_is_live_container(run))
-			cgroup_total_add(&total, &run->cgroup, run->order.memory_limit);
+			cgroup_total_add(&total, &run->cgroup, run->numbers.memory_limit);
 	/* It never falls: the sentry may hold a file that has outlived its container. */
 	total.memory = pod.memory = MAX(pod.memory, total.memory);
 
@@ -78,7 +78,7 @@ static int pod_form(struct error *error)
 /* On v1 this fails while the container uses more. It then keeps the limit that it had. */
 static void memory_lower(const struct run *container, bool tell_systemd)
 {
-	uint64_t limit = container->order.memory_limit;
+	uint64_t limit = container->numbers.memory_limit;
 	struct cgroup cgroup = { .folders = container->cgroup.folders };
 	const char *folder = cgroup_folder(&cgroup, "memory", NULL);
 	struct oci_resources resources = {
@@ -128,14 +128,13 @@ int pod_balance(struct error *error)
 	mutex_lock(&pod.lock);
 	if (pod.formed)
 		result = cgroup_follow(error);
-	else if (runs_have_member())
+	else if (runs_have_joiner())
 		result = pod_form(error);
 	list_for_each(struct run, run, &runs, link)
 		if (run_is_live_container(run) && run->held)
 			memory_follow(run);
 	mutex_unlock(&pod.lock);
-	/* Not ENOENT or EACCES, which would read as faults of the command. */
-	return result < 0 ? error_wrap(error, -EIO, "the sentry's cgroup") : 0;
+	return result < 0 ? error_wrap(error, result, "the sentry's cgroup") : 0;
 }
 
 static void balance(UNUSED void *argument)

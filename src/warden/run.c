@@ -61,8 +61,8 @@ static void check_memory(struct run *run)
 	cgroup_oom_hasten(&run->cgroup);
 	snprintf(text, sizeof(text),
 		 "memory limit of %" PRIu64 " MiB reached: a process was killed",
-		 run->order.memory_limit / MIB);
-	record_limit(run, "memory", run->order.memory_limit, text);
+		 run->numbers.memory_limit / MIB);
+	record_limit(run, "memory", run->numbers.memory_limit, text);
 	/* Nobody can tell whose process it was, so each exec hears of it too. */
 	list_for_each(struct run, exec, &runs, link)
 		if (exec != run && exec->container == run->number && !exec->ended)
@@ -85,7 +85,7 @@ static void oom_ready(struct watch *watch, UNUSED uint32_t events)
 
 void run_watch_memory(struct run *run)
 {
-	if (run->oom.active || !run->order.memory_limit || !run->cgroup.folders.count)
+	if (run->oom.active || !run->numbers.memory_limit || !run->cgroup.folders.count)
 		return;
 
 	int fd = cgroup_oom_watch(&run->cgroup);
@@ -94,7 +94,7 @@ void run_watch_memory(struct run *run)
 		close(fd);
 }
 
-struct run *run_new(const char *id, const struct run *container, const struct run_order *order,
+struct run *run_new(const char *id, const struct run *container, const struct run_spec *spec,
 		    int connection)
 {
 	struct run *run = calloc(1, sizeof(*run));
@@ -104,11 +104,11 @@ struct run *run_new(const char *id, const struct run *container, const struct ru
 	run->number = ++last_number;
 	run->container = container ? container->number : run->number;
 	run->connection = connection;
-	run->order = order->numbers;
+	run->numbers = spec->numbers;
 	run->id = strdup(id);
 	list_append(&runs, &run->link);
 	if (!run->id ||
-	    (!container && strv_extend(&run->cgroup.folders, &order->cgroup_folders) < 0)) {
+	    (!container && strv_extend(&run->cgroup.folders, &spec->cgroup_folders) < 0)) {
 		run_free(run);
 		return NULL;
 	}
@@ -162,7 +162,7 @@ unsigned runs_count_containers(void)
 	return count;
 }
 
-bool runs_have_member(void)
+bool runs_have_joiner(void)
 {
 	return runs_count_containers() > (run_find(RUN_FIRST) ? 1 : 0);
 }
@@ -205,13 +205,13 @@ static void deadline_passed(struct timer *timer)
 	run->timed_out = true;
 	run_kill(run);
 	snprintf(text, sizeof(text), "timeout of %gs reached: the command was killed",
-		 (double)run->order.timeout / NS_PER_SECOND);
-	record_limit(run, "timeout", run->order.timeout, text);
+		 (double)run->numbers.timeout / NS_PER_SECOND);
+	record_limit(run, "timeout", run->numbers.timeout, text);
 }
 
 void run_begin(struct run *run)
 {
-	int64_t timeout = (int64_t)MIN(run->order.timeout, (uint64_t)NO_DEADLINE);
+	int64_t timeout = (int64_t)MIN(run->numbers.timeout, (uint64_t)NO_DEADLINE);
 
 	run->started = true;
 	if (timeout)

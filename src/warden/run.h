@@ -19,7 +19,7 @@ struct run {
 	uint32_t container; /* the number of its container's first run */
 	char *id; /* the container's */
 	int connection; /* to the stand-in; borrowed */
-	struct order_numbers order;
+	struct run_numbers numbers;
 	struct timer deadline, ultimatum;
 	uint32_t kill_ticket; /* of the request to kill it */
 	bool started, timed_out, ended, released;
@@ -39,7 +39,7 @@ struct run {
 extern struct list runs;
 
 /* With `container` NULL, the run is a new container's first. Returns NULL if memory is short. */
-struct run *run_new(const char *id, const struct run *container, const struct run_order *order,
+struct run *run_new(const char *id, const struct run *container, const struct run_spec *spec,
 		    int connection);
 void run_free(struct run *run);
 
@@ -55,7 +55,7 @@ static inline bool run_is_live_container(const struct run *run)
 
 /* How many containers have not ended, and whether any of those joined a pod. */
 unsigned runs_count_containers(void);
-bool runs_have_member(void);
+bool runs_have_joiner(void);
 
 /* Both find only runs that have not ended. Their result does not survive a suspension. */
 struct run *run_find(uint32_t number);

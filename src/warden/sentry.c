@@ -149,6 +149,7 @@ int sentry_call(struct message *request, struct message *reply, int64_t deadline
 	struct call call = { .ticket = ++sentry.last_ticket,
 			     .fiber = fiber_current(),
 			     .reply = reply ?: &unwanted };
+	int64_t patience = deadline - clock_now();
 	int result = -ESRCH;
 
 	request->header.ticket = call.ticket;
@@ -158,9 +159,14 @@ int sentry_call(struct message *request, struct message *reply, int64_t deadline
 	channel_fds_close(&request->passed);
 	result = result ?: await_answer(&call, deadline);
 	if (result == -ESRCH || result == -EPIPE)
-		return error_set(error, -ESRCH, "container not running");
+		return error_raise(error, ERROR_NOT_RUNNING, "container not running");
+	if (result == -ETIMEDOUT)
+		return error_raise(
+			error, ERROR_NO_ANSWER, "the sentry does not answer \"%s\" within %.0fs",
+			message_name(request->header.type), (double)patience / NS_PER_SECOND);
 	if (result < 0)
-		return error_wrap(error, result, "the sentry does not answer");
+		return error_wrap(error, result, "the sentry does not take \"%s\"",
+				  message_name(request->header.type));
 	return message_result(call.reply, error);
 }
 

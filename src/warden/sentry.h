@@ -20,7 +20,7 @@ struct sentry_events {
 int sentry_adopt(pid_t pid, int channel, const struct sentry_events *events);
 
 /* Suspends until the answer, which it leaves in the empty `reply`; that may be NULL. Returns the
- * answer's result, -ESRCH if the sentry has gone, or -ETIMEDOUT. */
+ * answer's result, ERROR_NOT_RUNNING if the sentry has gone, or ERROR_NO_ANSWER. */
 int sentry_call(struct message *request, struct message *reply, int64_t deadline,
 		struct error *error);
 

@@ -44,6 +44,22 @@ static struct timer listening_again;
 static unsigned last_slot;
 static int network_namespace = -1; /* as relay_connect() takes it */
 
+static int64_t forward_deadline(const struct exchange *exchange)
+{
+	enum message_type type = exchange->request.header.type;
+
+	/* A stand-in needs no answer, and its death must be noticed even if the sentry is stuck. */
+	if (exchange->connection->run)
+		return 0;
+	/* Only the caller can tell whether these make progress, so the deadline is the caller's. */
+	if (type == MESSAGE_CHANGES || type == MESSAGE_CHECKPOINT)
+		return NO_DEADLINE;
+	/* It is here too. When the caller gives up, this fiber stays to undo a late success. */
+	if (type == MESSAGE_CREATE || type == MESSAGE_EXEC || type == MESSAGE_PAUSE)
+		return NO_DEADLINE;
+	return clock_now() + message_patience(type);
+}
+
 /* Passes the rest of the request on, behind whatever `message` holds already. */
 static int forward_as(struct exchange *exchange, struct message *message, uint32_t run)
 {
@@ -52,12 +68,7 @@ static int forward_as(struct exchange *exchange, struct message *message, uint32
 	message->passed = exchange->request.passed;
 	exchange->request.passed.count = 0;
 	buffer_add(&message->body, exchange->body.next, exchange->body.left);
-
-	/* A stand-in needs no answer, and its death must be noticed even if the sentry is stuck. A
-	 * verb has its own deadline. */
-	int64_t deadline = exchange->connection->run ? 0 : NO_DEADLINE;
-
-	return sentry_call(message, &exchange->reply, deadline, &exchange->error);
+	return sentry_call(message, &exchange->reply, forward_deadline(exchange), &exchange->error);
 }
 
 static int forward(struct exchange *exchange, struct run *run)
@@ -68,13 +79,12 @@ static int forward(struct exchange *exchange, struct run *run)
 	return forward_as(exchange, &message, run->number);
 }
 
-static int launch_run(struct exchange *exchange, struct run *container,
-		      const struct run_order *order)
+static int launch_run(struct exchange *exchange, struct run *container, const struct run_spec *spec)
 {
 	struct connection *connection = exchange->connection;
 	AUTO(message_release) struct message message = { 0 };
 	struct strv environment = { 0 };
-	struct run *run = run_new(exchange->id, container, order, connection->socket);
+	struct run *run = run_new(exchange->id, container, spec, connection->socket);
 	int result = run ? relay_add_environment(&environment) : -ENOMEM;
 
 	codec_strings(&(struct codec){ .out = &message.body }, &environment);
@@ -92,18 +102,18 @@ static int launch_run(struct exchange *exchange, struct run *container,
 	return result;
 }
 
-static int take_order(struct exchange *exchange, struct codec *codec, struct run_order *order)
+static int take_spec(struct exchange *exchange, struct codec *codec, struct run_spec *spec)
 {
 	codec->in = &exchange->body;
-	run_order_code(codec, order);
+	run_spec_code(codec, spec);
 	return exchange->body.failed || exchange->connection->run ? -EBADMSG : 0;
 }
 
-static int take_network(struct message *request, enum order_network network)
+static int take_network(struct message *request, enum run_network network)
 {
-	if (network == ORDER_NETWORK_NONE)
+	if (network == RUN_NETWORK_NONE)
 		network_namespace = RELAY_NO_NETWORK;
-	if (network != ORDER_NETWORK_NAMESPACE)
+	if (network != RUN_NETWORK_NAMESPACE)
 		return 0;
 	if (!request->passed.count)
 		return -EBADMSG;
@@ -115,25 +125,25 @@ static int handle_create(struct exchange *exchange, struct run *namesake)
 {
 	struct connection *connection = exchange->connection;
 	AUTO(codec_fini) struct codec codec = { 0 };
-	struct run_order order = { 0 };
-	int result = take_order(exchange, &codec, &order);
+	struct run_spec spec = { 0 };
+	int result = take_spec(exchange, &codec, &spec);
 
 	if (result < 0 || namesake)
 		return result ?: -EEXIST;
-	if (order.numbers.audited && !warden_request()->settings->audit)
+	if (spec.numbers.audited && !warden_request()->settings->audit)
 		return error_set(
 			&exchange->error, -EINVAL,
 			"--audit: a pod has one log, and its first container was given none");
 	if (connection->is_first)
-		result = take_network(&exchange->request, order.numbers.network);
-	else if (connection->reserved_slot && order.numbers.slot == connection->reserved_slot)
-		result = relay_admit(&(struct settings){ .allow = order.allow }, &exchange->error);
+		result = take_network(&exchange->request, spec.numbers.network);
+	else if (connection->reserved_slot && spec.numbers.slot == connection->reserved_slot)
+		result = relay_admit(&(struct settings){ .allow = spec.allow }, &exchange->error);
 	else
 		result = -EBADMSG;
 	/* Restored sockets need the netstack before the container starts. */
 	if (connection->is_first && warden_request()->extras.snapshot)
 		result = result ?: relay_connect(network_namespace, &exchange->error);
-	result = result ?: launch_run(exchange, NULL, &order);
+	result = result ?: launch_run(exchange, NULL, &spec);
 	if (result == 0)
 		connection->reserved_slot = 0;
 	return result;
@@ -144,9 +154,9 @@ static int handle_exec(struct exchange *exchange, struct run *container)
 {
 	AUTO(codec_fini) struct codec codec = { 0 };
 	AUTO(headroom_put) UNUSED struct headroom *headroom = headroom_get(container);
-	struct run_order order = { 0 };
+	struct run_spec spec = { 0 };
 
-	return take_order(exchange, &codec, &order) ?: launch_run(exchange, container, &order);
+	return take_spec(exchange, &codec, &spec) ?: launch_run(exchange, container, &spec);
 }
 
 static int handle_start(struct exchange *exchange, struct run *run)
@@ -178,7 +188,7 @@ static int handle_update(struct exchange *exchange, struct run *container)
 
 	if (!reader_copy(&body, &limits, sizeof(limits)))
 		return -EBADMSG;
-	limit_update(&container->order.memory_limit, limits.memory);
+	limit_update(&container->numbers.memory_limit, limits.memory);
 	run_watch_memory(container);
 	return forward(exchange, container) ?: pod_balance(&exchange->error);
 }
@@ -194,7 +204,7 @@ static int handle_origin(struct exchange *exchange, struct run *container)
 {
 	if (container->number != RUN_FIRST)
 		return error_set(&exchange->error, -ENOTSUP,
-				 "a member of a pod cannot be checkpointed");
+				 "a container that joined a pod cannot be checkpointed");
 	origin_pack(&exchange->reply.body, warden_request());
 	return exchange->reply.body.failed ? -ENOMEM : 0;
 }
@@ -270,7 +280,7 @@ static int dispatch(struct exchange *exchange)
 	run = run ? run_find(run->number) : run_find_container(exchange->id);
 	if ((warden_is_finishing() && handler->handle != handle_destroy) ||
 	    (!run && !handler->needs_no_container))
-		return error_set(&exchange->error, -ESRCH, "container not running");
+		return error_raise(&exchange->error, ERROR_NOT_RUNNING, "container not running");
 	return handler->handle(exchange, run);
 }
 

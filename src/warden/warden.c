@@ -17,7 +17,6 @@
 #include "warden/serve.h"
 
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 
 /* How long data that guests have written may take to leave, after their end. */
@@ -116,7 +115,7 @@ static void release_grants(const struct run *run)
 	AUTO(close) int sentry = sentry_open_pidfd();
 	struct error error = { 0 };
 
-	if (sentry >= 0 && grants_remove(sentry, run->order.slot, &error) < 0)
+	if (sentry >= 0 && grants_remove(sentry, run->numbers.slot, &error) < 0)
 		run_notice(run, NOTICE_PREFIX "%s\n", error.text);
 }
 
@@ -256,7 +255,6 @@ static int leave_caller(int listener, int connection)
 	sigset_t none;
 
 	setsid();
-	prctl(PR_SET_NAME, "picket-warden");
 	signal(SIGPIPE, SIG_IGN);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);

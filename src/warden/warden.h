@@ -7,7 +7,8 @@
 #include "base/error.h"
 #include "launch/request.h"
 
-/* Becomes the warden, in a fresh child of the verb. `connection` will bring the first container. */
+/* Becomes the warden, in a fresh fork of the creator. `connection` will bring the first container.
+ */
 _Noreturn void warden_main(const struct sandbox_request *request, int listener, int connection);
 
 /* Begins the teardown, once. `reason` is a word for the audit log. */

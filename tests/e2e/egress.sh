@@ -212,7 +212,7 @@ test_each_secret_goes_to_its_own_host_which_may_be_an_address() {
 
 test_an_ordinary_user_has_rules_and_secrets_too() {
 	mkdir -m 777 home
-	cp "$build"/{oci-run,picket-sentry,picket-broker} home/
+	cp "$build"/{oci-run,picket-creator,picket-sentry,picket-broker} home/
 	chmod 644 "$world/token"
 	forget
 	XDG_RUNTIME_DIR=$PWD/home SSL_CERT_FILE=$world/ca.pem setpriv --reuid 65534 --regid 65534 --clear-groups \

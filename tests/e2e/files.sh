@@ -492,7 +492,7 @@ test_random_work_goes_on_after_a_snapshot() {
 test_without_root_owners_are_remembered() {
 	[ "$(id -u)" = 0 ] || skip 'needs root, to become another user'
 	mkdir work parts
-	cp "$build"/{oci-run,picket,picket-sentry} parts/
+	cp "$build"/{oci-run,picket,picket-creator,picket-sentry} parts/
 	chown nobody: . work
 	eq "$(XDG_RUNTIME_DIR=$PWD timeout 60 setpriv --reuid nobody --regid nogroup --clear-groups \
 		parts/oci-run --mount "$PWD/work:/work:rw" --workdir /work -- \

@@ -15,7 +15,7 @@ refused() {
 
 as_user() {
 	mkdir -p bin
-	cp -u "$build"/{oci-run,picket,picket-sentry} bin/
+	cp -u "$build"/{oci-run,picket,picket-creator,picket-sentry} bin/
 	setpriv --reuid 54321 --regid 54321 --clear-groups env -u XDG_RUNTIME_DIR "bin/$1" \
 		--root "$PWD/state" "${@:2}"
 }
@@ -167,6 +167,15 @@ test_diff_ends_quietly_when_its_reader_does() {
 	eq "$(<words)" ''
 	has "$(picket diff many 2>&1 >/dev/full)" 'standard output: No space left'
 	picket delete --force many
+}
+
+test_a_command_line_as_long_as_the_host_allows() {
+	# shellcheck disable=SC2016,SC2046
+	eq "$(oci-run -- sh -c 'echo $#' sh $(yes a | head -n 120000))" 120000
+}
+
+test_its_own_failure_is_125_whatever_the_words() {
+	eq "$(status oci-run --policy 'exec job' -- true)" 125
 }
 
 test_an_ordinary_user() {

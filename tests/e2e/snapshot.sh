@@ -255,7 +255,7 @@ test_the_monotonic_clock_never_goes_back() {
 }
 
 test_an_ordinary_user() {
-	mkdir bin && cp "$build"/{oci-run,picket,picket-sentry,picket-digest} bin/
+	mkdir bin && cp "$build"/{oci-run,picket,picket-creator,picket-sentry,picket-digest} bin/
 	install -d -o 54321 home
 	mount -t tmpfs tmpfs /var/tmp
 	cd home

@@ -149,6 +149,31 @@ readonly noting_hooks='def note($stage; $folder): [{path: "/bin/sh", env: ["PATH
 	.hooks = ([("prestart", "createRuntime", "createContainer", "poststart", "poststop") |
 	{key: ., value: note(.; $here)}] | from_entries) | .hooks.startContainer = note("startContainer"; "/tmp")'
 
+test_a_pause_that_cannot_be_recorded_leaves_it_running() {
+	mkdir state && mount -t tmpfs -o size=64k tmpfs state
+	bundle 'exec sleep 600'
+	up full
+	cat /dev/zero >state/fill || true
+	refused 'No space left' oci pause full
+	is full running
+	oci exec full true
+	rm state/fill
+	oci pause full
+	cat /dev/zero >state/fill || true
+	refused 'No space left' oci resume full
+	rm state/fill
+	oci resume full
+	oci exec full true
+	oci delete --force full
+	umount state
+}
+
+test_a_killed_creator_leaves_nothing() {
+	bundle true '.hooks.createRuntime = [{path: "/bin/sh", args: ["sh", "-c", "kill -KILL $PPID"]}]'
+	refused 'picket-creator ended with status 137' oci run orphan
+	nothing_is_left orphan
+}
+
 test_hooks_run_in_order() {
 	needs_picket # runc 1.1 runs poststart at create
 	bundle true "$noting_hooks"

@@ -7,7 +7,7 @@ isolate "$@"
 # The programs find their parts beside themselves, so a copy of oci-run starts the rogue.
 set_up() {
 	mkdir bin root ro rw outside
-	cp "$build"/{oci-run,picket-audit,picket-broker} bin/
+	cp "$build"/{oci-run,picket-creator,picket-audit,picket-broker} bin/
 	cp "$build/rogue-sentry" bin/picket-sentry
 	echo granted >ro/file
 	echo private >outside/file

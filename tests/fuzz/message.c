@@ -9,10 +9,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void code_all(struct codec *codec, struct run_order *order, struct process_spec *process,
+static void code_all(struct codec *codec, struct run_spec *order, struct process_spec *process,
 		     struct container_spec *container)
 {
-	run_order_code(codec, order);
+	run_spec_code(codec, order);
 	process_spec_code(codec, process);
 	container_spec_code(codec, container);
 }
@@ -25,7 +25,7 @@ static void check_specs(const struct message *message)
 	AUTO(buffer_fini) struct buffer packed = { 0 };
 	struct container_spec container = { 0 };
 	struct process_spec process = { 0 };
-	struct run_order order = { 0 };
+	struct run_spec order = { 0 };
 
 	code_all(&in, &order, &process, &container);
 	if (body.failed)

@@ -209,6 +209,6 @@ UNIT_TEST(a_state_is_claimed_saved_and_removed)
 	ck_assert_int_eq(loaded.hooks[OCI_HOOK_POSTSTOP].items[0].timeout.value, 3);
 
 	ck_assert_int_eq(oci_state_remove(&state, &error), 0);
-	ck_assert(!oci_state_relock(&state));
+	ck_assert(oci_state_is_removed(&state));
 	ck_assert_int_eq(rmdir(root), 0);
 }

@@ -41,7 +41,7 @@ UNIT_TEST(bodies_of_any_size_arrive_with_their_descriptors)
 UNIT_TEST(a_failure_carries_no_terminal_escape)
 {
 	AUTO(message_release) struct message reply = { 0 };
-	struct error error = { "no\033[2J\nway" };
+	struct error error = { .text = "no\033[2J\nway" };
 
 	message_set_reply(&reply, &(struct message){ 0 }, -EPERM, &error);
 	ck_assert_int_eq(message_result(&reply, &error), -EPERM);

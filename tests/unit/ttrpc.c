@@ -50,6 +50,6 @@ UNIT_TEST(bad_requests_get_the_errors_that_containerd_knows)
 	ck_assert_int_eq(dispatch("containerd.task.v3.Task", "State", ""), -ENOSYS);
 	ck_assert_int_eq(dispatch("containerd.task.v2.Task", "Dance", ""), -ENOSYS);
 	ck_assert_int_eq(dispatch("containerd.task.v2.Task", "Kill", "\x0a\x7f"), -EINVAL);
-	ck_assert_int_eq(dispatch("containerd.task.v2.Task", "Kill", "\x0a\x01x"), -ESRCH);
+	ck_assert_int_eq(dispatch("containerd.task.v2.Task", "Kill", "\x0a\x01x"), -ENOENT);
 	ck_assert_int_eq(dispatch("containerd.task.v2.Task", "Connect", "\x0a\x01x"), 0);
 }

@@ -1,4 +1,4 @@
-#include "picket/host_pids.h"
+#include "sandbox/host_pids.h"
 
 #include <dirent.h>
 #include <stdio.h>

@@ -1,18 +1,19 @@
-#include "sandbox/standin.h"
+#include "creator/stand_in.h"
 
 #include "base/auto.h"
 #include "base/io.h"
+#include "creator/caller.h"
+#include "creator/facade.h"
+#include "creator/title.h"
 #include "host/child.h"
 #include "oci/cgroup.h"
 #include "protocol/message.h"
 #include "protocol/status.h"
-#include "sandbox/console.h"
 #include "sandbox/control.h"
-#include "sandbox/facade.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -20,6 +21,7 @@
 
 struct post {
 	int connection, terminal, signals;
+	int caller; /* a pidfd, if the run is to die with it; or -1 */
 };
 
 static void ask(const struct post *post, enum message_type type, int value, const void *body,
@@ -88,7 +90,8 @@ static void hear_warden(const struct post *post)
 static _Noreturn void keep_post(const struct post *post)
 {
 	struct pollfd sources[] = { { .fd = post->connection, .events = POLLIN },
-				    { .fd = post->signals, .events = POLLIN } };
+				    { .fd = post->signals, .events = POLLIN },
+				    { .fd = post->caller, .events = POLLIN } };
 
 	for (;;) {
 		if (poll(sources, ARRAY_SIZE(sources), -1) <= 0)
@@ -97,6 +100,8 @@ static _Noreturn void keep_post(const struct post *post)
 			hear_warden(post);
 		if (sources[1].revents)
 			pass_signal(post);
+		if (sources[2].revents)
+			_exit(STATUS_KILLED);
 	}
 }
 
@@ -109,8 +114,7 @@ static int take_streams(const struct stand_in_request *request)
 	if (own_terminal && (ioctl(request->terminal, TIOCSCTTY, 0) < 0 ||
 			     dup2(request->terminal, STDERR_FILENO) < 0))
 		return -errno;
-	return child_silence(STDIN_FILENO) ?: child_silence(STDOUT_FILENO) ?:
-	       request->io->silent ? child_silence(STDERR_FILENO) : 0;
+	return child_silence(STDIN_FILENO) ?: child_silence(STDOUT_FILENO);
 }
 
 static int take_post(struct post *post, const struct stand_in_request *request, struct error *error)
@@ -119,9 +123,8 @@ static int take_post(struct post *post, const struct stand_in_request *request, 
 
 	sigfillset(&all);
 	setsid();
-	prctl(PR_SET_NAME, "picket-stand-in");
-	*post = (struct post){ request->connection, request->terminal,
-			       signalfd(-1, &all, SFD_CLOEXEC) };
+	title_set("picket-stand-in", request->id);
+	post->signals = signalfd(-1, &all, SFD_CLOEXEC);
 
 	int result = post->signals < 0 ? -errno : take_streams(request);
 	if (result < 0)
@@ -137,16 +140,18 @@ static bool has_whole_facade(const struct stand_in_request *request)
 static _Noreturn void stand_in_main(const struct stand_in_request *request, int leash)
 {
 	struct error error = { 0 };
-	struct post post;
+	struct message release = { 0 };
+	struct post post = { .connection = request->connection,
+			     .terminal = request->terminal,
+			     .caller = request->io->foreground ? caller_pidfd() : -1 };
+	int kept[] = { post.connection, post.terminal, post.caller, leash };
 
-	if (request->io->foreground)
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-	child_close_others((int[]){ request->connection, request->terminal, leash }, 3);
+	child_close_others(kept, ARRAY_SIZE(kept));
 
 	int result = take_post(&post, request, &error);
 
 	child_report(leash, result, &error);
-	result = result ?: child_await_report(leash, "the verb", &error);
+	result = result ?: message_receive(leash, &release, 0);
 	if (result == 0 && has_whole_facade(request)) {
 		result = facade_finish(request->container, &error);
 		child_report(leash, result, &error);
@@ -159,7 +164,7 @@ static _Noreturn void stand_in_main(const struct stand_in_request *request, int 
 }
 
 /* With every signal blocked from the first instruction, none is lost or fatal. */
-static pid_t fork_blocked(const struct stand_in_request *request, struct error *error)
+static pid_t fork_blocked(const struct stand_in_request *request, int *entered, struct error *error)
 {
 	sigset_t all;
 	sigset_t before;
@@ -167,8 +172,9 @@ static pid_t fork_blocked(const struct stand_in_request *request, struct error *
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
 
-	pid_t pid = request->container ? facade_fork(request->container, error)
-				       : cgroup_fork(request->cgroup, 0, error);
+	pid_t pid = request->container
+			    ? facade_fork(request->container, entered, error)
+			    : cgroup_clone(request->cgroup, CLONE_PARENT, entered, error);
 	if (pid != 0)
 		sigprocmask(SIG_SETMASK, &before, NULL);
 	return pid;
@@ -179,16 +185,22 @@ int stand_in_start(struct stand_in *stand_in, const struct stand_in_request *req
 {
 	AUTO(close) int ours = -1;
 	AUTO(close) int theirs = -1;
+	int entered = 0;
 	int result = child_socket_pair(&ours, &theirs, error);
-	pid_t pid = result ?: fork_blocked(request, error);
+	pid_t pid = result ?: fork_blocked(request, &entered, error);
 
 	if (pid < 0)
 		return pid;
+	if (entered < 0) {
+		child_report(theirs, entered, error);
+		_exit(STATUS_OWN_FAILURE);
+	}
 	if (pid == 0)
 		stand_in_main(request, theirs);
 	fd_close(&theirs);
 	*stand_in = (struct stand_in){ pid, fd_take(&ours), has_whole_facade(request) };
-	result = child_await_report(stand_in->leash, "the stand-in", error);
+	result = caller_hand_over(CHILD_STAND_IN, pid, error)
+			 ?: child_await_report(stand_in->leash, "the stand-in", error);
 	if (result < 0)
 		stand_in_abandon(stand_in);
 	return result;
@@ -208,33 +220,5 @@ int stand_in_release(struct stand_in *stand_in, struct error *error)
 void stand_in_abandon(struct stand_in *stand_in)
 {
 	kill(stand_in->pid, SIGKILL);
-	child_reap(stand_in->pid);
 	fd_close(&stand_in->leash);
-}
-
-int sandbox_wait(pid_t stand_in)
-{
-	sigset_t all;
-	sigset_t before;
-	int status = 0;
-	pid_t reaped;
-
-	sigfillset(&all);
-	sigprocmask(SIG_SETMASK, &all, &before);
-	while ((reaped = waitpid(stand_in, &status, WNOHANG)) == 0) {
-		siginfo_t info;
-		int signo = sigwaitinfo(&all, &info);
-
-		if (signo > 0 && signo != SIGCHLD)
-			kill(stand_in, signo);
-		/* The user's shell gets its terminal back only when this process stops. */
-		if (signo == SIGTSTP && info.si_code == SI_KERNEL)
-			raise(SIGSTOP);
-	}
-	console_restore();
-	/* What came too late for the guest must not cut the caller's cleaning-up short. */
-	while (sigtimedwait(&all, NULL, &(struct timespec){ 0 }) > 0)
-		continue;
-	sigprocmask(SIG_SETMASK, &before, NULL);
-	return reaped < 0 ? STATUS_OWN_FAILURE : status_from_wait(status);
 }

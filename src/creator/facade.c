@@ -1,7 +1,8 @@
-#include "sandbox/facade.h"
+#include "creator/facade.h"
 
 #include "base/auto.h"
 #include "base/buffer.h"
+#include "creator/title.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
 #include "launch/tree.h"
@@ -53,24 +54,27 @@ static int enter(const struct oci_config *config, enum oci_namespace_kind kind, 
 }
 
 /* A pid namespace is chosen for one's children, so the caller chooses and then goes back. */
-static pid_t fork_into(const char *path, const struct cgroup *cgroup, struct error *error)
+static pid_t fork_into(const char *path, const struct cgroup *cgroup, int *entered,
+		       struct error *error)
 {
 	AUTO(close) int own = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
-	pid_t pid = join(path, CLONE_NEWPID, error) ?: cgroup_fork(cgroup, 0, error);
+	pid_t pid = join(path, CLONE_NEWPID, error)
+			    ?: cgroup_clone(cgroup, CLONE_PARENT, entered, error);
 
 	if (pid != 0)
 		setns(own, CLONE_NEWPID);
 	return pid;
 }
 
-pid_t facade_fork(const struct sandbox_request *request, struct error *error)
+pid_t facade_fork(const struct sandbox_request *request, int *entered, struct error *error)
 {
 	const struct oci_namespace *pids = &request->config->namespaces[OCI_NS_PID];
 
 	if (!pids->listed || !facade_is_whole(request))
-		return cgroup_fork(request->cgroup, 0, error);
-	return pids->path ? fork_into(pids->path, request->cgroup, error)
-			  : cgroup_fork(request->cgroup, CLONE_NEWPID, error);
+		return cgroup_clone(request->cgroup, CLONE_PARENT, entered, error);
+	return pids->path
+		       ? fork_into(pids->path, request->cgroup, entered, error)
+		       : cgroup_clone(request->cgroup, CLONE_PARENT | CLONE_NEWPID, entered, error);
 }
 
 int facade_enter(const struct sandbox_request *request, struct error *error)
@@ -140,19 +144,14 @@ static int take_root(const struct oci_config *config, struct error *error)
 	return 0;
 }
 
-/* The title overwrites the program's own arguments, which end where the environment begins. */
 static void take_title(const struct strv *command)
 {
 	AUTO(buffer_fini) struct buffer title = { 0 };
-	char *start = program_invocation_name;
-	size_t room = environ[0] > start ? (size_t)(environ[0] - start) : 0;
 
 	for (size_t i = 0; i < command->count; i++)
 		buffer_printf(&title, "%s%s", i ? " " : "", command->items[i]);
-	if (!room || !title.size)
-		return;
-	memset(start, 0, room);
-	snprintf(start, room, "%s", title.data);
+	if (title.size)
+		title_show(title.data);
 }
 
 int facade_finish(const struct sandbox_request *request, struct error *error)

@@ -1,11 +1,11 @@
-#include "picket/pod.h"
+#include "creator/pod.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/auto.h"
-#include "sandbox/client.h"
+#include "sandbox/control.h"
 
 /* The namespaces whose contents live in the sentry, and their names in /proc/PID/ns. */
 static const struct {
@@ -151,7 +151,7 @@ int pod_enter(const struct pod *pod, struct oci_state *state, struct error *erro
 	if (!pod->sponsor.warden.pid)
 		return 0;
 
-	int status = sandbox_share_socket(pod->sponsor.folder, state->folder, error);
+	int status = control_share(pod->sponsor.folder, state->folder, error);
 
 	if (status < 0)
 		return status;

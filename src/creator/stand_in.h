@@ -1,14 +1,15 @@
 /* The stand-in: the host process that an engine takes for the container, or for an exec.
  *
- * It is the verb's own child, since an engine learns an exit status by reaping. It sits in the
+ * It is the caller's own child, since an engine learns an exit status by reaping. It sits in the
  * container's cgroup and namespaces, passes signals on, and exits with the guest's status. It holds
  * the run's connection to the warden, so its death kills the run. */
 #pragma once
 
 #include "base/error.h"
-#include "sandbox/client.h"
+#include "sandbox/sandbox.h"
 
 struct stand_in_request {
+	const char *id;
 	const struct cgroup *cgroup;
 	const struct sandbox_request *container; /* NULL for an exec */
 	const struct sandbox_io *io;
@@ -29,5 +30,5 @@ int stand_in_start(struct stand_in *stand_in, const struct stand_in_request *req
 /* Lets it take over the connection. */
 int stand_in_release(struct stand_in *stand_in, struct error *error);
 
-/* Kills and reaps one that was started, after any failure. */
+/* Kills one that was started, after any failure. The caller of the creator reaps it. */
 void stand_in_abandon(struct stand_in *stand_in);

@@ -1,4 +1,4 @@
-#include "sandbox/console.h"
+#include "creator/console.h"
 
 #include "base/auto.h"
 #include "host/address.h"
@@ -12,27 +12,13 @@
 #include <termios.h>
 
 #define TERMINAL_FLAGS (O_NOCTTY | O_NONBLOCK | O_CLOEXEC)
-#define PRESERVED_MAX 40
 
-static struct {
-	pid_t owner; /* the process that must restore them, or 0 */
-	struct termios modes;
-} saved;
-
-void console_restore(void)
+static int make_raw(int terminal)
 {
-	if (saved.owner == getpid())
-		tcsetattr(STDIN_FILENO, TCSADRAIN, &saved.modes);
-	saved.owner = 0;
-}
+	struct termios raw;
 
-static int make_raw(int terminal, struct termios *before)
-{
-	if (tcgetattr(terminal, before) < 0)
+	if (tcgetattr(terminal, &raw) < 0)
 		return -errno;
-
-	struct termios raw = *before;
-
 	cfmakeraw(&raw);
 	return tcsetattr(terminal, TCSADRAIN, &raw) < 0 ? -errno : 0;
 }
@@ -74,7 +60,7 @@ static int open_new_terminal(const char *socket_path, const struct oci_process *
 		return error_errno(error, "cannot make a terminal");
 
 	AUTO(close) int slave = ioctl(master, TIOCGPTPEER, O_RDWR | TERMINAL_FLAGS);
-	if (slave < 0 || make_raw(slave, &(struct termios){ 0 }) < 0)
+	if (slave < 0 || make_raw(slave) < 0)
 		return error_errno(error, "cannot open a terminal");
 	return send_master(socket_path, master, error) ?: fd_take(&slave);
 }
@@ -91,60 +77,29 @@ static int borrow_terminal(struct process_setting *setting, int *terminal)
 	setting->rows = size.ws_row;
 	setting->columns = size.ws_col;
 	*terminal = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDIO_COUNT);
-
-	int result = *terminal < 0 ? -errno : make_raw(STDIN_FILENO, &saved.modes);
-	if (result < 0)
-		return result;
-	saved.owner = getpid();
-	return atexit(console_restore) == 0 ? 0 : -ENOMEM;
-}
-
-/* With `only` negative, the caller's own three. */
-static int add_standard(struct message *message, int only)
-{
-	int result = 0;
-
-	for (int fd = 0; result == 0 && fd < STDIO_COUNT; fd++)
-		result = message_add_fd(message, copy_descriptor(only < 0 ? fd : only));
-	return result;
-}
-
-/* Picket's own descriptors are all close-on-exec, which none that was inherited can be. */
-static int add_preserved(struct message *message, unsigned count, struct error *error)
-{
-	if (count > PRESERVED_MAX)
-		return error_set(error, -EINVAL, "--preserve-fds: at most %d", PRESERVED_MAX);
-	for (int fd = STDIO_COUNT; fd < STDIO_COUNT + (int)count; fd++) {
-		int result =
-			fcntl(fd, F_GETFD) ? -EBADF : message_add_fd(message, copy_descriptor(fd));
-
-		if (result < 0)
-			return error_wrap(error, result, "--preserve-fds: descriptor %d", fd);
-	}
-	return 0;
+	return *terminal < 0 ? -errno : 0;
 }
 
 int console_open(const struct sandbox_io *io, const struct oci_process *process,
 		 struct message *message, struct process_setting *setting, int *terminal,
 		 struct error *error)
 {
-	AUTO(close) int null = io->silent ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
-	int result = io->silent && null < 0 ? -errno : 0;
+	int result = 0;
 
 	*terminal = -1;
 	setting->terminal = process->terminal ? (1U << STDIO_COUNT) - 1 : 0;
-	setting->fd_count = STDIO_COUNT + io->preserve_fds;
-	if (process->terminal && io->console_socket) {
+	setting->fd_count = io->fd_count;
+	if (io->console_socket) {
 		*terminal = open_new_terminal(io->console_socket, process, error);
 		if (*terminal < 0)
 			return *terminal;
-		result = add_standard(message, *terminal);
-	} else {
-		if (process->terminal && io->foreground)
-			result = result ?: borrow_terminal(setting, terminal);
-		result = result ?: add_standard(message, null);
+	} else if (process->terminal) {
+		result = borrow_terminal(setting, terminal);
 	}
-	if (result < 0)
-		return error_wrap(error, result, "cannot pass on the standard streams");
-	return add_preserved(message, io->preserve_fds, error);
+	for (size_t i = 0; i < io->fd_count && result == 0; i++) {
+		int fd = io->console_socket && i < STDIO_COUNT ? *terminal : io->fds[i];
+
+		result = message_add_fd(message, copy_descriptor(fd));
+	}
+	return result < 0 ? error_wrap(error, result, "cannot pass on the descriptors") : 0;
 }

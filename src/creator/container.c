@@ -1,0 +1,148 @@
+#include "creator/container.h"
+
+#include <sys/sysinfo.h>
+
+#include "base/auto.h"
+#include "creator/hooks.h"
+#include "creator/pod.h"
+#include "creator/run.h"
+#include "oci/cgroup_pod.h"
+#include "sandbox/parts.h"
+
+static uint64_t default_disk(const struct oci_config *config)
+{
+	struct sysinfo host = { 0 };
+
+	if (config->resources.memory_limit.value > 0)
+		return config->resources.memory_limit.value / 2;
+	sysinfo(&host);
+	return host.totalram / 2 * host.mem_unit;
+}
+
+static int annotations_apply(struct settings *settings, const struct oci_config *config,
+			     struct error *error)
+{
+	const struct oci_pairs *annotations = &config->annotations;
+	int status = 0;
+
+	/* The default is a limit too, which an annotation may only lower. */
+	if (!settings->disk && oci_pairs_get(annotations, SETTINGS_ANNOTATION_PREFIX "disk"))
+		settings->disk = default_disk(config);
+	for (size_t i = 0; i < annotations->count && status == 0; i++)
+		status = settings_annotate(settings, annotations->items[i].key,
+					   annotations->items[i].value, error);
+	return status;
+}
+
+static int cgroup_prepare(struct oci_state *state, const struct creation *creation,
+			  struct error *error)
+{
+	const struct oci_config *config = &creation->config;
+	struct cgroup_request wanted = {
+		.id = state->id,
+		.path = config->cgroups_path,
+		.resources = &config->resources,
+		/* A sandbox that lives for one command cannot be asked for statistics later. */
+		.optional = !config->bundle,
+		.systemd = creation->create.systemd_cgroup,
+	};
+	int status = cgroup_plan(&state->cgroup, &wanted, error);
+
+	if (status == 0)
+		status = oci_state_save(state, error);
+	if (status == 0)
+		status = cgroup_create(&state->cgroup, &wanted, error);
+	if (status == 0 && !sandbox_ref_of(&creation->host, state).joins)
+		status = cgroup_plan_sentry(&state->sentry_cgroup, &state->cgroup, error);
+	return status;
+}
+
+static int sandbox_prepare(struct oci_state *state, const struct creation *creation,
+			   const struct pod *pod, struct error *error)
+{
+	struct sandbox_request wanted = {
+		.ref = sandbox_ref_of(&creation->host, state),
+		.config = &creation->config,
+		.settings = &creation->settings,
+		.cgroup = &state->cgroup,
+		.sentry_cgroup = &state->sentry_cgroup,
+		.ties = pod->ties,
+		.io = creation->create.io,
+		.extras = creation->create.extras,
+	};
+	struct run_pids pids = { 0 };
+	int status = run_make_first(&wanted, &pids, error);
+
+	state->stand_in = oci_pid_of(pids.stand_in);
+	if (pids.warden)
+		state->warden = oci_pid_of(pids.warden);
+	return status;
+}
+
+static int container_build(struct oci_state *state, const struct creation *creation,
+			   const struct pod *pod, struct error *error)
+{
+	int status = pod_enter(pod, state, error) ?: cgroup_prepare(state, creation, error);
+
+	if (status == 0)
+		status = sandbox_prepare(state, creation, pod, error);
+	cgroup_settle(&state->cgroup);
+	if (status == 0)
+		status = creation_hooks_run(&creation->host, state, error);
+	if (status < 0)
+		return status;
+	state->status = OCI_CREATED;
+	return oci_state_save(state, error)
+		       ?: run_write_pid(creation->create.pid_file, state->stand_in.pid, error);
+}
+
+static void container_abandon(const struct sandbox_host *host, struct oci_state *state)
+{
+	struct error error = { 0 };
+
+	/* If someone has deleted it meanwhile, the id may be another's: only the pids are ours. */
+	int status = oci_state_is_removed(state) ? sandbox_end_stand_in(&state->stand_in, &error)
+						 : sandbox_remove(host, state, &error);
+
+	if (status < 0)
+		sandbox_warn(host, "%s", error.text);
+}
+
+static int request_settle(struct creation *creation, struct error *error)
+{
+	const struct oci_config *config = &creation->config;
+
+	if (config->process.args.count == 0 && !creation->create.extras.snapshot)
+		return error_raise(error, ERROR_INVALID, "config.json: \"process\" is missing");
+	for (size_t i = 0; i < config->warnings.count; i++)
+		sandbox_warn(&creation->host, "config.json: %s", config->warnings.items[i]);
+
+	/* These run before the first process does, and a restored one has run already. */
+	if (creation->create.extras.snapshot)
+		creation->config.hooks[OCI_HOOK_START_CONTAINER].count = 0;
+
+	int status = annotations_apply(&creation->settings, config, error);
+
+	if (status < 0)
+		error->kind = ERROR_INVALID;
+	return status;
+}
+
+int creator_create(struct creation *creation, struct error *error)
+{
+	const struct oci_config *config = &creation->config;
+	const char *root = creation->host.root;
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	AUTO(pod_fini) struct pod pod = POD_INIT;
+	int status = request_settle(creation, error) ?: pod_find(&pod, root, config, error);
+
+	if (status == 0)
+		status = oci_state_create(&state, root, creation->create.id, pod_sponsor_id(&pod),
+					  config, error);
+	if (status < 0)
+		return status;
+	status = container_build(&state, creation, &pod, error);
+	if (status < 0)
+		container_abandon(&creation->host, &state);
+	return status;
+}

@@ -1,0 +1,103 @@
+#include "picket/foreground.h"
+
+#include "base/auto.h"
+#include "base/clock.h"
+#include "picket/report.h"
+#include "protocol/status.h"
+
+#include <signal.h>
+#include <termios.h>
+
+struct terminal {
+	bool is_raw;
+	struct termios before;
+};
+
+/* The guest has a terminal of the sentry's, which does the echoing and editing. */
+static int terminal_lend(struct terminal *terminal, const struct oci_process *process,
+			 const struct sandbox_io *io, struct error *error)
+{
+	if (!process->terminal || !io->foreground || tcgetattr(STDIN_FILENO, &terminal->before) < 0)
+		return 0;
+
+	struct termios raw = terminal->before;
+
+	cfmakeraw(&raw);
+	terminal->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+	return terminal->is_raw ? 0 : error_errno(error, "cannot set the terminal's modes");
+}
+
+static void terminal_restore_auto(struct terminal *terminal)
+{
+	if (terminal->is_raw)
+		tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal->before);
+	terminal->is_raw = false;
+}
+
+/* Passes signals on until the stand-in exits, and returns its status. It leaves them blocked. */
+static int await_exit(struct subprocess *stand_in)
+{
+	sigset_t all;
+	int status;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	while ((status = subprocess_wait(stand_in, 0)) == -ETIMEDOUT) {
+		siginfo_t info;
+		int signo = sigwaitinfo(&all, &info);
+
+		if (signo > 0 && signo != SIGCHLD)
+			subprocess_signal(stand_in, signo);
+		/* The user's shell gets its terminal back only when this process stops. */
+		if (signo == SIGTSTP && info.si_code == SI_KERNEL)
+			raise(SIGSTOP);
+	}
+	return status < 0 ? STATUS_OWN_FAILURE : status;
+}
+
+/* Drops the signals that the guest missed, and lets later ones end this process again. */
+static void signals_resume(void)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	while (sigtimedwait(&all, NULL, &(struct timespec){ 0 }) > 0)
+		continue;
+	sigprocmask(SIG_UNBLOCK, &all, NULL);
+}
+
+static int create_and_wait(const struct sandbox_host *host, const struct create_request *request,
+			   struct sandbox_run *run, struct error *error)
+{
+	AUTO(terminal_restore) struct terminal terminal = { 0 };
+	int status = terminal_lend(&terminal, &request->config->process, &request->io, error)
+			     ?: sandbox_create(host, request, run, error);
+
+	status = status ?: sandbox_start(host, request->id, error);
+	return status < 0 || !request->io.foreground ? status : await_exit(&run->stand_in);
+}
+
+int foreground_run(const struct sandbox_host *host, const struct create_request *request, bool keep,
+		   struct error *error)
+{
+	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
+	struct error problem = { 0 };
+	int status = create_and_wait(host, request, &run, error);
+	bool stays = status >= 0 && (keep || !request->io.foreground);
+
+	signals_resume();
+	if (run.stand_in.pid && !stays && sandbox_discard(host, request->id, &run, &problem) < 0)
+		report(REPORT_WARNING, "%s", problem.text);
+	return status;
+}
+
+int foreground_exec(const struct sandbox_host *host, const struct exec_request *request,
+		    struct error *error)
+{
+	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
+	AUTO(terminal_restore) struct terminal terminal = { 0 };
+	int status = terminal_lend(&terminal, request->process, &request->io, error)
+			     ?: sandbox_exec(host, request, &run, error);
+
+	return status < 0 || !request->io.foreground ? status : await_exit(&run.stand_in);
+}

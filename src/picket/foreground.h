@@ -1,0 +1,14 @@
+/* What `picket` and oci-run do for a run that has their own standard streams: lend it their
+ * terminal, pass their signals on, and take its status. Only a program's main thread may. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* Creates and starts. With request->io.foreground it goes on to wait, and to delete unless `keep`.
+ * Returns the exit status, which is 0 when detached, or a negative errno. */
+int foreground_run(const struct sandbox_host *host, const struct create_request *request, bool keep,
+		   struct error *error);
+
+/* The same for an exec. */
+int foreground_exec(const struct sandbox_host *host, const struct exec_request *request,
+		    struct error *error);

@@ -1,0 +1,157 @@
+/* Every operation on a container, as a function. `picket`, `oci-run` and the shim are fronts on it.
+ *
+ * A *container* is what an id names. A *run* is a process that a caller has started in one: its
+ * first, or an exec. A *sandbox* is a warden, a sentry and their guests. It begins with its first
+ * container, the others of a pod join it, and it ends with the last.
+ *
+ * These functions block, and any number of threads may call them at once. They keep no global
+ * state, print nothing, leave signals and descriptors 0 to 2 alone, and start no process but by
+ * exec. In return, a caller must not ignore SIGCHLD, nor reap a child that it was not handed.
+ *
+ * Each returns 0, or a negative errno with `error` filled. Decide by the error's kind, never by its
+ * words. A function that takes an id gives ERROR_NOT_FOUND if there is no such container, and
+ * ERROR_NO_ANSWER if its sandbox lets a deadline pass. */
+#pragma once
+
+#include "base/subprocess.h"
+#include "launch/request.h"
+#include "oci/state.h"
+
+struct change;
+struct process_entry;
+
+/* What all of a caller's operations have in common. Only `root` must be set. */
+struct sandbox_host {
+	const char *root; /* the state folder, as from oci_state_default_root() */
+	/* In nanoseconds, the longest to wait for any one answer. 0 for each request's own limit.
+	 */
+	int64_t patience;
+	/* Hears of what went amiss without failing the operation, on the operation's thread. */
+	void (*warn)(void *context, const char *text);
+	void *context;
+	int creator; /* see sandbox_host_pin(); 0 if there is none */
+};
+
+/* Holds on to the picket-creator that is installed now, which is of this build. A caller that may
+ * outlive an upgrade of Picket calls this once, at its start. */
+int sandbox_host_pin(struct sandbox_host *host, struct error *error);
+void sandbox_host_fini(struct sandbox_host *host);
+
+/* A run, as its caller holds it. Both processes are the caller's children. */
+struct sandbox_run {
+	/* Passes signals on to the guest, kills it by dying, and exits with its status, or with 124
+	 * after a deadline. Use subprocess_signal() and subprocess_wait() on it. */
+	struct subprocess stand_in;
+	struct subprocess warden; /* if the run began a sandbox; it exits when that ends */
+	struct oci_pid identity; /* the stand-in's */
+};
+
+/* Reaps what has exited and closes the pidfds. It ends nothing. */
+void sandbox_run_fini(struct sandbox_run *run);
+
+static inline void sandbox_run_fini_auto(struct sandbox_run *run)
+{
+	sandbox_run_fini(run);
+}
+
+struct create_request {
+	const char *id;
+	const struct oci_config *config;
+	const struct settings *settings; /* resolved; the config's annotations may tighten them */
+	bool systemd_cgroup;
+	const char *pid_file; /* where to write the stand-in's pid, or NULL */
+	/* A snapshot to resume in place of the config's process, or NULL. A caller that has opened
+	 * one gives it in `extras` instead. */
+	const char *snapshot_folder;
+	struct sandbox_io io;
+	struct sandbox_extras extras;
+};
+
+/* Makes a container, whose process then waits for sandbox_start(), and fills the zeroed `run`. A
+ * failure leaves nothing behind. Its kinds are ERROR_EXISTS, ERROR_INVALID, ERROR_COMMAND_MISSING
+ * and ERROR_COMMAND_UNRUNNABLE. */
+int sandbox_create(const struct sandbox_host *host, const struct create_request *request,
+		   struct sandbox_run *run, struct error *error);
+
+/* Lets a created container run; ERROR_WRONG_STATUS for any other. A failure stops it. */
+int sandbox_start(const struct sandbox_host *host, const char *id, struct error *error);
+
+struct exec_request {
+	const char *id;
+	/* Capabilities, limits and an OOM score that it lacks are those of the first process. */
+	const struct oci_process *process;
+	/* Only allow, the deny lists and timeout are read. They narrow the process and its
+	 * descendants. NULL for none. */
+	const struct settings *narrowing;
+	bool no_network, read_only;
+	bool ignore_paused;
+	struct strv cgroups; /* as cgroup_descend() takes them */
+	const char *pid_file;
+	struct sandbox_io io;
+};
+
+/* Starts one more process in a container, and fills the zeroed `run`. Fails as sandbox_create()
+ * does, and with ERROR_NOT_RUNNING or ERROR_WRONG_STATUS. */
+int sandbox_exec(const struct sandbox_host *host, const struct exec_request *request,
+		 struct sandbox_run *run, struct error *error);
+
+/* Signals the first process, or `all`. ERROR_NOT_RUNNING once the container has stopped. SIGKILL
+ * works even on a sandbox that does not answer. */
+int sandbox_kill(const struct sandbox_host *host, const char *id, int signo, bool all,
+		 struct error *error);
+
+/* A pause that fails leaves the container running, and a resume that fails can be tried again. */
+int sandbox_pause(const struct sandbox_host *host, const char *id, struct error *error);
+int sandbox_resume(const struct sandbox_host *host, const char *id, struct error *error);
+
+/* Changes the limits that are set in `resources`. */
+int sandbox_update(const struct sandbox_host *host, const char *id,
+		   const struct oci_resources *resources, struct error *error);
+
+struct checkpoint_request {
+	const char *id;
+	const char *folder;
+	bool leave_running; /* otherwise the container is deleted, once the snapshot is whole */
+};
+
+int sandbox_checkpoint(const struct sandbox_host *host, const struct checkpoint_request *request,
+		       struct error *error);
+
+/* Removes a created or stopped container; ERROR_WRONG_STATUS for any other. With `force` it works
+ * in any status and after any crash, and an unknown id is no error. */
+int sandbox_delete(const struct sandbox_host *host, const char *id, bool force,
+		   struct error *error);
+
+/* Deletes by force the container that `run` began, but not a later one with the same id. */
+int sandbox_discard(const struct sandbox_host *host, const char *id, const struct sandbox_run *run,
+		    struct error *error);
+
+/* Fills `state`, which starts as OCI_STATE_INIT and ends with oci_state_fini(). Its cgroup gives
+ * statistics and OOM events, through oci/cgroup.h. */
+int sandbox_state(const struct sandbox_host *host, const char *id, struct oci_state *state,
+		  struct error *error);
+
+struct sandbox_listing {
+	struct oci_state *states; /* in the order of their ids */
+	size_t count;
+};
+
+/* A damaged container is warned of, and does not hide the others. */
+int sandbox_list(const struct sandbox_host *host, struct sandbox_listing *listing,
+		 struct error *error);
+void sandbox_listing_fini(struct sandbox_listing *listing);
+
+/* The caller frees the array, which is empty once the container has stopped. Each command is
+ * terminated, but is a guest's text. */
+int sandbox_processes(const struct sandbox_host *host, const char *id,
+		      struct process_entry **processes, size_t *count, struct error *error);
+
+/* The same as pids of the host. The first process is given as its stand-in. */
+int sandbox_host_pids(const struct sandbox_host *host, const char *id, pid_t **pids, size_t *count,
+		      struct error *error);
+
+/* Calls `visit` for each change in the container's overlays, until it fails. A path is a guest's
+ * text. ERROR_NOT_RUNNING once the container has stopped. */
+typedef int change_visitor(void *context, const struct change *change, struct error *error);
+int sandbox_changes(const struct sandbox_host *host, const char *id, change_visitor *visit,
+		    void *context, struct error *error);
