@@ -77,6 +77,49 @@ test_a_failed_create_leaves_nothing() {
 	lacks "$(</proc/mounts)" missing
 }
 
+test_info_has_the_features() {
+	has "$(containerd-shim-picket-v1 -info | tr -cd '[:print:]')" "$(picket features | jq -r .ociVersionMax)"
+	(($(major containerd) >= 2)) || return 0
+	ctr plugins inspect-runtime --runtime io.containerd.picket.v1 | jq -e '.Features.mountOptions | index("rro")'
+}
+
+# field NUMBER TEXT: prints a short string field of a protocol buffer.
+field() { printf "\\x$(printf %x $(($1 << 3 | 2)))\\x$(printf %x ${#2})%s" "$2"; }
+
+# From 2.3 on, containerd passes a message in place of flags, and wants one back.
+test_the_start_protocol() {
+	local socket
+	{ field 1 boot; field 2 default; field 5 /run/none.ttrpc; field 6 /run/none; field 9 /run/own; } |
+		containerd-shim-picket-v1 start >answer
+	socket=$(echo /run/own/picket-*)
+	test -S "$socket"
+	cmp answer <(printf '\x08\x02'; field 2 "unix://$socket"; field 3 ttrpc)
+	kill -KILL "$(ss -Hxlp src "$socket" | grep -Po 'pid=\K[0-9]+')"
+}
+
+test_an_id_mapped_root() {
+	(($(major containerd) >= 2)) || skip 'id-mapped roots need containerd 2'
+	run -d --null-io --remap-labels --uidmap 0:100000:65536 --gidmap 0:100000:65536 $image mapped pause
+	# containerd could have changed the owners in a copy instead.
+	eq "$(find /var/lib/containerd -name busybox ! -uid 0)" ''
+	eq "$(ctr task exec --exec-id look mapped sh -c 'touch /new; stat -c %u /bin/sh /new' | xargs)" '0 0'
+	eq "$(stat -c %u /run/containerd/*.task/default/mapped/rootfs/{bin/sh,new} | xargs)" '100000 100000'
+	down mapped
+}
+
+test_a_kill_gets_past_a_start_that_hangs() {
+	ctr oci spec | jq --arg root "$work/rootfs" --arg here "$PWD" '.root.path = $root | .process.args = ["pause"] |
+		.hooks.poststart = [{path: "/bin/sh", args: ["sh", "-c", "cd \($here); touch hung; cat gate"]}]' >spec.json
+	mkfifo gate
+	run -d --null-io --config spec.json hanging &
+	retry 10 test -e hung
+	timeout 10 ctr task kill -s KILL hanging
+	: >gate
+	wait $!
+	retry 10 prints STOPPED ctr task ls
+	down hanging
+}
+
 test_checkpoint_and_restore() {
 	run -d --log-uri "file://$PWD/out" $image counter sh -c 'n=0; while :; do echo $((n += 1)) >/dev/shm/n; sleep 0.02; done'
 	ctr task exec --exec-id mark counter sh -c 'echo kept >/dev/shm/mark'
