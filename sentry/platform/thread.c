@@ -6,8 +6,6 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "base/suspend.h"
-
 #ifndef SYS_SECCOMP
 #define SYS_SECCOMP 1
 #endif
@@ -165,7 +163,6 @@ static void take_stop(struct thread *thread)
 
 struct user_regs_struct *thread_regs(struct thread *thread)
 {
-	might_suspend();
 	if (!thread->stopped) {
 		trace_send_interrupt(thread);
 		take_stop(thread);

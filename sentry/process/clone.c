@@ -2,6 +2,7 @@
  * The host's clone suspends, so whatever may have changed meanwhile is looked at afterwards. */
 #include "process/clone.h"
 
+#include "base/suspend.h"
 #include "ipc/pidfd.h"
 #include "ipc/sysv.h"
 #include "kernel/container.h"
@@ -267,6 +268,18 @@ static int make_child(struct task *parent, const struct clone_request *request, 
 	return result;
 }
 
+/* Its fiber runs at the next suspension, and must find it whole. */
+static void release_child(struct task *parent, struct task *child,
+			  const struct clone_request *request)
+{
+	NO_SUSPEND();
+
+	publish_child(parent, child, request);
+	if (services_clone(child, parent, request->flags) < 0)
+		process_terminate(child->process, SIGKILL);
+	start_child(parent, child, request);
+}
+
 long task_clone(struct task *parent, const struct clone_request *request)
 {
 	uint64_t flags = request->flags;
@@ -285,10 +298,7 @@ long task_clone(struct task *parent, const struct clone_request *request)
 
 	pid_t tid = task_tid(child);
 
-	publish_child(parent, child, request);
-	if (services_clone(child, parent, flags) < 0)
-		process_terminate(child->process, SIGKILL);
-	start_child(parent, child, request);
+	release_child(parent, child, request);
 	if (parent->tracee)
 		tell_tracer(parent, child, request);
 	return tid;
