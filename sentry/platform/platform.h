@@ -30,7 +30,7 @@ int platform_prepare(const struct platform_config *config, struct error *error);
  * CAP_SYS_CHROOT and CAP_SETPCAP or loading the sentry's filter. The zygote inherits the sentry's
  * namespaces and cgroup, closes every descriptor, and drops every capability. SIGCHLD is blocked
  * from here on and belongs to the platform. */
-int platform_start(int empty_root, struct error *error);
+SUSPENDS int platform_start(int empty_root, struct error *error);
 
 /* Opens /proc/PID/NAME of a guest's host process, or returns a negative errno. */
 int platform_open_proc(pid_t host_pid, const char *name, int flags);
