@@ -28,6 +28,18 @@ static int narrowing_parse(const struct option_spec *spec, const char *text, voi
 
 static const struct option_type option_narrowing = { narrowing_parse, NULL };
 
+static int label_parse(const struct option_spec *spec, const char *text, UNUSED void *field,
+		       UNUSED struct error *error)
+{
+	if (*text)
+		report(REPORT_WARNING,
+		       "--%s: ignored: the container's own applies to the whole sandbox",
+		       spec->name);
+	return 0;
+}
+
+static const struct option_type option_label = { label_parse, NULL };
+
 static const struct option_spec options[] = {
 	{ "process", 'p', &option_string, FIELD(process_file), "FILE",
 	  "take the whole process from a JSON file" },
@@ -51,9 +63,8 @@ static const struct option_spec options[] = {
 	  "pass N more descriptors, from 3 on" },
 	{ "ignore-paused", 0, &option_flag, FIELD(ignore_paused), NULL,
 	  "allow it in a paused container" },
-	/* Labels apply to the sentry, which has had its own since it started. */
-	{ "apparmor", 0, &option_ignored, 0, "PROFILE", NULL },
-	{ "process-label", 0, &option_ignored, 0, "LABEL", NULL },
+	{ "apparmor", 0, &option_label, 0, "PROFILE", NULL },
+	{ "process-label", 0, &option_label, 0, "LABEL", NULL },
 
 	{ "allow", 0, &option_narrowing, FIELD(narrowing), "RULE",
 	  "keep only this much of the sandbox's egress" },

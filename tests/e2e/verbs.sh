@@ -149,6 +149,13 @@ readonly noting_hooks='def note($stage; $folder): [{path: "/bin/sh", env: ["PATH
 	.hooks = ([("prestart", "createRuntime", "createContainer", "poststart", "poststop") |
 	{key: ., value: note(.; $here)}] | from_entries) | .hooks.startContainer = note("startContainer"; "/tmp")'
 
+test_a_label_for_one_exec_is_warned_about() {
+	bundle 'exec sleep 600'
+	up labelled
+	has "$(oci exec --apparmor strict labelled true 2>&1)" '--apparmor: ignored'
+	oci delete --force labelled
+}
+
 test_a_pause_that_cannot_be_recorded_leaves_it_running() {
 	mkdir state && mount -t tmpfs -o size=64k tmpfs state
 	bundle 'exec sleep 600'
