@@ -207,7 +207,8 @@ int oci_config_add_mount(struct oci_config *config, const char *destination, con
 /* Whether the host's kernel provides the mount, and not the sentry. */
 bool oci_mount_is_hosts(const struct oci_mount *mount);
 
-/* For a member of a pod, the id of the container that holds its sandbox; otherwise NULL. */
+/* For a container that joins a pod, the id of the container that holds its sandbox; otherwise NULL.
+ */
 const char *oci_config_pod(const struct oci_config *config);
 
 void oci_config_fini(struct oci_config *config);

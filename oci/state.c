@@ -361,7 +361,7 @@ int oci_state_remove(struct oci_state *state, struct error *error)
 {
 	int result, tries = 0;
 
-	/* A verb that comes in meanwhile makes a new lock file. */
+	/* An operation that comes in meanwhile makes a new lock file. */
 	do
 		result = nftw(state->folder, entry_remove, WALK_DESCRIPTORS,
 			      FTW_DEPTH | FTW_PHYS | FTW_MOUNT);

@@ -2,7 +2,7 @@
  * What is remembered of a container between commands: the folder ROOT/ID, and in it
  * state.json. Others may keep files there too, such as the warden's socket.
  *
- * Making the folder claims the id. A verb that changes a container holds a lock on the
+ * Making the folder claims the id. An operation that changes a container holds a lock on the
  * folder; one that only looks needs none, since the file is replaced atomically. "Stopped"
  * is never stored: a container has stopped when its stand-in is gone.
  */
@@ -65,7 +65,7 @@ int oci_state_create(struct oci_state *state, const char *root, const char *id, 
 /*
  * Loads a container, with its status as of now; ERROR_NOT_FOUND if there is none. One whose creator
  * died half-way has stopped. After -EBADMSG, for a damaged file, it can still be removed.
- * With `lock`, first waits for other verbs to finish.
+ * With `lock`, first waits for other operations to finish.
  */
 int oci_state_open(struct oci_state *state, const char *root, const char *id, bool lock,
 		   struct error *error);
@@ -76,7 +76,7 @@ int oci_state_seize(struct oci_state *state, const char *root, const char *id, i
 
 int oci_state_save(const struct oci_state *state, struct error *error);
 
-/* Lets other verbs in. Call it before any long wait. */
+/* Lets other operations in. Call it before any long wait. */
 void oci_state_unlock(struct oci_state *state);
 
 /* Whether someone has deleted the container by force, while the caller held its lock. */

@@ -4,7 +4,7 @@
  * reads a secret itself.
  *
  * The broker first sends one message: a u32 that is 0 or an errno, then as a string its CA's
- * certificate, or what went wrong. After that the warden sends a broker_order for each connection,
+ * certificate, or what went wrong. After that the warden sends a broker_target for each connection,
  * with two descriptors: the guest's side and the server's. The broker ends when the socket does.
  */
 #pragma once
@@ -23,7 +23,7 @@ enum {
 	BROKER_FD_COUNT = 2,
 };
 
-struct broker_order {
+struct broker_target {
 	char host[HOSTNAME_SIZE];
 	uint16_t port;
 };

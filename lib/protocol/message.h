@@ -1,4 +1,4 @@
-/* The messages between the verbs, the warden and the sentry.
+/* The messages between the callers, the warden and the sentry.
  *
  * Both hops use one format, over SOCK_SEQPACKET: a header, a body of packed fields, and perhaps
  * descriptors. Every request gets one MESSAGE_REPLY with the same ticket. Its `value` is 0 or a
@@ -7,11 +7,11 @@
  * A *run* is a process that a stand-in stands for: a container's first process, or an exec. The
  * warden numbers them from 1, and the sentry knows a container by its first run.
  *
- * A verb's request starts with the container's id. The warden takes that off, with whatever else
+ * A caller's request starts with the container's id. The warden takes that off, with whatever else
  * is meant for itself, and passes the rest on. The sentry never asks for anything: it answers, and
  * reports exits, limits and the memory that it holds.
  *
- * A newer verb may drive an older warden, so a new type goes at the end. */
+ * A newer caller may drive an older warden, so a new type goes at the end. */
 #pragma once
 
 #include "base/buffer.h"

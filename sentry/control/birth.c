@@ -19,14 +19,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static void job_exited(void *context, int status)
+static void guest_run_exited(void *context, int status)
 {
-	struct job *job = context;
+	struct guest_run *run = context;
 
-	job->task = NULL;
-	job->exited = true;
-	job->status = status_from_wait(status);
-	waitq_wake(&job->changed, WAIT_ANY);
+	run->task = NULL;
+	run->exited = true;
+	run->status = status_from_wait(status);
+	waitq_wake(&run->changed, WAIT_ANY);
 }
 
 static int enter_directory(struct fs_context *fs, const char *cwd, struct error *error)
@@ -46,30 +46,31 @@ static int enter_directory(struct fs_context *fs, const char *cwd, struct error 
 	return 0;
 }
 
-static int prepare(struct job *job, const struct job_request *request, struct error *error)
+static int prepare(struct guest_run *run, const struct guest_run_request *request,
+		   struct error *error)
 {
 	const struct process_spec *spec = request->process;
-	struct spawn_request spawn = { .container = job->member->container,
+	struct spawn_request spawn = { .container = run->member->container,
 				       .cred = identity_cred(spec),
-				       .fs = fs_context_new(job->member->container->mounts),
-				       .scope = job->scope,
-				       .on_exit = job_exited,
-				       .context = job };
+				       .fs = fs_context_new(run->member->container->mounts),
+				       .scope = run->scope,
+				       .on_exit = guest_run_exited,
+				       .context = run };
 	int result = spawn.cred && spawn.fs ? 0 : -ENOMEM;
 
 	if (result == 0) {
 		spawn.fs->umask = spec->numbers.umask & ACCESSPERMS;
 		result = enter_directory(spawn.fs, spec->cwd, error);
 	}
-	result = result ?: spawn_prepare(&spawn, &job->task, error);
+	result = result ?: spawn_prepare(&spawn, &run->task, error);
 	if (result == 0)
-		job->pid = pid_get(job->task->process->pid);
+		run->pid = pid_get(run->task->process->pid);
 	cred_put(spawn.cred);
 	fs_context_put(spawn.fs);
 	return result;
 }
 
-static int place_on_host(const struct job_request *request, pid_t pid, struct error *error)
+static int place_on_host(const struct guest_run_request *request, pid_t pid, struct error *error)
 {
 	const struct process_numbers *numbers = &request->process->numbers;
 
@@ -109,47 +110,47 @@ static int apply_seccomp(struct task *task, const struct buffer *program, struct
 	return result < 0 ? error_wrap(error, result, "linux.seccomp") : 0;
 }
 
-static int load(struct job *job, const struct job_request *request, struct error *error)
+static int load(struct guest_run *run, const struct guest_run_request *request, struct error *error)
 {
 	struct strv environment = { 0 };
 	int result = strv_extend(&environment, &request->process->env);
 
 	result = result
-			 ?: identity_complete_environment(job->task, &environment,
+			 ?: identity_complete_environment(run->task, &environment,
 							  request->more_environment);
 	result = result
-			 ?: spawn_load(job->task, request->process->args.items, environment.items,
+			 ?: spawn_load(run->task, request->process->args.items, environment.items,
 				       error);
 	strv_fini(&environment);
 	return result;
 }
 
-int birth_spawn(struct job *job, const struct job_request *request, const struct streams *streams,
-		struct error *error)
+int birth_spawn(struct guest_run *run, const struct guest_run_request *request,
+		const struct streams *streams, struct error *error)
 {
-	int result = prepare(job, request, error);
+	int result = prepare(run, request, error);
 
 	if (result < 0)
 		return result;
-	if (job->is_idle)
-		signal_set_action(job->task->process, SIGCHLD,
+	if (run->is_idle)
+		signal_set_action(run->task->process, SIGCHLD,
 				  &(struct signal_action){ .handler = (uintptr_t)SIG_IGN });
-	identity_apply_limits(job->task, &request->process->numbers);
-	result = place_on_host(request, thread_host_pid(job->task->thread), error);
-	result = result ?: streams_install(streams, job->task);
+	identity_apply_limits(run->task, &request->process->numbers);
+	result = place_on_host(request, thread_host_pid(run->task->thread), error);
+	result = result ?: streams_install(streams, run->task);
 	if (request->container)
 		result = result
-				 ?: apply_sysctls(job->task, &request->container->sysctls, "*",
+				 ?: apply_sysctls(run->task, &request->container->sysctls, "*",
 						  error);
-	result = result ?: apply_seccomp(job->task, &job->member->seccomp, error);
-	return result ?: load(job, request, error);
+	result = result ?: apply_seccomp(run->task, &run->member->seccomp, error);
+	return result ?: load(run, request, error);
 }
 
 static int place_restored(void *context, pid_t host_pid)
 {
-	const struct job *job = context;
+	const struct guest_run *run = context;
 
-	boot_set_guest_oom_score(host_pid, job->oom_score);
+	boot_set_guest_oom_score(host_pid, run->oom_score);
 	return 0;
 }
 
@@ -164,8 +165,8 @@ static int filter_restored(const struct member *member, struct error *error)
 	return result;
 }
 
-int birth_restore(struct job *job, const struct job_request *request, const struct streams *streams,
-		  struct error *error)
+int birth_restore(struct guest_run *run, const struct guest_run_request *request,
+		  const struct streams *streams, struct error *error)
 {
 	const struct channel_fds *passed = request->passed;
 	size_t first = request->process->numbers.fd_count;
@@ -174,16 +175,16 @@ int birth_restore(struct job *job, const struct job_request *request, const stru
 	if (request->container->numbers.slot || passed->count != first + 2)
 		return error_set(error, -ENOTSUP, "a snapshot cannot be restored into a pod");
 
-	struct checkpoint_request load = { .container = job->member->container,
-					   .scope = job->scope,
-					   .on_exit = job_exited,
-					   .context = job,
+	struct checkpoint_request load = { .container = run->member->container,
+					   .scope = run->scope,
+					   .on_exit = guest_run_exited,
+					   .context = run,
 					   .state_fd = passed->fds[first],
 					   .memory_fd = passed->fds[first + 1],
 					   .on_host_process = place_restored };
 
 	memcpy(load.stdio, streams->files, sizeof(load.stdio));
-	job->oom_score = request->process->numbers.oom_score_adj;
+	run->oom_score = request->process->numbers.oom_score_adj;
 
 	/* A snapshot holds the IPC settings, but neither the network's nor the host name. */
 	const struct strv *sysctls = &request->container->sysctls;
@@ -192,8 +193,8 @@ int birth_restore(struct job *job, const struct job_request *request, const stru
 	result = result ?: checkpoint_load(&load, &init, error);
 	if (result < 0)
 		return error_wrap(error, result, "cannot restore the snapshot");
-	job->pid = pid_get(init->pid);
-	job->task = process_any_task(init);
-	return apply_sysctls(job->task, sysctls, "kernel.*name=*", error)
-		       ?: filter_restored(job->member, error);
+	run->pid = pid_get(init->pid);
+	run->task = process_any_task(init);
+	return apply_sysctls(run->task, sysctls, "kernel.*name=*", error)
+		       ?: filter_restored(run->member, error);
 }

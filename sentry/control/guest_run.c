@@ -1,4 +1,4 @@
-#include "control/job.h"
+#include "control/guest_run.h"
 
 #include "control/birth.h"
 #include "fs/tty/bridge.h"
@@ -18,38 +18,38 @@
 /* Buffers come and go all the time, and each report makes the warden rewrite a limit. */
 #define HELD_STEP_MIN (2 * MIB)
 
-static struct list jobs = LIST_INIT(jobs);
+static struct list runs = LIST_INIT(runs);
 
-struct job *job_find(uint32_t run)
+struct guest_run *guest_run_find(uint32_t number)
 {
-	list_for_each(struct job, job, &jobs, link)
-		if (job->run == run)
-			return job;
+	list_for_each(struct guest_run, run, &runs, link)
+		if (run->number == number)
+			return run;
 	return NULL;
 }
 
-static struct job *job_of(const struct task *task)
+static struct guest_run *guest_run_of(const struct task *task)
 {
-	list_for_each(struct job, job, &jobs, link)
-		if (!task || job->scope == task->process->scope)
-			return job;
+	list_for_each(struct guest_run, run, &runs, link)
+		if (!task || run->scope == task->process->scope)
+			return run;
 	return NULL;
 }
 
-void job_report_limit(struct task *task, const char *limit)
+void guest_run_report_limit(struct task *task, const char *limit)
 {
-	struct job *job = job_of(task);
+	struct guest_run *run = guest_run_of(task);
 
-	for (int i = 0; job && i < (int)ARRAY_SIZE(sentry_limits); i++) {
-		if (strcmp(limit, sentry_limits[i].name) != 0 || job->limits_met & (1U << i))
+	for (int i = 0; run && i < (int)ARRAY_SIZE(sentry_limits); i++) {
+		if (strcmp(limit, sentry_limits[i].name) != 0 || run->limits_met & (1U << i))
 			continue;
-		job->limits_met |= 1U << i;
+		run->limits_met |= 1U << i;
 		message_send_header(SENTRY_CHANNEL_FD,
-				    (struct message_header){ MESSAGE_LIMIT, 0, job->run, i }, 0);
+				    (struct message_header){ MESSAGE_LIMIT, 0, run->number, i }, 0);
 	}
 }
 
-void job_report_held(struct container *container)
+void guest_run_report_held(struct container *container)
 {
 	struct member *member = container->owner;
 	uint64_t held = account_held(container->account);
@@ -62,63 +62,63 @@ void job_report_held(struct container *container)
 		return;
 	/* Rounded down, so that it comes back to 0. */
 	member->reported = held - held % step;
-	list_for_each(struct job, job, &jobs, link)
-		if (job->is_first && job->member == member)
+	list_for_each(struct guest_run, run, &runs, link)
+		if (run->is_first && run->member == member)
 			message_send_header(
 				SENTRY_CHANNEL_FD,
-				(struct message_header){ MESSAGE_HELD, 0, job->run,
+				(struct message_header){ MESSAGE_HELD, 0, run->number,
 							 MIN(member->reported / KIB, INT32_MAX) },
 				0);
 }
 
-static void job_free(struct job *job)
+static void guest_run_free(struct guest_run *run)
 {
-	list_remove(&job->link);
-	tty_bridge_free(job->terminal);
-	pid_put(job->pid);
-	if (job->scope)
-		scope_put(job->scope);
-	member_put(job->member);
-	free(job);
+	list_remove(&run->link);
+	tty_bridge_free(run->terminal);
+	pid_put(run->pid);
+	if (run->scope)
+		scope_put(run->scope);
+	member_put(run->member);
+	free(run);
 }
 
-static void await_exit(struct job *job)
+static void await_exit(struct guest_run *run)
 {
-	while (!job->exited)
-		waitq_wait(&job->changed, WAIT_ANY, NO_DEADLINE);
+	while (!run->exited)
+		waitq_wait(&run->changed, WAIT_ANY, NO_DEADLINE);
 }
 
-int job_signal(struct job *job, int signo, bool all)
+int guest_run_signal(struct guest_run *run, int signo, bool all)
 {
 	if (signo < 0 || signo > SIGRTMAX)
 		return -EINVAL;
-	if (job->is_idle && !all && (signo == SIGTERM || signo == SIGINT))
+	if (run->is_idle && !all && (signo == SIGTERM || signo == SIGINT))
 		signo = SIGKILL;
-	if (signo == SIGKILL && job->is_first)
-		member_resume(job->member);
+	if (signo == SIGKILL && run->is_first)
+		member_resume(run->member);
 	if (signo && all)
-		container_signal(job->member->container, job->is_first ? NULL : job->scope, signo);
-	else if (signo && !job->exited)
-		signal_send_from_outside(job->pid->process, signo);
+		container_signal(run->member->container, run->is_first ? NULL : run->scope, signo);
+	else if (signo && !run->exited)
+		signal_send_from_outside(run->pid->process, signo);
 	return 0;
 }
 
-static bool has_descendants(const struct job *job)
+static bool has_descendants(const struct guest_run *run)
 {
-	list_for_each(struct process, process, &job->member->container->processes, container_link)
-		if (!process->zombie && scope_is_within(process->scope, job->scope))
+	list_for_each(struct process, process, &run->member->container->processes, container_link)
+		if (!process->zombie && scope_is_within(process->scope, run->scope))
 			return true;
 	return false;
 }
 
 /* What an exec has left running is still bound by its deadline. */
-static void outlive(struct job *job)
+static void outlive(struct guest_run *run)
 {
-	struct member *member = job->member;
+	struct member *member = run->member;
 
-	while (!member->ended && has_descendants(job))
-		if (!waitq_wait(&member->container->changed, WAIT_ANY, job->deadline)) {
-			job_signal(job, SIGKILL, true);
+	while (!member->ended && has_descendants(run))
+		if (!waitq_wait(&member->container->changed, WAIT_ANY, run->deadline)) {
+			guest_run_signal(run, SIGKILL, true);
 			return;
 		}
 }
@@ -132,55 +132,57 @@ static void end_container(struct member *member)
 
 static void see_out(void *argument)
 {
-	struct job *job = argument;
+	struct guest_run *run = argument;
 
-	await_exit(job);
-	if (job->is_first)
-		end_container(job->member);
-	if (job->terminal)
-		tty_bridge_drain(job->terminal, clock_now() + DRAIN_MAX);
-	tty_bridge_free(TAKE(job->terminal));
-	list_remove(&job->link);
+	await_exit(run);
+	if (run->is_first)
+		end_container(run->member);
+	if (run->terminal)
+		tty_bridge_drain(run->terminal, clock_now() + DRAIN_MAX);
+	tty_bridge_free(TAKE(run->terminal));
+	list_remove(&run->link);
 	message_send_header(SENTRY_CHANNEL_FD,
-			    (struct message_header){ MESSAGE_EXITED, 0, job->run, job->status }, 0);
-	if (job->deadline)
-		outlive(job);
-	job_free(job);
+			    (struct message_header){ MESSAGE_EXITED, 0, run->number, run->status },
+			    0);
+	if (run->deadline)
+		outlive(run);
+	guest_run_free(run);
 }
 
-static int take_scope(struct job *job, const struct scope_spec *spec, struct error *error)
+static int take_scope(struct guest_run *run, const struct scope_spec *spec, struct error *error)
 {
-	if (job->is_first) {
-		job->scope = scope_get(job->member->scope);
+	if (run->is_first) {
+		run->scope = scope_get(run->member->scope);
 		return 0;
 	}
 
-	int result = member_narrow(job->member, spec, &job->scope, error);
+	int result = member_narrow(run->member, spec, &run->scope, error);
 	if (result == 0)
-		job->scope->exec_id = job->run;
+		run->scope->exec_id = run->number;
 	return result;
 }
 
-static int bring_to_life(struct job *job, const struct job_request *request, struct error *error)
+static int bring_to_life(struct guest_run *run, const struct guest_run_request *request,
+			 struct error *error)
 {
 	const struct process_spec *spec = request->process;
 	struct streams streams = { 0 };
-	int result = take_scope(job, &spec->scope, error);
+	int result = take_scope(run, &spec->scope, error);
 
 	result = result
-			 ?: streams_open(&streams, job->member->container->mounts, &spec->numbers,
-					 request->passed, job->is_first, error);
-	job->terminal = streams.terminal;
+			 ?: streams_open(&streams, run->member->container->mounts, &spec->numbers,
+					 request->passed, run->is_first, error);
+	run->terminal = streams.terminal;
 	result = result
-			 ?: (job->is_restored ? birth_restore : birth_spawn)(job, request, &streams,
+			 ?: (run->is_restored ? birth_restore : birth_spawn)(run, request, &streams,
 									     error);
 	streams_put_files(&streams);
-	if (result == 0 && job->member->ended)
+	if (result == 0 && run->member->ended)
 		return error_set(error, -ESRCH, "container not running");
 	return result;
 }
 
-int job_create(const struct job_request *request, struct error *error)
+int guest_run_create(const struct guest_run_request *request, struct error *error)
 {
 	const struct process_numbers *numbers = &request->process->numbers;
 
@@ -189,48 +191,48 @@ int job_create(const struct job_request *request, struct error *error)
 	if (!request->process->args.count)
 		return error_set(error, -EINVAL, "process.args: there is no command");
 
-	struct job *job = calloc(1, sizeof(*job));
-	if (!job)
+	struct guest_run *run = calloc(1, sizeof(*run));
+	if (!run)
 		return -ENOMEM;
-	job->run = request->run;
-	job->member = member_get(request->member);
-	job->is_first = request->container;
-	job->is_idle = job->is_first && request->container->numbers.idle_init;
-	job->is_restored = job->is_first && request->container->numbers.restored;
-	job->timeout = numbers->timeout;
-	waitq_init(&job->changed);
+	run->number = request->number;
+	run->member = member_get(request->member);
+	run->is_first = request->container;
+	run->is_idle = run->is_first && request->container->numbers.idle_init;
+	run->is_restored = run->is_first && request->container->numbers.restored;
+	run->timeout = numbers->timeout;
+	waitq_init(&run->changed);
 
-	int result = bring_to_life(job, request, error);
+	int result = bring_to_life(run, request, error);
 
-	if (result == 0 && fiber_start(see_out, job)) {
-		list_append(&jobs, &job->link);
+	if (result == 0 && fiber_start(see_out, run)) {
+		list_append(&runs, &run->link);
 		return 0;
 	}
-	if (job->pid) {
-		job_signal(job, SIGKILL, false);
-		await_exit(job);
+	if (run->pid) {
+		guest_run_signal(run, SIGKILL, false);
+		await_exit(run);
 	}
-	job_free(job);
+	guest_run_free(run);
 	return result ?: -ENOMEM;
 }
 
-int job_start(struct job *job, struct error *error)
+int guest_run_start(struct guest_run *run, struct error *error)
 {
-	uint32_t run = job->run;
-	int result = job->task && job->is_first ? relay_prepare(job->task) : 0;
+	uint32_t number = run->number;
+	int result = run->task && run->is_first ? relay_prepare(run->task) : 0;
 
 	if (result < 0)
 		return error_wrap(error, result, "cannot start the network");
-	job = job_find(run);
-	if (!job || !job->task)
+	run = guest_run_find(number);
+	if (!run || !run->task)
 		return error_set(error, -ESRCH, "container not running");
-	if (job->timeout)
-		job->deadline =
-			ns_add(clock_now(), (int64_t)MIN(job->timeout, (uint64_t)NO_DEADLINE));
-	if (job->is_restored)
-		container_thaw(job->member->container);
+	if (run->timeout)
+		run->deadline =
+			ns_add(clock_now(), (int64_t)MIN(run->timeout, (uint64_t)NO_DEADLINE));
+	if (run->is_restored)
+		container_thaw(run->member->container);
 	else
-		spawn_start(job->task);
-	job->task = NULL;
+		spawn_start(run->task);
+	run->task = NULL;
 	return 0;
 }

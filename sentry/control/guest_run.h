@@ -1,16 +1,16 @@
-/* A job is the sentry's side of a run: a process that the warden asked for.
+/* The sentry's side of a run: a process that the warden asked for.
  *
  * It is made held, starts when told to, and has a fiber that waits for its exit, reports that, and
- * frees it. When a container's first job ends, so does the container. */
+ * frees it. When a container's first run ends, so does the container. */
 #pragma once
 
 #include "base/channel.h"
 #include "control/member.h"
 #include "control/streams.h"
 
-struct job {
+struct guest_run {
 	struct list link;
-	uint32_t run;
+	uint32_t number;
 	struct member *member;
 	bool is_first; /* of its container */
 	bool is_idle; /* a first process that only keeps the container alive */
@@ -28,8 +28,8 @@ struct job {
 	struct waitq changed;
 };
 
-struct job_request {
-	uint32_t run;
+struct guest_run_request {
+	uint32_t number;
 	struct member *member;
 	const struct process_spec *process;
 	const struct strv *more_environment;
@@ -38,18 +38,18 @@ struct job_request {
 };
 
 /* Suspends. The exit is not reported before the caller has suspended again. */
-SUSPENDS int job_create(const struct job_request *request, struct error *error);
+SUSPENDS int guest_run_create(const struct guest_run_request *request, struct error *error);
 
-/* A job whose exit has not been reported, or NULL. It does not survive a suspension. */
-struct job *job_find(uint32_t run);
+/* A run whose exit has not been reported, or NULL. It does not survive a suspension. */
+struct guest_run *guest_run_find(uint32_t number);
 
-SUSPENDS int job_start(struct job *job, struct error *error);
+SUSPENDS int guest_run_start(struct guest_run *run, struct error *error);
 
 /* Signals its process, or with `all` everything that it has started. */
-int job_signal(struct job *job, int signo, bool all);
+int guest_run_signal(struct guest_run *run, int signo, bool all);
 
 /* Tells the warden that a task, which may be NULL, has met one of protocol/limit.h. */
-void job_report_limit(struct task *task, const char *limit);
+void guest_run_report_limit(struct task *task, const char *limit);
 
 /* Tells the warden how much a pod's sentry holds for a container, if that has changed by much. */
-void job_report_held(struct container *container);
+void guest_run_report_held(struct container *container);

@@ -1,4 +1,4 @@
-/* Who a job's process is: its credentials, its resource limits and its home. */
+/* Who a run's process is: its credentials, its resource limits and its home. */
 #pragma once
 
 #include "protocol/spec.h"

@@ -1,4 +1,4 @@
-/* A container as the warden ordered it: the kernel's container, and what each new process in it
+/* A container as the warden described it: the kernel's container, and what each new process in it
  * starts from. Its runs hold the references. */
 #pragma once
 

@@ -1,7 +1,7 @@
 #include "control/requests.h"
 
 #include "base/loop.h"
-#include "control/job.h"
+#include "control/guest_run.h"
 #include "control/placement.h"
 #include "fs/overlay/changes.h"
 #include "fs/tty/bridge.h"
@@ -21,7 +21,7 @@
 struct exchange {
 	struct message request, reply;
 	struct reader body;
-	struct job *job; /* the one that the request names, until the handler suspends */
+	struct guest_run *run; /* the one that the request names, until the handler suspends */
 	struct error error;
 };
 
@@ -35,13 +35,13 @@ static int not_running(struct exchange *exchange)
 	return error_set(&exchange->error, -ESRCH, "container not running");
 }
 
-/* `run` is 0 for none. */
-static bool find_tie(uint32_t run, const struct container **container)
+/* `number` is 0 for none. */
+static bool find_tie(uint32_t number, const struct container **container)
 {
-	const struct job *job = job_find(run);
+	const struct guest_run *run = guest_run_find(number);
 
-	*container = job && !job->exited ? job->member->container : NULL;
-	return !run || *container;
+	*container = run && !run->exited ? run->member->container : NULL;
+	return !number || *container;
 }
 
 static int handle_create(struct exchange *exchange)
@@ -50,7 +50,7 @@ static int handle_create(struct exchange *exchange)
 	struct container_spec container = { 0 };
 	struct process_spec process = { 0 };
 	struct strv more = { 0 };
-	struct job_request request = {
+	struct guest_run_request request = {
 		exchange->request.header.run, NULL, &process, &more, &container,
 		&exchange->request.passed
 	};
@@ -62,7 +62,7 @@ static int handle_create(struct exchange *exchange)
 		return -EBADMSG;
 
 	const struct container_numbers *numbers = &container.numbers;
-	bool is_first = request.run == RUN_FIRST;
+	bool is_first = request.number == RUN_FIRST;
 	struct member_ties ties;
 
 	if (!find_tie(numbers->share_pids, &ties.pids) ||
@@ -75,7 +75,7 @@ static int handle_create(struct exchange *exchange)
 		return result;
 	if (is_first)
 		first_member = member_get(request.member);
-	result = job_create(&request, &exchange->error);
+	result = guest_run_create(&request, &exchange->error);
 	member_put(request.member);
 	return result;
 }
@@ -92,7 +92,7 @@ static int handle_pod(struct exchange *exchange)
 	if (result < 0)
 		return result;
 	first_member->prepaid = account_held(first_member->container->account);
-	account_observer = job_report_held;
+	account_observer = guest_run_report_held;
 	if (!spec.keeps_first)
 		member_put(TAKE(first_member));
 	return 0;
@@ -101,7 +101,7 @@ static int handle_pod(struct exchange *exchange)
 static int handle_exec(struct exchange *exchange)
 {
 	AUTO(codec_fini) struct codec codec = { .in = &exchange->body };
-	const struct job *first = job_find(exchange->request.header.value);
+	const struct guest_run *first = guest_run_find(exchange->request.header.value);
 	struct process_spec process = { 0 };
 	struct strv more = { 0 };
 
@@ -111,36 +111,37 @@ static int handle_exec(struct exchange *exchange)
 		return -EBADMSG;
 	if (!first || first->exited)
 		return not_running(exchange);
-	return job_create(&(struct job_request){ exchange->request.header.run, first->member,
-						 &process, &more, NULL, &exchange->request.passed },
-			  &exchange->error);
+	return guest_run_create(&(struct guest_run_request){ exchange->request.header.run,
+							     first->member, &process, &more, NULL,
+							     &exchange->request.passed },
+				&exchange->error);
 }
 
 static int handle_start(struct exchange *exchange)
 {
-	return job_start(exchange->job, &exchange->error);
+	return guest_run_start(exchange->run, &exchange->error);
 }
 
 static int handle_signal(struct exchange *exchange)
 {
 	const struct message_header *header = &exchange->request.header;
 
-	return job_signal(exchange->job, header->value, header->type == MESSAGE_SIGNAL_ALL);
+	return guest_run_signal(exchange->run, header->value, header->type == MESSAGE_SIGNAL_ALL);
 }
 
 static int handle_resize(struct exchange *exchange)
 {
 	struct winsize size;
 
-	if (!reader_copy(&exchange->body, &size, sizeof(size)) || !exchange->job->terminal)
+	if (!reader_copy(&exchange->body, &size, sizeof(size)) || !exchange->run->terminal)
 		return -ENOTTY;
-	tty_bridge_resize(exchange->job->terminal, size.ws_row, size.ws_col);
+	tty_bridge_resize(exchange->run->terminal, size.ws_row, size.ws_col);
 	return 0;
 }
 
 static int handle_pause(struct exchange *exchange)
 {
-	struct member *member = member_get(exchange->job->member);
+	struct member *member = member_get(exchange->run->member);
 	int result = member_pause(member, &exchange->error);
 
 	member_put(member);
@@ -149,7 +150,7 @@ static int handle_pause(struct exchange *exchange)
 
 static int handle_resume(struct exchange *exchange)
 {
-	member_resume(exchange->job->member);
+	member_resume(exchange->run->member);
 	return 0;
 }
 
@@ -159,13 +160,13 @@ static int handle_update(struct exchange *exchange)
 
 	if (!reader_copy(&exchange->body, &limits, sizeof(limits)))
 		return -EBADMSG;
-	member_set_limits(exchange->job->member, &limits);
+	member_set_limits(exchange->run->member, &limits);
 	return 0;
 }
 
 static int handle_processes(struct exchange *exchange)
 {
-	member_list_processes(exchange->job->member, &exchange->reply.body);
+	member_list_processes(exchange->run->member, &exchange->reply.body);
 	return exchange->reply.body.failed ? -ENOMEM : 0;
 }
 
@@ -173,7 +174,7 @@ static int handle_processes(struct exchange *exchange)
 static int handle_changes(struct exchange *exchange)
 {
 	const struct message *request = &exchange->request;
-	struct member *member = exchange->job ? exchange->job->member : NULL;
+	struct member *member = exchange->run ? exchange->run->member : NULL;
 
 	if (request->header.run == RUN_FIRST && first_member)
 		member = first_member;
@@ -195,7 +196,7 @@ static int handle_checkpoint(struct exchange *exchange)
 	if (passed->count != 2)
 		return -EBADMSG;
 
-	struct member *member = member_get(exchange->job->member);
+	struct member *member = member_get(exchange->run->member);
 	int result = member_save(member, passed->fds[0], passed->fds[1], &clocks, &exchange->error);
 
 	member_put(member);
@@ -236,10 +237,10 @@ static int dispatch(struct exchange *exchange)
 	const struct handler *handler = &handlers[exchange->request.header.type];
 
 	exchange->body = message_reader(&exchange->request);
-	exchange->job = job_find(exchange->request.header.run);
+	exchange->run = guest_run_find(exchange->request.header.run);
 	if (!handler->handle)
 		return -EBADMSG;
-	return exchange->job || handler->needs_no_job ? handler->handle(exchange)
+	return exchange->run || handler->needs_no_job ? handler->handle(exchange)
 						      : not_running(exchange);
 }
 

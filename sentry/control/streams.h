@@ -1,4 +1,4 @@
-/* The descriptors that a job starts with. */
+/* The descriptors that a run starts with. */
 #pragma once
 
 #include "base/channel.h"

@@ -52,7 +52,7 @@ void exchange_complain(struct exchange *exchange, const char *cause)
 	AUTO(buffer_fini) struct buffer body = { 0 };
 	AUTO(buffer_fini) struct buffer response = { 0 };
 
-	buffer_printf(&body, "picket: %s: %s\n", exchange->order.host, cause);
+	buffer_printf(&body, "picket: %s: %s\n", exchange->target.host, cause);
 	buffer_printf(&response,
 		      "HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\n"
 		      "Content-Type: text/plain\r\nContent-Length: %zu\r\n\r\n",
@@ -65,7 +65,7 @@ void exchange_complain(struct exchange *exchange, const char *cause)
 static int server_handshake(struct exchange *exchange, int64_t deadline)
 {
 	SSL *ssl = exchange->server.ssl;
-	char *host = exchange->order.host;
+	char *host = exchange->target.host;
 	struct ip_address address;
 
 	SSL_set_connect_state(ssl);
@@ -121,7 +121,7 @@ static void exchange_run(void *argument)
 	exchange_put(exchange);
 }
 
-void exchange_start(const struct broker *broker, const struct broker_order *order, int guest,
+void exchange_start(const struct broker *broker, const struct broker_target *target, int guest,
 		    int server)
 {
 	struct exchange *exchange =
@@ -134,7 +134,7 @@ void exchange_start(const struct broker *broker, const struct broker_order *orde
 	}
 	exchange_count++;
 	exchange->broker = broker;
-	exchange->order = *order;
+	exchange->target = *target;
 	exchange->fibers = 1;
 	waitq_init(&exchange->progress);
 

@@ -30,7 +30,7 @@ enum request_kind {
 
 struct exchange {
 	const struct broker *broker;
-	struct broker_order order;
+	struct broker_target target;
 	struct tls guest, server;
 
 	uint8_t requests[PIPELINE_MAX]; /* by number, those not yet answered */
@@ -42,7 +42,7 @@ struct exchange {
 };
 
 /* Takes over both descriptors. */
-void exchange_start(const struct broker *broker, const struct broker_order *order, int guest,
+void exchange_start(const struct broker *broker, const struct broker_target *target, int guest,
 		    int server);
 
 /* Reads until `input` starts with a whole head, and returns its size. */

@@ -117,14 +117,15 @@ static int confine(struct error *error)
 	return result < 0 ? error_wrap(error, result, "secret: confining the broker") : 0;
 }
 
-static void order_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
+static void target_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
 	AUTO(channel_fds_close) struct channel_fds passed = { .count = 0 };
-	struct broker_order order;
-	ssize_t size = channel_receive(STDIN_FILENO, &order, sizeof(order), &passed, MSG_DONTWAIT);
+	struct broker_target target;
+	ssize_t size =
+		channel_receive(STDIN_FILENO, &target, sizeof(target), &passed, MSG_DONTWAIT);
 
-	if (size == sizeof(order) && passed.count == BROKER_FD_COUNT)
-		exchange_start(&broker, &order, fd_take(&passed.fds[BROKER_FD_GUEST]),
+	if (size == sizeof(target) && passed.count == BROKER_FD_COUNT)
+		exchange_start(&broker, &target, fd_take(&passed.fds[BROKER_FD_GUEST]),
 			       fd_take(&passed.fds[BROKER_FD_SERVER]));
 	else if (size != -EAGAIN && size != -EMSGSIZE)
 		loop_stop();
@@ -140,7 +141,7 @@ static void descriptors_drop(void)
 
 static int start(char **secrets, struct buffer *authority, struct error *error)
 {
-	static struct watch orders;
+	static struct watch targets;
 	int result = 0;
 
 	for (; !result && *secrets; secrets++)
@@ -150,7 +151,7 @@ static int start(char **secrets, struct buffer *authority, struct error *error)
 		result = contexts_create(authority, error);
 	if (result < 0)
 		return result;
-	result = loop_init() ?: watch_add(&orders, STDIN_FILENO, EPOLLIN, order_ready);
+	result = loop_init() ?: watch_add(&targets, STDIN_FILENO, EPOLLIN, target_ready);
 	return result < 0 ? error_wrap(error, result, "secret") : confine(error);
 }
 

@@ -28,7 +28,7 @@ static bool host_is_ours(void *context, struct http_text host)
 	char name[HOSTNAME_SIZE];
 
 	return hostname_parse(host.start, host.size, name, NULL) &&
-	       strcmp(name, exchange->order.host) == 0;
+	       strcmp(name, exchange->target.host) == 0;
 }
 
 /* A secret cannot be masked in a compressed response, so none is asked for. */
@@ -49,7 +49,7 @@ static int head_forward(struct exchange *exchange, const struct http_head *head)
 		if (asks_for_compression(field.name))
 			continue;
 		buffer_printf(&out, "\r\n%.*s: ", (int)field.name.size, field.name.start);
-		vault_swap(&exchange->broker->vault, exchange->order.host, exchange->order.port,
+		vault_swap(&exchange->broker->vault, exchange->target.host, exchange->target.port,
 			   field.value.start, field.value.size, &out);
 	}
 	buffer_add_text(&out, "\r\nAccept-Encoding: identity\r\n\r\n");

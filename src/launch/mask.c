@@ -26,7 +26,8 @@ static int add_resolved(struct strv *paths, const char *path)
 	return resolved ? strv_add(paths, resolved) : 0;
 }
 
-/* A pod's log bears the id of its first container, so a member has the whole folder hidden. */
+/* A pod's log bears the id of its first container, so one that joins has the whole folder hidden.
+ */
 static int add_audit_log(struct strv *paths, const struct sandbox_request *request)
 {
 	const char *path = request->settings->audit;

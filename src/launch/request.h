@@ -50,7 +50,7 @@ struct sandbox_extras {
 	const struct image *snapshot; /* resume this in place of the process, or NULL */
 };
 
-/* The namespaces that a member of a pod may share with some of the others only. */
+/* The namespaces that a container of a pod may share with some of the others only. */
 enum pod_tie {
 	POD_TIE_PIDS,
 	POD_TIE_IPC,

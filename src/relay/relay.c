@@ -127,7 +127,7 @@ static int setup_send(void)
 	AUTO(buffer_fini) struct buffer message = { 0 };
 	const struct zone_host *host = &relay.view.host;
 
-	/* With no rule, the addresses matter only to pod members that are yet to come. */
+	/* With no rule, the addresses matter only to containers of the pod that are yet to come. */
 	if ((relay.scope.rules.count || relay.netns >= 0) && !relay_view())
 		return -EIO;
 	setup.link = relay.link;

@@ -21,7 +21,7 @@ struct errand {
 	int result;
 };
 
-struct socket_order {
+struct socket_spec {
 	int family, type, protocol;
 	const struct relay_owner *owner; /* NULL: the warden */
 };
@@ -58,9 +58,9 @@ static uint32_t host_id(const struct oci_id_map *map, uint32_t id)
 	return map->count ? UNMAPPED_ID : id;
 }
 
-static int socket_make(const struct socket_order *order)
+static int socket_make(const struct socket_spec *spec)
 {
-	int fd = socket(order->family, order->type | SOCK_NONBLOCK | SOCK_CLOEXEC, order->protocol);
+	int fd = socket(spec->family, spec->type | SOCK_NONBLOCK | SOCK_CLOEXEC, spec->protocol);
 
 	return fd < 0 ? -errno : fd;
 }
@@ -69,24 +69,24 @@ static int socket_make(const struct socket_order *order)
  * this thread alone, which then ends. */
 static int socket_make_inside(void *argument)
 {
-	const struct socket_order *order = argument;
+	const struct socket_spec *spec = argument;
 
-	if (order->owner) {
-		setfsgid(host_id(&relay.config->gid_map, order->owner->gid));
-		setfsuid(host_id(&relay.config->uid_map, order->owner->uid));
+	if (spec->owner) {
+		setfsgid(host_id(&relay.config->gid_map, spec->owner->gid));
+		setfsuid(host_id(&relay.config->uid_map, spec->owner->uid));
 	}
-	return socket_make(order);
+	return socket_make(spec);
 }
 
-static int socket_open(struct socket_order order, bool on_host)
+static int socket_open(struct socket_spec spec, bool on_host)
 {
-	return on_host || relay.netns < 0 ? socket_make(&order)
-					  : relay_in_namespace(socket_make_inside, &order);
+	return on_host || relay.netns < 0 ? socket_make(&spec)
+					  : relay_in_namespace(socket_make_inside, &spec);
 }
 
 int relay_socket(const struct ip_address *address, int type, int protocol, bool on_host)
 {
-	return socket_open((struct socket_order){ ip_family(address), type, protocol, NULL },
+	return socket_open((struct socket_spec){ ip_family(address), type, protocol, NULL },
 			   on_host);
 }
 
@@ -114,19 +114,18 @@ const struct egress_view *relay_view(void)
 static int dial_socket(int protocol, const struct ip_address *address,
 		       const struct relay_owner *owner, bool on_host)
 {
-	struct socket_order order = { ip_family(address),
-				      protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM, 0,
-				      owner };
+	struct socket_spec spec = { ip_family(address),
+				    protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM, 0, owner };
 
 	if (protocol == IPPROTO_ICMP)
-		order.protocol = ip_is_v4(address) ? IPPROTO_ICMP : IPPROTO_ICMPV6;
+		spec.protocol = ip_is_v4(address) ? IPPROTO_ICMP : IPPROTO_ICMPV6;
 
 	/* Echo sockets are open only to the groups in net.ipv4.ping_group_range. */
-	int fd = socket_open(order, on_host);
+	int fd = socket_open(spec, on_host);
 	if (fd != -EACCES || protocol != IPPROTO_ICMP)
 		return fd;
-	order.type = SOCK_RAW;
-	return socket_open(order, on_host);
+	spec.type = SOCK_RAW;
+	return socket_open(spec, on_host);
 }
 
 int relay_dial(int protocol, const struct ip_endpoint *peer, struct relay_owner owner,

@@ -144,16 +144,16 @@ bool relay_secret_applies(const char *name, uint16_t port)
 
 int relay_secret_intercept(int server, const char *name, uint16_t port)
 {
-	struct broker_order order = { .port = port };
+	struct broker_target target = { .port = port };
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
 		return -ENOBUFS;
 
 	const int fds[] = { [BROKER_FD_GUEST] = pair[1], [BROKER_FD_SERVER] = server };
-	snprintf(order.host, sizeof(order.host), "%s", name);
+	snprintf(target.host, sizeof(target.host), "%s", name);
 	/* This may wait, but only for a process that the warden trusts and that never blocks. */
-	int result = channel_send(broker_channel, &order, sizeof(order), fds, BROKER_FD_COUNT, 0);
+	int result = channel_send(broker_channel, &target, sizeof(target), fds, BROKER_FD_COUNT, 0);
 	close(pair[1]);
 	if (result < 0)
 		close(pair[0]);

@@ -54,7 +54,8 @@ static int64_t forward_deadline(const struct exchange *exchange)
 	/* Only the caller can tell whether these make progress, so the deadline is the caller's. */
 	if (type == MESSAGE_CHANGES || type == MESSAGE_CHECKPOINT)
 		return NO_DEADLINE;
-	/* It is here too. When the caller gives up, this fiber stays to undo a late success. */
+	/* These have the caller's too. Once it has passed, this fiber stays to undo a late success.
+	 */
 	if (type == MESSAGE_CREATE || type == MESSAGE_EXEC || type == MESSAGE_PAUSE)
 		return NO_DEADLINE;
 	return clock_now() + message_patience(type);
@@ -284,7 +285,7 @@ static int dispatch(struct exchange *exchange)
 	return handler->handle(exchange, run);
 }
 
-/* Whether a verb waits on it that has no stand-in to print for it. */
+/* Whether a caller waits on it that has no stand-in to print for it. */
 static bool awaits_cause(const struct connection *connection)
 {
 	return !connection->run && (connection->is_first || connection->is_destroying);

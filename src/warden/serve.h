@@ -7,8 +7,8 @@
 /* Takes both descriptors. Returns 0 or a negative errno. */
 int serve_start(int listener, int first_connection);
 
-/* Fails the verbs that are waiting for the sandbox to be made or destroyed, with these words. */
+/* Fails the callers that are waiting for the sandbox to be made or destroyed, with these words. */
 void serve_report_failure(const struct error *error);
 
-/* Whether any container has yet to end, counting those that a verb has begun to make. */
+/* Whether any container has yet to end, counting those that a caller has begun to make. */
 bool serve_is_needed(void);

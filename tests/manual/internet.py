@@ -1,4 +1,4 @@
-"""All that the stand-in machine can reach: internet.py ADDRESS ROOT FOLDER
+"""All that the throw-away machine can reach: internet.py ADDRESS ROOT FOLDER
 
 Every name resolves to ADDRESS, which serves HTTP and HTTPS under a throw-away CA, FOLDER/ca.pem.
 It is also every registry. Its images have the names that the manual uses, and hold a few programs
