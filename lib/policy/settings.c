@@ -57,8 +57,8 @@ static setting_check check_rule, check_dns, check_publish, check_secret, check_f
 	    "bytes a second each way, such as 10M") \
 	ROW("disk", disk, size, NULL, LOWER, "SIZE", \
 	    "the most that the overlay may hold") \
-	ROW("overlay", overlay, choice, NULL, LAST, "none|memory", \
-	    "keep writes to the root file system in memory") \
+	ROW("overlay", overlay, choice, NULL, LAST, "none|memory|disk", \
+	    "where to keep writes to the root file system") \
 	ROW("deny-path", deny_path, list, check_filled, EXTEND, "GLOB", \
 	    "refuse access to these files") \
 	ROW("deny-exec", deny_exec, list, check_filled, EXTEND, "GLOB", \

@@ -30,7 +30,8 @@ enum audit_detail {
 };
 enum overlay_kind {
 	OVERLAY_NONE,
-	OVERLAY_MEMORY
+	OVERLAY_MEMORY,
+	OVERLAY_DISK
 };
 enum platform_choice {
 	PLATFORM_CHOICE_AUTO,

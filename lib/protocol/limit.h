@@ -12,4 +12,5 @@ static const struct sentry_limit {
 	{ "kernel-memory",
 	  "the limit on buffers and other kernel memory was reached: raise --memory" },
 	{ "descriptors", "the host's limit on open files was reached: raise `ulimit -Hn`" },
+	{ "data-root", "the host's disk is full: make room where --data-root is" },
 };

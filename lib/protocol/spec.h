@@ -146,6 +146,8 @@ struct container_spec {
 	struct container_numbers {
 		uint32_t slot;
 		uint32_t root_read_only, root_overlay;
+		uint32_t
+			on_disk; /* the overlays are kept in a store, whose folders are in GRANTS */
 		uint32_t public_only; /* hide what the host's other users cannot read */
 		uint32_t mortal_init, idle_init;
 		uint32_t share_pids, share_ipc, share_uts; /* with this run's container; or 0 */

@@ -2,6 +2,7 @@
 
 #include "base/auto.h"
 #include "fs/dev/dev.h"
+#include "fs/disk/disk.h"
 #include "fs/hostfs/hostfs.h"
 #include "fs/proc/proc.h"
 #include "fs/sys/sys.h"
@@ -10,6 +11,7 @@
 #include "ipc/mqueue.h"
 #include "kernel/container.h"
 #include "kernel/machine.h"
+#include "store/store.h"
 #include "vfs/mount.h"
 
 #include <fcntl.h>
@@ -73,7 +75,10 @@ static int make_bind(const struct site *site, struct dentry **root)
 		*root = host;
 		return result;
 	}
-	result = overlay_new(host, &(struct tmpfs_options){ .quota = &overlay_quota }, root);
+	result = site->spec->numbers.on_disk
+			 ? disk_overlay_new(host, site->mount->destination, root)
+			 : overlay_new(host, &(struct tmpfs_options){ .quota = &overlay_quota },
+				       root);
 	dentry_put(host);
 	return result;
 }
@@ -177,7 +182,7 @@ static int attach(const struct site *site)
 static int mount_root(struct container *container, const struct container_spec *spec)
 {
 	const struct container_numbers *numbers = &spec->numbers;
-	struct mount_spec mount = { .overlay = numbers->root_overlay };
+	struct mount_spec mount = { .destination = "/", .overlay = numbers->root_overlay };
 	struct dentry *root = NULL;
 	int result = make_bind(&(struct site){ container, spec, &mount, SENTRY_ROOT_GRANT }, &root);
 
@@ -201,6 +206,19 @@ static int make_device(struct mount_table *mounts, const struct device_spec *dev
 	return result == -EEXIST ? 0 : result;
 }
 
+static int open_store(const struct container *container, const struct container_numbers *numbers,
+		      struct error *error)
+{
+	int top = open("/" SENTRY_GRANTS "/" STORE_TOP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int sealed = open("/" SENTRY_GRANTS "/" STORE_SEALED, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int result = top < 0 || sealed < 0 ? -errno
+					   : disk_open(top, sealed, numbers->disk,
+						       machine_memory(&container->limits),
+						       numbers->restored, error);
+
+	return result < 0 ? error_wrap(error, result, "cannot open the sandbox's files") : 0;
+}
+
 int rootfs_build(struct container *container, const struct container_spec *spec, const char *cwd,
 		 struct error *error)
 {
@@ -213,7 +231,10 @@ int rootfs_build(struct container *container, const struct container_spec *spec,
 		overlay_quota.limit = MIN(overlay_quota.limit, spec->numbers.disk);
 	}
 
-	int result = mount_root(container, spec);
+	int result = spec->numbers.on_disk ? open_store(container, &spec->numbers, error) : 0;
+	if (result < 0)
+		return result;
+	result = mount_root(container, spec);
 	if (result < 0)
 		return error_wrap(error, result, "root.path");
 	for (size_t i = 0; i < spec->mount_count; i++) {

@@ -146,6 +146,18 @@ static int may_grow_to(struct task *task, const struct inode *inode, int64_t siz
 	return 0;
 }
 
+void file_note_access(struct file *file)
+{
+	struct inode_attr *attr = &file->inode->attr;
+
+	if (!(file->flags & O_NOATIME) &&
+	    !(file->mount->flags & (MOUNT_NOATIME | MOUNT_READ_ONLY)) &&
+	    ((file->mount->flags & MOUNT_STRICTATIME) ||
+	     ns_from_timespec(attr->atime) <=
+		     MAX(ns_from_timespec(attr->mtime), ns_from_timespec(attr->ctime))))
+		attr->atime = inode_now();
+}
+
 void file_prepare_read(struct file *file, struct uio *dst, int64_t pos)
 {
 	if (pos < file->inode->attr.size)

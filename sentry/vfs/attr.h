@@ -32,6 +32,9 @@ SUSPENDS int file_truncate(struct task *task, struct file *file, int64_t size);
 SUSPENDS int file_allocate(struct task *task, struct file *file, int mode, int64_t offset,
 			   int64_t length);
 
+/* For one that keeps its own times, after a read: Linux's relatime, but for its daily update. */
+void file_note_access(struct file *file);
+
 /* For a file system, before it reads at `pos`. */
 SUSPENDS void file_prepare_read(struct file *file, struct uio *dst, int64_t pos);
 

@@ -48,6 +48,7 @@ struct rule {
 	struct glob glob;
 	bool exec;
 	bool links_marked;
+	uint64_t tag; /* the same in any sandbox */
 	struct hash marks;
 };
 
@@ -97,7 +98,7 @@ static int mark_file(struct rule *rule, struct dentry *dentry, bool moves)
 		dentry_put(mark->moved);
 		mark->moved = dentry_get(dentry);
 	}
-	return 0;
+	return moves && inode->sb->ops->tag ? inode->sb->ops->tag(inode, rule->tag) : 0;
 }
 
 static bool has_other_names(const struct inode *inode)
@@ -225,6 +226,7 @@ static int rule_add(struct ruleset *set, const char *text, const char *pattern, 
 	list_append(&set->rules, &rule->link);
 	rule->exec = exec;
 	rule->text = strdup(text);
+	rule->tag = hash_stable_bytes(text, strlen(text), exec);
 
 	int result = rule->text ? glob_init(&rule->glob, pattern) : -ENOMEM;
 	list_for_each(struct heirloom, heirloom, &heirlooms, link) {
@@ -325,6 +327,12 @@ static int ruleset_find(struct scope *scope, const struct task *task, struct rul
 	return 0;
 }
 
+static bool is_marked(const struct rule *rule, const struct inode *inode)
+{
+	return find_mark(rule, inode) || find_mark(rule, inode->origin) ||
+	       (inode->sb->ops->has_tag && inode->sb->ops->has_tag(inode, rule->tag));
+}
+
 static bool is_under_mark(const struct rule *rule, const struct path *path)
 {
 	struct path up = *path;
@@ -332,7 +340,7 @@ static bool is_under_mark(const struct rule *rule, const struct path *path)
 	do {
 		const struct inode *inode = path_inode(&up);
 
-		if (inode && (find_mark(rule, inode) || find_mark(rule, inode->origin)))
+		if (inode && is_marked(rule, inode))
 			return true;
 	} while (path_step_up(&up));
 	return false;

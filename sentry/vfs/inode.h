@@ -148,6 +148,10 @@ struct inode_ops {
 	 * synthetic. Never NULL in a file system that has directories. */
 	void (*snapshot)(struct snapshot *snapshot, struct dentry *dentry);
 
+	/* For a file system that outlives the sentry: keeps a number with the file, for good. */
+	int (*tag)(struct inode *inode, uint64_t tag);
+	bool (*has_tag)(const struct inode *inode, uint64_t tag);
+
 	/* No address space has the file any more. */
 	void (*unmapped)(struct inode *inode);
 

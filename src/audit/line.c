@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "audit/crc.h"
 #include "base/clock.h"
+#include "base/crc.h"
 #include "base/utf8.h"
 
 #define CHECKSUM_OPENING ",\"crc\":\""

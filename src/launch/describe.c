@@ -161,13 +161,14 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 						  unsigned slot,
 						  const uint32_t tied_runs[POD_TIE_COUNT])
 {
-	bool overlay = request->settings->overlay == OVERLAY_MEMORY;
+	bool overlay = request->settings->overlay != OVERLAY_NONE;
 
 	return (struct container_numbers){
 		.slot = slot,
 		.root_read_only =
 			request->config->root_readonly || (request->extras.host_root && !overlay),
 		.root_overlay = overlay,
+		.on_disk = request->settings->overlay == OVERLAY_DISK,
 		.public_only = request->extras.host_root,
 		.mortal_init = request->extras.mortal_init,
 		.idle_init = request->extras.idle_init,

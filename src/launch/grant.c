@@ -10,6 +10,7 @@
 #include "oci/config.h"
 #include "policy/settings.h"
 #include "protocol/spec.h"
+#include "store/store.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -91,9 +92,9 @@ void grants_close_others(struct grants *grants, int kept)
 	child_close_others(grants->prepared, count + 1);
 }
 
-/* The tree, which shows `mount`, goes to `below` within grant `index`. */
-static int grant_add(struct grants *grants, int tree, const struct oci_mount *mount, size_t index,
-		     const char *below)
+/* The tree, which shows `mount`, goes to `target` in the sentry's root. */
+static int grant_add_at(struct grants *grants, int tree, const struct oci_mount *mount,
+			const char *target)
 {
 	if (tree < 0)
 		return tree;
@@ -106,10 +107,49 @@ static int grant_add(struct grants *grants, int tree, const struct oci_mount *mo
 
 	struct grant *grant = &items[grants->count++];
 
-	*grant = (struct grant){ .tree = tree };
-	if (asprintf(&grant->target, SLOT_FORMAT "/%zu%s", grants->slot, index, below) < 0)
-		return -ENOMEM;
-	return tree_list_sources(mount, &grant->sources);
+	*grant = (struct grant){ .tree = tree, .target = strdup(target) };
+	return grant->target ? tree_list_sources(mount, &grant->sources) : -ENOMEM;
+}
+
+/* The same, at `below` within grant `index`. */
+static int grant_add(struct grants *grants, int tree, const struct oci_mount *mount, size_t index,
+		     const char *below)
+{
+	char target[PATH_MAX];
+
+	snprintf(target, sizeof(target), SLOT_FORMAT "/%zu%s", grants->slot, index, below);
+	return grant_add_at(grants, tree, mount, target);
+}
+
+static int open_store_folder(struct grants *grants, const char *name, unsigned long flags,
+			     struct error *error)
+{
+	AUTO(buffer_fini) struct buffer source = { 0 };
+	char target[NAME_MAX];
+
+	buffer_printf(&source, "%s/%s", grants->request->extras.work_folder, name);
+	snprintf(target, sizeof(target), SENTRY_GRANTS "/%s", name);
+	if (source.failed || (mkdir(source.data, S_IRWXU) < 0 && errno != EEXIST))
+		return error_errno(error, "cannot make %s", source.data ?: name);
+
+	int result =
+		grant_add_at(grants, tree_clone(source.data, flags),
+			     &(struct oci_mount){ .type = "bind", .source = source.data }, target);
+	return result < 0 ? error_wrap(error, result, "cannot mount %s", source.data) : 0;
+}
+
+/* What is sealed is shared with snapshots and other sandboxes, so the sentry cannot write to it. */
+static int open_store(struct grants *grants, struct error *error)
+{
+	const struct sandbox_request *request = grants->request;
+
+	if (request->settings->overlay != OVERLAY_DISK)
+		return 0;
+	if (request->ref.joins || !request->extras.work_folder)
+		return error_set(error, -EINVAL,
+				 "--overlay disk is only for a sandbox's first container");
+	return open_store_folder(grants, STORE_TOP, 0, error)
+		       ?: open_store_folder(grants, STORE_SEALED, MS_RDONLY, error);
 }
 
 static int grant_add_to_root(struct grants *grants, int tree, const char *source, const char *below)
@@ -139,7 +179,7 @@ static int open_root(struct grants *grants, struct error *error)
 {
 	const struct sandbox_request *request = grants->request;
 	const struct oci_config *config = request->config;
-	bool overlaid = request->settings->overlay == OVERLAY_MEMORY;
+	bool overlaid = request->settings->overlay != OVERLAY_NONE;
 
 	if (request->extras.host_root)
 		return open_host_folders(grants, error);
@@ -158,7 +198,7 @@ int grants_open(struct grants *grants, struct error *error)
 	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
 		return error_errno(error, "cannot detach from the host's mounts");
 
-	int result = masks_list(&grants->masked, request) ?: open_root(grants, error);
+	int result = masks_list(&grants->masked, request) ?: open_root(grants, error) ?: open_store(grants, error);
 
 	for (size_t i = 0; result == 0 && i < config->mount_count; i++) {
 		const struct oci_mount *mount = &config->mounts[i];

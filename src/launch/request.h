@@ -47,6 +47,7 @@ struct sandbox_extras {
 	bool report_refusals; /* list refused egress on stderr at the end */
 	uint64_t guest_pids; /* a limit on guests alone, within the cgroup's; or 0 */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
+	const char *work_folder; /* with --overlay disk: the host folder of its store */
 	const struct image *snapshot; /* resume this in place of the process, or NULL */
 };
 

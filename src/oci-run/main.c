@@ -37,6 +37,7 @@ static int run(struct arguments *arguments, struct error *error)
 	int status = recipe_make(&recipe, arguments, error);
 
 	request.extras = recipe.extras;
+	request.extras.work_folder = getenv("PICKET_WORK_FOLDER");
 	status = status ?: foreground_run(&host, &request, false, error);
 	recipe_fini(&recipe);
 	if (status == 0 && arguments->detach)

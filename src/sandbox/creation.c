@@ -67,7 +67,7 @@ EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
 EXPECT_SIZE(struct settings, 208);
-EXPECT_SIZE(struct create_request, 120);
+EXPECT_SIZE(struct create_request, 128);
 EXPECT_SIZE(struct exec_request, 96);
 
 static void code_process(struct codec *codec, struct oci_process *process)
@@ -194,6 +194,7 @@ static void code_creation(struct codec *codec, struct creation *creation)
 	code_text(codec, &creation->create.snapshot_folder);
 	code_io(codec, &creation->create.io);
 	code_text(codec, &creation->create.extras.changes_path);
+	code_text(codec, &creation->create.extras.work_folder);
 	code_text(codec, &creation->exec.id);
 	code_list(codec, &creation->exec.cgroups);
 	code_text(codec, &creation->exec.pid_file);

@@ -5,11 +5,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "audit/crc.h"
 #include "audit/journal.h"
 #include "audit/line.h"
 #include "audit/verifier.h"
 #include "base/clock.h"
+#include "base/crc.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/visible.h"

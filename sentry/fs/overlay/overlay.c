@@ -2,35 +2,14 @@
  *
  * A dentry whose name was answered by the lower directory keeps the lower dentry as its private
  * data, and is current for as long as that one is. */
-#include <float.h>
 #include <string.h>
 
+#include "fs/overlay/mirror.h"
 #include "fs/tmpfs/inode.h"
 #include "kernel/charge.h"
 #include "kernel/task.h"
 #include "vfs/directory.h"
 #include "vfs/mount.h"
-
-/* A tag sets the numbers of files on another host device apart from those on the first, and from
- * the overlay's own. It stays within the 53 bits that JavaScript's numbers can tell apart. */
-#define DEVICE_SHIFT 41
-#define DEVICE_TAGS ((1 << (DBL_MANT_DIG - DEVICE_SHIFT)) - 1)
-
-/* A file's names share one inode. A directory gets one for each, so that the tree stays a tree
- * even if the host moves a directory about. */
-static const void *mirror_key(const struct dentry *lower)
-{
-	return inode_is_dir(lower->inode) ? (const void *)lower : lower->inode;
-}
-
-static uint64_t mirror_ino(const struct tmp_superblock *fs, dev_t dev, uint64_t ino)
-{
-	dev_t first = fs->lower_mount->root->inode->attr.dev;
-
-	if (dev == first)
-		return ino;
-	return ino ^ (hash_stable_number(dev) % DEVICE_TAGS + 1) << DEVICE_SHIFT;
-}
 
 static void reflect(struct tmp_inode *inode)
 {
@@ -38,9 +17,7 @@ static void reflect(struct tmp_inode *inode)
 	struct inode_attr *attr = &inode->inode.attr;
 
 	if (!inode->raised) {
-		*attr = *lower;
-		attr->dev = inode->inode.sb->dev;
-		attr->ino = mirror_ino(tmp_superblock_of(inode), lower->dev, lower->ino);
+		mirror_reflect(&inode->inode, tmp_superblock_of(inode)->lower_mount, inode->lower);
 	} else if (inode->data.place == DATA_LOWER) {
 		attr->size = lower->size;
 		attr->sectors = lower->sectors;
@@ -131,11 +108,6 @@ void overlay_detach(struct dentry *dentry)
 	dentry_put(TAKE(dentry->private));
 }
 
-static bool has_same_rights(const struct inode_attr *a, const struct inode_attr *b)
-{
-	return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid;
-}
-
 bool overlay_is_current(struct dentry *child, struct task *task)
 {
 	struct dentry *lower = child->private;
@@ -144,7 +116,7 @@ bool overlay_is_current(struct dentry *child, struct task *task)
 		return true;
 	if (!lower->cached || !lower->inode != !child->inode || !dentry_is_current(lower, task))
 		return false;
-	if (child->inode && !has_same_rights(&child->inode->attr, &lower->inode->attr))
+	if (child->inode && !mirror_has_same_rights(child->inode, lower))
 		reflect(tmp_inode_of(child->inode));
 	return true;
 }
@@ -181,7 +153,7 @@ int overlay_list(struct tmp_inode *directory, struct buffer *listing)
 	if (result < 0)
 		return result == -ENOENT ? 0 : result;
 	for (size_t at = 0; listing_next(&lower, &at, &entry);) {
-		entry.ino = mirror_ino(tmp_superblock_of(directory),
+		entry.ino = mirror_ino(tmp_superblock_of(directory)->lower_mount,
 				       directory->lower->inode->attr.dev, entry.ino);
 		if (!tmp_entry_find(directory, entry.name))
 			listing_add(listing, &entry);
@@ -254,11 +226,5 @@ int overlay_watch(struct dentry *dentry, bool begin)
 {
 	struct dentry *lower = tmp_inode_of(dentry->inode)->lower;
 
-	if (!lower || !lower->sb->ops->watch)
-		return 0;
-
-	int result = lower->sb->ops->watch(lower, begin);
-	if (result == 0 && (begin || lower->inode->above == dentry->inode))
-		lower->inode->above = begin ? dentry->inode : NULL;
-	return result;
+	return lower ? mirror_watch(dentry->inode, lower, begin) : 0;
 }

@@ -14,19 +14,6 @@
 #include "vfs/notify.h"
 #include "vfs/snapshot.h"
 
-/* Linux's relatime, but for its daily update. */
-static void note_access(struct file *file)
-{
-	struct inode_attr *attr = &file->inode->attr;
-
-	if (tmp_inode_of(file->inode)->raised && !(file->flags & O_NOATIME) &&
-	    !(file->mount->flags & (MOUNT_NOATIME | MOUNT_READ_ONLY)) &&
-	    ((file->mount->flags & MOUNT_STRICTATIME) ||
-	     ns_from_timespec(attr->atime) <=
-		     MAX(ns_from_timespec(attr->mtime), ns_from_timespec(attr->ctime))))
-		attr->atime = inode_now();
-}
-
 static long read_step(struct file *file, struct uio *dst, struct file_io *io)
 {
 	long moved = tmp_data_read(tmp_inode_of(file->inode), dst, io->pos);
@@ -50,7 +37,8 @@ static long tmp_file_read(struct file *file, struct uio *dst, struct file_io *io
 	long moved = read_data(file, dst, io);
 
 	if (moved > 0) {
-		note_access(file);
+		if (tmp_inode_of(file->inode)->raised)
+			file_note_access(file);
 		notify_file(file, IN_ACCESS);
 	}
 	return moved;

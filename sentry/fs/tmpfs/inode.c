@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/statfs.h>
 
+#include "fs/overlay/mirror.h"
 #include "fs/tmpfs/memfd.h"
 #include "kernel/charge.h"
 #include "kernel/container.h"
@@ -12,8 +13,6 @@
 #include "mm/orphan.h"
 #include "vfs/mount.h"
 
-/* Above the numbers of the lower files, which an overlay shows as they are. */
-#define OVERLAY_FIRST_INO (UINT64_C(1) << 40)
 #define NAMES_LIMIT_DEFAULT (UINT64_C(1) << 22)
 
 /* Fractions of the memory limit: one part in so many. */

@@ -1,4 +1,4 @@
-#include "audit/crc.h"
+#include "base/crc.h"
 
 #include "base/cpu.h"
 

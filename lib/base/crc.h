@@ -1,4 +1,4 @@
-/* CRC-32C, the checksum of each line of the log. */
+/* CRC-32C, the checksum of a line of the audit log and of a record of a store. */
 #pragma once
 
 #include <stddef.h>
