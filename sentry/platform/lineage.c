@@ -178,10 +178,11 @@ int thread_exec(struct thread *thread, struct fresh_layout *layout)
 	return read_layout(thread, layout);
 }
 
-/* Its guest has changed the stub, so as to keep a thread that no task stands for. */
+/* Its guest has changed the stub, so as to keep a thread that no task stands for. The kill counts
+ * as the host's, so that the tasks hear of it even if all of them wait in calls. */
 static void kill_lingerer(struct timer *timer)
 {
-	thread_kill(container_of(timer, struct thread, exit_deadline));
+	kill(container_of(timer, struct thread, exit_deadline)->tid, SIGKILL);
 }
 
 /* The host would keep a leader that has exited as a zombie, with no maps for /proc to show.

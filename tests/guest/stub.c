@@ -3,6 +3,7 @@
 
 #include "platform/stub.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <setjmp.h>
 #include <sys/mman.h>
@@ -95,6 +96,70 @@ TEST(a_process_with_a_broken_stub_can_be_ended)
 	need_stub();
 	CHECK(status_after(map_with_a_stub_that_spins) > 128);
 	CHECK(status_after(map_without_a_stub) > 128);
+}
+
+/* Makes the stub writable, and finds this code in it, which starts with a syscall instruction. */
+static volatile uint16_t *find_syscall(const char *code, size_t size)
+{
+	void *found = memmem((void *)STUB_BASE, STUB_CODE_SIZE, code, size);
+
+	CHECK(found);
+	CHECK_OK(mprotect((void *)STUB_BASE, STUB_CODE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC));
+	return found;
+}
+
+static const char *map_file(int fd)
+{
+	return mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, fd, 0);
+}
+
+static void skip_the_borrowing_of_a_file(void)
+{
+	const uint16_t no_operation = 0x9066;
+	volatile uint16_t *in_script = find_syscall("\x0f\x05\x48\x89\x43", 5);
+	uint16_t original = *in_script;
+	int wanted = CHECK_OK(open("wanted", O_RDONLY));
+
+	CHECK_STR(map_file(CHECK_OK(open("planted", O_RDONLY))), "planted");
+	*in_script = no_operation;
+	map_file(wanted);
+	*in_script = original;
+	CHECK_STR(map_file(wanted), "wanted");
+}
+
+/* Or a file of the guest's could later pass for a set-user-ID program's C library. */
+TEST(a_file_is_not_thought_lent_until_it_has_been)
+{
+	need_stub();
+	write_file("planted", "planted");
+	write_file("wanted", "wanted");
+	CHECK_EQ(status_after(skip_the_borrowing_of_a_file), 0);
+}
+
+static void *exit_with_a_stub_that_spins(void *unused)
+{
+	const uint16_t jump_to_itself = 0xfeeb;
+
+	CHECK_OK(nice(19));
+	*find_syscall("\x0f\x05\xcc", 3) = jump_to_itself;
+	syscall(SYS_exit, 0);
+	return unused;
+}
+
+static void keep_a_thread_that_has_exited(void)
+{
+	pthread_t thread;
+
+	CHECK_EQ(pthread_create(&thread, NULL, exit_with_a_stub_that_spins, NULL), 0);
+	pause();
+}
+
+TEST(a_thread_that_will_not_exit_ends_its_process)
+{
+	need_stub();
+	if (strcmp(getenv("PLACE") ?: "notify", "notify") != 0)
+		test_skip("it takes ten seconds, so it runs in one place only");
+	CHECK_EQ(status_after(keep_a_thread_that_has_exited), 128 + SIGKILL);
 }
 
 static void scribble_on_the_mailbox(void)
