@@ -89,7 +89,7 @@ static void memory_lower(const struct run *container, bool tell_systemd)
 	if (!limit || !folder)
 		return;
 	if (tell_systemd)
-		cgroup.unit = strrchr(folder, '/') + 1;
+		cgroup.unit = basename(folder);
 	cgroup_update(&cgroup, &resources, &(struct error){ 0 });
 }
 
