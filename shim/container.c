@@ -171,13 +171,12 @@ static pid_t build(struct shim_container *container, const Wire__Create *request
 		return -ENOMEM;
 	AUTO(shim_run_put) struct shim_run *first = shim_run_get(added);
 
-	int result = rootfs_mount(request->bundle, request->rootfs, request->n_rootfs, error);
-	if (result < 0)
-		return result;
-	container->mounted = request->n_rootfs > 0;
-
 	first->starting = true;
-	if (!container->checkpoint)
+
+	int result = rootfs_mount(request->bundle, request->rootfs, request->n_rootfs, error);
+
+	container->mounted = result == 0 && request->n_rootfs > 0;
+	if (result == 0 && !container->checkpoint)
 		result = shim_run_launch(first, error);
 	if (result == 0)
 		publish_create(request, first->stand_in.pid);

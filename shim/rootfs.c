@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <libmount/libmount.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "oci/userns.h"
+#include "shim/blocking.h"
 
 #define LOWER_OPTION "lowerdir="
 #define UID_MAP_OPTION "uidmap="
@@ -35,9 +37,11 @@ static size_t common_folder(const char *layers)
 {
 	size_t length = strcspn(layers, ":");
 
-	for (const char *layer = layers; layer; layer = strchr(layer, ':'), layer += !!layer)
-		while (length && (layers[length - 1] != '/' || strncmp(layer, layers, length) != 0))
+	for (const char *colon = strchr(layers, ':'); colon; colon = strchr(colon + 1, ':'))
+		while (length && strncmp(colon + 1, layers, length) != 0)
 			length--;
+	while (length && layers[length - 1] != '/')
+		length--;
 	return length;
 }
 
@@ -131,10 +135,7 @@ static int mount_from(const char *folder, const struct plan *plan, const Wire__M
 	/* A bind mount takes its own flags only on a second call. */
 	if (mounted && flags & MS_BIND && flags & ~(MS_BIND | MS_REC))
 		mounted = mount(NULL, target, NULL, flags | MS_REMOUNT, NULL) == 0;
-
-	int result = mounted ? 0 : -errno;
-
-	return chdir("/") < 0 ? -errno : result;
+	return mounted ? 0 : -errno;
 }
 
 /* An overlay cannot be id-mapped, so its layers are. It keeps them once it is mounted. */
@@ -187,16 +188,29 @@ static int mount_one(const char *bundle, const Wire__Mount *request, struct erro
 	return -EIO;
 }
 
+struct mounts {
+	const char *bundle;
+	Wire__Mount *const *items;
+	size_t count;
+};
+
+static int mount_all(void *argument, struct error *error)
+{
+	const struct mounts *mounts = argument;
+
+	/* Mounting changes the working folder, which the other threads must not see. */
+	int result = unshare(CLONE_FS) < 0 ? error_errno(error, "mounting the root") : 0;
+
+	for (size_t i = 0; i < mounts->count && result == 0; i++)
+		result = mount_one(mounts->bundle, mounts->items[i], error);
+	if (result < 0)
+		rootfs_unmount(mounts->bundle);
+	return result;
+}
+
 int rootfs_mount(const char *bundle, Wire__Mount *const *mounts, size_t count, struct error *error)
 {
-	for (size_t i = 0; i < count; i++) {
-		int result = mount_one(bundle, mounts[i], error);
-		if (result < 0) {
-			rootfs_unmount(bundle);
-			return result;
-		}
-	}
-	return 0;
+	return blocking_run(mount_all, &(struct mounts){ bundle, mounts, count }, error);
 }
 
 void rootfs_unmount(const char *bundle)

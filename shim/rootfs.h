@@ -6,7 +6,8 @@
 #include "shim/message.h"
 
 /* Makes all the mounts, in order, or none. */
-int rootfs_mount(const char *bundle, Wire__Mount *const *mounts, size_t count, struct error *error);
+SUSPENDS int rootfs_mount(const char *bundle, Wire__Mount *const *mounts, size_t count,
+			  struct error *error);
 
 /* Harmless where nothing is mounted. */
 void rootfs_unmount(const char *bundle);
