@@ -12,11 +12,11 @@
 #include "kernel/prefault.h"
 #include "kernel/signal.h"
 #include "kernel/task.h"
+#include "vfs/anon_inode.h"
 #include "vfs/file.h"
 #include "vfs/lease.h"
 #include "vfs/mount.h"
 #include "vfs/notify.h"
-#include "vfs/standin.h"
 #include "vfs/walk.h"
 
 #define ATTR_OWNER (ATTR_UID | ATTR_GID)
@@ -41,7 +41,7 @@ int path_stat(const struct path *path, struct inode_attr *attr)
 int file_stat(struct file *file, struct inode_attr *attr)
 {
 	if (!file->dentry) {
-		standin_stat(file, attr);
+		anon_inode_stat(file, attr);
 		return 0;
 	}
 	if (file->dentry->sb->catch_up)

@@ -13,12 +13,12 @@
 #include "kernel/uaccess.h"
 #include "kernel/uio.h"
 #include "kernel/wait.h"
+#include "vfs/anon_inode.h"
 #include "vfs/dnotify.h"
 #include "vfs/file.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/notify.h"
 #include "vfs/snapshot.h"
-#include "vfs/standin.h"
 
 /* The events of an open file, which IN_EXCL_UNLINK stops once its name is gone. */
 #define EVENTS_OF_USE (IN_ACCESS | IN_MODIFY | IN_OPEN | IN_CLOSE)
@@ -213,11 +213,11 @@ static int watch_new(struct instance *instance, const struct path *path, int num
 	return number;
 }
 
-/* A watch on a stand-in keeps its file open. If that is a socket or an inotify instance, it could
- * in turn hold the watch's own instance, and neither would ever be freed. */
+/* A watch on an anonymous inode keeps its file open. If that is a socket or an inotify instance, it
+ * could in turn hold the watch's own instance, and neither would ever be freed. */
 static bool could_hold_watcher(const struct path *path)
 {
-	const struct file *held = standin_file(path_inode(path));
+	const struct file *held = anon_inode_file(path_inode(path));
 
 	return held && (file_type(held) == S_IFSOCK || file_is_inotify(held));
 }

@@ -7,6 +7,7 @@
 #include "kernel/cred.h"
 #include "kernel/task.h"
 #include "kernel/upcalls.h"
+#include "vfs/anon_inode.h"
 #include "vfs/attr.h"
 #include "vfs/deny.h"
 #include "vfs/directory.h"
@@ -17,7 +18,6 @@
 #include "vfs/mount.h"
 #include "vfs/name.h"
 #include "vfs/notify.h"
-#include "vfs/standin.h"
 #include "vfs/walk.h"
 
 #define O_TMPFILE_BIT (O_TMPFILE & ~O_DIRECTORY)
@@ -174,7 +174,7 @@ static int check_not_running(const struct inode *inode, unsigned flags)
 
 int path_open(struct task *task, const struct path *path, unsigned flags, struct file **opened)
 {
-	struct file *anonymous = standin_file(path_inode(path));
+	struct file *anonymous = anon_inode_file(path_inode(path));
 	AUTO(file_put) struct file *file = NULL;
 
 	if (flags & O_PATH)

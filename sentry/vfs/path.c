@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "kernel/task.h"
+#include "vfs/anon_inode.h"
 #include "vfs/context.h"
 #include "vfs/deny.h"
 #include "vfs/file.h"
 #include "vfs/mount.h"
-#include "vfs/standin.h"
 #include "vfs/walk.h"
 
 struct path path_get(const struct path *path)
@@ -24,7 +24,7 @@ void path_put(struct path *path)
 int path_of_file(struct file *file, struct path *path)
 {
 	if (!file->dentry)
-		return standin_new(file, path);
+		return anon_inode_new(file, path);
 	*path = path_get(&(struct path){ file->mount, file->dentry });
 	return 0;
 }
@@ -124,7 +124,7 @@ int path_format_name(const struct path *path, const struct path *root, char *tex
 int path_format(const struct path *path, const struct path *root, char *text, size_t size)
 {
 	static const char deleted[] = " (deleted)";
-	struct file *anonymous = standin_file(path_inode(path));
+	struct file *anonymous = anon_inode_file(path_inode(path));
 
 	if (anonymous)
 		return file_anon_name(anonymous, text, size);

@@ -57,8 +57,9 @@ static inline bool path_equal(const struct path *a, const struct path *b)
 /* Resolves `name`, relative to `dirfd` or AT_FDCWD, to something that exists. */
 int path_lookup(struct task *task, int dirfd, const char *name, unsigned flags, struct path *found);
 
-/* The path of any open file, for /proc/PID/fd/N to jump to. A pipe, a socket or the like gets a
- * stand-in, which answers stat() as the file does and opens through its `reopen` operation. */
+/* The path of any open file, for /proc/PID/fd/N to jump to. A pipe, a socket or the like gets an
+ * anonymous inode, which answers stat() as the file does and opens through its `reopen` operation.
+ */
 int path_of_file(struct file *file, struct path *path);
 
 /* Judges a PERMIT_* mask: mode bits, capabilities, the mount's flags and the task's scope. */

@@ -4,13 +4,13 @@
 
 #include "kernel/container.h"
 #include "kernel/upcalls.h"
+#include "vfs/anon_inode.h"
 #include "vfs/context.h"
 #include "vfs/deny.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/lock.h"
 #include "vfs/mount.h"
 #include "vfs/open.h"
-#include "vfs/standin.h"
 
 #define TYPE_NAME_SIZE 32
 #define DEPTH_MAX (1 << 20)
@@ -54,7 +54,7 @@ static void mount_save(struct snapshot *snapshot, void *object)
 	struct mount *mount = object;
 	struct mount_name name = { 0 };
 
-	if (standin_file(mount->root->inode))
+	if (anon_inode_file(mount->root->inode))
 		snapshot_fail(snapshot, -EOPNOTSUPP,
 			      "an O_PATH descriptor leads to a pipe or a socket");
 	else if (mount->table != table_of(snapshot) && mount != upcalls.hidden_mount())

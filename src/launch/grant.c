@@ -25,7 +25,7 @@ const char *grant_mount_type(const struct oci_mount *mount)
 {
 	static const struct {
 		const char *source, *type;
-	} stand_ins[] = {
+	} replacements[] = {
 		{ "/proc", "proc" },
 		{ "/sys", "sysfs" },
 		{ "/sys/fs/cgroup", "cgroup" },
@@ -36,9 +36,9 @@ const char *grant_mount_type(const struct oci_mount *mount)
 
 	if (strcmp(mount->type, "bind") != 0)
 		return oci_mount_is_hosts(mount) ? "bind" : mount->type;
-	for (size_t i = 0; i < ARRAY_SIZE(stand_ins); i++)
-		if (strcmp(mount->source, stand_ins[i].source) == 0)
-			return stand_ins[i].type;
+	for (size_t i = 0; i < ARRAY_SIZE(replacements); i++)
+		if (strcmp(mount->source, replacements[i].source) == 0)
+			return replacements[i].type;
 	return mount->type;
 }
 

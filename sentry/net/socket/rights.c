@@ -12,9 +12,9 @@
 #include "kernel/snapshot.h"
 #include "net/socket/control.h"
 #include "net/socket/parcel.h"
+#include "vfs/anon_inode.h"
 #include "vfs/fdtable.h"
 #include "vfs/file_snapshot.h"
-#include "vfs/standin.h"
 
 #define COLLECT_DELAY (10 * NS_PER_MS)
 
@@ -40,7 +40,7 @@ int rights_add(struct rights **rights, struct task *task, int fd)
 		return -EBADF;
 
 	/* An O_PATH file can hold a socket, by a reference that the collector could not follow. */
-	struct file *held = file->inode ? standin_file(file->inode) : NULL;
+	struct file *held = file->inode ? anon_inode_file(file->inode) : NULL;
 	if (held && socket_of(held))
 		return -EOPNOTSUPP;
 	if (files_in_flight > task_rlimit(task, RLIMIT_NOFILE) + RIGHTS_MAX &&

@@ -1,4 +1,4 @@
-#include "vfs/standin.h"
+#include "vfs/anon_inode.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -7,7 +7,7 @@
 #include "vfs/file.h"
 #include "vfs/mount.h"
 
-struct standin {
+struct anon_inode {
 	struct inode inode;
 	struct file *file;
 };
@@ -15,16 +15,16 @@ struct standin {
 static struct superblock anonymous;
 static struct timespec first_use;
 
-static int standin_refresh(struct dentry *dentry)
+static int anon_inode_refresh(struct dentry *dentry)
 {
-	standin_stat(standin_file(dentry->inode), &dentry->inode->attr);
+	anon_inode_stat(anon_inode_file(dentry->inode), &dentry->inode->attr);
 	return 0;
 }
 
 /* Only the sentry's idea of a host stream changes, never the host's file. */
-static int standin_change(struct dentry *dentry, const struct attr_change *change)
+static int anon_inode_change(struct dentry *dentry, const struct attr_change *change)
 {
-	struct file_anon *anon = &standin_file(dentry->inode)->anon;
+	struct file_anon *anon = &anon_inode_file(dentry->inode)->anon;
 	struct inode_attr *attr = &dentry->inode->attr;
 
 	if (!(anon->mode & S_IFMT))
@@ -36,13 +36,13 @@ static int standin_change(struct dentry *dentry, const struct attr_change *chang
 	return 0;
 }
 
-static void standin_destroy(struct inode *inode)
+static void anon_inode_destroy(struct inode *inode)
 {
-	file_put(standin_file(inode));
-	free(container_of(inode, struct standin, inode));
+	file_put(anon_inode_file(inode));
+	free(container_of(inode, struct anon_inode, inode));
 }
 
-static int standin_statfs(struct dentry *dentry, struct statfs *result)
+static int anon_inode_statfs(struct dentry *dentry, struct statfs *result)
 {
 	if (S_ISFIFO(dentry->inode->attr.mode))
 		result->f_type = PIPEFS_MAGIC;
@@ -51,31 +51,31 @@ static int standin_statfs(struct dentry *dentry, struct statfs *result)
 	return 0;
 }
 
-static const struct inode_ops standin_ops = {
-	.refresh = standin_refresh,
-	.change = standin_change,
-	.destroy = standin_destroy,
+static const struct inode_ops anon_inode_ops = {
+	.refresh = anon_inode_refresh,
+	.change = anon_inode_change,
+	.destroy = anon_inode_destroy,
 };
 
-static struct superblock *standin_superblock(void)
+static struct superblock *anon_inode_superblock(void)
 {
 	if (!anonymous.ops) {
-		superblock_init(&anonymous, "anon_inodefs", ANON_INODE_FS_MAGIC, &standin_ops);
-		anonymous.statfs = standin_statfs;
+		superblock_init(&anonymous, "anon_inodefs", ANON_INODE_FS_MAGIC, &anon_inode_ops);
+		anonymous.statfs = anon_inode_statfs;
 		anonymous.synthetic = true;
 		first_use = inode_now();
 	}
 	return &anonymous;
 }
 
-struct file *standin_file(const struct inode *inode)
+struct file *anon_inode_file(const struct inode *inode)
 {
-	return inode->sb == &anonymous ? container_of(inode, struct standin, inode)->file : NULL;
+	return inode->sb == &anonymous ? container_of(inode, struct anon_inode, inode)->file : NULL;
 }
 
-void standin_stat(struct file *file, struct inode_attr *attr)
+void anon_inode_stat(struct file *file, struct inode_attr *attr)
 {
-	dev_t dev = standin_superblock()->dev;
+	dev_t dev = anon_inode_superblock()->dev;
 	int fd = file->ops->host_fd ? file->ops->host_fd(file) : -1;
 	struct statx host;
 
@@ -97,16 +97,16 @@ void standin_stat(struct file *file, struct inode_attr *attr)
 	}
 }
 
-int standin_new(struct file *file, struct path *path)
+int anon_inode_new(struct file *file, struct path *path)
 {
-	struct standin *standin = calloc(1, sizeof(*standin));
-	if (!standin)
+	struct anon_inode *made = calloc(1, sizeof(*made));
+	if (!made)
 		return -ENOMEM;
 
-	AUTO(inode_put) struct inode *inode = &standin->inode;
-	inode_init(inode, standin_superblock());
-	standin->file = file_get(file);
-	standin_stat(file, &inode->attr);
+	AUTO(inode_put) struct inode *inode = &made->inode;
+	inode_init(inode, anon_inode_superblock());
+	made->file = file_get(file);
+	anon_inode_stat(file, &inode->attr);
 
 	AUTO(dentry_put) struct dentry *dentry = dentry_new(NULL, "", 0, inode);
 	struct mount *mount =
