@@ -9,6 +9,8 @@ doctor_with() {
 	mkdir bin
 	cp "$build"/{picket,oci-run} bin/
 	ln -s "$build"/picket-* bin/
+	# It finds the other parts beside where it really is.
+	cp --remove-destination "$build/picket-creator" bin/
 	ln -sf "$(type -P true)" "bin/$1"
 	eq "$(status bin/picket doctor 2>findings)" 1
 }
