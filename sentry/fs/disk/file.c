@@ -72,14 +72,14 @@ static long write_fitting(struct disk_inode *inode, struct uio *src, int64_t pos
 	size_t beyond = src->left - disk_data_room(inode, pos, src->left);
 
 	if (beyond == src->left)
-		return disk_full();
+		return -ENOSPC;
 	src->left -= beyond;
 
 	long moved = transfer_write(&(struct transfer){ .fd = inode->blob_fd, .pos = pos }, src);
 	src->left += beyond;
 	if (moved > 0)
 		count_written(inode, pos, moved);
-	return disk_host_failed((int)moved);
+	return moved;
 }
 
 static long write_step(struct file *file, struct uio *src, struct file_io *io)
@@ -88,6 +88,8 @@ static long write_step(struct file *file, struct uio *src, struct file_io *io)
 	struct uio again = *src;
 
 	blobs_make_way(src->left);
+	if (disk_data_room(inode, io->pos, 1) == 0)
+		return disk_full();
 
 	long moved = write_fitting(inode, src, io->pos);
 	if (moved == -ENOSPC && blobs_make_way(UINT64_MAX)) {
@@ -95,7 +97,7 @@ static long write_step(struct file *file, struct uio *src, struct file_io *io)
 		moved = write_fitting(inode, src, io->pos);
 	}
 	io->pos += MAX(moved, 0);
-	return moved;
+	return disk_host_failed((int)moved);
 }
 
 static long write_atomically(struct file *file, struct uio *src, struct file_io *io)
