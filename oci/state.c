@@ -248,6 +248,7 @@ int oci_state_save(const struct oci_state *state, struct error *error)
 	json_put_unsigned(&writer, "version", STATE_VERSION);
 	description_write(state, &writer);
 	json_put_string(&writer, "sandbox", state->sandbox);
+	json_put_string(&writer, "workFolder", state->work_folder);
 	pid_write(&writer, "standIn", &state->stand_in);
 	pid_write(&writer, "warden", &state->warden);
 	json_put_strings(&writer, "cgroup", &state->cgroup.folders);
@@ -278,6 +279,7 @@ static int state_read(struct oci_state *state, const struct json *root)
 	state->status = status < 0 ? OCI_STOPPED : status;
 	state->bundle = json_string_copy(json_get(root, "bundle"));
 	state->rootfs = json_string_copy(json_get(root, "rootfs"));
+	state->work_folder = json_string_copy(json_get(root, "workFolder"));
 	state->created = json_string_copy(json_get(root, "created"));
 	state->sandbox = json_string_copy(json_require(root, "sandbox"));
 	state->stand_in = pid_read(json_get(root, "standIn"));
@@ -409,6 +411,7 @@ void oci_state_fini(struct oci_state *state)
 	free(state->sandbox_folder);
 	free(state->bundle);
 	free(state->rootfs);
+	free(state->work_folder);
 	free(state->created);
 	*state = (struct oci_state)OCI_STATE_INIT;
 }

@@ -180,6 +180,7 @@ static const struct {
 	[MESSAGE_RESERVE] = { "join", PROMPT },
 	[MESSAGE_ORIGIN] = { "checkpoint", PROMPT },
 	[MESSAGE_DESTROY] = { "delete", 4 }, /* without MESSAGE_WORKING */
+	[MESSAGE_ADOPT] = { "checkpoint", SLOW },
 	[MESSAGE_POD] = { "form a pod", SLOW },
 };
 

@@ -64,6 +64,9 @@ enum message_type {
 	MESSAGE_ZYGOTE_LOST, /* a report */
 	/* A report from picket-creator to its caller. value: a pid, whose pidfd comes with it. */
 	MESSAGE_CHILD,
+	/* A request, after MESSAGE_CHECKPOINT and before any guest has run again: the warden puts
+	 * the draft of a sealed table in place, and the sentry takes it up. */
+	MESSAGE_ADOPT,
 
 	MESSAGE_TYPE_COUNT
 };

@@ -2,13 +2,21 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 
 /* For a name and its inode, which bounds the map as the data is bounded. */
 #define NAME_COST 512
+
+/* A tag sets the numbers of files on another host device apart from those on the first, and from
+ * the overlay's own. It stays within the 53 bits that JavaScript's numbers can tell apart. */
+#define DEVICE_SHIFT 41
+#define DEVICE_TAGS ((1 << (DBL_MANT_DIG - DEVICE_SHIFT)) - 1)
 
 _Static_assert(sizeof(struct stored_entry) == 64, "the format depends on it");
 _Static_assert(sizeof(struct stored_inode) == 152, "the format depends on it");
@@ -196,6 +204,13 @@ void record_take_from_blob(struct stored_inode *inode, const struct stat *blob)
 		inode->ctime = ctime;
 }
 
+uint64_t record_host_ino(dev_t root_dev, dev_t dev, uint64_t ino)
+{
+	if (dev == root_dev)
+		return ino;
+	return ino ^ (hash_stable_number(dev) % DEVICE_TAGS + 1) << DEVICE_SHIFT;
+}
+
 uint64_t record_cost(struct item item)
 {
 	char kind = item.key.size ? *(const char *)item.key.data : 0;
@@ -211,4 +226,12 @@ const char *data_name(uint64_t number, char name[DATA_NAME_SIZE])
 {
 	snprintf(name, DATA_NAME_SIZE, "%016" PRIx64, number);
 	return name;
+}
+
+uint64_t data_number(const char *name)
+{
+	uint64_t number = strtoull(name, NULL, HEXADECIMAL);
+	char spelled[DATA_NAME_SIZE];
+
+	return strcmp(data_name(number, spelled), name) == 0 ? number : 0;
 }

@@ -111,6 +111,10 @@ void record_pack_inode(struct buffer *value, const struct inode_record *record);
 /* Writes to a blob are not journaled, so its size and times outrank the record's. */
 void record_take_from_blob(struct stored_inode *inode, const struct stat *blob);
 
+/* The inode number that guests see for a host file, below an overlay whose root is on `root_dev`.
+ */
+uint64_t record_host_ino(dev_t root_dev, dev_t dev, uint64_t ino);
+
 /* What an item counts for in --disk. An inode's data comes on top, as its `usage`. */
 uint64_t record_cost(struct item item);
 
@@ -118,6 +122,9 @@ uint64_t record_cost(struct item item);
 
 /* The name of a blob, within STORE_BLOBS, or of a pack, within STORE_SEALED. */
 const char *data_name(uint64_t number, char name[DATA_NAME_SIZE]);
+
+/* The reverse; 0 for any other name. */
+uint64_t data_number(const char *name);
 
 static inline struct stored_time stored_time_of(struct timespec time)
 {

@@ -17,6 +17,7 @@
 #define STORE_SEALED "sealed"
 
 #define STORE_TABLE "table" /* in either; the later one counts */
+#define STORE_TABLE_DRAFT "table.new" /* is renamed to that */
 #define STORE_JOURNAL "journal" /* in the top */
 #define STORE_BLOBS "blobs" /* in the top: a host file for each file that was written */
 

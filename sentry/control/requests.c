@@ -3,6 +3,7 @@
 #include "base/loop.h"
 #include "control/guest_run.h"
 #include "control/placement.h"
+#include "fs/disk/disk.h"
 #include "fs/overlay/changes.h"
 #include "fs/tty/bridge.h"
 #include "kernel/account.h"
@@ -205,6 +206,11 @@ static int handle_checkpoint(struct exchange *exchange)
 	return result;
 }
 
+static int handle_adopt(struct exchange *exchange)
+{
+	return disk_adopt_sealed(&exchange->error);
+}
+
 static int handle_shutdown(UNUSED struct exchange *exchange)
 {
 	for (int64_t end = clock_now() + LINGER_MAX; netstack_lingering() && clock_now() < end;)
@@ -229,6 +235,7 @@ static const struct handler {
 	[MESSAGE_PROCESSES] = { handle_processes },
 	[MESSAGE_CHANGES] = { handle_changes, true },
 	[MESSAGE_CHECKPOINT] = { handle_checkpoint },
+	[MESSAGE_ADOPT] = { handle_adopt, true },
 	[MESSAGE_SHUTDOWN] = { handle_shutdown, true },
 };
 

@@ -1,13 +1,18 @@
 #include "creator/container.h"
 
+#include <fcntl.h>
 #include <sys/sysinfo.h>
 
 #include "base/auto.h"
 #include "creator/hooks.h"
 #include "creator/pod.h"
 #include "creator/run.h"
+#include "launch/bases.h"
+#include "layer/client.h"
 #include "oci/cgroup_pod.h"
 #include "sandbox/parts.h"
+#include "snapshot/files.h"
+#include "snapshot/image.h"
 
 static uint64_t default_disk(const struct oci_config *config)
 {
@@ -57,6 +62,27 @@ static int cgroup_prepare(struct oci_state *state, const struct creation *creati
 	return status;
 }
 
+/* Gives the store what it starts with, and picket-layer what it needs beside the store. */
+static int store_prepare(struct oci_state *state, const struct creation *creation,
+			 struct error *error)
+{
+	const struct sandbox_extras *extras = &creation->create.extras;
+	const struct image *snapshot = extras->snapshot;
+
+	if (creation->settings.overlay != OVERLAY_DISK || !extras->work_folder)
+		return 0;
+
+	AUTO(close) int work = open(extras->work_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	state->work_folder = work < 0 ? NULL : strdup(extras->work_folder);
+	if (!state->work_folder)
+		return error_errno(error, "%s", extras->work_folder);
+
+	int status = bases_save(&creation->config, work, LAYER_BASES, error);
+	if (status < 0 || !snapshot || snapshot->files < 0)
+		return status;
+	return files_restore(snapshot->files, snapshot->file_count, work, error);
+}
+
 static int sandbox_prepare(struct oci_state *state, const struct creation *creation,
 			   const struct pod *pod, struct error *error)
 {
@@ -85,7 +111,8 @@ static int container_build(struct oci_state *state, const struct creation *creat
 	int status = pod_enter(pod, state, error) ?: cgroup_prepare(state, creation, error);
 
 	if (status == 0)
-		status = sandbox_prepare(state, creation, pod, error);
+		status = store_prepare(state, creation, error)
+				 ?: sandbox_prepare(state, creation, pod, error);
 	cgroup_settle(&state->cgroup);
 	if (status == 0)
 		status = creation_hooks_run(&creation->host, state, error);

@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+_Static_assert(OVERLAY_NONE == 0 && OVERLAY_MEMORY == 1 && OVERLAY_DISK == 2,
+	       "snapshots hold these");
+
 /* These code fields that the config owns, where those of protocol/spec.h borrow. */
 
 static void code_text(struct codec *codec, char **field)
@@ -102,8 +105,8 @@ static void code_origin(struct codec *codec, struct oci_config *config,
 void origin_pack(struct buffer *out, const struct sandbox_request *request)
 {
 	struct oci_config config = *request->config;
-	struct origin_traits traits = { request->settings->overlay == OVERLAY_MEMORY,
-					request->extras.idle_init, request->extras.mortal_init };
+	struct origin_traits traits = { request->settings->overlay, request->extras.idle_init,
+					request->extras.mortal_init };
 
 	code_origin(&(struct codec){ .out = out }, &config, &traits);
 }
@@ -124,7 +127,8 @@ void origin_repeat(const struct origin_traits *traits, struct settings *settings
 		   struct sandbox_extras *extras)
 {
 	if (traits->root_overlay)
-		settings->overlay = OVERLAY_MEMORY;
+		settings->overlay =
+			traits->root_overlay == OVERLAY_DISK ? OVERLAY_DISK : OVERLAY_MEMORY;
 	extras->idle_init = traits->idle_init;
 	extras->mortal_init = traits->mortal_init;
 }

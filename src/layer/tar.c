@@ -4,36 +4,93 @@
 #include <archive_entry.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "base/auto.h"
 #include "base/io.h"
 #include "base/visible.h"
+#include "layer/client.h"
 #include "protocol/changes.h"
 
 #define WHITEOUT_PREFIX ".wh."
+#define XATTR_KEYWORD "SCHILY.xattr."
 #define COPY_CHUNK_SIZE (128 * KIB)
 
-DEFINE_AUTO(struct archive *, archive_write_free)
+/* libarchive wants to be handed a hole's zeroes, although it reads none of them. */
+#define ZEROES_SIZE GIB
+#define FILE_SIZE_MAX (MIB * GIB)
+
+struct tar {
+	struct archive *archive;
+	int file;
+	struct buffer pending; /* what the archive has put out, and the file has yet to get */
+	const void *zeroes;
+	bool is_incomplete;
+};
+
 DEFINE_AUTO(struct archive_entry *, archive_entry_free)
 
 static int archive_failure(struct archive *archive, struct error *error)
 {
-	int code = archive_errno(archive);
-	const char *cause = code > 0 ? strerror(code) : archive_error_string(archive);
+	return error_set(error, -EIO, "writing the layer: %s",
+			 archive_error_string(archive) ?: "unknown error");
+}
 
-	return error_set(error, -EIO, "writing the layer: %s", cause ? cause : "unknown error");
+static la_ssize_t take_output(struct archive *archive, void *pending, const void *bytes,
+			      size_t size)
+{
+	buffer_add(pending, bytes, size);
+	if (!((struct buffer *)pending)->failed)
+		return (la_ssize_t)size;
+	archive_set_error(archive, ENOMEM, "out of memory");
+	return -1;
+}
+
+static int flush(struct tar *tar, size_t at_least, struct error *error)
+{
+	if (tar->pending.size < at_least)
+		return 0;
+
+	int result = io_write_all(tar->file, tar->pending.data, tar->pending.size);
+
+	buffer_clear(&tar->pending);
+	return result < 0 ? error_wrap(error, result, "writing the layer") : 0;
+}
+
+static bool has_whiteout_name(const char *path)
+{
+	return strncmp(path, WHITEOUT_PREFIX, strlen(WHITEOUT_PREFIX)) == 0 ||
+	       strstr(path, "/" WHITEOUT_PREFIX);
 }
 
 /* Returns NULL if a layer can hold the change. */
 static const char *why_left_out(const struct change *change)
 {
-	if (strncmp(change->path, WHITEOUT_PREFIX, strlen(WHITEOUT_PREFIX)) == 0 ||
-	    strstr(change->path, "/" WHITEOUT_PREFIX))
-		return "in a layer, that name would delete another file";
 	if (change->kind == CHANGE_OMITTED)
-		return "it is mostly holes, and larger than --disk";
+		return change->target[0] ? change->target
+					 : "it is mostly holes, and larger than --disk";
+	if (has_whiteout_name(change->path))
+		return "in a layer, that name would delete another file";
+	if (has_whiteout_name(change->same_as))
+		return "it is a hard link to a file that is left out";
+	if (change->size > FILE_SIZE_MAX)
+		return "it is larger than a pebibyte";
 	return NULL;
+}
+
+static int leave_out(struct tar *tar, const char *path, const char *reason)
+{
+	AUTO(buffer_fini) struct buffer words = { 0 };
+
+	buffer_add_text(&words, *path ? "/" : "some changes");
+	visible_add_text(&words, path);
+	buffer_add_text(&words, ": ");
+	visible_add_text(&words, reason);
+	fprintf(stderr, "picket: the layer leaves out %s\n", words.data ?: "a file");
+	tar->is_incomplete = true;
+	return 0;
 }
 
 static void describe_whiteout(struct archive_entry *entry, const char *path)
@@ -62,100 +119,188 @@ static void describe_file(struct archive_entry *entry, const struct change *chan
 	else if (S_ISLNK(change->mode))
 		archive_entry_copy_symlink(entry, change->target);
 
-	for (struct reader xattrs = change->xattrs; xattrs.left > 0;) {
-		const char *name = reader_string(&xattrs);
-		size_t size;
-		const void *value = reader_blob(&xattrs, &size);
+	for (struct reader extents = change->extents; extents.left > 0;) {
+		struct change_extent extent;
 
-		archive_entry_xattr_add_entry(entry, name, value, size);
+		reader_copy(&extents, &extent, sizeof(extent));
+		archive_entry_sparse_add_entry(entry, (la_int64_t)extent.offset,
+					       (la_int64_t)extent.size);
 	}
 }
 
-/* With `archive` NULL, passes over the contents. */
-static int copy_contents(int stream, struct archive *archive, uint64_t size, struct error *error)
+/* As GNU tar writes it. Other readers take the name as it stands, so no more is escaped than must
+ * be. */
+static void spell_xattr_name(struct buffer *out, const char *name)
+{
+	for (; *name; name++) {
+		if (*name == '=' || strncmp(name, "%25", 3) == 0 || strncmp(name, "%3D", 3) == 0)
+			buffer_printf(out, "%%%02X", *name);
+		else
+			buffer_add(out, name, 1);
+	}
+}
+
+/* libarchive escapes spaces and all but ASCII in an attribute's name, and no reader undoes that. So
+ * it is given random letters of the same length, which restore_xattr_names() then replaces. Appends
+ * the two keywords of each attribute to `keywords`. */
+static int describe_xattrs(struct archive_entry *entry, struct reader xattrs,
+			   struct buffer *keywords)
+{
+	while (xattrs.left > 0) {
+		AUTO(buffer_fini) struct buffer keyword = { 0 };
+		size_t size;
+
+		buffer_add_text(&keyword, XATTR_KEYWORD);
+		spell_xattr_name(&keyword, reader_string(&xattrs));
+		if (keyword.failed)
+			return -ENOMEM;
+		buffer_pack_string(keywords, keyword.data);
+
+		const void *value = reader_blob(&xattrs, &size);
+		char *name = keyword.data + strlen(XATTR_KEYWORD);
+		size_t length = strlen(name);
+
+		if (getrandom(name, length, 0) < 0)
+			return -errno;
+		for (size_t i = 0; i < length; i++)
+			name[i] = (char)('a' + (unsigned char)name[i] % ('z' - 'a' + 1));
+		buffer_pack_string(keywords, keyword.data);
+		archive_entry_xattr_add_entry(entry, name, value, size);
+	}
+	return keywords->failed ? -ENOMEM : 0;
+}
+
+static void restore_xattr_names(char *header, size_t size, struct reader keywords)
+{
+	while (keywords.left > 0) {
+		const char *real = reader_string(&keywords);
+		const char *given = reader_string(&keywords);
+		size_t length = strlen(given);
+		char *found = memmem(header, size, given, length);
+
+		if (found)
+			memcpy(found, real, length);
+	}
+}
+
+static int write_data(struct tar *tar, const void *bytes, size_t size, struct error *error)
+{
+	if (archive_write_data(tar->archive, bytes, size) != (la_ssize_t)size)
+		return archive_failure(tar->archive, error);
+	return flush(tar, COPY_CHUNK_SIZE, error);
+}
+
+static int write_hole(struct tar *tar, uint64_t size, struct error *error)
+{
+	int result = 0;
+
+	for (; result == 0 && size > 0; size -= MIN(size, ZEROES_SIZE))
+		result = write_data(tar, tar->zeroes, MIN(size, ZEROES_SIZE), error);
+	return result;
+}
+
+static int copy_contents(struct tar *tar, struct change_data *data, uint64_t size,
+			 struct error *error)
 {
 	static char chunk[COPY_CHUNK_SIZE];
 
-	while (size > 0) {
-		size_t length = MIN(size, sizeof(chunk));
+	for (uint64_t done = 0, offset;;) {
+		ssize_t count = change_data_read(data, chunk, sizeof(chunk), &offset, error);
 
-		int result = change_read_bytes(stream, chunk, length, error);
+		if (count <= 0)
+			return (int)count ?: write_hole(tar, size - done, error);
+
+		int result = write_hole(tar, offset - done, error)
+				     ?: write_data(tar, chunk, count, error);
 		if (result < 0)
 			return result;
-		if (archive && archive_write_data(archive, chunk, length) != (la_ssize_t)length)
-			return archive_failure(archive, error);
-		size -= length;
+		done = offset + count;
 	}
-	return 0;
 }
 
-static int write_change(int stream, struct archive *archive, const struct change *change,
+static int write_entry(struct tar *tar, const struct change *change, struct change_data *data,
+		       struct error *error)
+{
+	AUTO(archive_entry_free) struct archive_entry *entry = archive_entry_new();
+	AUTO(buffer_fini) struct buffer keywords = { 0 };
+	int result = entry ? 0 : -ENOMEM;
+
+	if (entry && (change->kind == CHANGE_DELETED || S_ISSOCK(change->mode))) {
+		describe_whiteout(entry, change->path);
+	} else if (entry) {
+		describe_file(entry, change);
+		result = describe_xattrs(entry, change->xattrs, &keywords);
+	}
+	if (result < 0)
+		return error_wrap(error, result, "writing the layer");
+
+	/* A warning says that a name is not UTF-8, and has been stored as the bytes that it is. */
+	size_t start = tar->pending.size;
+	int status = archive_write_header(tar->archive, entry);
+
+	if (status == ARCHIVE_FATAL)
+		return archive_failure(tar->archive, error);
+	if (status < ARCHIVE_WARN)
+		return leave_out(tar, change->path,
+				 archive_error_string(tar->archive) ?: "tar cannot hold it");
+	restore_xattr_names(tar->pending.data + start, tar->pending.size - start,
+			    reader_of(keywords.data, keywords.size));
+	return copy_contents(tar, data, change->size, error) ?: flush(tar, COPY_CHUNK_SIZE, error);
+}
+
+static int write_change(struct tar *tar, int stream, const struct change *change,
 			struct error *error)
 {
+	struct change_data data = change_data_of(stream, change);
 	const char *reason = why_left_out(change);
 
-	if (reason) {
-		AUTO(buffer_fini) struct buffer path = { 0 };
-
-		visible_add_text(&path, change->path);
-		fprintf(stderr, "picket: the layer leaves out /%s: %s\n",
-			path.data ? path.data : "", reason);
-		return copy_contents(stream, NULL, change->size, error);
-	}
-
-	AUTO(archive_entry_free) struct archive_entry *entry = archive_entry_new();
-	if (!entry)
-		return error_wrap(error, -ENOMEM, "writing the layer");
 	/* A socket is of no use without its process, but it still hides what it replaced. */
 	if (change->kind == CHANGE_ADDED && S_ISSOCK(change->mode))
 		return 0;
-	if (change->kind == CHANGE_DELETED || S_ISSOCK(change->mode))
-		describe_whiteout(entry, change->path);
-	else
-		describe_file(entry, change);
 
-	/* A warning says that a name is not UTF-8, and has been stored as the bytes that it is. */
-	if (archive_write_header(archive, entry) < ARCHIVE_WARN)
-		return archive_failure(archive, error);
-	return copy_contents(stream, archive, change->size, error);
+	int result = reason ? leave_out(tar, change->path, reason)
+			    : write_entry(tar, change, &data, error);
+
+	return result ?: change_data_skip(&data, error);
 }
 
-/* `file` is -1 once the archive has been given up. */
-static la_ssize_t write_block(struct archive *archive, void *file, const void *bytes, size_t size)
+/* After a failure the file gets no more, so it is never ended as if it were whole. */
+static int write_changes(struct tar *tar, int stream, struct error *error)
 {
-	int result = io_write_all(*(int *)file, bytes, size);
-
-	if (result < 0)
-		archive_set_error(archive, -result, "cannot write");
-	return result < 0 ? -1 : (la_ssize_t)size;
-}
-
-int layer_write(int stream, int file, struct error *error)
-{
-	AUTO(archive_write_free) struct archive *archive = archive_write_new();
 	AUTO(buffer_fini) struct buffer storage = { 0 };
 	struct change change;
 	int result;
 
-	if (!archive)
-		return error_wrap(error, -ENOMEM, "writing the layer");
-	if (archive_write_set_format_pax(archive) != ARCHIVE_OK ||
-	    archive_write_set_options(archive, "xattrheader=SCHILY") != ARCHIVE_OK ||
-	    archive_write_open(archive, &file, NULL, write_block, NULL) != ARCHIVE_OK)
-		return archive_failure(archive, error);
+	if (archive_write_set_format_pax(tar->archive) != ARCHIVE_OK ||
+	    archive_write_set_options(tar->archive, "xattrheader=SCHILY") != ARCHIVE_OK ||
+	    archive_write_set_bytes_per_block(tar->archive, 0) != ARCHIVE_OK ||
+	    archive_write_open(tar->archive, &tar->pending, NULL, take_output, NULL) != ARCHIVE_OK)
+		return archive_failure(tar->archive, error);
 
-	while ((result = change_read(stream, &storage, &change, error)) == 0 &&
-	       change.kind != CHANGE_END) {
-		result = write_change(stream, archive, &change, error);
-		if (result < 0)
-			break;
-	}
-	if (result < 0) {
-		/* It must not be padded and ended as if it were whole. */
-		file = -1;
-		archive_write_fail(archive);
-		archive_write_close(archive);
-		return result;
-	}
-	return archive_write_close(archive) == ARCHIVE_OK ? 0 : archive_failure(archive, error);
+	do
+		result = change_read(stream, &storage, &change, error);
+	while (result == 0 && change.kind != CHANGE_END &&
+	       (result = write_change(tar, stream, &change, error)) == 0);
+	if (result < 0)
+		archive_write_fail(tar->archive);
+	if (archive_write_close(tar->archive) != ARCHIVE_OK && result == 0)
+		return archive_failure(tar->archive, error);
+	return result ?: flush(tar, 0, error);
+}
+
+int layer_write(int stream, int file, struct error *error)
+{
+	void *zeroes = mmap(NULL, ZEROES_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (zeroes == MAP_FAILED)
+		return error_errno(error, "writing the layer");
+
+	struct tar tar = { .archive = archive_write_new(), .file = file, .zeroes = zeroes };
+	int result = tar.archive ? write_changes(&tar, stream, error)
+				 : error_wrap(error, -ENOMEM, "writing the layer");
+
+	archive_write_free(tar.archive);
+	buffer_fini(&tar.pending);
+	munmap(zeroes, ZEROES_SIZE);
+	return result ?: tar.is_incomplete ? LAYER_INCOMPLETE : 0;
 }

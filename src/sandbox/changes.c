@@ -1,12 +1,19 @@
-/* Lists what an overlay holds. The sentry writes the list to a stream, and replies when it has
- * written all. The list is as long as the overlay is large, so the deadline is for each read. */
+/* Lists what an overlay holds. For one on disk, picket-layer writes the list to a stream. For one
+ * in memory the sentry does, and replies when it has written all; the list is as long as the
+ * overlay is large, so the deadline is for each read. */
 #include "protocol/changes.h"
 #include "base/auto.h"
 #include "base/clock.h"
+#include "base/io.h"
+#include "launch/bases.h"
+#include "launch/origin.h"
+#include "layer/client.h"
 #include "sandbox/control.h"
 #include "sandbox/parts.h"
+#include "snapshot/image.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 /* Returns the end to read, and gives the other to the request. */
@@ -28,55 +35,136 @@ static int stream_open(const struct sandbox_ref *ref, struct message *request, s
 }
 
 struct walk {
-	struct sandbox_ref ref;
-	int connection, stream;
+	bool contents;
 	change_visitor *visit;
 	void *context;
 };
 
-static int walk_changes(const struct walk *walk, struct error *error)
+static int walk_stream(const struct walk *walk, int stream, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer storage = { 0 };
 	struct change change;
 	int result;
 
-	while ((result = change_read(walk->stream, &storage, &change, error)) == 0 &&
+	while ((result = change_read(stream, &storage, &change, error)) == 0 &&
 	       change.kind != CHANGE_END) {
-		result = walk->visit(walk->context, &change, error);
+		struct change_data data = change_data_of(stream, &change);
+
+		result = walk->visit(walk->context, &change, &data, error)
+				 ?: change_data_skip(&data, error);
 		if (result < 0)
-			return result;
+			break;
 	}
-	if (result == -EAGAIN)
-		return control_timed_out(&walk->ref, MESSAGE_CHANGES, error);
-	if (result < 0 && result != -EPIPE)
-		return result;
-	/* The reply says why a list was cut short. */
-	return control_await(&walk->ref, walk->connection, MESSAGE_CHANGES, NULL, error) ?: result;
+	return result;
 }
 
-int sandbox_changes(const struct sandbox_host *host, const char *id, change_visitor *visit,
-		    void *context, struct error *error)
+/* A visitor's own output may give EPIPE too. */
+static bool was_cut_short(int result, int stream)
+{
+	return result == -EPIPE && recv(stream, &(char){ 0 }, 1, MSG_DONTWAIT) == 0;
+}
+
+static int walk_sentry(const struct walk *walk, const struct sandbox_ref *ref, struct error *error)
+{
+	AUTO(message_release)
+	struct message request = control_request(ref, MESSAGE_CHANGES, walk->contents);
+	AUTO(close) int connection = control_connect(ref, error);
+	AUTO(close) int stream = connection < 0 ? connection : stream_open(ref, &request, error);
+	int result = stream < 0 ? stream : control_send(connection, &request, error);
+
+	/* The stream must reach its end when the sentry closes it. */
+	message_release(&request);
+	if (result < 0)
+		return result;
+	result = walk_stream(walk, stream, error);
+	if (result == -EAGAIN)
+		return control_timed_out(ref, MESSAGE_CHANGES, error);
+	if (result < 0 && !was_cut_short(result, stream))
+		return result;
+	/* The reply says why a list was cut short. */
+	return control_await(ref, connection, MESSAGE_CHANGES, NULL, error) ?: result;
+}
+
+static int walk_store(const struct walk *walk, const struct layer_store *store, struct error *error)
+{
+	AUTO(layer_job_fini) struct layer_job job = LAYER_JOB_INIT;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(error, "cannot make a socket pair");
+
+	AUTO(close) int stream = ends[0];
+	int result =
+		layer_start(&job, walk->contents ? "contents" : "changes", store, ends[1], error);
+
+	close(ends[1]);
+	if (result < 0)
+		return result;
+	result = walk_stream(walk, stream, error);
+	if (result < 0 && !was_cut_short(result, stream))
+		return result;
+	return layer_await(&job, error) ?: result;
+}
+
+/* Returns a file of them. Another's snapshot has no say in which host folders are read. */
+static int open_bases(const struct image *image)
+{
+	AUTO(buffer_fini) struct buffer bases = { 0 };
+	AUTO(close) int file = memfd_create("bases", MFD_CLOEXEC);
+	struct oci_config config = { 0 };
+
+	if (image_is_own(image) &&
+	    origin_unpack(&image->origin, &config, &(struct origin_traits){ 0 },
+			  &(struct error){ 0 }) == 0)
+		bases_pack(&bases, &config);
+	oci_config_fini(&config);
+	if (file < 0 || io_write_all(file, bases.data, bases.size) < 0 ||
+	    lseek(file, 0, SEEK_SET) < 0)
+		return -1;
+	return fd_take(&file);
+}
+
+static int walk_snapshot(const struct walk *walk, const char *folder, struct error *error)
+{
+	AUTO(image_fini) struct image image = IMAGE_INIT;
+	int result = image_open_files(&image, folder, error);
+
+	if (result < 0)
+		return result;
+	if (image.files < 0)
+		return error_raise(error, ERROR_INVALID, "snapshot %s is not of a disk overlay",
+				   folder);
+
+	AUTO(close) int bases = open_bases(&image);
+	return walk_store(walk, &(struct layer_store){ -1, image.files, bases }, error);
+}
+
+static int walk_container(const struct walk *walk, const struct sandbox_host *host, const char *id,
+			  struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	AUTO(layer_store_close) struct layer_store store = LAYER_STORE_INIT;
 	int result = sandbox_state(host, id, &state, error);
 
 	if (result < 0)
 		return result;
+	if (state.work_folder)
+		return layer_store_open(&store, state.work_folder, error)
+			       ?: walk_store(walk, &store, error);
 	if (state.status == OCI_STOPPED)
 		return error_raise(error, ERROR_NOT_RUNNING,
 				   "the container has stopped, and its overlay is gone; "
 				   "oci-run --changes would have kept it");
 
 	struct sandbox_ref ref = sandbox_ref_of(host, &state);
-	AUTO(message_release)
-	struct message request = control_request(&ref, MESSAGE_CHANGES, false);
-	AUTO(close) int connection = control_connect(&ref, error);
-	AUTO(close) int stream = connection < 0 ? connection : stream_open(&ref, &request, error);
+	return walk_sentry(walk, &ref, error);
+}
 
-	result = stream < 0 ? stream : control_send(connection, &request, error);
-	/* The stream must reach its end when the sentry closes it. */
-	message_release(&request);
-	return result
-		       ?: walk_changes(&(struct walk){ ref, connection, stream, visit, context },
-				       error);
+int sandbox_changes(const struct sandbox_host *host, const struct changes_request *request,
+		    change_visitor *visit, void *context, struct error *error)
+{
+	struct walk walk = { request->contents, visit, context };
+
+	return request->snapshot ? walk_snapshot(&walk, request->snapshot, error)
+				 : walk_container(&walk, host, request->id, error);
 }

@@ -1,10 +1,17 @@
-/* Taking a snapshot. The sentry fills two files; all else is done here. */
+/* Taking a snapshot. The sentry fills two files; all else is done here.
+ *
+ * A disk overlay is sealed while the guests are held. If they are to go on, the sentry then adopts
+ * what was sealed, so that the next checkpoint copies only what changes after this one. */
 #include "base/auto.h"
+#include "base/io.h"
+#include "layer/client.h"
 #include "sandbox/control.h"
 #include "sandbox/parts.h"
 #include "snapshot/image.h"
 
 #include <signal.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 static uint64_t blocks_written(const struct image *image)
@@ -49,21 +56,87 @@ static int fill(struct image *image, const struct sandbox_ref *ref, int connecti
 	return result ?: reader_copy(&clocks, &image->clocks, sizeof(image->clocks)) ? 0 : -EBADMSG;
 }
 
-/* With `kill`, it does nothing after the snapshot, yet goes on if the snapshot comes to nothing. */
-static int save(const struct sandbox_ref *ref, const char *folder, bool kill, struct error *error)
+/* The lock passes to each picket-layer, so that one which outlives its checkpoint keeps the next
+ * out. */
+static int store_lock(struct layer_store *store, const char *work_folder, struct error *error)
 {
+	int result = layer_store_open(store, work_folder, error);
+
+	if (result == 0 && TEMP_FAILURE_RETRY(flock(store->sealed, LOCK_EX)) < 0)
+		return error_errno(error, "cannot lock %s", work_folder);
+	return result;
+}
+
+static int add_files(struct image *image, const struct layer_store *store, struct error *error)
+{
+	AUTO(close) int output = memfd_create("packs", MFD_CLOEXEC);
+	AUTO(buffer_fini) struct buffer packs = { 0 };
+	int result = output < 0 ? -errno : layer_run("seal", store, output, error);
+
+	result = result ?: lseek(output, 0, SEEK_SET) < 0 ? -errno : io_read_all(output, &packs);
+	return result
+		       ?: image_add_files(image, store->sealed, reader_of(packs.data, packs.size),
+					  error);
+}
+
+/* What it cannot free now, it frees after the next checkpoint. */
+static void sweep(const struct layer_store *store)
+{
+	if (store->sealed >= 0)
+		layer_run("sweep", store, -1, &(struct error){ 0 });
+}
+
+static int write_image(const struct sandbox_ref *ref, int connection,
+		       const struct layer_store *store, struct image *image, struct error *error)
+{
+	int result = fill(image, ref, connection, error);
+
+	if (result == 0 && store->sealed >= 0)
+		result = add_files(image, store, error);
+	result = result ?: image_commit(image, error);
+	if (result < 0)
+		sweep(store);
+	return result;
+}
+
+/* If the answer is late, the warden may yet be moving the draft into place, so nothing is swept. */
+static int adopt(const struct sandbox_ref *ref, int connection, const struct layer_store *store,
+		 bool resumes, struct error *error)
+{
+	int result = control_ask(ref, connection, MESSAGE_ADOPT, 0, NULL, error);
+
+	if (result == 0 && resumes)
+		result = control_ask(ref, connection, MESSAGE_RESUME, 0, NULL, error);
+	if (result < 0)
+		return error_wrap(error, result,
+				  "the snapshot is whole, but the sandbox cannot go on from it");
+	sweep(store);
+	return 0;
+}
+
+/* A sandbox that is to be deleted does nothing after the snapshot, yet goes on if the snapshot
+ * comes to nothing. One that is paused already need not be held, and must stay paused. */
+static int save(const struct sandbox_ref *ref, const struct oci_state *state,
+		const struct checkpoint_request *request, struct error *error)
+{
+	AUTO(layer_store_close) struct layer_store store = LAYER_STORE_INIT;
 	AUTO(image_fini) struct image image = IMAGE_INIT;
 	AUTO(close) int connection = control_connect(ref, error);
-	int result = connection < 0 ? connection : image_begin(&image, folder, error);
+	bool holds =
+		state->status == OCI_RUNNING && (state->work_folder || !request->leave_running);
+	int result = connection < 0 ? connection : image_begin(&image, request->folder, error);
 
-	if (result == 0 && kill)
+	if (result == 0 && state->work_folder)
+		result = store_lock(&store, state->work_folder, error);
+	if (result == 0 && holds)
 		result = control_ask(ref, connection, MESSAGE_PAUSE, PAUSE_WHILE_CONNECTED, NULL,
 				     error);
-	result = result ?: fill(&image, ref, connection, error);
-	result = result ?: image_commit(&image, error);
-	if (result == 0 && kill)
-		result = control_ask(ref, connection, MESSAGE_SIGNAL_ALL, SIGKILL, NULL, error);
-	return result;
+	result = result ?: write_image(ref, connection, &store, &image, error);
+	if (result < 0)
+		return result;
+	if (request->leave_running)
+		return state->work_folder ? adopt(ref, connection, &store, holds, error) : 0;
+	return holds ? control_ask(ref, connection, MESSAGE_SIGNAL_ALL, SIGKILL, NULL, error) : 0;
 }
 
 int sandbox_checkpoint(const struct sandbox_host *host, const struct checkpoint_request *request,
@@ -81,8 +154,6 @@ int sandbox_checkpoint(const struct sandbox_host *host, const struct checkpoint_
 
 	struct sandbox_ref ref = sandbox_ref_of(host, &state);
 
-	/* One that is paused already need not be held, and must stay paused after a failure. */
-	result = save(&ref, request->folder, !request->leave_running && state.status == OCI_RUNNING,
-		      error);
+	result = save(&ref, &state, request, error);
 	return result < 0 || request->leave_running ? result : sandbox_remove(host, &state, error);
 }

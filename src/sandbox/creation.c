@@ -208,7 +208,7 @@ static struct sandbox_io *io_of(struct creation *creation)
 	return creation->is_exec ? &creation->exec.io : &creation->create.io;
 }
 
-/* The descriptors are those of the run from 3 on, and then the snapshot's parts. */
+/* The descriptors are those of the run from 3 on, and then the snapshot's parts and files. */
 int creation_pack(const struct creation *creation, struct message *message)
 {
 	const struct image *snapshot = creation->create.extras.snapshot;
@@ -225,7 +225,7 @@ int creation_pack(const struct creation *creation, struct message *message)
 		whole.settings = *settings;
 	if (snapshot) {
 		whole.snapshot = *snapshot;
-		whole.snapshot.origin = (struct buffer){ 0 };
+		whole.snapshot.origin = whole.snapshot.file_list = (struct buffer){ 0 };
 	}
 	message->header.type = creation->is_exec ? MESSAGE_EXEC : MESSAGE_CREATE;
 	code_creation(&(struct codec){ .out = &message->body }, &whole);
@@ -235,22 +235,30 @@ int creation_pack(const struct creation *creation, struct message *message)
 
 		result = message_add_fd(message, copy < 0 ? -errno : copy);
 	}
-	return result ?: snapshot ? image_pass(snapshot, message) : 0;
+	result = result ?: snapshot ? image_pass(snapshot, message) : 0;
+	if (result < 0 || !snapshot || snapshot->files < 0)
+		return result;
+
+	int files = fcntl(snapshot->files, F_DUPFD_CLOEXEC, 0);
+	return message_add_fd(message, files < 0 ? -errno : files);
 }
 
 static int take_fds(struct creation *creation, const struct channel_fds *passed)
 {
 	struct sandbox_io *io = io_of(creation);
 	size_t parts = creation->create.extras.snapshot ? IMAGE_PART_COUNT : 0;
+	bool has_files = parts && creation->snapshot.files >= 0;
 	const int *next = passed->fds;
 
 	io->fds = creation->fds;
 	io->fd_count = MAX(io->fd_count, (size_t)STDIO_COUNT);
-	if (io->fd_count > CREATION_FDS_MAX || passed->count != io->fd_count - STDIO_COUNT + parts)
+	if (io->fd_count > CREATION_FDS_MAX ||
+	    passed->count != io->fd_count - STDIO_COUNT + parts + has_files)
 		return -EBADMSG;
 	for (int fd = 0; fd < (int)io->fd_count; fd++)
 		creation->fds[fd] = fd < STDIO_COUNT ? fd : *next++;
 	creation->snapshot.folder = -1;
+	creation->snapshot.files = has_files ? next[parts] : -1;
 	memcpy(creation->snapshot.parts, next, parts * sizeof(*next));
 	return 0;
 }

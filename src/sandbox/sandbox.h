@@ -18,6 +18,7 @@
 #include "oci/state.h"
 
 struct change;
+struct change_data;
 struct process_entry;
 
 /* What all of a caller's operations have in common. Only `root` must be set. */
@@ -150,8 +151,16 @@ int sandbox_processes(const struct sandbox_host *host, const char *id,
 int sandbox_host_pids(const struct sandbox_host *host, const char *id, pid_t **pids, size_t *count,
 		      struct error *error);
 
-/* Calls `visit` for each change in the container's overlays, until it fails. A path is a guest's
- * text. ERROR_NOT_RUNNING once the container has stopped. */
-typedef int change_visitor(void *context, const struct change *change, struct error *error);
-int sandbox_changes(const struct sandbox_host *host, const char *id, change_visitor *visit,
-		    void *context, struct error *error);
+struct changes_request {
+	const char *id;
+	const char *snapshot; /* a folder, in place of the id; or NULL */
+	bool contents; /* otherwise only a change's kind and path are sure to be set */
+};
+
+/* Calls `visit` for each change in the overlays, until it fails. It need not read the data. All
+ * that it is given is a guest's, and CHANGE_OMITTED tells it of what could not be read. A memory
+ * overlay gives ERROR_NOT_RUNNING once its container has stopped. */
+typedef int change_visitor(void *context, const struct change *change, struct change_data *data,
+			   struct error *error);
+int sandbox_changes(const struct sandbox_host *host, const struct changes_request *request,
+		    change_visitor *visit, void *context, struct error *error);

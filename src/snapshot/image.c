@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/hostfile.h"
 #include "base/io.h"
+#include "snapshot/files.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -19,6 +20,8 @@
 #define MANIFEST_SIZE_MAX (16 * MIB)
 #define MAGIC "picket-snapshot "
 #define VERSION "2\n"
+#define VERSION_WITH_FILES "3\n"
+#define FILES_KIND "files"
 #define PART_NAME_SIZE 32
 #define HEX_DIGIT "[0-9a-f]"
 #define HEX_DIGITS_4 HEX_DIGIT HEX_DIGIT HEX_DIGIT HEX_DIGIT
@@ -46,6 +49,21 @@ static const char *part_name(const struct image *image, size_t part, char name[P
 {
 	snprintf(name, PART_NAME_SIZE, "%s.%08x", part_kinds[part], image->number);
 	return name;
+}
+
+static const char *files_name(const struct image *image, char name[PART_NAME_SIZE])
+{
+	snprintf(name, PART_NAME_SIZE, FILES_KIND ".%08x", image->number);
+	return name;
+}
+
+static int open_files(struct image *image, struct error *error)
+{
+	char name[PART_NAME_SIZE];
+
+	image->files = openat(image->folder, files_name(image, name),
+			      O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return image->files < 0 ? error_errno(error, "%s", name) : 0;
 }
 
 static int stamp_of(int fd, struct stamp *stamp)
@@ -87,12 +105,25 @@ int image_begin(struct image *image, const char *path, struct error *error)
 	return 0;
 }
 
-static int write_manifest(int folder, const struct checksum *sum, const struct buffer *body)
+int image_add_files(struct image *image, int sealed, struct reader packs, struct error *error)
 {
+	char name[PART_NAME_SIZE];
+	int result = mkdirat(image->folder, files_name(image, name), S_IRWXU) < 0 ? -errno : 0;
+
+	result = result ?: open_files(image, error);
+	result = result ?: files_save(image->files, sealed, packs, &image->file_list, error);
+	return result < 0 ? error_wrap(error, result, "cannot write the snapshot") : 0;
+}
+
+static int write_manifest(const struct image *image, const struct checksum *sum,
+			  const struct buffer *body)
+{
+	const char *heading = image->files < 0 ? MAGIC VERSION : MAGIC VERSION_WITH_FILES;
+	int folder = image->folder;
 	AUTO(close)
 	int file = openat(folder, MANIFEST_DRAFT,
 			  O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, PRIVATE_FILE);
-	int result = file < 0 ? -errno : io_write_all(file, MAGIC VERSION, strlen(MAGIC VERSION));
+	int result = file < 0 ? -errno : io_write_all(file, heading, strlen(heading));
 
 	result = result ?: io_write_all(file, sum, sizeof(*sum));
 	result = result ?: io_write_all(file, body->data, body->size);
@@ -110,6 +141,11 @@ static void remove_other_parts(const struct image *image)
 	DIR *folder = fdopendir(openat(image->folder, ".", O_RDONLY | O_CLOEXEC));
 
 	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		char own[PART_NAME_SIZE];
+
+		if (fnmatch(FILES_KIND "." HEX_DIGITS_4 HEX_DIGITS_4, entry->d_name, 0) == 0 &&
+		    strcmp(entry->d_name, files_name(image, own)) != 0)
+			files_remove(image->folder, entry->d_name);
 		for (size_t i = 0; i < IMAGE_PART_COUNT; i++) {
 			char pattern[NAME_MAX];
 			char name[PART_NAME_SIZE];
@@ -139,11 +175,13 @@ int image_commit(struct image *image, struct error *error)
 	}
 	contents.origin_seal = checksum_seal(image->origin.data, image->origin.size, true);
 	buffer_add(&body, &contents, sizeof(contents));
+	if (image->files >= 0)
+		buffer_pack_blob(&body, image->file_list.data, image->file_list.size);
 	buffer_add(&body, image->origin.data, image->origin.size);
 	result = result
 			 ?: body.failed ? -ENOMEM
 					: checksum_bytes(body.data, body.size, &sum, error);
-	result = result ?: write_manifest(image->folder, &sum, &body);
+	result = result ?: write_manifest(image, &sum, &body);
 	if (result < 0)
 		return error_wrap(error, result, "cannot write the snapshot");
 	image->uncommitted = false;
@@ -171,7 +209,8 @@ static int parse_manifest(struct image *image, const struct buffer *text, struct
 
 	/* Formats 1 and 2 differ only in the state, which names its own. */
 	const char *version = reader_take(&reader, strlen(VERSION));
-	if (version && (version[0] < '1' || version[0] > VERSION[0] || version[1] != '\n'))
+	if (version &&
+	    (version[0] < '1' || version[0] > VERSION_WITH_FILES[0] || version[1] != '\n'))
 		return error_set(error, -EINVAL,
 				 "its format version is not known: it needs a later Picket");
 	reader_copy(&reader, &claimed, sizeof(claimed));
@@ -186,8 +225,18 @@ static int parse_manifest(struct image *image, const struct buffer *text, struct
 	image->number = contents->number;
 	image->clocks = contents->clocks;
 	image->origin_seal = contents->origin_seal;
+
+	bool has_files = version && version[0] == VERSION_WITH_FILES[0];
+	if (has_files) {
+		size_t size;
+		const void *list = reader_blob(&reader, &size);
+
+		buffer_add(&image->file_list, list, size);
+	}
 	buffer_add(&image->origin, reader.next, reader.left);
-	return image->origin.failed ? -ENOMEM : 0;
+	if (image->origin.failed || image->file_list.failed)
+		return -ENOMEM;
+	return has_files ? open_files(image, error) : 0;
 }
 
 /* Opening cannot hang on a FIFO, and no link can make a guest of some other file. */
@@ -226,7 +275,7 @@ static int open_part(struct image *image, const struct contents *contents, size_
 	return result;
 }
 
-static int open_contents(struct image *image, struct error *error)
+static int open_contents(struct image *image, bool checks_all, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer text = { .limit = MANIFEST_SIZE_MAX };
 	AUTO(close) int manifest = open_file(image, MANIFEST, &(struct stamp){ 0 }, error);
@@ -234,20 +283,33 @@ static int open_contents(struct image *image, struct error *error)
 	int result = manifest < 0 ? manifest : io_read_all(manifest, &text);
 
 	result = result ?: parse_manifest(image, &text, &contents, error);
-	for (size_t i = 0; i < IMAGE_PART_COUNT; i++)
+	for (size_t i = 0; checks_all && i < IMAGE_PART_COUNT; i++)
 		result = result ?: open_part(image, &contents, i, error);
-	return result;
+	if (result < 0 || !checks_all || image->files < 0)
+		return result;
+	return files_check(image->files, reader_of(image->file_list.data, image->file_list.size),
+			   &image->file_count, error);
 }
 
-int image_open(struct image *image, const char *path, struct error *error)
+static int open_image(struct image *image, const char *path, bool checks_all, struct error *error)
 {
 	int result = open_folder(image, path, LOCK_SH, error);
 
 	if (result < 0)
 		return result;
-	result = open_contents(image, error);
+	result = open_contents(image, checks_all, error);
 	fd_close(&image->folder);
 	return result < 0 ? error_wrap(error, result, "snapshot %s", path) : 0;
+}
+
+int image_open(struct image *image, const char *path, struct error *error)
+{
+	return open_image(image, path, true, error);
+}
+
+int image_open_files(struct image *image, const char *path, struct error *error)
+{
+	return open_image(image, path, false, error);
 }
 
 int image_pass(const struct image *image, struct message *message)
@@ -278,6 +340,10 @@ void image_fini(struct image *image)
 			unlinkat(image->folder, part_name(image, i, name), 0);
 		fd_close(&image->parts[i]);
 	}
+	if (image->uncommitted)
+		files_remove(image->folder, files_name(image, name));
+	fd_close(&image->files);
 	fd_close(&image->folder);
+	buffer_fini(&image->file_list);
 	buffer_fini(&image->origin);
 }

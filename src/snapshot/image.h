@@ -4,6 +4,9 @@
  *	state.NNNNNNNN	the sentry's objects
  *	memory.NNNNNNNN	the guests' pages, which a restore maps
  *
+ * That of a disk overlay is of format 3. It also has the folder files.NNNNNNNN, and a list of what
+ *is in that before the origin: see files.h.
+ *
  * A checkpoint writes parts under a new number and then replaces the manifest, so an earlier
  * snapshot in the folder is whole until the new one is.
  *
@@ -25,6 +28,9 @@ enum image_part {
 struct image {
 	int folder;
 	int parts[IMAGE_PART_COUNT];
+	int files; /* the folder, or -1 if it has none */
+	size_t file_count;
+	struct buffer file_list;
 	uint32_t number;
 	bool uncommitted;
 	struct buffer origin; /* see origin.h */
@@ -33,19 +39,26 @@ struct image {
 	char hash[sizeof(struct checksum) + 1]; /* names the whole snapshot */
 };
 
-#define IMAGE_INIT                                \
-	{                                         \
-		.folder = -1, .parts = { -1, -1 } \
+#define IMAGE_INIT                                             \
+	{                                                      \
+		.folder = -1, .parts = { -1, -1 }, .files = -1 \
 	}
 
 /* Makes the folder if need be, and empty parts in it. */
 int image_begin(struct image *image, const char *path, struct error *error);
+
+/* Adds the draft table in the folder `sealed`, and these packs of it. */
+int image_add_files(struct image *image, int sealed, struct reader packs, struct error *error);
 
 /* With the parts and the origin filled, makes this the folder's snapshot. */
 int image_commit(struct image *image, struct error *error);
 
 /* Opens a snapshot and checks all of it. */
 int image_open(struct image *image, const char *path, struct error *error);
+
+/* Opens the manifest and the folder of files, and checks only the first: for a reader that takes
+ * what is intact. */
+int image_open_files(struct image *image, const char *path, struct error *error);
 
 /* Adds copies of the parts' descriptors to a message. */
 int image_pass(const struct image *image, struct message *message);

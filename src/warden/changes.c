@@ -2,8 +2,11 @@
 
 #include "base/auto.h"
 #include "host/child.h"
+#include "layer/client.h"
+#include "policy/settings.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
+#include "warden/warden.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -19,17 +22,29 @@ int changes_open(const char *path, struct error *error)
 }
 
 /* A sentry that was taken over can keep the stream open past its own death. */
-static bool await_archiver(struct subprocess *archiver)
+static bool await_archiver(struct subprocess *archiver, int64_t patience)
 {
-	loop_wait_fd(archiver->pidfd, EPOLLIN, clock_now() + ARCHIVER_MAX);
+	loop_wait_fd(archiver->pidfd, EPOLLIN, clock_now() + patience);
 
 	int status = subprocess_wait(archiver, 0);
 
 	subprocess_end(archiver);
-	return status == 0;
+	return status == 0 || status == LAYER_INCOMPLETE;
 }
 
-int changes_export(int file, struct error *error)
+static int export_store(const char *work_folder, int file, struct error *error)
+{
+	struct subprocess archiver = { 0 };
+
+	sentry_shut_down();
+
+	int result = layer_archive_start(&archiver, work_folder, file, STDERR_FILENO, error);
+	if (result == 0 && !await_archiver(&archiver, EXPORT_MAX))
+		result = error_set(error, -EIO, "the archive could not be written");
+	return result < 0 ? error_wrap(error, result, "--changes") : 0;
+}
+
+static int export_memory(int file, struct error *error)
 {
 	AUTO(message_release)
 	struct message request = {
@@ -51,7 +66,16 @@ int changes_export(int file, struct error *error)
 		return result;
 	result = sentry_call(&request, NULL, clock_now() + EXPORT_MAX, error);
 	sentry_shut_down();
-	if (!await_archiver(&archiver) && result == 0)
+	if (!await_archiver(&archiver, ARCHIVER_MAX) && result == 0)
 		result = error_set(error, -EIO, "the archive could not be written");
 	return result < 0 ? error_wrap(error, result, "--changes") : 0;
+}
+
+int changes_export(int file, struct error *error)
+{
+	const struct sandbox_request *request = warden_request();
+
+	if (request->settings->overlay == OVERLAY_DISK)
+		return export_store(request->extras.work_folder, file, error);
+	return export_memory(file, error);
 }

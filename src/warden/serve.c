@@ -7,12 +7,15 @@
 #include "policy/settings.h"
 #include "protocol/status.h"
 #include "relay/relay.h"
+#include "store/store.h"
 #include "warden/headroom.h"
 #include "warden/pod.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
 #include "warden/warden.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 /* How long the listener rests when no descriptor is to be had. */
@@ -42,6 +45,8 @@ static struct list connections = LIST_INIT(connections);
 static struct watch listening;
 static struct timer listening_again;
 static unsigned last_slot;
+/* The one that asked for the last checkpoint, until guests are resumed. */
+static const struct connection *sealer;
 static int network_namespace = -1; /* as relay_connect() takes it */
 
 static int64_t forward_deadline(const struct exchange *exchange)
@@ -52,7 +57,7 @@ static int64_t forward_deadline(const struct exchange *exchange)
 	if (exchange->connection->run)
 		return 0;
 	/* Only the caller can tell whether these make progress, so the deadline is the caller's. */
-	if (type == MESSAGE_CHANGES || type == MESSAGE_CHECKPOINT)
+	if (type == MESSAGE_CHANGES || type == MESSAGE_CHECKPOINT || type == MESSAGE_ADOPT)
 		return NO_DEADLINE;
 	/* These have the caller's too. Once it has passed, this fiber stays to undo a late success.
 	 */
@@ -201,6 +206,45 @@ static int handle_pause(struct exchange *exchange, struct run *container)
 	return forward(exchange, container);
 }
 
+static int handle_resume(struct exchange *exchange, struct run *container)
+{
+	exchange->connection->paused = 0;
+	sealer = NULL;
+	return forward(exchange, container);
+}
+
+static int handle_checkpoint(struct exchange *exchange, struct run *container)
+{
+	sealer = exchange->connection;
+	return forward(exchange, container);
+}
+
+static int open_sealed(void)
+{
+	AUTO(close) int work = open(warden_request()->extras.work_folder ?: "", O_PATH | O_CLOEXEC);
+
+	return work < 0 ? -1 : openat(work, STORE_SEALED, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* Once the table is in place, a write to a blob that it replaces would be lost. So the sentry must
+ * take it up before any guest runs, and that cannot be left to a caller, who may be killed. */
+static int handle_adopt(struct exchange *exchange, struct run *container)
+{
+	AUTO(close) int sealed = open_sealed();
+
+	if (sealer != exchange->connection)
+		return error_set(&exchange->error, -ESTALE, "it has been resumed meanwhile");
+	if (sealed < 0 || renameat(sealed, STORE_TABLE_DRAFT, sealed, STORE_TABLE) < 0)
+		return error_errno(&exchange->error, "cannot put the sealed table in place");
+
+	int result = fsync(sealed) < 0
+			     ? error_errno(&exchange->error, "cannot sync the sealed table")
+			     : forward(exchange, container);
+	if (result < 0)
+		sentry_kill();
+	return result;
+}
+
 static int handle_origin(struct exchange *exchange, struct run *container)
 {
 	if (container->number != RUN_FIRST)
@@ -260,11 +304,12 @@ static const struct handler {
 	[MESSAGE_RESIZE] = { forward },
 	[MESSAGE_PAUSE] = { handle_pause },
 	[MESSAGE_ORIGIN] = { handle_origin },
-	[MESSAGE_RESUME] = { forward },
+	[MESSAGE_RESUME] = { handle_resume },
 	[MESSAGE_UPDATE] = { handle_update },
 	[MESSAGE_PROCESSES] = { forward },
 	[MESSAGE_CHANGES] = { forward },
-	[MESSAGE_CHECKPOINT] = { forward },
+	[MESSAGE_CHECKPOINT] = { handle_checkpoint },
+	[MESSAGE_ADOPT] = { handle_adopt },
 	[MESSAGE_DESTROY] = { handle_destroy, true },
 };
 
@@ -319,6 +364,8 @@ static bool serve_request(struct connection *connection)
 static void connection_close(struct connection *connection)
 {
 	list_remove(&connection->link);
+	if (connection->paused || sealer == connection)
+		sealer = NULL;
 	if (connection->paused)
 		sentry_tell(MESSAGE_RESUME, connection->paused, 0);
 	if (connection->run) {

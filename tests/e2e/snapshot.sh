@@ -142,7 +142,7 @@ test_damage_is_refused() {
 		refused bad 'No such file'
 	done
 	rm -rf bad && cp -a warm bad
-	sed -i '1s/ 2$/ 3/' bad/manifest
+	sed -i '1s/ [23]$/ 9/' bad/manifest
 	refused bad 'needs a later Picket'
 	flip_a_byte warm/memory.*
 	refused warm altered

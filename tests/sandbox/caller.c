@@ -108,7 +108,8 @@ static int shell(const char *id, char *script, struct buffer *output)
 	return execute(&host, id, words, ARRAY_SIZE(words), output);
 }
 
-static int note_change(void *found, const struct change *change, UNUSED struct error *unused)
+static int note_change(void *found, const struct change *change, UNUSED struct change_data *data,
+		       UNUSED struct error *unused)
 {
 	*(bool *)found |= strcmp(change->path, "made") == 0;
 	return 0;
@@ -134,7 +135,8 @@ static void inspect(const char *id, const struct sandbox_run *run)
 	EXPECT(count > 0 && processes[0].pid == 1);
 	WORKS(sandbox_host_pids(&host, id, &pids, &count, &error));
 	EXPECT(count > 0 && pids[0] == run->stand_in.pid);
-	WORKS(sandbox_changes(&host, id, note_change, &found, &error));
+	WORKS(sandbox_changes(&host, &(struct changes_request){ .id = id }, note_change, &found,
+			      &error));
 	EXPECT(found);
 	WORKS(sandbox_list(&host, &listing, &error));
 	EXPECT(listing.count > 0);
@@ -287,7 +289,9 @@ static void ask_the_silent(const char *id)
 	SILENT(sandbox_kill(&hasty, id, SIGCONT, false, &error), "kill");
 	SILENT(sandbox_update(&hasty, id, &(struct oci_resources){ 0 }, &error), "update");
 	SILENT(sandbox_processes(&hasty, id, &processes, &count, &error), "ps");
-	SILENT(sandbox_changes(&hasty, id, note_change, &found, &error), "diff");
+	SILENT(sandbox_changes(&hasty, &(struct changes_request){ .id = id }, note_change, &found,
+			       &error),
+	       "diff");
 	SILENT(execute(&hasty, id, (char *[]){ "true" }, 1, NULL), "exec");
 	SILENT(sandbox_checkpoint(&hasty, &(struct checkpoint_request){ id, id, false }, &error),
 	       "pause");

@@ -29,6 +29,24 @@ UNIT_TEST(no_path_leads_out_of_the_layer)
 	}
 }
 
+static bool has_extents(struct change_extent first, struct change_extent second)
+{
+	struct change_extent extents[] = { first, second };
+
+	return is_accepted((struct change){ CHANGE_ADDED, "a", .mode = S_IFREG, .size = 100,
+					    .extents = reader_of(extents, sizeof(extents)) });
+}
+
+UNIT_TEST(extents_are_in_order_and_within_the_file)
+{
+	struct change_extent first = { 10, 10 };
+
+	ck_assert(has_extents(first, (struct change_extent){ 20, 80 }));
+	ck_assert(!has_extents(first, (struct change_extent){ 19, 1 }));
+	ck_assert(!has_extents(first, (struct change_extent){ 20, 81 }));
+	ck_assert(!has_extents(first, (struct change_extent){ 20, UINT64_MAX }));
+}
+
 UNIT_TEST(only_a_regular_file_has_contents)
 {
 	ck_assert(is_accepted((struct change){ CHANGE_ADDED, "a", .mode = S_IFREG, .size = 1 }));

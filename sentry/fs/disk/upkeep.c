@@ -9,7 +9,6 @@
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/worker.h"
 
-#define TABLE_DRAFT STORE_TABLE ".new"
 #define RETRY_DELAY NS_PER_SECOND
 #define ITEMS_PER_STEP 256
 #define NAMES_BUFFER_SIZE (32 * KIB)
@@ -22,6 +21,8 @@
 #define JOURNAL_LIMIT_MIN (32 * MIB)
 
 struct disk disk;
+
+static uint64_t adoptions;
 
 /* A position in the map that outlasts changes to it. */
 struct scan {
@@ -278,6 +279,7 @@ int disk_adopt_sealed(struct error *error)
 {
 	int result = disk.next_id ? reload(error) ?: sweep_blobs() : 0;
 
+	adoptions++;
 	return result < 0 ? error_wrap(error, result, "cannot take up the sealed files") : 0;
 }
 
@@ -293,6 +295,7 @@ static int make_table(int fd)
 	AUTO(table_writer_fini)
 	struct table_writer writer = { .fd = fd, .position = disk.store.end };
 	AUTO(scan_fini) struct scan scan = { .prefix = { "", 0 } };
+	uint64_t adoptions_before = adoptions;
 	int top = disk.store.top;
 	int result = 0;
 
@@ -301,7 +304,10 @@ static int make_table(int fd)
 		fiber_give_way();
 	}
 	result = result ?: table_writer_finish(&writer) ?: disk_sync(-1, true) ?: disk_sync(fd, true);
-	if (result == 0 && renameat(top, TABLE_DRAFT, top, STORE_TABLE) < 0)
+	/* It would name the blobs that the sealed table has replaced. */
+	if (adoptions != adoptions_before)
+		return -ESTALE;
+	if (result == 0 && renameat(top, STORE_TABLE_DRAFT, top, STORE_TABLE) < 0)
 		return -errno;
 	return result ?: disk_sync(top, false);
 }
@@ -313,11 +319,11 @@ static int64_t next_attempt;
 static void compact(UNUSED void *argument)
 {
 	AUTO(host_close)
-	int fd = host_open(disk.store.top, TABLE_DRAFT, O_WRONLY | O_CREAT | O_TRUNC,
+	int fd = host_open(disk.store.top, STORE_TABLE_DRAFT, O_WRONLY | O_CREAT | O_TRUNC,
 			   S_IRUSR | S_IWUSR);
 
 	if (fd < 0 || make_table(fd) < 0 || reload(&(struct error){ 0 }) < 0) {
-		unlinkat(disk.store.top, TABLE_DRAFT, 0);
+		unlinkat(disk.store.top, STORE_TABLE_DRAFT, 0);
 		next_attempt = clock_now() + RETRY_DELAY;
 	}
 	compacting = false;

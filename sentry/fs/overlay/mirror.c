@@ -1,13 +1,7 @@
 #include "fs/overlay/mirror.h"
 
-#include <float.h>
-
+#include "store/record.h"
 #include "vfs/mount.h"
-
-/* A tag sets the numbers of files on another host device apart from those on the first, and from
- * the overlay's own. It stays within the 53 bits that JavaScript's numbers can tell apart. */
-#define DEVICE_SHIFT 41
-#define DEVICE_TAGS ((1 << (DBL_MANT_DIG - DEVICE_SHIFT)) - 1)
 
 /* A file's names share one inode. A directory gets one for each, so that the tree stays a tree
  * even if the host moves a directory about. */
@@ -18,9 +12,7 @@ const void *mirror_key(const struct dentry *lower)
 
 uint64_t mirror_ino(const struct mount *lower_mount, dev_t dev, uint64_t ino)
 {
-	if (dev == lower_mount->root->inode->attr.dev)
-		return ino;
-	return ino ^ (hash_stable_number(dev) % DEVICE_TAGS + 1) << DEVICE_SHIFT;
+	return record_host_ino(lower_mount->root->inode->attr.dev, dev, ino);
 }
 
 void mirror_reflect(struct inode *inode, const struct mount *lower_mount,
