@@ -2,9 +2,9 @@
 #include <linux/magic.h>
 
 #include "fs/disk/node.h"
-#include "fs/overlay/mirror.h"
 #include "kernel/charge.h"
 #include "kernel/task.h"
+#include "vfs/mirror.h"
 #include "vfs/mount.h"
 
 static struct list overlays = LIST_INIT(overlays);

@@ -2,8 +2,8 @@
 #include <dirent.h>
 
 #include "fs/disk/node.h"
-#include "fs/overlay/mirror.h"
 #include "vfs/directory.h"
+#include "vfs/mirror.h"
 
 static struct disk_inode *folder_of(const struct dentry *child)
 {

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "fs/disk/node.h"
-#include "fs/overlay/mirror.h"
 #include "kernel/task.h"
 #include "vfs/directory.h"
+#include "vfs/mirror.h"
 
 /* As ext4 shows a small one. */
 #define FOLDER_SIZE 4096

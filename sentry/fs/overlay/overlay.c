@@ -4,11 +4,11 @@
  * data, and is current for as long as that one is. */
 #include <string.h>
 
-#include "fs/overlay/mirror.h"
 #include "fs/tmpfs/inode.h"
 #include "kernel/charge.h"
 #include "kernel/task.h"
 #include "vfs/directory.h"
+#include "vfs/mirror.h"
 #include "vfs/mount.h"
 
 static void reflect(struct tmp_inode *inode)

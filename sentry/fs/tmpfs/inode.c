@@ -5,12 +5,12 @@
 #include <string.h>
 #include <sys/statfs.h>
 
-#include "fs/overlay/mirror.h"
 #include "fs/tmpfs/memfd.h"
 #include "kernel/charge.h"
 #include "kernel/container.h"
 #include "kernel/task.h"
 #include "mm/orphan.h"
+#include "vfs/mirror.h"
 #include "vfs/mount.h"
 
 #define NAMES_LIMIT_DEFAULT (UINT64_C(1) << 22)

@@ -1,4 +1,4 @@
-#include "fs/overlay/mirror.h"
+#include "vfs/mirror.h"
 
 #include "store/record.h"
 #include "vfs/mount.h"
