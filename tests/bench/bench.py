@@ -14,13 +14,14 @@ import time
 from collections.abc import Iterator
 
 import chart
+import steps
 from results import Results, ratio, whole
 from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in_use
 
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = "startup jobs pinned operations scaling stalls idle network restore".split()
+SECTIONS = "startup jobs pinned operations scaling stalls idle network restore steps".split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
 GIT_START = 0.8
@@ -289,6 +290,22 @@ class Bench:
         self.goal("Restore / runsc's", ratio(small["picket"], small.get("runsc")), "<", 1)
         self.goal("Restore of 1 GiB / of 64 MiB", ratio(large["picket"], small["picket"]), "<=", 2)
         self.goal("Memory of 50 forks / of 50 cold starts", ratio(forks["picket"], starts["picket"]), "<=", 0.2)
+
+    def steps(self) -> None:
+        table = self.table("Checkpoints of 1 GB in 10,000 files and 256 MiB of memory; a step changes one line",
+                           [self.picket])
+        with tempfile.TemporaryDirectory(dir=self.options.images) as folder:
+            agent = steps.Steps(pathlib.Path(folder), self.options.rootfs)
+            figures = self.results.attempt("steps", self.picket, lambda _: agent.measure(3 * self.options.runs)) or {}
+        for name, value in figures.items():
+            table.add(name, {"picket": value})
+        for text, value, base, bound in (
+                ("A step's checkpoint / the first: time", "step, ms", "first, ms", 0.1),
+                ("A step's checkpoint / the first: bytes", "step, MiB", "first, MiB", 0.05),
+                ("Restore with 1 GB of files / with none", "restore, ms", "restore bare, ms", 2),
+                ("Disk of 50 forks / of one", "50 forks, MiB", "1 fork, MiB", 1.05),
+                ("`stat` after 100 steps / before", "stat after, µs", "stat before, µs", 1.5)):
+            self.goal(text, ratio(figures.get(value), figures.get(base)), "<=", bound)
 
 
 def parse_options():
