@@ -57,9 +57,10 @@ struct bytes key_tag(struct key *key, uint64_t id, uint64_t tag)
 	return key_add_number(key, tag);
 }
 
-struct bytes key_linked(struct key *key, uint64_t overlay, uint64_t ino, int64_t birth_ns)
+struct bytes key_host_file(struct key *key, enum key_kind kind, uint64_t overlay, uint64_t ino,
+			   int64_t birth_ns)
 {
-	key_numbered(key, KEY_LINKED, overlay);
+	key_numbered(key, kind, overlay);
 	key_add_number(key, ino);
 	return key_add_number(key, birth_ns);
 }

@@ -15,8 +15,10 @@
 
 #include "store/store.h"
 
-/* The first byte of a key. The numbers that follow are big-endian, so that they sort. */
+/* The first byte of a key, a capital letter. The numbers that follow are big-endian, so that they
+ * sort. */
 enum key_kind {
+	KEY_DELETED = 'D', /* as KEY_LINKED: how many of the host's names guests have deleted */
 	KEY_ENTRY = 'E', /* folder, name: struct stored_entry */
 	KEY_INODE = 'I', /* id: struct stored_inode, a link's target, and extended attributes */
 	KEY_LINKED =
@@ -42,7 +44,8 @@ struct bytes key_plain(struct key *key, enum key_kind kind);
 struct bytes key_entry(struct key *key, uint64_t folder, const char *name);
 struct bytes key_numbered(struct key *key, enum key_kind kind, uint64_t number);
 struct bytes key_tag(struct key *key, uint64_t id, uint64_t tag);
-struct bytes key_linked(struct key *key, uint64_t overlay, uint64_t ino, int64_t birth_ns);
+struct bytes key_host_file(struct key *key, enum key_kind kind, uint64_t overlay, uint64_t ino,
+			   int64_t birth_ns);
 
 /* The number that follows a key's kind, or 0 if it has none. */
 uint64_t key_number(struct bytes key);

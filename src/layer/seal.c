@@ -291,22 +291,25 @@ static int add_packs(struct seal *seal, struct buffer *numbers)
 	return result ?: numbers->failed ? -ENOMEM : 0;
 }
 
-/* The kinds come in the order of their keys. */
+static int add_kind(struct seal *seal, enum key_kind kind, struct buffer *numbers)
+{
+	struct key key;
+
+	if (kind == KEY_PACK)
+		return add_packs(seal, numbers);
+	if (kind == KEY_USAGE)
+		return add_item(seal, (struct item){ key_plain(&key, kind),
+						     { &seal->usage, sizeof(seal->usage) } });
+	return source_each(seal->source, kind, kind == KEY_INODE ? add_inode : add_item, seal);
+}
+
 static int fill_table(struct seal *seal, struct buffer *numbers)
 {
-	const struct source *source = seal->source;
-	struct key key;
-	int result = source_each(source, KEY_ENTRY, add_item, seal);
+	int result = 0;
 
-	result = result ?: source_each(source, KEY_INODE, add_inode, seal);
-	result = result ?: source_each(source, KEY_LINKED, add_item, seal);
-	result = result ?: source_each(source, KEY_NEXT_ID, add_item, seal);
-	result = result ?: source_each(source, KEY_ORPHAN, add_item, seal);
-	result = result ?: add_packs(seal, numbers);
-	result = result ?: source_each(source, KEY_TAG, add_item, seal);
-	result = result
-			 ?: add_item(seal, (struct item){ key_plain(&key, KEY_USAGE),
-							  { &seal->usage, sizeof(seal->usage) } });
+	_Static_assert(KEY_INODE < KEY_PACK && KEY_PACK < KEY_USAGE, "each needs the one before");
+	for (int kind = 'A'; result == 0 && kind <= 'Z'; kind++)
+		result = add_kind(seal, kind, numbers);
 	return result ?: table_writer_finish(&seal->table);
 }
 

@@ -315,9 +315,10 @@ static void visit_other_name(struct survey *survey, const struct statx *host)
 	struct key key;
 	uint64_t id;
 
-	if (record_get_number(&survey->source->store,
-			      key_linked(&key, survey->root_id, ino_of(survey, host), birth),
-			      &id) < 0 ||
+	if (record_get_number(
+		    &survey->source->store,
+		    key_host_file(&key, KEY_LINKED, survey->root_id, ino_of(survey, host), birth),
+		    &id) < 0 ||
 	    source_get_inode(survey->source, id, &record) < 0 || S_ISDIR(record.fixed.mode) ||
 	    !(record.fixed.flags & STORED_CHANGED))
 		return;

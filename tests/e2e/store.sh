@@ -64,6 +64,18 @@ test_a_changed_file_is_listed_under_all_its_names() {
 	eq "$(stat -c %h layer/work/twin) $(xargs <layer/work/far/away/twin)" '2 twin more'
 }
 
+test_a_deleted_name_of_a_host_file_stays_uncounted() {
+	mkdir work
+	touch work/one
+	ln work/one work/two
+	ln work/one work/three
+	start box
+	eq "$(call box 'rm one; stat -c %h two')" 2
+	save box snapshot
+	launch fork --from snapshot
+	eq "$(call fork 'stat -c %h two; echo >>two; rm two; stat -c "%h %s" three' | xargs)" '2 1 1'
+}
+
 test_a_layer_keeps_holes_and_odd_attribute_names() {
 	local odd='["user.a b", "user.é", "user.a=b", "user.5%", "user.%25", "user.\n"]'
 	start box --changes layer.tar
@@ -204,6 +216,26 @@ test_a_stopped_sandbox_has_its_changes() {
 	kill -KILL "$(jq .warden.pid state/box/state.json)"
 	retry 20 has_stopped box
 	eq "$(listed box)" 'C /work,A /work/later,A /work/sealed'
+}
+
+# It has a sealed table, both kinds of pack, and a journal and blobs from after those.
+test_the_sample_of_format_1() {
+	local sample=$top/tests/samples/store-1 show='cat packed twin changed later moved/inner; readlink link
+		stat -c "%a %u %h %Y" packed; stat -c %s holes; tail -c 4 holes; ls
+		python3 -c "import os; print(os.getxattr(\"packed\", \"user.note\").decode())"'
+	local wanted='packed packed first second later inner packed 640 12 2 981158400 200004 end
+		changed holes later link moved packed twin kept'
+	mkdir -p layer work/folder
+	touch work/deleted
+	picket-layer archive 3<"$sample/top" 4<"$sample/sealed" >layer.tar
+	tar xf layer.tar --xattrs -C layer
+	rm layer/work/.wh.{deleted,folder}
+	eq "$(cd layer/work && bash -c "$show" | xargs)" "$(xargs <<<"$wanted")"
+
+	cp -r "$sample" store
+	PICKET_WORK_FOLDER=$PWD/store oci-run --overlay disk --mount work:/work:overlay --workdir /work -- \
+		bash -c "$show" >shown
+	eq "$(xargs <shown)" "$(xargs <<<"$wanted")"
 }
 
 run_tests "$@"

@@ -78,16 +78,26 @@ int disk_inode_load(struct disk_superblock *fs, uint64_t id, struct disk_inode *
 	return 0;
 }
 
-static struct bytes linked_key(struct key *key, const struct disk_superblock *fs, uint64_t ino,
-			       struct timespec birth)
+static struct bytes host_file_key(struct key *key, enum key_kind kind,
+				  const struct disk_superblock *fs, uint64_t ino,
+				  struct timespec birth)
 {
-	return key_linked(key, fs->root_id, ino, ns_from_timespec(birth));
+	return key_host_file(key, kind, fs->root_id, ino, ns_from_timespec(birth));
 }
 
-struct bytes disk_linked_key(struct key *key, const struct disk_inode *inode)
+struct bytes disk_host_file_key(struct key *key, enum key_kind kind, const struct disk_inode *inode)
 {
-	return linked_key(key, disk_superblock_of(inode), inode->inode.attr.ino,
-			  inode->inode.attr.btime);
+	return host_file_key(key, kind, disk_superblock_of(inode), inode->inode.attr.ino,
+			     inode->inode.attr.btime);
+}
+
+uint64_t disk_names_deleted(const struct disk_inode *mirror)
+{
+	uint64_t count = 0;
+	struct key key;
+
+	record_get_number(&disk.store, disk_host_file_key(&key, KEY_DELETED, mirror), &count);
+	return count;
 }
 
 static void set_lower(struct disk_inode *inode, struct dentry *lower)
@@ -113,9 +123,13 @@ void disk_merge_with(struct disk_inode *folder, struct dentry *lower)
 
 static void reflect(struct disk_inode *inode)
 {
+	struct inode_attr *attr = &inode->inode.attr;
+
 	mirror_reflect(&inode->inode, disk_superblock_of(inode)->lower_mount, inode->lower);
 	if (inode->removed)
-		inode->inode.attr.nlink = 0;
+		attr->nlink = 0;
+	else if (!S_ISDIR(attr->mode) && attr->nlink > 1)
+		attr->nlink -= MIN(disk_names_deleted(inode), attr->nlink - 1);
 }
 
 static struct disk_inode *mirror_get(struct disk_superblock *fs, struct dentry *lower)
@@ -141,9 +155,9 @@ int disk_inode_over(struct disk_superblock *fs, struct dentry *lower, struct dis
 
 	if (fs->root_id && !S_ISDIR(host->mode) && host->nlink > 1 &&
 	    record_get_number(&disk.store,
-			      linked_key(&key, fs,
-					 mirror_ino(fs->lower_mount, host->dev, host->ino),
-					 host->btime),
+			      host_file_key(&key, KEY_LINKED, fs,
+					    mirror_ino(fs->lower_mount, host->dev, host->ino),
+					    host->btime),
 			      &id) == 0)
 		return disk_inode_load(fs, id, found);
 
@@ -159,8 +173,10 @@ int disk_inode_over(struct disk_superblock *fs, struct dentry *lower, struct dis
 
 void disk_mirror_removed(struct disk_inode *inode)
 {
-	if (!inode_is_dir(&inode->inode) && inode->inode.attr.nlink > 1)
+	if (!inode_is_dir(&inode->inode) && inode->inode.attr.nlink > 1) {
+		inode->inode.attr.nlink--;
 		return;
+	}
 	inode->removed = true;
 	inode->inode.attr.nlink = 0;
 	hash_remove(&disk_superblock_of(inode)->mirrors, &inode->link);

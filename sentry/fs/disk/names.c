@@ -56,14 +56,29 @@ static void set_name(struct edit *edit, struct dentry *name, struct inode *inode
 	disk_entry_put(edit, name, inode || hides ? &entry : NULL);
 }
 
+/* A host file's other names show one link fewer, and it need not be copied up for that. */
+static void drop_host_link(struct edit *edit, const struct disk_inode *mirror)
+{
+	struct key key;
+
+	if (inode_is_dir(&mirror->inode) || mirror->inode.attr.nlink < 2)
+		return;
+
+	uint64_t count = disk_names_deleted(mirror) + 1;
+	edit_put(edit, disk_host_file_key(&key, KEY_DELETED, mirror),
+		 (struct bytes){ &count, sizeof(count) });
+}
+
 /* Comes after set_name() has taken the name away. */
 static void drop_link(struct edit *edit, struct inode *generic)
 {
 	struct disk_inode *inode = disk_inode_of(generic);
 	struct key key;
 
-	if (!inode->id)
+	if (!inode->id) {
+		drop_host_link(edit, inode);
 		return;
+	}
 
 	struct draft *draft = edit_draft(edit, inode);
 	struct inode_attr *attr = &draft->attr;
@@ -73,7 +88,8 @@ static void drop_link(struct edit *edit, struct inode *generic)
 	draft->state.flags &= ~STORED_MERGES;
 	if (attr->nlink == 0 && (draft->state.flags & STORED_LINKED)) {
 		draft->state.flags &= ~STORED_LINKED;
-		edit_put(edit, disk_linked_key(&key, inode), (struct bytes){ "", 0 });
+		edit_put(edit, disk_host_file_key(&key, KEY_LINKED, inode),
+			 (struct bytes){ "", 0 });
 	}
 }
 

@@ -186,7 +186,11 @@ void disk_mirror_removed(struct disk_inode *inode);
 void disk_merge_with(struct disk_inode *folder, struct dentry *lower);
 
 int disk_refresh(struct dentry *dentry);
-struct bytes disk_linked_key(struct key *key, const struct disk_inode *inode);
+struct bytes disk_host_file_key(struct key *key, enum key_kind kind,
+				const struct disk_inode *inode);
+
+/* How many of the host's names for it guests have deleted. */
+uint64_t disk_names_deleted(const struct disk_inode *mirror);
 
 /* lookup.c. A dentry keeps the host's dentry that had a say in it as its private data. */
 int disk_lookup(struct dentry *child, struct task *task, struct inode **found);

@@ -105,7 +105,7 @@ static void count_links(struct edit *edit, struct draft *draft)
 	if (!S_ISDIR(draft->attr.mode) && draft->attr.nlink > 1 &&
 	    disk_superblock_of(inode)->root_id) {
 		draft->state.flags |= STORED_LINKED;
-		edit_put(edit, disk_linked_key(&key, inode),
+		edit_put(edit, disk_host_file_key(&key, KEY_LINKED, inode),
 			 (struct bytes){ &inode->id, sizeof(inode->id) });
 	} else if (!S_ISDIR(draft->attr.mode) || draft->attr.nlink == 0 ||
 		   draft->state.names == 0) {
