@@ -138,3 +138,24 @@ UNIT_TEST(a_path_that_is_too_long_costs_no_other)
 	add(ROOT, "z", CHANGE_PATH_MAX, S_IFREG, 0);
 	ck_assert_ptr_nonnull(strstr(changes(), ",! nnnnnnnnnnnnnnnnnnnn,A z,"));
 }
+
+UNIT_TEST(a_table_that_has_lost_its_end_gives_what_came_before)
+{
+	struct bytes all = { "", 0 };
+	struct store_cursor cursor;
+	struct item item;
+
+	begin("/");
+	add(ROOT, "kept", 2, S_IFREG, 0);
+	add(ROOT, "lost", 3, S_IFREG, 0);
+
+	AUTO(table_writer_fini) struct table_writer writer = { .position = store.end };
+	writer.fd = openat(sealed, STORE_TABLE, O_WRONLY | O_CREAT, S_IRWXU);
+	for (store_seek(&store, all, all, &cursor); store_next(&cursor, &item) == 0;)
+		ck_assert_int_eq(table_writer_add(&writer, item), 0);
+
+	size_t items_end = writer.pending.size;
+	ck_assert_int_eq(table_writer_finish(&writer), 0);
+	ck_assert_int_eq(ftruncate(writer.fd, items_end - 1), 0);
+	ck_assert_str_eq(changes(), "! ,A kept,! lost,");
+}
