@@ -20,6 +20,8 @@ enum error_kind {
 	ERROR_NO_ANSWER, /* its sandbox has let a deadline pass */
 	ERROR_COMMAND_MISSING,
 	ERROR_COMMAND_UNRUNNABLE,
+	ERROR_CANNOT_RESUME, /* a snapshot's processes cannot go on here, though its files may serve
+			      */
 	ERROR_KIND_COUNT
 };
 

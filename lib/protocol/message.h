@@ -41,7 +41,8 @@ enum message_type {
 	MESSAGE_UPDATE, /* struct limits_spec */
 	MESSAGE_PROCESSES, /* the reply is an array of struct process_entry */
 	MESSAGE_CHANGES, /* value: whether to include contents; a pipe */
-	MESSAGE_CHECKPOINT, /* files for state and memory; the reply is a struct clocks_spec */
+	MESSAGE_CHECKPOINT, /* the state and the memory files; the reply is a struct checkpoint_spec
+			     */
 	MESSAGE_SHUTDOWN, /* answered once nothing is left to flush */
 
 	/* Requests that the warden answers by itself. */

@@ -67,6 +67,24 @@ struct limits_spec {
 	uint64_t cpu_quota, cpu_period;
 };
 
+/* What a container takes from a snapshot, whose state and memory files then follow the process's
+ * descriptors. */
+enum restoration {
+	RESTORE_NOTHING,
+	RESTORE_ALL,
+	RESTORE_FILES, /* the process starts afresh */
+	RESTORE_FILES_TO_READ, /* the process has no program, and must not be started */
+};
+
+/* A snapshot has one memory file of its own, and shares the others with earlier snapshots. */
+#define MEMORY_FILES_MAX 16
+
+/* Plain data: one of the memory files of a new snapshot. A list of them ends where none is used. */
+struct memory_use {
+	uint64_t offered; /* its place among those that came with the request */
+	uint64_t used; /* bytes */
+};
+
 #define LIMIT_NOT_GIVEN UINT64_MAX
 
 static inline void limit_update(uint64_t *limit, uint64_t given)
@@ -78,6 +96,12 @@ static inline void limit_update(uint64_t *limit, uint64_t given)
 /* Plain data: what the guests' clocks read at a checkpoint, in nanoseconds. */
 struct clocks_spec {
 	int64_t monotonic, boottime;
+};
+
+/* Plain data: the reply to a checkpoint. That of Picket 0.1 has only the clocks. */
+struct checkpoint_spec {
+	struct clocks_spec clocks;
+	struct memory_use memory[MEMORY_FILES_MAX];
 };
 
 /* Plain data. With it come the descriptors of the sentry's new cgroup, and then those of the first
@@ -151,8 +175,7 @@ struct container_spec {
 		uint32_t public_only; /* hide what the host's other users cannot read */
 		uint32_t mortal_init, idle_init;
 		uint32_t share_pids, share_ipc, share_uts; /* with this run's container; or 0 */
-		uint32_t restored; /* a snapshot's state and memory follow the process's descriptors
-				    */
+		uint32_t restored; /* enum restoration */
 		uint64_t disk;
 		struct limits_spec limits;
 	} numbers;

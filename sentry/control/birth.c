@@ -125,12 +125,32 @@ static int load(struct guest_run *run, const struct guest_run_request *request, 
 	return result;
 }
 
+static int load_snapshot(const struct guest_run_request *request, struct checkpoint_request *load,
+			 struct error *error)
+{
+	const struct channel_fds *passed = request->passed;
+	size_t first = request->process->numbers.fd_count;
+
+	if (request->container->numbers.slot || passed->count <= first)
+		return error_set(error, -ENOTSUP, "a snapshot cannot be restored into a pod");
+	load->container = request->member->container;
+	load->files = (struct checkpoint_files){ passed->fds[first], passed->fds + first + 1,
+						 passed->count - first - 1 };
+
+	int result = checkpoint_load(load, error);
+
+	return result < 0 ? error_wrap(error, result, "cannot restore the snapshot") : 0;
+}
+
 int birth_spawn(struct guest_run *run, const struct guest_run_request *request,
 		const struct streams *streams, struct error *error)
 {
-	int result = prepare(run, request, error);
+	uint32_t restored = request->container ? request->container->numbers.restored : 0;
+	struct checkpoint_request files = { .omitted = request->omitted };
+	int result = restored ? load_snapshot(request, &files, error) : 0;
 
-	if (result < 0)
+	result = result ?: prepare(run, request, error);
+	if (result < 0 || restored == RESTORE_FILES_TO_READ)
 		return result;
 	if (run->is_idle)
 		signal_set_action(run->task->process, SIGCHLD,
@@ -168,20 +188,9 @@ static int filter_restored(const struct member *member, struct error *error)
 int birth_restore(struct guest_run *run, const struct guest_run_request *request,
 		  const struct streams *streams, struct error *error)
 {
-	const struct channel_fds *passed = request->passed;
-	size_t first = request->process->numbers.fd_count;
-	struct process *init = NULL;
-
-	if (request->container->numbers.slot || passed->count != first + 2)
-		return error_set(error, -ENOTSUP, "a snapshot cannot be restored into a pod");
-
-	struct checkpoint_request load = { .container = run->member->container,
-					   .scope = run->scope,
-					   .on_exit = guest_run_exited,
-					   .context = run,
-					   .state_fd = passed->fds[first],
-					   .memory_fd = passed->fds[first + 1],
-					   .on_host_process = place_restored };
+	struct checkpoint_request load = { .scope = run->scope,
+					   .on_host_process = place_restored,
+					   .context = run };
 
 	memcpy(load.stdio, streams->files, sizeof(load.stdio));
 	run->oom_score = request->process->numbers.oom_score_adj;
@@ -190,9 +199,16 @@ int birth_restore(struct guest_run *run, const struct guest_run_request *request
 	const struct strv *sysctls = &request->container->sysctls;
 	int result = apply_sysctls(NULL, sysctls, "net.*", error) ?: relay_prepare(NULL);
 
-	result = result ?: checkpoint_load(&load, &init, error);
-	if (result < 0)
-		return error_wrap(error, result, "cannot restore the snapshot");
+	result = result ?: load_snapshot(request, &load, error);
+	if (result < 0) {
+		error->kind = ERROR_CANNOT_RESUME;
+		return result;
+	}
+
+	struct process *init = load.container->pids->init;
+
+	init->on_exit = guest_run_exited;
+	init->context = run;
 	run->pid = pid_get(init->pid);
 	run->task = process_any_task(init);
 	return apply_sysctls(run->task, sysctls, "kernel.*name=*", error)

@@ -1,4 +1,4 @@
-/* How a run gets its process: started afresh, or loaded from a snapshot. */
+/* How a run gets its process: started afresh, perhaps on a snapshot's files, or loaded from one. */
 #pragma once
 
 #include "control/guest_run.h"

@@ -198,7 +198,7 @@ int guest_run_create(const struct guest_run_request *request, struct error *erro
 	run->member = member_get(request->member);
 	run->is_first = request->container;
 	run->is_idle = run->is_first && request->container->numbers.idle_init;
-	run->is_restored = run->is_first && request->container->numbers.restored;
+	run->is_restored = run->is_first && request->container->numbers.restored == RESTORE_ALL;
 	run->timeout = numbers->timeout;
 	waitq_init(&run->changed);
 

@@ -35,6 +35,7 @@ struct guest_run_request {
 	const struct strv *more_environment;
 	const struct container_spec *container; /* NULL for an exec */
 	struct channel_fds *passed;
+	struct buffer *omitted; /* gets the paths of a snapshot's files that cannot be had */
 };
 
 /* Suspends. The exit is not reported before the caller has suspended again. */

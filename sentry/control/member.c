@@ -196,8 +196,8 @@ void member_resume(struct member *member)
 	member->paused = false;
 }
 
-int member_save(struct member *member, int state_fd, int memory_fd, struct clocks_spec *clocks,
-		struct error *error)
+int member_save(struct member *member, const struct checkpoint_files *files,
+		struct checkpoint_spec *saved, struct error *error)
 {
 	if (containers.next != containers.prev)
 		return error_set(error, -ENOTSUP, "a pod cannot be checkpointed");
@@ -209,8 +209,9 @@ int member_save(struct member *member, int state_fd, int memory_fd, struct clock
 	else if (member->ended)
 		result = error_set(error, -ESRCH, "container not running");
 	else
-		result = checkpoint_save(member->container, state_fd, memory_fd, error);
-	*clocks = (struct clocks_spec){ clock_read(CLOCK_MONOTONIC), clock_read(CLOCK_BOOTTIME) };
+		result = checkpoint_save(member->container, files, saved->memory, error);
+	saved->clocks =
+		(struct clocks_spec){ clock_read(CLOCK_MONOTONIC), clock_read(CLOCK_BOOTTIME) };
 	container_thaw(member->container);
 	return result;
 }

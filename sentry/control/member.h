@@ -6,6 +6,8 @@
 #include "kernel/container.h"
 #include "protocol/spec.h"
 
+struct checkpoint_files;
+
 struct member {
 	unsigned references;
 	struct container *container;
@@ -38,9 +40,8 @@ void member_set_limits(struct member *member, const struct limits_spec *limits);
 SUSPENDS int member_pause(struct member *member, struct error *error);
 void member_resume(struct member *member);
 
-/* Writes a snapshot, and stores the clocks of that moment. */
-SUSPENDS int member_save(struct member *member, int state_fd, int memory_fd,
-			 struct clocks_spec *clocks, struct error *error);
+SUSPENDS int member_save(struct member *member, const struct checkpoint_files *files,
+			 struct checkpoint_spec *saved, struct error *error);
 
 /* Appends a struct process_entry for each living process. */
 void member_list_processes(const struct member *member, struct buffer *entries);

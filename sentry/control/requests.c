@@ -10,6 +10,7 @@
 #include "kernel/audit.h"
 #include "net/netstack.h"
 #include "platform/platform.h"
+#include "process/checkpoint.h"
 #include "protocol/message.h"
 
 #include <sys/ioctl.h>
@@ -51,10 +52,13 @@ static int handle_create(struct exchange *exchange)
 	struct container_spec container = { 0 };
 	struct process_spec process = { 0 };
 	struct strv more = { 0 };
-	struct guest_run_request request = {
-		exchange->request.header.run, NULL, &process, &more, &container,
-		&exchange->request.passed
-	};
+	struct guest_run_request request = { exchange->request.header.run,
+					     NULL,
+					     &process,
+					     &more,
+					     &container,
+					     &exchange->request.passed,
+					     &exchange->reply.body };
 
 	codec_strings(&codec, &more);
 	process_spec_code(&codec, &process);
@@ -114,7 +118,7 @@ static int handle_exec(struct exchange *exchange)
 		return not_running(exchange);
 	return guest_run_create(&(struct guest_run_request){ exchange->request.header.run,
 							     first->member, &process, &more, NULL,
-							     &exchange->request.passed },
+							     &exchange->request.passed, NULL },
 				&exchange->error);
 }
 
@@ -192,17 +196,18 @@ static int handle_changes(struct exchange *exchange)
 static int handle_checkpoint(struct exchange *exchange)
 {
 	const struct channel_fds *passed = &exchange->request.passed;
-	struct clocks_spec clocks;
 
-	if (passed->count != 2)
+	if (passed->count < 2)
 		return -EBADMSG;
 
+	struct checkpoint_files files = { passed->fds[0], passed->fds + 1, passed->count - 1 };
 	struct member *member = member_get(exchange->run->member);
-	int result = member_save(member, passed->fds[0], passed->fds[1], &clocks, &exchange->error);
+	struct checkpoint_spec saved;
+	int result = member_save(member, &files, &saved, &exchange->error);
 
 	member_put(member);
 	if (result == 0)
-		buffer_add(&exchange->reply.body, &clocks, sizeof(clocks));
+		buffer_add(&exchange->reply.body, &saved, sizeof(saved));
 	return result;
 }
 

@@ -214,7 +214,7 @@ static int open_store(const struct container *container, const struct container_
 	int result = top < 0 || sealed < 0 ? -errno
 					   : disk_open(top, sealed, numbers->disk,
 						       machine_memory(&container->limits),
-						       numbers->restored, error);
+						       numbers->restored == RESTORE_ALL, error);
 
 	return result < 0 ? error_wrap(error, result, "cannot open the sandbox's files") : 0;
 }

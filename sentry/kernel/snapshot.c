@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define OMITTED_SIZE_MAX MIB
+
 enum {
 	NESTING_MAX = 16
 };
@@ -25,6 +27,17 @@ struct step {
 bool snapshot_is_loading(const struct snapshot *snapshot)
 {
 	return snapshot->loading;
+}
+
+bool snapshot_is_for_files(const struct snapshot *snapshot)
+{
+	return snapshot->omitted;
+}
+
+void snapshot_omit(struct snapshot *snapshot, const char *path)
+{
+	if (snapshot->omitted->size < OMITTED_SIZE_MAX)
+		buffer_pack_string(snapshot->omitted, path);
 }
 
 bool snapshot_has_failed(const struct snapshot *snapshot)
@@ -220,11 +233,9 @@ void snapshot_run_stage(struct snapshot *snapshot, enum snapshot_stage stage)
 
 int snapshot_finish(struct snapshot *snapshot)
 {
-	if (!snapshot->loading && !snapshot_has_failed(snapshot)) {
+	if (!snapshot->loading && !snapshot_has_failed(snapshot))
 		snapshot_flush(snapshot);
-		if (ftruncate(snapshot->memory_fd, (off_t)snapshot->memory_size) < 0)
-			snapshot_fail(snapshot, -errno, "writing its memory: %m");
-	}
+	snapshot_finish_memory(snapshot);
 	for (size_t i = 0; i < object_count(snapshot); i++) {
 		struct snapshot_object *entry = object_at(snapshot, i);
 

@@ -35,6 +35,11 @@ struct snapshot;
 struct task;
 
 bool snapshot_is_loading(const struct snapshot *snapshot);
+/* A load of the files and none of the processes. It goes on past a file that cannot be had. */
+bool snapshot_is_for_files(const struct snapshot *snapshot);
+/* Tells the user of such a file. */
+void snapshot_omit(struct snapshot *snapshot, const char *path);
+
 bool snapshot_has_failed(const struct snapshot *snapshot);
 
 /* The first failure stands. Its text reaches the user: say what cannot be saved, or what is off. */
@@ -68,6 +73,11 @@ void snapshot_text(struct snapshot *snapshot, char *text, size_t capacity);
 /* A memfd and its contents, holes kept; loading makes a new one that allows sealing. Guests'
  * shared mappings of it are restored as mappings of the new one. Seals are the caller's. */
 void snapshot_memfd(struct snapshot *snapshot, int *fd);
+
+/* The same for a host file that the caller has made empty, and may close afterwards. Returns false
+ * if a load of the files alone has had to do without the memory files, and the contents were there.
+ */
+bool snapshot_contents(struct snapshot *snapshot, int fd);
 
 /* Objects that are shared, or that point at each other. Each is visited once. */
 struct snapshot_kind {

@@ -2,6 +2,7 @@
 
 #include "kernel/container.h"
 #include "kernel/uaccess.h"
+#include "protocol/spec.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -14,16 +15,21 @@ enum {
 	PIECES_PER_LOOK = 64
 };
 
-static uint64_t image_inode;
+static uint64_t image_inodes[MEMORY_FILES_MAX];
+static size_t image_inode_count;
 
-void image_set_inode(uint64_t host_inode)
+void image_add_inode(uint64_t host_inode)
 {
-	image_inode = host_inode;
+	if (image_inode_count < MEMORY_FILES_MAX)
+		image_inodes[image_inode_count++] = host_inode;
 }
 
 bool image_is_inode(uint64_t host_inode)
 {
-	return image_inode && host_inode == image_inode;
+	for (size_t i = 0; host_inode && i < image_inode_count; i++)
+		if (image_inodes[i] == host_inode)
+			return true;
+	return false;
 }
 
 void image_note(struct mm *mm, uint64_t start, uint64_t end)

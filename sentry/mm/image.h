@@ -1,4 +1,4 @@
-/* Anonymous memory that a restore has mapped, copy-on-write, from a snapshot's `memory` file.
+/* Anonymous memory that a restore has mapped, copy-on-write, from a snapshot's memory files.
  *
  * It behaves as anonymous memory does, except when it is discarded, remapped or wiped on fork.
  * These functions make up the difference, and cost nothing where no restore has been. */
@@ -16,7 +16,7 @@ struct image_remap {
 	uint64_t flags, new_address;
 };
 
-void image_set_inode(uint64_t host_inode);
+void image_add_inode(uint64_t host_inode);
 bool image_is_inode(uint64_t host_inode);
 
 /* Notes a range in mm->imaged, which spares most discards a look at the host's maps. */

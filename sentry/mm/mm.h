@@ -75,15 +75,13 @@ SUSPENDS void mm_patch_when_due(struct task *task);
 /* The same, due or not, for a task that is about to start a thread. */
 SUSPENDS void mm_patch_now(struct task *task);
 
-/* In an entry of the host's /proc/PID/pagemap. */
-#define PAGE_PRESENT (UINT64_C(1) << 63)
-
 enum region_detail {
 	REGION_HAS_OWN_PAGES = 1 << 0, /* private ones, which no file holds */
 	REGION_MAY_WRITE = 1 << 1,
 	REGION_GROWS_DOWN = 1 << 2,
 	REGION_NOT_FORKED = 1 << 3,
 	REGION_WIPED_ON_FORK = 1 << 4,
+	REGION_SHARES_PAGES = 1 << 5, /* written ones, with a parent or a child perhaps */
 };
 
 /* One line of the host's maps. */

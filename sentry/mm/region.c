@@ -76,6 +76,8 @@ static bool parse_detail(const char *line, struct mm_region *region)
 	if (!strncmp(line, "Anonymous:", strlen("Anonymous:")) ||
 	    !strncmp(line, "Swap:", strlen("Swap:")))
 		region->details |= strtoull(value + 1, NULL, 10) ? REGION_HAS_OWN_PAGES : 0;
+	if (!strncmp(line, "Shared_Dirty:", strlen("Shared_Dirty:")))
+		region->details |= strtoull(value + 1, NULL, 10) ? REGION_SHARES_PAGES : 0;
 	if (strncmp(line, "VmFlags:", strlen("VmFlags:")) != 0)
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)

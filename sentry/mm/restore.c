@@ -1,38 +1,31 @@
 /* Anonymous pages are mapped from the snapshot, so that their number costs nothing. Those of stacks
  * and of private file mappings are few, and are copied, so that their mappings keep their nature.
- */
+ * The shortest runs are copied too, where there are more than a process may have mappings. */
 #include "mm/saved.h"
 
-#include "kernel/uaccess.h"
 #include "mm/batch.h"
 #include "mm/image.h"
+#include "mm/stamp.h"
+#include "mm/vdso.h"
+#include "platform/platform.h"
 #include "platform/stub.h"
-#include "vfs/attr.h"
-#include "vfs/context.h"
 #include "vfs/file.h"
-#include "vfs/inode.h"
 #include "vfs/open.h"
 #include "vfs/snapshot.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#define CHUNK_SIZE (64 * KIB)
-
-/* Free in a fresh process: the vDSO waits here, in case its new place overlaps its old one. */
-#define VDSO_WAYSIDE 0x10000000
-
+/* Each may split a mapping in three, and by default the host allows a process 65,530. */
 enum {
-	VDSO_PARTS_MAX = 4
+	MAPPED_RUNS_MAX = 8192
 };
 
 struct planned_region {
 	struct saved_region saved;
 	struct path path;
-	struct saved_stamp stamp;
 	struct file *file;
 	int host_fd;
 	size_t first_run, run_count;
@@ -40,6 +33,7 @@ struct planned_region {
 
 struct mm_plan {
 	struct buffer regions, runs;
+	uint64_t shortest_mapped; /* run, in bytes */
 };
 
 struct shared_memory {
@@ -54,10 +48,10 @@ static struct planned_region *region_at(const struct mm_plan *plan, size_t index
 		       : NULL;
 }
 
-static const struct saved_pages *run_at(const struct mm_plan *plan,
-					const struct planned_region *region, size_t index)
+static const struct snapshot_extent *run_at(const struct mm_plan *plan,
+					    const struct planned_region *region, size_t index)
 {
-	return (const struct saved_pages *)plan->runs.data + region->first_run + index;
+	return (const struct snapshot_extent *)plan->runs.data + region->first_run + index;
 }
 
 static int shared_memory_for(struct buffer *shared, const struct saved_region *saved)
@@ -97,12 +91,12 @@ static void load_backing(struct snapshot *snapshot, struct planned_region *regio
 
 	if (saved->kind == SAVED_FILE) {
 		snapshot_path(snapshot, &region->path);
-		SNAPSHOT_FIELD(snapshot, "mm.stamp", region->stamp);
-		snapshot_check(snapshot, region->path.dentry, "a mapped file");
+		if (snapshot_check(snapshot, region->path.dentry, "a mapped file"))
+			snapshot_stamp(snapshot, &region->path, saved_region_writes_file(saved));
 	} else if (saved->kind == SAVED_MEMFD) {
-		if (snapshot_check(snapshot, saved->index < snapshot->memfds.size / sizeof(*memfds),
-				   "shared memory"))
+		if (saved->index < snapshot->memfds.size / sizeof(*memfds))
 			region->host_fd = memfds[saved->index].fd;
+		snapshot_check(snapshot, region->host_fd >= 0, "shared memory");
 	} else if (saved->kind == SAVED_SHARED) {
 		region->host_fd = shared_memory_for(shared, saved);
 		snapshot_check(snapshot, region->host_fd >= 0, "shared memory");
@@ -113,20 +107,20 @@ static void load_runs(struct snapshot *snapshot, struct mm_plan *plan,
 		      struct planned_region *region)
 {
 	const struct saved_region *saved = &region->saved;
-	struct saved_pages run;
+	struct snapshot_extent run;
 
 	region->first_run = plan->runs.size / sizeof(run);
 	for (SNAPSHOT_FIELD(snapshot, "mm.run", run); run.size;
 	     SNAPSHOT_FIELD(snapshot, "mm.run", run)) {
-		if (!snapshot_check_extent(snapshot, run.offset, run.size) ||
+		if (!snapshot_check_extent(snapshot, &run) ||
 		    !snapshot_check(snapshot,
-				    run.address >= saved->start && run.address < saved->end &&
-					    run.size <= saved->end - run.address,
+				    run.position >= saved->start && run.position < saved->end &&
+					    run.size <= saved->end - run.position,
 				    "pages lie outside their region"))
 			return;
 		if (saved->kind == SAVED_SHARED) {
-			snapshot_copy_extent(snapshot, run.offset, run.size, region->host_fd,
-					     saved->offset + run.address - saved->start);
+			run.position += saved->offset - saved->start;
+			snapshot_copy_extent(snapshot, &run, region->host_fd);
 		} else {
 			buffer_add(&plan->runs, &run, sizeof(run));
 			region->run_count++;
@@ -170,64 +164,56 @@ struct mm_plan *mm_plan_load(struct snapshot *snapshot, struct buffer *shared)
 
 /* What a fresh process holds, other than the stub. */
 struct leftovers {
-	struct mm_region vdso[VDSO_PARTS_MAX], stack;
-	size_t vdso_count;
+	struct vdso_layout vdso;
+	struct mm_region stack;
 };
 
 static int note_leftover(const struct mm_region *region, void *context)
 {
 	struct leftovers *leftovers = context;
 
-	if (region_is_vdso(region) && leftovers->vdso_count < VDSO_PARTS_MAX)
-		leftovers->vdso[leftovers->vdso_count++] = *region;
+	if (region_is_vdso(region) && leftovers->vdso.count < VDSO_PARTS_MAX)
+		leftovers->vdso.parts[leftovers->vdso.count++] = *region;
 	else if (region->start < UADDR_LIMIT)
 		leftovers->stack = *region;
 	return 0;
 }
 
-static bool move_part(struct task *task, struct mm_region *part, uint64_t to)
+static struct vdso_layout planned_vdso(const struct mm_plan *plan)
 {
-	uint64_t size = part->end - part->start;
-	long result = mm_host_call(
-		task, (struct host_call){ .number = SYS_mremap,
-					  .args = { part->start, size, size,
-						    MREMAP_MAYMOVE | MREMAP_FIXED, to } });
+	struct vdso_layout layout = { 0 };
+	const struct planned_region *region;
 
-	part->start = to;
-	part->end = to + size;
-	return result >= 0;
+	for (size_t i = 0; (region = region_at(plan, i)) && layout.count < VDSO_PARTS_MAX; i++)
+		if (region->saved.kind == SAVED_VDSO)
+			layout.parts[layout.count++] =
+				(struct mm_region){ .start = region->saved.start,
+						    .end = region->saved.end,
+						    .prot = (int)region->saved.prot };
+	return layout;
 }
 
-/* The C library has noted where the vDSO's functions are. */
-static bool place_vdso(struct task *task, const struct mm_plan *plan, struct leftovers *leftovers)
+/* The middle of the widest gap, where neither a heap nor a stack will grow soon. */
+static uint64_t vacant_address(const struct mm_plan *plan)
 {
 	const struct planned_region *region;
-	size_t placed = 0;
+	uint64_t reached = 0, widest = 0, middle = 0;
 
-	for (size_t i = 0; (region = region_at(plan, i)); i++) {
-		if (region->saved.kind != SAVED_VDSO)
-			continue;
-		if (placed == leftovers->vdso_count)
-			return false;
-
-		bool is_near =
-			!placed && region->saved.start - leftovers->vdso[0].start + MIB < 2 * MIB;
-		for (size_t part = 0; is_near && part < leftovers->vdso_count; part++)
-			move_part(task, &leftovers->vdso[part], VDSO_WAYSIDE + part * MIB);
-
-		struct mm_region *part = &leftovers->vdso[placed++];
-		if (part->end - part->start != region->saved.end - region->saved.start ||
-		    !move_part(task, part, region->saved.start))
-			return false;
+	for (size_t i = 0; (region = region_at(plan, i)); reached = region->saved.end, i++) {
+		if (reached <= STUB_BASE && region->saved.start > STUB_BASE)
+			reached = MIN(STUB_BASE + STUB_SIZE, region->saved.start);
+		if (region->saved.start - reached > widest) {
+			widest = region->saved.start - reached;
+			middle = reached + widest / 2;
+		}
 	}
-	return true;
+	return align_down(middle, PAGE_SIZE);
 }
 
 static void open_file(struct snapshot *snapshot, struct task *task, struct planned_region *region,
 		      const struct planned_region *previous)
 {
-	bool writes = region->saved.shared && (region->saved.details & REGION_MAY_WRITE);
-	struct inode_attr attr = { 0 };
+	bool writes = saved_region_writes_file(&region->saved);
 
 	if (previous && previous->file && !writes && !previous->saved.shared &&
 	    path_equal(&previous->path, &region->path)) {
@@ -235,24 +221,26 @@ static void open_file(struct snapshot *snapshot, struct task *task, struct plann
 		return;
 	}
 
-	int result = path_stat(&region->path, &attr);
-	if (result == 0 && S_ISREG(attr.mode))
-		result = path_open_plain(task, &region->path, writes ? O_RDWR : O_RDONLY,
-					 &region->file);
-	/* A file that is written through its mapping is expected to change. */
-	if (region->file && (writes || (attr.size == region->stamp.size &&
-					ns_from_timespec(attr.mtime) == region->stamp.modified)))
-		return;
-
-	char name[PATH_MAX] = "";
-	path_format(&region->path, &task->fs->root, name, sizeof(name));
-	snapshot_fail(snapshot, -ESTALE, "the mapped file %s: %s", name,
-		      result < 0 ? strerror(-result) : "it has changed since the snapshot");
+	int result =
+		path_open_plain(task, &region->path, writes ? O_RDWR : O_RDONLY, &region->file);
+	if (result < 0)
+		snapshot_fail_mapping(snapshot, &region->path, strerror(-result));
 }
 
-static bool is_copied(const struct saved_region *saved)
+static size_t count_runs_from(const struct mm_plan *plan, uint64_t shortest)
 {
-	return saved->kind == SAVED_FILE ||
+	const struct snapshot_extent *runs = (const struct snapshot_extent *)plan->runs.data;
+	size_t count = 0;
+
+	for (size_t i = 0; i < plan->runs.size / sizeof(*runs); i++)
+		count += runs[i].size >= shortest;
+	return count;
+}
+
+static bool is_copied(const struct mm_plan *plan, const struct saved_region *saved,
+		      const struct snapshot_extent *run)
+{
+	return saved->kind == SAVED_FILE || run->size < plan->shortest_mapped ||
 	       (saved->details & (REGION_GROWS_DOWN | REGION_WIPED_ON_FORK));
 }
 
@@ -281,42 +269,62 @@ static void map_region(struct snapshot *snapshot, struct map_batch *batch,
 		batch_map_host(batch, saved->start, size, prot,
 			       flags | (saved->details & REGION_GROWS_DOWN ? MAP_GROWSDOWN : 0),
 			       region->host_fd, region->host_fd < 0 ? 0 : (int64_t)saved->offset);
-	for (size_t i = 0; !is_copied(saved) && i < region->run_count; i++) {
-		const struct saved_pages *run = run_at(plan, region, i);
+	for (size_t i = 0; i < region->run_count; i++) {
+		const struct snapshot_extent *run = run_at(plan, region, i);
 
-		batch_map_host(batch, run->address, run->size, prot, MAP_PRIVATE | MAP_NORESERVE,
-			       snapshot->memory_fd, (int64_t)run->offset);
-		image_note(batch->task->mm, run->address, run->address + run->size);
+		if (is_copied(plan, saved, run))
+			continue;
+		batch_map_host(batch, run->position, run->size, prot, MAP_PRIVATE | MAP_NORESERVE,
+			       snapshot_place_fd(snapshot, run->place),
+			       snapshot_place_offset(run->place));
+		image_note(batch->task->mm, run->position, run->position + run->size);
 	}
 	advise(batch, saved, REGION_NOT_FORKED, MADV_DONTFORK);
 	advise(batch, saved, REGION_WIPED_ON_FORK, MADV_WIPEONFORK);
 }
 
-static void copy_run(struct snapshot *snapshot, struct task *task, const struct saved_pages *run)
+/* `memory` is the process's /proc/PID/mem. Anonymous memory is zero already. */
+static void copy_run(struct snapshot *snapshot, int memory, const struct snapshot_extent *run,
+		     bool is_anonymous)
 {
-	char chunk[CHUNK_SIZE];
+	static char chunk[SNAPSHOT_CHUNK_SIZE];
 
 	for (uint64_t done = 0; done < run->size && !snapshot_has_failed(snapshot);
-	     done += CHUNK_SIZE) {
-		ssize_t part = (ssize_t)MIN(run->size - done, CHUNK_SIZE);
+	     done += sizeof(chunk)) {
+		ssize_t part = (ssize_t)MIN(run->size - done, sizeof(chunk));
+		uint64_t address = run->position + done;
 
-		if (pread(snapshot->memory_fd, chunk, part, (off_t)(run->offset + done)) != part ||
-		    guest_force(task, true, chunk, uaddr(run->address + done), part) != part)
-			snapshot_fail(snapshot, -EIO, "the memory of process %d cannot be filled",
-				      task_pid(task));
+		if (pread(snapshot_place_fd(snapshot, run->place), chunk, part,
+			  snapshot_place_offset(run->place + done)) != part ||
+		    (is_anonymous ? snapshot_write_sparsely(memory, chunk, part, address) < 0
+				  : pwrite(memory, chunk, part, (off_t)address) != part))
+			snapshot_fail(snapshot, -EIO, "a process's memory at %#lx cannot be filled",
+				      address);
 	}
+}
+
+static void copy_runs(struct snapshot *snapshot, struct task *task, const struct mm_plan *plan)
+{
+	AUTO(close) int memory = platform_open_proc(thread_host_tid(task->thread), "mem", O_WRONLY);
+	const struct planned_region *region;
+
+	for (size_t i = 0; (region = region_at(plan, i)); i++)
+		for (size_t run = 0; run < region->run_count; run++)
+			if (is_copied(plan, &region->saved, run_at(plan, region, run)))
+				copy_run(snapshot, memory, run_at(plan, region, run),
+					 region->saved.kind == SAVED_ANONYMOUS);
 }
 
 static void clear_space(struct snapshot *snapshot, struct task *task, const struct mm_plan *plan)
 {
+	struct vdso_layout saved = planned_vdso(plan);
 	struct leftovers leftovers = { 0 };
 
 	if (mm_for_each_region(task, note_leftover, &leftovers) < 0 ||
-	    mm_unmap(task, leftovers.stack.start, leftovers.stack.end - leftovers.stack.start) <
-		    0 ||
-	    !place_vdso(task, plan, &leftovers))
-		snapshot_fail(snapshot, -ENOEXEC,
-			      "this host's vDSO cannot take the place of the saved one");
+	    mm_unmap(task, leftovers.stack.start, leftovers.stack.end - leftovers.stack.start) < 0)
+		snapshot_fail(snapshot, -ESRCH, "process %d has died", task_pid(task));
+	else
+		vdso_restore(snapshot, task, &leftovers.vdso, &saved, vacant_address(plan));
 }
 
 void mm_restore(struct snapshot *snapshot, struct task *task, struct mm_plan *plan)
@@ -324,6 +332,8 @@ void mm_restore(struct snapshot *snapshot, struct task *task, struct mm_plan *pl
 	struct map_batch batch = { .task = task };
 	struct planned_region *region;
 
+	while (count_runs_from(plan, plan->shortest_mapped) > MAPPED_RUNS_MAX)
+		plan->shortest_mapped = 2 * MAX(plan->shortest_mapped, PAGE_SIZE);
 	clear_space(snapshot, task, plan);
 	for (size_t i = 0; (region = region_at(plan, i)) && !snapshot_has_failed(snapshot); i++) {
 		if (region->saved.kind == SAVED_FILE)
@@ -336,9 +346,8 @@ void mm_restore(struct snapshot *snapshot, struct task *task, struct mm_plan *pl
 	if (result < 0)
 		snapshot_fail(snapshot, result, "mapping the memory of process %d: %s",
 			      task_pid(task), strerror(-result));
+	copy_runs(snapshot, task, plan);
 	for (size_t i = 0; (region = region_at(plan, i)); i++) {
-		for (size_t run = 0; is_copied(&region->saved) && run < region->run_count; run++)
-			copy_run(snapshot, task, run_at(plan, region, run));
 		file_put(region->file);
 		path_put(&region->path);
 	}

@@ -3,32 +3,30 @@
 #include "kernel/container.h"
 #include "kernel/container_usage.h"
 #include "kernel/machine.h"
+#include "mm/stamp.h"
+#include "mm/vdso.h"
+#include "platform/pagemap.h"
 #include "platform/platform.h"
-#include "vfs/attr.h"
 #include "vfs/file_snapshot.h"
-#include "vfs/inode.h"
+#include "vfs/open.h"
 #include "vfs/snapshot.h"
 
 #include <fcntl.h>
 #include <string.h>
-
-#define CHUNK_SIZE (64 * KIB)
+#include <sys/uio.h>
 
 /* Each run of pages is a mapping after a restore, so small gaps are saved as zeroes. */
-#define SMALLEST_GAP (64 * KIB)
-
-#define PAGE_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_OF_FILE (UINT64_C(1) << 61)
-
-enum {
-	RUNS_PER_REGION = 1024,
-	ENTRIES_PER_READ = 4096
-};
+#define GAP_MAX (64 * KIB)
 
 struct saver {
+	struct page_source source;
 	struct snapshot *snapshot;
 	struct buffer *shared; /* of the saved_regions whose shared pages are saved already */
-	int memory, pagemap;
+	pid_t host;
+	int pagemap;
+	const struct mm_region *region;
+	bool is_stranded; /* the region is */
+	uint64_t run_start, run_end; /* what has been found in it, and is not saved yet */
 };
 
 static void *create_mm(UNUSED struct snapshot *snapshot)
@@ -68,62 +66,49 @@ void snapshot_mm(struct snapshot *snapshot, struct mm **mm)
 	snapshot_ref(snapshot, &kind, mm);
 }
 
-bool region_is_vdso(const struct mm_region *region)
+/* process_vm_readv() is the quicker way. But it needs readable pages, and it would give the process
+ * a copy of each page that it still shares with another. */
+static void read_guest(struct snapshot *snapshot, const struct page_source *source, char *chunk,
+		       size_t size, uint64_t address)
 {
-	return strncmp(region->label, "[v", strlen("[v")) == 0 && region->start < UADDR_LIMIT;
+	const struct saver *saver = container_of(source, struct saver, source);
+
+	if (!(saver->region->details & REGION_SHARES_PAGES) &&
+	    process_vm_readv(saver->host, &(struct iovec){ chunk, size }, 1,
+			     &(struct iovec){ (void *)address, size }, 1, 0) == (ssize_t)size)
+		return;
+
+	size_t got = MAX(pread(source->fd, chunk, size, (off_t)address), 0);
+
+	/* A mapping may reach past the end of its file. */
+	if (saver->is_stranded)
+		memset(chunk + got, 0, size - got);
+	else if (got != size)
+		snapshot_fail(snapshot, -EIO, "a process's memory at %#lx cannot be read", address);
 }
 
 static void save_run(struct saver *saver, uint64_t start, uint64_t end)
 {
-	struct snapshot *snapshot = saver->snapshot;
-	struct saved_pages run = { start, end - start, snapshot->memory_size };
-	char chunk[CHUNK_SIZE];
+	snapshot_save_pages(saver->snapshot, &saver->source, start, end);
+}
 
-	if (!run.size)
-		return;
-	for (uint64_t at = start; at < end && !snapshot_has_failed(snapshot); at += CHUNK_SIZE) {
-		size_t part = MIN(end - at, CHUNK_SIZE);
+static void extend_run(void *context, uint64_t start, uint64_t end)
+{
+	struct saver *saver = context;
 
-		if (pread(saver->memory, chunk, part, (off_t)at) != (ssize_t)part)
-			snapshot_fail(snapshot, -EIO, "a process's memory at %#lx cannot be read",
-				      at);
-		snapshot_add_pages(snapshot, chunk, part);
+	if (!saver->run_end || start - saver->run_end > (saver->region->file ? 0 : GAP_MAX)) {
+		save_run(saver, saver->run_start, saver->run_end);
+		saver->run_start = start;
 	}
-	SNAPSHOT_FIELD(snapshot, "mm.run", run);
+	saver->run_end = end;
 }
 
 static void save_own_pages(struct saver *saver, const struct mm_region *region)
 {
-	uint64_t gap = region->file
-			       ? 0
-			       : MAX(SMALLEST_GAP, (region->end - region->start) / RUNS_PER_REGION);
-	uint64_t entries[ENTRIES_PER_READ];
-	uint64_t start = 0;
-	uint64_t end = 0;
-
-	for (uint64_t page = region->start, i = 0; page < region->end; page += PAGE_SIZE, i++) {
-		if (i % ENTRIES_PER_READ == 0) {
-			size_t size = MIN((region->end - page) / PAGE_SIZE, ENTRIES_PER_READ) *
-				      sizeof(*entries);
-
-			if (pread(saver->pagemap, entries, size,
-				  (off_t)(page / PAGE_SIZE * sizeof(*entries))) != (ssize_t)size) {
-				snapshot_fail(saver->snapshot, -EIO,
-					      "a process's page map cannot be read");
-				return;
-			}
-		}
-
-		uint64_t entry = entries[i % ENTRIES_PER_READ];
-		if (!(entry & (PAGE_PRESENT | PAGE_SWAPPED)) || (entry & PAGE_OF_FILE))
-			continue;
-		if (!end || page - end > gap) {
-			save_run(saver, start, end);
-			start = page;
-		}
-		end = page + PAGE_SIZE;
-	}
-	save_run(saver, start, end);
+	saver->run_start = saver->run_end = 0;
+	if (pagemap_for_each_own(saver->pagemap, region->start, region->end, extend_run, saver) < 0)
+		snapshot_fail(saver->snapshot, -EIO, "a process's page map cannot be read");
+	save_run(saver, saver->run_start, saver->run_end);
 }
 
 /* The host cannot say which pages of shared anonymous memory are holes, and reading one fills it.
@@ -153,18 +138,30 @@ static void save_shared_pages(struct saver *saver, const struct saved_region *re
 	save_run(saver, region->start, region->end);
 }
 
-static void save_file(struct snapshot *snapshot, const struct mm_file *file)
+static void save_file(struct snapshot *snapshot, const struct mm_file *file, bool written)
 {
 	struct path path = { file->mount, file->dentry };
-	struct inode_attr attr = { 0 };
 
-	if (!snapshot_check(snapshot, file->dentry && path_stat(&path, &attr) == 0,
-			    "a mapped file has no name"))
+	if (!snapshot_check(snapshot, file->dentry, "a mapped file has no name"))
 		return;
-
-	struct saved_stamp stamp = { attr.size, ns_from_timespec(attr.mtime) };
 	snapshot_path(snapshot, &path);
-	SNAPSHOT_FIELD(snapshot, "mm.stamp", stamp);
+	snapshot_stamp(snapshot, &path, written);
+}
+
+/* The host has replaced or deleted the file, as an upgrade does, and only the mapping still has its
+ * contents. They are saved as the process's own memory. */
+static bool is_stranded(const struct mm_region *region, const struct saved_region *saved)
+{
+	const struct mm_file *file = region->file;
+	AUTO(file_put) struct file *opened = NULL;
+
+	if (!file || !file->dentry || saved_region_writes_file(saved))
+		return false;
+	snapshot_revalidate(file->dentry);
+
+	int result = path_open_plain(NULL, &(struct path){ file->mount, file->dentry }, O_RDONLY,
+				     &opened);
+	return result == -ENOENT || result == -ESTALE;
 }
 
 static void classify(const struct snapshot *snapshot, const struct mm_region *region,
@@ -192,7 +189,7 @@ static int save_region(const struct mm_region *region, void *context)
 {
 	struct saver *saver = context;
 	struct snapshot *snapshot = saver->snapshot;
-	struct saved_pages end = { 0 };
+	struct snapshot_extent end = { 0 };
 	struct saved_region saved = {
 		.start = region->start,
 		.end = region->end,
@@ -204,16 +201,22 @@ static int save_region(const struct mm_region *region, void *context)
 
 	if (region->start >= UADDR_LIMIT)
 		return 0;
-	classify(snapshot, region, &saved);
-	snapshot_check(snapshot, saved.kind != SAVED_ANONYMOUS || !region->host_inode,
+	saver->region = region;
+	saver->is_stranded = is_stranded(region, &saved);
+	if (saver->is_stranded)
+		saved.shared = false;
+	else
+		classify(snapshot, region, &saved);
+	snapshot_check(snapshot,
+		       saved.kind != SAVED_ANONYMOUS || !region->host_inode || saver->is_stranded,
 		       "a mapped file is not known");
 	SNAPSHOT_FIELD(snapshot, "mm.region", saved);
 	if (saved.kind == SAVED_FILE)
-		save_file(snapshot, region->file);
+		save_file(snapshot, region->file, saved_region_writes_file(&saved));
 
 	if (saved.kind == SAVED_SHARED)
 		save_shared_pages(saver, &saved);
-	else if (region->imaged)
+	else if (region->imaged || saver->is_stranded)
 		save_run(saver, region->start, region->end);
 	else if (saved.kind != SAVED_VDSO && !region->shared &&
 		 (region->details & REGION_HAS_OWN_PAGES))
@@ -227,7 +230,11 @@ void mm_save(struct snapshot *snapshot, struct task *task, struct buffer *shared
 	pid_t host = thread_host_tid(task->thread);
 	AUTO(close) int memory = platform_open_proc(host, "mem", O_RDONLY);
 	AUTO(close) int pagemap = platform_open_proc(host, "pagemap", O_RDONLY);
-	struct saver saver = { snapshot, shared, memory, pagemap };
+	struct saver saver = { .source = { "mm.run", read_guest, memory },
+			       .snapshot = snapshot,
+			       .shared = shared,
+			       .host = host,
+			       .pagemap = pagemap };
 	struct saved_region end = { 0 };
 
 	if (mm_for_each_region_in_detail(task, save_region, &saver) < 0)

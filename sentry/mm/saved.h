@@ -14,19 +14,10 @@ enum saved_kind {
 	SAVED_KINDS,
 };
 
+/* Each is followed by a list of struct snapshot_extent. */
 struct saved_region {
 	uint64_t start, end, offset, index;
 	uint32_t kind, prot, details, shared;
-};
-
-/* What a mapped file must still be like. */
-struct saved_stamp {
-	int64_t size, modified;
-};
-
-/* Each region is followed by these, until one of size 0. */
-struct saved_pages {
-	uint64_t address, size, offset;
 };
 
 /* A reference to an address space, without its contents. */
@@ -45,4 +36,7 @@ SUSPENDS void mm_restore(struct snapshot *snapshot, struct task *task, struct mm
 /* After the last mm_restore(). */
 void mm_shared_close(struct buffer *shared);
 
-bool region_is_vdso(const struct mm_region *region);
+static inline bool saved_region_writes_file(const struct saved_region *saved)
+{
+	return saved->shared && (saved->details & REGION_MAY_WRITE);
+}

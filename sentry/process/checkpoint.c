@@ -42,12 +42,19 @@ static struct space *space_of(const struct spaces *spaces, const struct mm *mm)
 	return NULL;
 }
 
+/* An exec that has not begun is left out, as if it had been asked for a moment later. */
+static bool is_saved(const struct process *process)
+{
+	return !process->leader || !process->leader->launch;
+}
+
 static void visit_spaces(struct snapshot *snapshot, struct spaces *spaces)
 {
 	list_for_each(struct process, process, &snapshot->container->processes, container_link) {
 		struct task *task = process_any_task(process);
 
-		if (!task || snapshot_has_failed(snapshot) || space_of(spaces, task->mm))
+		if (!task || !is_saved(process) || snapshot_has_failed(snapshot) ||
+		    space_of(spaces, task->mm))
 			continue;
 
 		struct space *space = calloc(1, sizeof(*space));
@@ -110,48 +117,72 @@ static void visit_all_registers(struct snapshot *snapshot, const struct fingerpr
 {
 	list_for_each(struct process, process, &snapshot->container->processes, container_link)
 		list_for_each(struct task, task, &process->tasks, sibling)
-			if (!snapshot_has_failed(snapshot))
+			if (!snapshot_has_failed(snapshot) && is_saved(process))
 				visit_registers(snapshot, task, print);
+}
+
+static void visit_files(struct snapshot *snapshot, struct fingerprint *print, pid_t *last_pid)
+{
+	snapshot_begin(snapshot);
+	fingerprint_visit(snapshot, print);
+	SNAPSHOT_FIELD(snapshot, "pids.last", *last_pid);
+	if (snapshot_check(snapshot, *last_pid >= 0 && *last_pid < PID_LIMIT, "a process id"))
+		mounts_snapshot(snapshot, snapshot->container->mounts);
 }
 
 static void visit_container(struct snapshot *snapshot, struct fingerprint *print)
 {
-	struct container *container = snapshot->container;
-
-	snapshot_begin(snapshot);
-	fingerprint_visit(snapshot, print);
-	SNAPSHOT_FIELD(snapshot, "pids.last", container->pids->last);
-	if (snapshot_check(snapshot,
-			   container->pids->last >= 0 && container->pids->last < PID_LIMIT,
-			   "a process id"))
-		mounts_snapshot(snapshot, container->mounts);
+	visit_files(snapshot, print, &snapshot->container->pids->last);
 	if (!snapshot_has_failed(snapshot))
-		ipc_space_snapshot(snapshot, container->ipc);
+		ipc_space_snapshot(snapshot, snapshot->container->ipc);
 }
 
-int checkpoint_save(struct container *container, int state_fd, int memory_fd, struct error *error)
+static void save_processes(struct snapshot *snapshot)
 {
-	struct snapshot snapshot = {
-		.error = error, .container = container, .state_fd = state_fd, .memory_fd = memory_fd
-	};
-	struct spaces spaces = { 0 };
-	struct fingerprint print;
+	const struct list *processes = &snapshot->container->processes;
 	size_t count = 0;
 
-	if (!container->pids->init)
+	list_for_each(struct process, process, processes, container_link)
+		count += is_saved(process);
+	snapshot_count(snapshot, count, PID_LIMIT);
+	list_for_each(struct process, process, processes, container_link)
+		if (!snapshot_has_failed(snapshot) && is_saved(process))
+			process_save(snapshot, process);
+}
+
+static void report_use(const struct snapshot_memory *memory, struct memory_use *uses)
+{
+	memset(uses, 0, MEMORY_FILES_MAX * sizeof(*uses));
+	for (size_t i = 0; i < memory->count; i++)
+		if (memory->files[i].used)
+			uses[memory->files[i].number] =
+				(struct memory_use){ i, memory->files[i].used };
+}
+
+int checkpoint_save(struct container *container, const struct checkpoint_files *files,
+		    struct memory_use uses[MEMORY_FILES_MAX], struct error *error)
+{
+	struct snapshot snapshot = { .error = error,
+				     .container = container,
+				     .state_fd = files->state };
+	struct spaces spaces = { 0 };
+	struct fingerprint print;
+
+	if (!container->pids->init || !is_saved(container->pids->init))
 		return error_set(error, -ESRCH, "container not running");
+	snapshot_open_memory(&snapshot, files->memory, files->memory_count);
+	snapshot_read_indexes(&snapshot);
 	visit_container(&snapshot, &print);
-	list_for_each(struct process, process, &container->processes, container_link)
-		count++;
-	snapshot_count(&snapshot, count, PID_LIMIT);
-	list_for_each(struct process, process, &container->processes, container_link)
-		if (!snapshot_has_failed(&snapshot))
-			process_save(&snapshot, process);
+	save_processes(&snapshot);
 	snapshot_drain(&snapshot);
 	visit_spaces(&snapshot, &spaces);
 	visit_all_registers(&snapshot, &print);
 	spaces_fini(&spaces);
-	return snapshot_finish(&snapshot);
+
+	int result = snapshot_finish(&snapshot);
+
+	report_use(&snapshot.memory, uses);
+	return result;
 }
 
 static int make_process(struct snapshot *snapshot, const struct checkpoint_request *request,
@@ -228,6 +259,8 @@ static void load_all(struct snapshot *snapshot, const struct checkpoint_request 
 	struct spaces spaces = { 0 };
 	struct fingerprint print;
 
+	for (size_t i = 0; i < snapshot->memory.count; i++)
+		image_add_inode(snapshot->memory.files[i].inode);
 	container->freeze_count++;
 	visit_container(snapshot, &print);
 	load_processes(snapshot, request);
@@ -251,40 +284,45 @@ static void load_all(struct snapshot *snapshot, const struct checkpoint_request 
 	snapshot_run_stage(snapshot, SNAPSHOT_RESUME);
 	mm_shared_close(&spaces.shared);
 	spaces_fini(&spaces);
+	if (!snapshot_has_failed(snapshot))
+		start_fibers(snapshot);
 }
 
-int checkpoint_load(const struct checkpoint_request *request, struct process **init,
-		    struct error *error)
+/* The files come first in the state, and mention nothing that comes later. */
+static void load_files(struct snapshot *snapshot)
+{
+	struct fingerprint print;
+
+	visit_files(snapshot, &print, &(pid_t){ 0 });
+	for (int stage = 0; stage < SNAPSHOT_STAGES; stage++)
+		snapshot_run_stage(snapshot, stage);
+}
+
+int checkpoint_load(const struct checkpoint_request *request, struct error *error)
 {
 	struct snapshot snapshot = { .loading = true,
 				     .error = error,
 				     .container = request->container,
 				     .scope = request->scope,
-				     .memory_fd = request->memory_fd };
+				     .omitted = request->omitted };
 	struct stat state;
-	struct stat memory;
 
-	if (fstat(request->state_fd, &state) < 0 || fstat(request->memory_fd, &memory) < 0)
+	if (fstat(request->files.state, &state) < 0)
 		return error_errno(error, "reading the snapshot");
 
-	void *bytes = mmap(NULL, state.st_size, PROT_READ, MAP_PRIVATE, request->state_fd, 0);
+	void *bytes = mmap(NULL, state.st_size, PROT_READ, MAP_PRIVATE, request->files.state, 0);
 	if (bytes == MAP_FAILED)
 		return error_errno(error, "reading the snapshot");
 	snapshot.in = reader_of(bytes, state.st_size);
-	snapshot.memory_size = align_down(memory.st_size, PAGE_SIZE);
 	memcpy(snapshot.stdio, request->stdio, sizeof(snapshot.stdio));
-	image_set_inode(memory.st_ino);
-
-	load_all(&snapshot, request);
-	if (!snapshot_has_failed(&snapshot))
-		start_fibers(&snapshot);
+	snapshot_open_memory(&snapshot, request->files.memory, request->files.memory_count);
+	if (request->omitted)
+		load_files(&snapshot);
+	else
+		load_all(&snapshot, request);
 
 	int result = snapshot_finish(&snapshot);
+
 	munmap(bytes, state.st_size);
-	if (result < 0)
-		return result;
-	*init = request->container->pids->init;
-	(*init)->on_exit = request->on_exit;
-	(*init)->context = request->context;
-	return 0;
+	return result;
 }

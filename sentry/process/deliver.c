@@ -129,6 +129,12 @@ static bool join_group_stop(struct task *task)
 	return released;
 }
 
+static void hold(struct task *task)
+{
+	task_leave_vdso(task);
+	container_hold(task);
+}
+
 void signal_deliver(struct task *task)
 {
 	bool released = false;
@@ -140,7 +146,7 @@ void signal_deliver(struct task *task)
 		if (task->killed)
 			return;
 		if (task_container(task)->freeze_count)
-			container_hold(task);
+			hold(task);
 		else if (task->vfork_child)
 			pause_in(task, TASK_SLEEPING);
 		else if (task->process->signals.stop_signal && !released)

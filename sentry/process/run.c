@@ -5,9 +5,16 @@
 #include "kernel/signal.h"
 #include "kernel/upcalls.h"
 #include "kernel/wait.h"
-#include "mm/mm.h"
+#include "mm/vdso.h"
+#include "platform/registers.h"
 
 #include <sys/syscall.h>
+
+/* Reading the clock takes under a hundred, but starts again whenever the host's tick comes between.
+ */
+enum {
+	VDSO_STEPS_MAX = 2000
+};
 
 static void serve_call(struct task *task)
 {
@@ -55,6 +62,46 @@ static enum thread_event run_guest(struct task *task)
 	task->in_guest = false;
 	barrier_pass(task);
 	return event;
+}
+
+static bool is_within(struct task *task, const struct mm_region *region)
+{
+	uint64_t ip = regs_ip(thread_regs(task->thread));
+
+	return ip >= region->start && ip < region->end;
+}
+
+/* Returns whether it may take another. A call is left for later: what follows it reads no data. */
+static bool take_step(struct task *task)
+{
+	enum thread_event event = run_guest(task);
+
+	if (event == THREAD_CALLED)
+		regs_restart_call(thread_regs(task->thread));
+	if (event != THREAD_SIGNALLED)
+		return event == THREAD_INTERRUPTED;
+
+	const siginfo_t *info = thread_signal(task->thread);
+	if (info->si_signo == SIGTRAP && info->si_code > 0)
+		return true;
+	take_host_signal(task);
+	return false;
+}
+
+void task_leave_vdso(struct task *task)
+{
+	const struct user_regs_struct *regs = thread_regs(task->thread);
+	struct mm_region region;
+
+	if (task->tracee || regs_call_number(regs) >= 0 ||
+	    mm_find_region(task, regs_ip(regs), &region) < 0 || !region_is_vdso(&region))
+		return;
+	thread_set_stepping(task->thread, true);
+	for (int step = 0; step < VDSO_STEPS_MAX && !task->killed && is_within(task, &region);
+	     step++)
+		if (!take_step(task))
+			break;
+	thread_set_stepping(task->thread, false);
 }
 
 void task_run(void *argument)

@@ -7,6 +7,10 @@
  */
 SUSPENDS void task_run(void *task);
 
+/* If the task has been stopped inside the vDSO, lets it run to its way out. A snapshot may be
+ * restored under another vDSO, where only the entry points of this one still work. */
+SUSPENDS void task_leave_vdso(struct task *task);
+
 /* process/deliver.c: holds the task while it must not run, then acts on its signals and on a
  * restart code. */
 SUSPENDS void signal_deliver(struct task *task);

@@ -183,8 +183,6 @@ static void visit_process(struct snapshot *snapshot, struct process *process)
 
 static void save_task(struct snapshot *snapshot, struct task *task)
 {
-	if (task->launch)
-		snapshot_fail(snapshot, -EBUSY, "process %d has not started yet", task_pid(task));
 	snapshot_pid(snapshot, &task->pid);
 	snapshot_cred(snapshot, &task->cred);
 	visit_task(snapshot, task);

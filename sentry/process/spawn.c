@@ -39,13 +39,19 @@ static void report_start(struct task *task, const struct program *program, int r
 	upcalls.program_spawned(task, program->name, argv, result);
 }
 
+/* A checkpoint leaves out a process that has not begun, so none may begin in the middle of one. */
+static bool may_launch(struct task *task)
+{
+	return task->launch->started && !task_container(task)->freeze_count;
+}
+
 static void launch_main(void *argument)
 {
 	struct task *task = argument;
 	struct launch *launch = task->launch;
 
 	fiber_set_local(task);
-	while (launch->loading || (!launch->started && !task->killed))
+	while (launch->loading || (!may_launch(task) && !task->killed))
 		fiber_suspend();
 	task->state = TASK_RUNNING;
 	if (!task->killed) {

@@ -5,6 +5,7 @@
 #include "kernel/uaccess.h"
 #include "mm/image.h"
 #include "mm/mm.h"
+#include "platform/pagemap.h"
 #include "platform/platform.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"

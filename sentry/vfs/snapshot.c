@@ -230,11 +230,23 @@ void snapshot_name(struct snapshot *snapshot, struct dentry *root, struct dentry
 	}
 }
 
+void snapshot_revalidate(struct dentry *dentry)
+{
+	for (; dentry->parent && !dentry->sb->synthetic; dentry = dentry->parent) {
+		AUTO(dentry_put) struct dentry *current = NULL;
+
+		if (dentry->cached)
+			dentry_lookup(dentry->parent, dentry->name, dentry->name_length, NULL,
+				      &current);
+	}
+}
+
 static void dentry_save(struct snapshot *snapshot, void *object)
 {
 	struct dentry *dentry = object;
 	struct mount *home = NULL;
 
+	snapshot_revalidate(dentry);
 	list_for_each(struct mount, mount, &table_of(snapshot)->mounts, link) {
 		if (!home && mount->root->sb == dentry->sb && dentry_is_under(dentry, mount->root))
 			home = mount;

@@ -21,6 +21,9 @@ void snapshot_fs_context(struct snapshot *snapshot, struct fs_context **context)
 /* Loads whole, with references of its own. The path may be zeroed, and is after a failure. */
 void snapshot_path(struct snapshot *snapshot, struct path *path);
 
+/* Finds out whether the host has taken a name in use away, as a guest's lookup would. */
+void snapshot_revalidate(struct dentry *dentry);
+
 /* For file systems. */
 
 /* References, as snapshot_ref() takes them. */

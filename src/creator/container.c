@@ -12,7 +12,7 @@
 #include "oci/cgroup_pod.h"
 #include "sandbox/parts.h"
 #include "snapshot/files.h"
-#include "snapshot/image.h"
+#include "snapshot/parent.h"
 
 static uint64_t default_disk(const struct oci_config *config)
 {
@@ -118,6 +118,8 @@ static int container_build(struct oci_state *state, const struct creation *creat
 		status = creation_hooks_run(&creation->host, state, error);
 	if (status < 0)
 		return status;
+	if (extras_restoration(&creation->create.extras) == RESTORE_ALL)
+		parent_remember(state->folder, creation->create.extras.snapshot);
 	state->status = OCI_CREATED;
 	return oci_state_save(state, error)
 		       ?: run_write_pid(creation->create.pid_file, state->stand_in.pid, error);

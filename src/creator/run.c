@@ -2,6 +2,7 @@
 
 #include "base/auto.h"
 #include "base/hostfile.h"
+#include "base/visible.h"
 #include "creator/caller.h"
 #include "creator/console.h"
 #include "creator/facade.h"
@@ -162,9 +163,26 @@ static int join_sandbox(const struct sandbox_request *request, struct run_reques
 	return grants_add(reply.passed.fds[0], request, run->spec.numbers.slot, error);
 }
 
+/* The sentry's reply names the files of a snapshot that it could not load. */
+static void warn_of_omitted(const struct message *reply)
+{
+	struct reader paths = message_reader(reply);
+
+	while (paths.left && !paths.failed) {
+		AUTO(buffer_fini) struct buffer text = { 0 };
+
+		visible_add_text(&text, reader_string(&paths));
+		buffer_add_text(&text,
+				" is left out: its contents are gone from the host, or damaged");
+		if (!text.failed)
+			caller_warn(NULL, text.data);
+	}
+}
+
 static int request_container(const struct sandbox_request *request, struct run_request *run,
 			     struct error *error)
 {
+	AUTO(message_release) struct message reply = { 0 };
 	int result = request_open(run, error);
 
 	if (result < 0)
@@ -179,7 +197,9 @@ static int request_container(const struct sandbox_request *request, struct run_r
 	describe_container(&run->message.body, request, run->spec.numbers.slot, run->tied_runs);
 	result = result
 			 ?: control_call(&request->ref, run->stand_in.connection, &run->message,
-					 NULL, error);
+					 &reply, error);
+	if (result == 0)
+		warn_of_omitted(&reply);
 	result = result ?: send_pidfd(run, error);
 	result = request_close(run, result, error);
 	if (result < 0 || !facade_is_whole(request) || !idmap_is_needed(request->config))

@@ -22,7 +22,7 @@ void describe_boot(struct buffer *body, const struct sandbox_request *request)
 		.force_notify = settings->platform == PLATFORM_CHOICE_NOTIFY,
 		.force_ptrace = settings->platform == PLATFORM_CHOICE_PTRACE,
 		.mailbox = settings->mailbox == MAILBOX_CHOICE_ON,
-		.restored = request->extras.snapshot != NULL,
+		.restored = extras_restoration(&request->extras) == RESTORE_ALL,
 		.has_oom_score = process->oom_score_adj.set,
 		/* No guest's can be higher than 1,000, and each must rank far above the sentry. */
 		.oom_score = (int32_t)MIN(process->oom_score_adj.value, 0),
@@ -172,7 +172,7 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 		.public_only = request->extras.host_root,
 		.mortal_init = request->extras.mortal_init,
 		.idle_init = request->extras.idle_init,
-		.restored = request->extras.snapshot != NULL,
+		.restored = extras_restoration(&request->extras),
 		.share_pids = tied_runs[POD_TIE_PIDS],
 		.share_ipc = tied_runs[POD_TIE_IPC],
 		.share_uts = tied_runs[POD_TIE_UTS],

@@ -120,7 +120,7 @@ static int become_sentry(struct grants *grants, bool mapped, struct error *error
 	const struct sandbox_request *request = grants->request;
 	int result = mapped ? child_await_report(SENTRY_CHANNEL_FD, "the warden", error) : 0;
 
-	if (request->extras.snapshot)
+	if (extras_restoration(&request->extras) == RESTORE_ALL)
 		result = result ?: timens_catch_up(&request->extras.snapshot->clocks, error);
 	result = result ?: grants_open(grants, error);
 

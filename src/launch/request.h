@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "protocol/spec.h"
 
 struct cgroup;
 struct image;
@@ -45,11 +46,15 @@ struct sandbox_extras {
 	bool mortal_init; /* signals act on the first process as on any other */
 	bool idle_init; /* the first process only waits: it reaps orphans, and SIGTERM ends it */
 	bool report_refusals; /* list refused egress on stderr at the end */
+	bool files_only; /* take the snapshot's files, and start the config's process */
+	bool no_program; /* with that: the files are only to be read, and nothing will start */
 	uint64_t guest_pids; /* a limit on guests alone, within the cgroup's; or 0 */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
 	const char *work_folder; /* with --overlay disk: the host folder of its store */
 	const struct image *snapshot; /* resume this in place of the process, or NULL */
 };
+
+enum restoration extras_restoration(const struct sandbox_extras *extras);
 
 /* The namespaces that a container of a pod may share with some of the others only. */
 enum pod_tie {

@@ -33,6 +33,8 @@ static const struct option_spec options[] = {
 	{ "rootfs", 0, &option_string, FIELD(rootfs), "DIR", "use this root file system" },
 	{ "bundle", 'b', &option_string, FIELD(bundle), "DIR", "run this OCI bundle" },
 	{ "from", 0, &option_string, FIELD(snapshot), "SNAPSHOT", "resume a snapshot" },
+	{ "files-only", 0, &option_flag, FIELD(files_only), NULL,
+	  "with --from: take its files, and none of its processes" },
 	{ "mount", 0, &option_list, FIELD(mounts), "HOST:GUEST[:ro|rw|overlay]",
 	  "share a host path (ro)" },
 	{ "env", 'e', &option_list, FIELD(environment), "NAME[=VALUE]",
@@ -74,6 +76,8 @@ static int check(const struct arguments *arguments, struct error *error)
 {
 	if (arguments->bundle && (arguments->rootfs || arguments->snapshot))
 		return error_set(error, -EINVAL, "--bundle goes with neither --rootfs nor --from");
+	if (arguments->files_only && !arguments->snapshot)
+		return error_set(error, -EINVAL, "--files-only needs --from SNAPSHOT");
 	if (arguments->workdir && arguments->workdir[0] != '/')
 		return error_set(error, -EINVAL, "--workdir: \"%s\" is not an absolute path",
 				 arguments->workdir);

@@ -11,7 +11,7 @@ struct arguments {
 	uint64_t memory, pids;
 	uint64_t cpu_quota; /* microseconds in each OCI_CPU_PERIOD_DEFAULT */
 	char *name, *changes, *state_root;
-	bool detach, version;
+	bool detach, files_only, version;
 	char **command; /* borrowed; ends with NULL, and may be empty */
 };
 

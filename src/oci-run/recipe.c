@@ -64,7 +64,6 @@ static int start_afresh(const struct arguments *arguments, struct oci_config *co
 		return result;
 	config->root_readonly = false;
 	memset(config->namespaces, 0, sizeof(config->namespaces));
-	process->terminal = true;
 	process->no_new_privileges = false;
 	process->capabilities = (struct oci_capabilities){ .bounding = ROOT_CAPABILITIES,
 							   .effective = ROOT_CAPABILITIES,
@@ -154,27 +153,36 @@ static int start_from_snapshot(struct recipe *recipe, struct arguments *argument
 	origin_repeat(&traits, &arguments->settings, &recipe->extras);
 	recipe->extras.mortal_init = !arguments->detach;
 	recipe->extras.snapshot = &recipe->snapshot;
+	recipe->extras.files_only = arguments->files_only;
 	if (result < 0 || !arguments->rootfs)
 		return result;
 	free(TAKE(config->root));
 	return resolve_root(arguments->rootfs, &config->root, error);
 }
 
+/* Until set_process() gives it the user's own, if there is one. */
+static int set_default_command(struct recipe *recipe, const struct arguments *arguments)
+{
+	struct oci_process *process = &recipe->config.process;
+
+	process->terminal = true;
+	recipe->extras.idle_init = arguments->detach && !arguments->command[0];
+	return set_command(process, recipe->extras.idle_init
+					    ? (const char *[]){ "sleep", "infinity", NULL }
+					    : (const char *[]){ "sh", NULL });
+}
+
 static int start(struct recipe *recipe, struct arguments *arguments, struct error *error)
 {
-	struct oci_config *config = &recipe->config;
-
-	if (arguments->snapshot)
-		return start_from_snapshot(recipe, arguments, error);
 	if (arguments->bundle)
-		return oci_config_load(config, arguments->bundle, error);
+		return oci_config_load(&recipe->config, arguments->bundle, error);
 
-	int result = start_afresh(arguments, config, error);
+	int result = arguments->snapshot ? start_from_snapshot(recipe, arguments, error)
+					 : start_afresh(arguments, &recipe->config, error);
 
-	if (result < 0 || !arguments->detach || arguments->command[0])
+	if (result < 0 || (arguments->snapshot && !arguments->files_only))
 		return result;
-	recipe->extras.idle_init = true;
-	return set_command(&config->process, (const char *[]){ "sleep", "infinity", NULL });
+	return set_default_command(recipe, arguments);
 }
 
 int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error *error)

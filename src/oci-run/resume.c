@@ -2,18 +2,35 @@
 
 #include "base/auto.h"
 #include "launch/grant.h"
+#include "picket/report.h"
 
 #include <string.h>
+
+static int open_for_files(struct image *image, const char *path, struct error *error)
+{
+	struct error damage = { 0 };
+	int result = image_salvage(image, path, &damage, error);
+
+	if (result == 0 && damage.text[0])
+		report(REPORT_WARNING, "snapshot %s: %s; %s", path, damage.text,
+		       image->part_count ? "going on without its memory"
+					 : "going on without its tmpfs mounts");
+	return result;
+}
 
 int resume_load(const struct arguments *arguments, struct image *image, struct oci_config *config,
 		struct origin_traits *traits, struct error *error)
 {
-	if (arguments->command[0])
-		return error_set(error, -EINVAL,
-				 "--from resumes what was running, and takes no command: "
-				 "add --name N --detach, then use `picket exec N`");
-	return image_open(image, arguments->snapshot, error)
-		       ?: origin_unpack(&image->origin, config, traits, error);
+	if (arguments->command[0] && !arguments->files_only)
+		return error_set(
+			error, -EINVAL,
+			"--from resumes what was running, and takes no command: "
+			"add --name N --detach, then use `picket exec N`; or add --files-only");
+
+	int result = arguments->files_only ? open_for_files(image, arguments->snapshot, error)
+					   : image_open(image, arguments->snapshot, error);
+
+	return result ?: origin_unpack(&image->origin, config, traits, error);
 }
 
 /* Swaps in the given mount for `mount`, if there is one, and drops the recorded one. */

@@ -77,6 +77,14 @@ static int create_and_wait(const struct sandbox_host *host, const struct create_
 	return status < 0 || !request->io.foreground ? status : await_exit(&run->stand_in);
 }
 
+static void suggest_files_only(struct error *error)
+{
+	struct error cause = *error;
+
+	error_raise(error, cause.kind,
+		    "%s; oci-run --from SNAPSHOT --files-only starts from its files", cause.text);
+}
+
 int foreground_run(const struct sandbox_host *host, const struct create_request *request, bool keep,
 		   struct error *error)
 {
@@ -85,6 +93,8 @@ int foreground_run(const struct sandbox_host *host, const struct create_request 
 	int status = create_and_wait(host, request, &run, error);
 	bool stays = status >= 0 && (keep || !request->io.foreground);
 
+	if (status < 0 && error->kind == ERROR_CANNOT_RESUME)
+		suggest_files_only(error);
 	signals_resume();
 	if (run.stand_in.pid && !stays && sandbox_discard(host, request->id, &run, &problem) < 0)
 		report(REPORT_WARNING, "%s", problem.text);

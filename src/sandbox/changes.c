@@ -10,6 +10,7 @@
 #include "layer/client.h"
 #include "sandbox/control.h"
 #include "sandbox/parts.h"
+#include "sandbox/scratch.h"
 #include "snapshot/image.h"
 
 #include <fcntl.h>
@@ -124,21 +125,6 @@ static int open_bases(const struct image *image)
 	return fd_take(&file);
 }
 
-static int walk_snapshot(const struct walk *walk, const char *folder, struct error *error)
-{
-	AUTO(image_fini) struct image image = IMAGE_INIT;
-	int result = image_open_files(&image, folder, error);
-
-	if (result < 0)
-		return result;
-	if (image.files < 0)
-		return error_raise(error, ERROR_INVALID, "snapshot %s is not of a disk overlay",
-				   folder);
-
-	AUTO(close) int bases = open_bases(&image);
-	return walk_store(walk, &(struct layer_store){ -1, image.files, bases }, error);
-}
-
 static int walk_container(const struct walk *walk, const struct sandbox_host *host, const char *id,
 			  struct error *error)
 {
@@ -160,11 +146,62 @@ static int walk_container(const struct walk *walk, const struct sandbox_host *ho
 	return walk_sentry(walk, &ref, error);
 }
 
+struct omissions {
+	const struct walk *walk;
+	struct error *error;
+	int result;
+};
+
+static void visit_omission(void *context, const char *reason)
+{
+	struct omissions *omissions = context;
+	const struct walk *walk = omissions->walk;
+	struct change change = { CHANGE_OMITTED, .path = "", .target = reason, .same_as = "" };
+	struct change_data data = change_data_of(-1, &change);
+
+	omissions->result =
+		omissions->result ?: walk->visit(walk->context, &change, &data, omissions->error);
+}
+
+/* Only a sentry can read the state, in which a memory overlay is saved. */
+static int walk_saved_state(const struct walk *walk, const struct sandbox_host *host,
+			    const char *folder, struct error *error)
+{
+	AUTO(image_fini) struct image image = IMAGE_INIT;
+	struct omissions omissions = { walk, error, 0 };
+	struct sandbox_host listening = *host;
+	AUTO(scratch_fini) struct scratch scratch = { 0 };
+
+	listening.warn = visit_omission;
+	listening.context = &omissions;
+
+	int result = image_salvage(&image, folder, &(struct error){ 0 }, error)
+			     ?: scratch_load_files(&scratch, &listening, &image, error);
+
+	scratch.host.warn = NULL;
+	return result ?: omissions.result ?: walk_container(walk, &scratch.host, SCRATCH_ID, error);
+}
+
+static int walk_snapshot(const struct walk *walk, const struct sandbox_host *host,
+			 const char *folder, struct error *error)
+{
+	AUTO(image_fini) struct image image = IMAGE_INIT;
+	int result = image_open_files(&image, folder, error);
+
+	if (result < 0)
+		return result;
+	if (image.files < 0)
+		return walk_saved_state(walk, host, folder, error);
+
+	AUTO(close) int bases = open_bases(&image);
+	return walk_store(walk, &(struct layer_store){ -1, image.files, bases }, error);
+}
+
 int sandbox_changes(const struct sandbox_host *host, const struct changes_request *request,
 		    change_visitor *visit, void *context, struct error *error)
 {
 	struct walk walk = { request->contents, visit, context };
 
-	return request->snapshot ? walk_snapshot(&walk, request->snapshot, error)
+	return request->snapshot ? walk_snapshot(&walk, host, request->snapshot, error)
 				 : walk_container(&walk, host, request->id, error);
 }

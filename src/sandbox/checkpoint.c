@@ -1,4 +1,5 @@
-/* Taking a snapshot. The sentry fills two files; all else is done here.
+/* Taking a snapshot. The sentry fills two files; all else is done here. The snapshot takes the
+ * place of an earlier one only after it has been restored once, on trial.
  *
  * A disk overlay is sealed while the guests are held. If they are to go on, the sentry then adopts
  * what was sealed, so that the next checkpoint copies only what changes after this one. */
@@ -7,9 +8,11 @@
 #include "layer/client.h"
 #include "sandbox/control.h"
 #include "sandbox/parts.h"
-#include "snapshot/image.h"
+#include "sandbox/scratch.h"
+#include "snapshot/parent.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -19,8 +22,8 @@ static uint64_t blocks_written(const struct image *image)
 	struct stat status;
 	uint64_t total = 0;
 
-	for (size_t i = 0; i < IMAGE_PART_COUNT; i++)
-		total += fstat(image->parts[i], &status) == 0 ? status.st_blocks : 0;
+	for (size_t i = 0; i <= IMAGE_MEMORY; i++)
+		total += fstat(image->parts[i].fd, &status) == 0 ? status.st_blocks : 0;
 	return total;
 }
 
@@ -39,6 +42,17 @@ static int await_saved(const struct sandbox_ref *ref, int connection, const stru
 	}
 }
 
+static int take_reply(struct image *image, const struct message *reply)
+{
+	struct checkpoint_spec saved = { 0 };
+
+	if (reply->body.size != sizeof(saved) && reply->body.size != sizeof(saved.clocks))
+		return -EBADMSG;
+	memcpy(&saved, reply->body.data, reply->body.size);
+	image->clocks = saved.clocks;
+	return parent_settle(image, saved.memory);
+}
+
 static int fill(struct image *image, const struct sandbox_ref *ref, int connection,
 		struct error *error)
 {
@@ -51,9 +65,7 @@ static int fill(struct image *image, const struct sandbox_ref *ref, int connecti
 	result = result ?: image_pass(image, &request);
 	result = result ?: control_send(connection, &request, error);
 	result = result ?: await_saved(ref, connection, image, &saved, error);
-
-	struct reader clocks = message_reader(&saved);
-	return result ?: reader_copy(&clocks, &image->clocks, sizeof(image->clocks)) ? 0 : -EBADMSG;
+	return result ?: take_reply(image, &saved);
 }
 
 /* The lock passes to each picket-layer, so that one which outlives its checkpoint keeps the next
@@ -86,14 +98,31 @@ static void sweep(const struct layer_store *store)
 		layer_run("sweep", store, -1, &(struct error){ 0 });
 }
 
-static int write_image(const struct sandbox_ref *ref, int connection,
-		       const struct layer_store *store, struct image *image, struct error *error)
+static int try_restore(const struct sandbox_host *host, const struct oci_state *state,
+		       const struct image *image, struct error *error)
 {
-	int result = fill(image, ref, connection, error);
+	int result = scratch_try_restore(host, image, state->work_folder ?: state->folder, error);
+
+	if (result == 0)
+		return 0;
+	error->kind = ERROR_OTHER;
+	return error_wrap(
+		error, result,
+		"the container is left as it was, since its snapshot could not be restored");
+}
+
+static int write_image(const struct sandbox_host *host, const struct oci_state *state,
+		       int connection, const struct layer_store *store, struct image *image,
+		       struct error *error)
+{
+	struct sandbox_ref ref = sandbox_ref_of(host, state);
+	int result = fill(image, &ref, connection, error);
 
 	if (result == 0 && store->sealed >= 0)
 		result = add_files(image, store, error);
-	result = result ?: image_commit(image, error);
+	result = result ?: try_restore(host, state, image, error) ?: image_commit(image, error);
+	if (result == 0)
+		parent_remember(state->folder, image);
 	if (result < 0)
 		sweep(store);
 	return result;
@@ -114,29 +143,45 @@ static int adopt(const struct sandbox_ref *ref, int connection, const struct lay
 	return 0;
 }
 
+static int begin_image(struct image *image, const struct oci_state *state, const char *folder,
+		       struct error *error)
+{
+	AUTO(image_fini) struct image parent = IMAGE_INIT;
+
+	parent_open(&parent, state->folder);
+
+	int result = image_begin(image, folder, state->id, &parent, error);
+
+	if (result == 0)
+		parent_offer(&parent, image);
+	return result;
+}
+
 /* A sandbox that is to be deleted does nothing after the snapshot, yet goes on if the snapshot
  * comes to nothing. One that is paused already need not be held, and must stay paused. */
-static int save(const struct sandbox_ref *ref, const struct oci_state *state,
+static int save(const struct sandbox_host *host, const struct oci_state *state,
 		const struct checkpoint_request *request, struct error *error)
 {
+	struct sandbox_ref ref = sandbox_ref_of(host, state);
 	AUTO(layer_store_close) struct layer_store store = LAYER_STORE_INIT;
 	AUTO(image_fini) struct image image = IMAGE_INIT;
-	AUTO(close) int connection = control_connect(ref, error);
+	AUTO(close) int connection = control_connect(&ref, error);
 	bool holds =
 		state->status == OCI_RUNNING && (state->work_folder || !request->leave_running);
-	int result = connection < 0 ? connection : image_begin(&image, request->folder, error);
+	int result =
+		connection < 0 ? connection : begin_image(&image, state, request->folder, error);
 
 	if (result == 0 && state->work_folder)
 		result = store_lock(&store, state->work_folder, error);
 	if (result == 0 && holds)
-		result = control_ask(ref, connection, MESSAGE_PAUSE, PAUSE_WHILE_CONNECTED, NULL,
+		result = control_ask(&ref, connection, MESSAGE_PAUSE, PAUSE_WHILE_CONNECTED, NULL,
 				     error);
-	result = result ?: write_image(ref, connection, &store, &image, error);
+	result = result ?: write_image(host, state, connection, &store, &image, error);
 	if (result < 0)
 		return result;
 	if (request->leave_running)
-		return state->work_folder ? adopt(ref, connection, &store, holds, error) : 0;
-	return holds ? control_ask(ref, connection, MESSAGE_SIGNAL_ALL, SIGKILL, NULL, error) : 0;
+		return state->work_folder ? adopt(&ref, connection, &store, holds, error) : 0;
+	return holds ? control_ask(&ref, connection, MESSAGE_SIGNAL_ALL, SIGKILL, NULL, error) : 0;
 }
 
 int sandbox_checkpoint(const struct sandbox_host *host, const struct checkpoint_request *request,
@@ -151,9 +196,6 @@ int sandbox_checkpoint(const struct sandbox_host *host, const struct checkpoint_
 		return error_raise(error, ERROR_WRONG_STATUS,
 				   "container cannot be checkpointed in %s state",
 				   oci_status_name(state.status));
-
-	struct sandbox_ref ref = sandbox_ref_of(host, &state);
-
-	result = save(&ref, &state, request, error);
+	result = save(host, &state, request, error);
 	return result < 0 || request->leave_running ? result : sandbox_remove(host, &state, error);
 }

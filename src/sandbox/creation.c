@@ -246,20 +246,21 @@ int creation_pack(const struct creation *creation, struct message *message)
 static int take_fds(struct creation *creation, const struct channel_fds *passed)
 {
 	struct sandbox_io *io = io_of(creation);
-	size_t parts = creation->create.extras.snapshot ? IMAGE_PART_COUNT : 0;
-	bool has_files = parts && creation->snapshot.files >= 0;
+	size_t parts = creation->create.extras.snapshot ? creation->snapshot.part_count : 0;
+	bool has_files = creation->create.extras.snapshot && creation->snapshot.files >= 0;
 	const int *next = passed->fds;
 
 	io->fds = creation->fds;
 	io->fd_count = MAX(io->fd_count, (size_t)STDIO_COUNT);
-	if (io->fd_count > CREATION_FDS_MAX ||
+	if (io->fd_count > CREATION_FDS_MAX || parts > IMAGE_PARTS_MAX ||
 	    passed->count != io->fd_count - STDIO_COUNT + parts + has_files)
 		return -EBADMSG;
 	for (int fd = 0; fd < (int)io->fd_count; fd++)
 		creation->fds[fd] = fd < STDIO_COUNT ? fd : *next++;
 	creation->snapshot.folder = -1;
 	creation->snapshot.files = has_files ? next[parts] : -1;
-	memcpy(creation->snapshot.parts, next, parts * sizeof(*next));
+	for (size_t i = 0; i < parts; i++)
+		creation->snapshot.parts[i].fd = next[i];
 	return 0;
 }
 

@@ -3,8 +3,9 @@
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/hostfile.h"
-#include "base/io.h"
+#include "base/visible.h"
 #include "snapshot/files.h"
+#include "snapshot/manifest.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -15,39 +16,20 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#define MANIFEST "manifest"
-#define MANIFEST_DRAFT "manifest.new"
-#define MANIFEST_SIZE_MAX (16 * MIB)
-#define MAGIC "picket-snapshot "
-#define VERSION "2\n"
-#define VERSION_WITH_FILES "3\n"
 #define FILES_KIND "files"
-#define PART_NAME_SIZE 32
 #define HEX_DIGIT "[0-9a-f]"
 #define HEX_DIGITS_4 HEX_DIGIT HEX_DIGIT HEX_DIGIT HEX_DIGIT
-#define PRIVATE_FILE (S_IRUSR | S_IWUSR)
+#define ANY_NUMBER "." HEX_DIGITS_4 HEX_DIGITS_4
 
-static const char *const part_kinds[IMAGE_PART_COUNT] = { "state", "memory" };
-
-struct stamp {
-	uint64_t size, inode;
-	int64_t changed;
-};
-
-/* What follows the manifest's own checksum, and comes before the origin. */
-struct contents {
-	uint64_t number;
-	struct clocks_spec clocks;
-	struct {
-		struct stamp stamp;
-		struct checksum sum;
-	} parts[IMAGE_PART_COUNT];
-	struct checksum origin_seal;
-};
-
-static const char *part_name(const struct image *image, size_t part, char name[PART_NAME_SIZE])
+const char *image_part_name(const struct image *image, const struct image_part *part,
+			    char name[PART_NAME_SIZE])
 {
-	snprintf(name, PART_NAME_SIZE, "%s.%08x", part_kinds[part], image->number);
+	if (part->record.suffix)
+		snprintf(name, PART_NAME_SIZE, "memory.%08x.%u", image->number,
+			 (unsigned)part->record.suffix);
+	else
+		snprintf(name, PART_NAME_SIZE, "%s.%08x",
+			 part == &image->parts[IMAGE_STATE] ? "state" : "memory", image->number);
 	return name;
 }
 
@@ -66,40 +48,92 @@ static int open_files(struct image *image, struct error *error)
 	return image->files < 0 ? error_errno(error, "%s", name) : 0;
 }
 
-static int stamp_of(int fd, struct stamp *stamp)
+static int stamp_of(const struct image *image, int fd, struct part_stamp *stamp)
 {
 	struct stat status;
 
 	if (fstat(fd, &status) < 0)
 		return -errno;
-	*stamp = (struct stamp){ status.st_size, status.st_ino, ns_from_timespec(status.st_ctim) };
+	*stamp = (struct part_stamp){ status.st_size, status.st_ino,
+				      ns_from_timespec(image->is_format1 ? status.st_ctim
+									 : status.st_mtim) };
 	return S_ISREG(status.st_mode) ? 0 : -EINVAL;
+}
+
+/* Opening cannot hang on a FIFO, and no link can make a guest of some other file. */
+static int open_file(const struct image *image, const char *name, struct part_stamp *stamp,
+		     struct error *error)
+{
+	AUTO(close)
+	int fd = openat(image->folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_errno(error, "%s", name);
+	if (stamp_of(image, fd, stamp) < 0)
+		return error_set(error, -EINVAL, "%s is not a regular file", name);
+	return fd_take(&fd);
+}
+
+/* Returns the number of parts. */
+static int open_manifest(struct image *image, struct error *error)
+{
+	AUTO(close) int manifest = open_file(image, MANIFEST, &(struct part_stamp){ 0 }, error);
+
+	return manifest < 0 ? manifest : manifest_read(image, manifest, error);
 }
 
 /* The lock keeps a checkpoint from removing the parts that someone else is about to open. */
 static int open_folder(struct image *image, const char *path, int lock, struct error *error)
 {
 	image->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (image->folder < 0 || TEMP_FAILURE_RETRY(flock(image->folder, lock)) < 0)
+	if (image->folder < 0 || TEMP_FAILURE_RETRY(flock(image->folder, lock)) < 0 ||
+	    !realpath(path, image->path))
 		return error_errno(error, "snapshot %s", path);
 	return 0;
 }
 
-int image_begin(struct image *image, const char *path, struct error *error)
+static int check_replaceable(const struct image *image, const struct image *parent,
+			     struct error *error)
+{
+	AUTO(image_fini) struct image present = IMAGE_INIT;
+	AUTO(buffer_fini) struct buffer whose = { 0 };
+
+	present.folder = image->folder;
+
+	int result = open_manifest(&present, &(struct error){ 0 });
+
+	present.folder = -1;
+	if (result == -ENOENT || (result >= 0 && (strcmp(present.id, image->id) == 0 ||
+						  strcmp(present.hash, parent->hash) == 0)))
+		return 0;
+	buffer_add_text(&whose, present.id[0] ? "the container " : "some other container");
+	visible_add_text(&whose, present.id);
+	return error_set(error, -EEXIST,
+			 "%s has a snapshot of %s, which may be its only copy: "
+			 "choose another --image-path, or remove that one first",
+			 image->path, whose.data ?: "");
+}
+
+int image_begin(struct image *image, const char *path, const char *id, const struct image *parent,
+		struct error *error)
 {
 	char name[PART_NAME_SIZE];
 	int result = hostfile_make_folders(path, S_IRWXU);
 
 	if (result < 0)
 		return error_wrap(error, result, "snapshot %s", path);
-	result = open_folder(image, path, LOCK_EX, error);
+	snprintf(image->id, sizeof(image->id), "%s", id);
+	result =
+		open_folder(image, path, LOCK_EX, error) ?: check_replaceable(image, parent, error);
 	if (result < 0 || getrandom(&image->number, sizeof(image->number), 0) < 0)
 		return result ?: -errno;
 	image->uncommitted = true;
-	for (size_t i = 0; i < IMAGE_PART_COUNT; i++) {
-		image->parts[i] = openat(image->folder, part_name(image, i, name),
-					 O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
-		if (image->parts[i] < 0)
+	for (; image->part_count <= IMAGE_MEMORY; image->part_count++) {
+		struct image_part *part = &image->parts[image->part_count];
+
+		part->fd = openat(image->folder, image_part_name(image, part, name),
+				  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+		if (part->fd < 0)
 			return error_errno(error, "%s/%s", path, name);
 	}
 	return 0;
@@ -115,209 +149,154 @@ int image_add_files(struct image *image, int sealed, struct reader packs, struct
 	return result < 0 ? error_wrap(error, result, "cannot write the snapshot") : 0;
 }
 
-static int write_manifest(const struct image *image, const struct checksum *sum,
-			  const struct buffer *body)
-{
-	const char *heading = image->files < 0 ? MAGIC VERSION : MAGIC VERSION_WITH_FILES;
-	int folder = image->folder;
-	AUTO(close)
-	int file = openat(folder, MANIFEST_DRAFT,
-			  O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, PRIVATE_FILE);
-	int result = file < 0 ? -errno : io_write_all(file, heading, strlen(heading));
-
-	result = result ?: io_write_all(file, sum, sizeof(*sum));
-	result = result ?: io_write_all(file, body->data, body->size);
-	if (result == 0 &&
-	    (fsync(file) < 0 || renameat(folder, MANIFEST_DRAFT, folder, MANIFEST) < 0))
-		result = -errno;
-	if (result < 0)
-		unlinkat(folder, MANIFEST_DRAFT, 0);
-	return result;
-}
-
 /* Those of the snapshot before, and of any checkpoint that was killed. */
 static void remove_other_parts(const struct image *image)
 {
 	DIR *folder = fdopendir(openat(image->folder, ".", O_RDONLY | O_CLOEXEC));
+	char number[PART_NAME_SIZE];
 
+	snprintf(number, sizeof(number), ".%08x", image->number);
 	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		char own[PART_NAME_SIZE];
-
-		if (fnmatch(FILES_KIND "." HEX_DIGITS_4 HEX_DIGITS_4, entry->d_name, 0) == 0 &&
-		    strcmp(entry->d_name, files_name(image, own)) != 0)
+		if (strstr(entry->d_name, number))
+			continue;
+		if (fnmatch(FILES_KIND ANY_NUMBER, entry->d_name, 0) == 0)
 			files_remove(image->folder, entry->d_name);
-		for (size_t i = 0; i < IMAGE_PART_COUNT; i++) {
-			char pattern[NAME_MAX];
-			char name[PART_NAME_SIZE];
-
-			snprintf(pattern, sizeof(pattern), "%s." HEX_DIGITS_4 HEX_DIGITS_4,
-				 part_kinds[i]);
-			if (fnmatch(pattern, entry->d_name, 0) == 0 &&
-			    strcmp(entry->d_name, part_name(image, i, name)) != 0)
-				unlinkat(image->folder, entry->d_name, 0);
-		}
+		if (fnmatch("@(state|memory)" ANY_NUMBER "?(.+([0-9]))", entry->d_name,
+			    FNM_EXTMATCH) == 0)
+			unlinkat(image->folder, entry->d_name, 0);
 	}
 	if (folder)
 		closedir(folder);
 }
 
+/* A shared part has its checksum already. */
+static int finish_part(const struct image *image, struct image_part *part, struct error *error)
+{
+	if (fsync(part->fd) < 0)
+		return -errno;
+	if (part->record.suffix)
+		return 0;
+	return stamp_of(image, part->fd, &part->record.stamp)
+		       ?: checksum_file(part->fd, &part->record.sum, error);
+}
+
 int image_commit(struct image *image, struct error *error)
 {
-	struct contents contents = { .number = image->number, .clocks = image->clocks };
-	AUTO(buffer_fini) struct buffer body = { 0 };
-	struct checksum sum;
 	int result = 0;
 
-	for (size_t i = 0; result == 0 && i < IMAGE_PART_COUNT; i++) {
-		result = fsync(image->parts[i]) < 0 ? -errno : 0;
-		result = result ?: stamp_of(image->parts[i], &contents.parts[i].stamp);
-		result = result ?: checksum_file(image->parts[i], &contents.parts[i].sum, error);
-	}
-	contents.origin_seal = checksum_seal(image->origin.data, image->origin.size, true);
-	buffer_add(&body, &contents, sizeof(contents));
-	if (image->files >= 0)
-		buffer_pack_blob(&body, image->file_list.data, image->file_list.size);
-	buffer_add(&body, image->origin.data, image->origin.size);
-	result = result
-			 ?: body.failed ? -ENOMEM
-					: checksum_bytes(body.data, body.size, &sum, error);
-	result = result ?: write_manifest(image, &sum, &body);
+	for (size_t i = 0; result == 0 && i < image->part_count; i++)
+		result = finish_part(image, &image->parts[i], error);
+	image->origin_seal = checksum_seal(image->origin.data, image->origin.size, true);
+	result = result ?: manifest_write(image, error);
 	if (result < 0)
 		return error_wrap(error, result, "cannot write the snapshot");
 	image->uncommitted = false;
-	if (fsync(image->folder) == 0)
-		remove_other_parts(image);
+	if (fsync(image->folder) < 0)
+		return error_errno(error, "cannot sync %s", image->path);
+	remove_other_parts(image);
 	return 0;
 }
 
-static bool take_text(struct reader *reader, const char *text)
+static int open_part(const struct image *image, struct image_part *part, struct error *error)
 {
-	const void *found = reader_take(reader, strlen(text));
-
-	return found && memcmp(found, text, strlen(text)) == 0;
-}
-
-static int parse_manifest(struct image *image, const struct buffer *text, struct contents *contents,
-			  struct error *error)
-{
-	struct reader reader = reader_of(text->data, text->size);
-	struct checksum claimed;
-	struct checksum found;
-
-	if (!take_text(&reader, MAGIC))
-		return error_set(error, -EINVAL, "its manifest is not that of a Picket snapshot");
-
-	/* Formats 1 and 2 differ only in the state, which names its own. */
-	const char *version = reader_take(&reader, strlen(VERSION));
-	if (version &&
-	    (version[0] < '1' || version[0] > VERSION_WITH_FILES[0] || version[1] != '\n'))
-		return error_set(error, -EINVAL,
-				 "its format version is not known: it needs a later Picket");
-	reader_copy(&reader, &claimed, sizeof(claimed));
-
-	int result = checksum_bytes(reader.next, reader.left, &found, error);
-	if (result < 0)
-		return result;
-	if (!reader_copy(&reader, contents, sizeof(*contents)) ||
-	    !checksum_matches(&claimed, &found))
-		return error_set(error, -EINVAL, "its manifest is truncated or altered");
-	memcpy(image->hash, &found, sizeof(found));
-	image->number = contents->number;
-	image->clocks = contents->clocks;
-	image->origin_seal = contents->origin_seal;
-
-	bool has_files = version && version[0] == VERSION_WITH_FILES[0];
-	if (has_files) {
-		size_t size;
-		const void *list = reader_blob(&reader, &size);
-
-		buffer_add(&image->file_list, list, size);
-	}
-	buffer_add(&image->origin, reader.next, reader.left);
-	if (image->origin.failed || image->file_list.failed)
-		return -ENOMEM;
-	return has_files ? open_files(image, error) : 0;
-}
-
-/* Opening cannot hang on a FIFO, and no link can make a guest of some other file. */
-static int open_file(const struct image *image, const char *name, struct stamp *stamp,
-		     struct error *error)
-{
-	AUTO(close)
-	int fd = openat(image->folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+	char name[PART_NAME_SIZE];
+	struct part_stamp stamp = { 0 };
+	AUTO(close) int fd = open_file(image, image_part_name(image, part, name), &stamp, error);
+	struct checksum sum = part->record.sum;
 
 	if (fd < 0)
-		return error_errno(error, "%s", name);
-	if (stamp_of(fd, stamp) < 0)
-		return error_set(error, -EINVAL, "%s is not a regular file", name);
-	return fd_take(&fd);
-}
-
-static int open_part(struct image *image, const struct contents *contents, size_t part,
-		     struct error *error)
-{
-	const struct stamp *recorded = &contents->parts[part].stamp;
-	char name[PART_NAME_SIZE];
-	struct stamp stamp = { 0 };
-	struct checksum sum;
-
-	image->parts[part] = open_file(image, part_name(image, part, name), &stamp, error);
-	if (image->parts[part] < 0)
-		return image->parts[part];
-	if (stamp.size < recorded->size)
+		return fd;
+	if (stamp.size < part->record.stamp.size)
 		return error_set(error, -EINVAL, "%s is truncated", name);
-	if (memcmp(&stamp, recorded, sizeof(stamp)) == 0)
-		return 0;
 
-	int result = checksum_file(image->parts[part], &sum, error);
-	if (result == 0 && !checksum_matches(&sum, &contents->parts[part].sum))
-		return error_set(error, -EINVAL, "%s has been altered: its checksum differs", name);
-	return result;
-}
-
-static int open_contents(struct image *image, bool checks_all, struct error *error)
-{
-	AUTO(buffer_fini) struct buffer text = { .limit = MANIFEST_SIZE_MAX };
-	AUTO(close) int manifest = open_file(image, MANIFEST, &(struct stamp){ 0 }, error);
-	struct contents contents = { 0 };
-	int result = manifest < 0 ? manifest : io_read_all(manifest, &text);
-
-	result = result ?: parse_manifest(image, &text, &contents, error);
-	for (size_t i = 0; checks_all && i < IMAGE_PART_COUNT; i++)
-		result = result ?: open_part(image, &contents, i, error);
-	if (result < 0 || !checks_all || image->files < 0)
+	int result = memcmp(&stamp, &part->record.stamp, sizeof(stamp)) == 0
+			     ? 0
+			     : checksum_file(fd, &sum, error);
+	if (result < 0)
 		return result;
-	return files_check(image->files, reader_of(image->file_list.data, image->file_list.size),
-			   &image->file_count, error);
+	if (!checksum_matches(&sum, &part->record.sum))
+		return error_set(error, -EINVAL, "%s has been altered: its checksum differs", name);
+	part->record.stamp = stamp;
+	part->fd = fd_take(&fd);
+	return 0;
 }
 
-static int open_image(struct image *image, const char *path, bool checks_all, struct error *error)
+static int open_parts(struct image *image, size_t count, struct error *error)
+{
+	for (; image->part_count < count; image->part_count++) {
+		int result = open_part(image, &image->parts[image->part_count], error);
+
+		if (result < 0)
+			return result;
+	}
+	return 0;
+}
+
+enum checks {
+	CHECK_PARTS = 1 << 0,
+	CHECK_FILES = 1 << 1,
+};
+
+/* With `damage`, it may do without parts. */
+static int open_contents(struct image *image, unsigned checks, struct error *damage,
+			 struct error *error)
+{
+	int count = open_manifest(image, error);
+	int result = count >= 0 && image->file_list.size ? open_files(image, error) : MIN(count, 0);
+
+	if (result == 0 && (checks & CHECK_FILES) && image->files >= 0)
+		result = files_check(image->files,
+				     reader_of(image->file_list.data, image->file_list.size),
+				     &image->file_count, error);
+	if (result < 0 || !(checks & CHECK_PARTS))
+		return result;
+	result = open_parts(image, count, error);
+	if (result == 0 || !damage || (!image->part_count && image->files < 0))
+		return result;
+	*damage = *error;
+	*error = (struct error){ 0 };
+	image_drop_parts(image, IMAGE_MEMORY);
+	return 0;
+}
+
+static int open_image(struct image *image, const char *path, unsigned checks, struct error *damage,
+		      struct error *error)
 {
 	int result = open_folder(image, path, LOCK_SH, error);
 
 	if (result < 0)
 		return result;
-	result = open_contents(image, checks_all, error);
+	result = open_contents(image, checks, damage, error);
 	fd_close(&image->folder);
 	return result < 0 ? error_wrap(error, result, "snapshot %s", path) : 0;
 }
 
 int image_open(struct image *image, const char *path, struct error *error)
 {
-	return open_image(image, path, true, error);
+	return open_image(image, path, CHECK_PARTS | CHECK_FILES, NULL, error);
 }
 
 int image_open_files(struct image *image, const char *path, struct error *error)
 {
-	return open_image(image, path, false, error);
+	return open_image(image, path, 0, NULL, error);
+}
+
+int image_open_memory(struct image *image, const char *path, struct error *error)
+{
+	return open_image(image, path, CHECK_PARTS, NULL, error);
+}
+
+int image_salvage(struct image *image, const char *path, struct error *damage, struct error *error)
+{
+	return open_image(image, path, CHECK_PARTS | CHECK_FILES, damage, error);
 }
 
 int image_pass(const struct image *image, struct message *message)
 {
 	int result = 0;
 
-	for (size_t i = 0; result == 0 && i < IMAGE_PART_COUNT; i++) {
-		int copy = fcntl(image->parts[i], F_DUPFD_CLOEXEC, 0);
+	for (size_t i = 0; result == 0 && i < image->part_count; i++) {
+		int copy = fcntl(image->parts[i].fd, F_DUPFD_CLOEXEC, 0);
 
 		result = copy < 0 ? -errno : message_add_fd(message, copy);
 	}
@@ -331,15 +310,24 @@ bool image_is_own(const struct image *image)
 	return checksum_matches(&seal, &image->origin_seal);
 }
 
+void image_drop_parts(struct image *image, size_t kept)
+{
+	char name[PART_NAME_SIZE];
+
+	while (image->part_count > kept) {
+		struct image_part *part = &image->parts[--image->part_count];
+
+		if (image->uncommitted)
+			unlinkat(image->folder, image_part_name(image, part, name), 0);
+		fd_close(&part->fd);
+	}
+}
+
 void image_fini(struct image *image)
 {
 	char name[PART_NAME_SIZE];
 
-	for (size_t i = 0; i < IMAGE_PART_COUNT; i++) {
-		if (image->uncommitted && image->parts[i] >= 0)
-			unlinkat(image->folder, part_name(image, i, name), 0);
-		fd_close(&image->parts[i]);
-	}
+	image_drop_parts(image, 0);
 	if (image->uncommitted)
 		files_remove(image->folder, files_name(image, name));
 	fd_close(&image->files);

@@ -52,9 +52,10 @@ int timens_catch_up(const struct clocks_spec *least, struct error *error)
 		add_offset(&wanted, present.data ?: "", "boottime", boottime);
 		result = enter_with(&wanted);
 	}
-	if (result < 0)
-		return error_wrap(
-			error, result,
-			"the snapshot's clock is ahead of the host's, and needs a time namespace");
-	return 0;
+	if (result == 0)
+		return 0;
+	error_wrap(error, result,
+		   "the snapshot's clock is ahead of the host's, and needs a time namespace");
+	error->kind = ERROR_CANNOT_RESUME;
+	return result;
 }

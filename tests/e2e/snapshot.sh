@@ -57,7 +57,7 @@ test_leave_running_and_roll_back() {
 	picket checkpoint --image-path warm --leave-running agent
 	eq "$(ask agent)" 2
 	picket checkpoint --image-path warm --leave-running agent
-	eq "$(find warm -type f | wc -l)" 3
+	eq "$(find warm -name 'state.*' | wc -l)" 1
 	picket exec agent rm /etc/passwd
 	picket delete --force agent
 	oci-run --from warm --name agent --detach
@@ -148,19 +148,8 @@ test_damage_is_refused() {
 	refused warm altered
 }
 
-# forge SNAPSHOT OFFSET: copies it to ./forged with a byte of the state inverted, and makes the
-# checksums right again.
-forge() {
-	rm -rf forged && cp -a "$1" forged
-	PYTHONPATH=$top/tests/snapshots python3 -B -c 'import mutate, pathlib, sys
-folder = pathlib.Path("forged")
-state = bytearray(next(folder.glob("state.*")).read_bytes())
-state[int(sys.argv[1])] ^= 0xff
-mutate.replace_state(folder, state)' "$2"
-}
-
 test_an_unlike_host_is_refused() {
-	local format=12 first_tag=16 first_cpu_word=24 vdso_hash=124
+	local format=12 first_tag=16 first_cpu_word=24
 	cp /bin/sleep program
 	oci-run --name first --detach --mount program:/program -- /program 600
 	picket checkpoint --image-path warm first
@@ -170,8 +159,6 @@ test_an_unlike_host_is_refused() {
 	refused forged 'at the field cpu.features'
 	forge warm $first_cpu_word
 	refused forged 'CPU features'
-	forge warm $vdso_hash
-	refused forged vDSO
 	echo >>program
 	refused warm 'the mapped file /program: it has changed'
 }

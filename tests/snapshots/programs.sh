@@ -4,6 +4,7 @@
 . "$(dirname "$0")/../e2e/lib.sh"
 need openjdk-17-jdk-headless python3
 root=$(job_root)
+browser_root=$(debian_root browser chromium python3 python3-websocket)
 isolate "$@"
 RANDOM=${SEED:-1}
 
@@ -41,6 +42,24 @@ test_node() {
 test_java() {
 	start -- java /programs/Server.java
 	counts_on
+}
+
+in_page() { inside python3 /programs/browser.py "$1"; }
+
+# shellcheck disable=SC2016
+test_chromium_with_a_page_open() {
+	start --rootfs "$browser_root" -- sh -c 'mkdir /site && cd /site
+		echo "<title>page</title><script>count = 0</script>" >index.html
+		python3 -m http.server --bind 127.0.0.1 &
+		until python3 -c "import socket; socket.create_connection((\"127.0.0.1\", 8000))"; do :; done
+		exec chromium --headless --no-sandbox --remote-debugging-port=9222 http://127.0.0.1:8000'
+	trap finish EXIT
+	retry 300 in_page count 2>/dev/null
+	for count in 1 2 3; do
+		hop
+		eq "$(in_page 'fetch("/").then(answer => `${++count} ${answer.status} ${document.title}`)')" \
+			"$count 200 page"
+	done
 }
 
 test_redis() {

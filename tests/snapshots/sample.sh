@@ -29,3 +29,14 @@ sample_resume() {
 	mkdir -p signal && touch signal/go
 	oci-run --from "$1" --rootfs root --mount signal:/mnt
 }
+
+# forge SNAPSHOT OFFSET: copies it to ./forged with a byte of the state inverted, and makes the
+# checksums right again.
+forge() {
+	rm -rf forged && cp -a "$1" forged
+	PYTHONPATH=$top/tests/snapshots python3 -B -c 'import mutate, pathlib, sys
+folder = pathlib.Path("forged")
+state = bytearray(next(folder.glob("state.*")).read_bytes())
+state[int(sys.argv[1])] ^= 0xff
+mutate.replace_state(folder, state)' "$2"
+}

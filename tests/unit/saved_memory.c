@@ -8,7 +8,7 @@ static bool is_accepted(uint64_t start, uint64_t end)
 {
 	const struct {
 		struct saved_region region;
-		struct saved_pages no_pages;
+		struct snapshot_extent no_pages;
 		struct saved_region last;
 	} bytes = { .region = { .start = start, .end = end } };
 	struct error error;

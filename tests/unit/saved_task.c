@@ -41,10 +41,10 @@ static struct buffer save(struct process *process)
 	AUTO(close) int memory = memfd_create("memory", 0);
 	struct snapshot snapshot = { .error = &error,
 				     .container = process->container,
-				     .state_fd = state,
-				     .memory_fd = memory };
+				     .state_fd = state };
 	struct buffer bytes = { 0 };
 
+	snapshot_open_memory(&snapshot, &memory, 1);
 	process_save(&snapshot, process);
 	snapshot_drain(&snapshot);
 	ck_assert_int_eq(snapshot_finish(&snapshot), 0);

@@ -557,13 +557,29 @@ static void seal_again(struct snapshot *snapshot, void *object)
 	snapshot_check(snapshot, memfd_seal_on_host(data->fd, data->seals) == 0, "a memfd's seals");
 }
 
+/* There it needs no descriptor until it is opened. */
+static void load_into_store(struct snapshot *snapshot, struct tmp_inode *inode)
+{
+	int result = store_begin(inode);
+
+	if (result < 0) {
+		snapshot_fail(snapshot, result, "making a file in memory: %s", strerror(-result));
+		return;
+	}
+	inode->data.lost = !snapshot_contents(snapshot, inode->data.fd);
+	store_finish(inode);
+	host_close(&inode->data.fd);
+}
+
 static void load_data(struct snapshot *snapshot, struct tmp_inode *inode, uint32_t place)
 {
 	struct tmp_data *data = &inode->data;
 	int64_t size = inode->inode.attr.size;
 
 	data->place = place;
-	if (place == DATA_MEMFD) {
+	if (place == DATA_MEMFD && !memfd_is_one(inode)) {
+		load_into_store(snapshot, inode);
+	} else if (place == DATA_MEMFD) {
 		snapshot_memfd(snapshot, &data->fd);
 		host_adopt(data->fd);
 		data->sparse = true;
@@ -597,6 +613,11 @@ void tmp_data_snapshot(struct snapshot *snapshot, struct tmp_inode *inode)
 
 	bool is_fresh = !is_on_host(data) && inode->usage == 0;
 	bool is_known = place == DATA_HEAP || place == DATA_MEMFD || place == data->place;
+	if (!is_known && place == DATA_LOWER && snapshot_is_for_files(snapshot)) {
+		inode->inode.attr.size = 0;
+		data->lost = true;
+		return;
+	}
 	data->seals = seals;
 	if (snapshot_check(snapshot, is_fresh && is_known, "a file's contents") &&
 	    place != DATA_LOWER)

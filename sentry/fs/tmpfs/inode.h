@@ -57,6 +57,7 @@ struct tmp_data {
 	struct file *lower_file; /* while the file is open */
 	bool sparse; /* on the host, and only the host knows how many pages it has */
 	bool changing; /* a worker may be filling or freeing its pages, so do not count them now */
+	bool lost; /* it is being loaded from a snapshot, and cannot be had */
 	unsigned opens;
 	unsigned seals;
 	struct bill written, mapped; /* for its pages, by how they came to be */
@@ -197,7 +198,7 @@ void tmp_mapped_begin(struct tmp_inode *inode);
 void tmp_mapped_end(struct inode *generic);
 void tmp_mapped_reconsider(void);
 
-/* memfd.c. A restored file may have its data in a host memfd without being one. */
+/* memfd.c */
 bool memfd_is_one(const struct tmp_inode *inode);
 
 /* file.c */

@@ -1,8 +1,8 @@
 /* Holes that guests fill through mappings, which the sentry does not see happen.
  *
  * A file system with a size has a store of that size on the host, so a fault past it gives SIGBUS
- * as on Linux. But the host knows nothing of files on the heap or in a restored snapshot, nor of
- * the limit on all files together, and what passes that one would fill the sandbox's memory for
+ * as on Linux. But the host knows nothing of files on the heap, nor of the
+ * limit on all files together, and what passes that one would fill the sandbox's memory for
  * good. So while the mapped holes are more than would fit, the sentry counts them as often as it
  * must to catch a writer soon after the limit, and sends the signal itself. */
 #include "fs/tmpfs/inode.h"

@@ -5,6 +5,7 @@
  * directories that were made there for mount points.
  *
  * Other files than directories may have several names or none, so they are shared objects. */
+#include <stdio.h>
 #include <string.h>
 
 #include "fs/tmpfs/inode.h"
@@ -38,7 +39,8 @@ static void visit_lower(struct snapshot *snapshot, struct tmp_superblock *fs, st
 	snapshot_bool(snapshot, &present);
 	snapshot_bool(snapshot, &required);
 	if (present && snapshot_check(snapshot, fs->lower_mount, "an overlay"))
-		snapshot_name(snapshot, fs->lower_mount->root, lower, required);
+		snapshot_name(snapshot, fs->lower_mount->root, lower,
+			      required && !snapshot_is_for_files(snapshot));
 }
 
 static void visit_attributes(struct snapshot *snapshot, struct tmp_inode *inode)
@@ -284,12 +286,27 @@ static struct dentry *load_directory(struct snapshot *snapshot, struct dentry *p
 	return TAKE(child);
 }
 
+static void report_lost(struct snapshot *snapshot, struct dentry *directory, const char *name)
+{
+	struct path path = { mount_of(snapshot, directory->sb), directory };
+	char text[PATH_MAX + NAME_MAX + 1] = "";
+	int length = MAX(path_format(&path, &(struct path){ 0 }, text, PATH_MAX), 0);
+
+	snprintf(text + length, sizeof(text) - length, "%s%s", length > 1 ? "/" : "", name);
+	snapshot_omit(snapshot, text);
+}
+
 static void load_file_entry(struct snapshot *snapshot, struct dentry *directory, const char *name)
 {
 	struct tmp_inode *inode = load_file_of(snapshot, directory->sb);
 
-	if (inode && snapshot_check(snapshot, !inode_is_dir(&inode->inode), "a folder's entry"))
-		install(snapshot, directory, name, inode);
+	if (!inode || !snapshot_check(snapshot, !inode_is_dir(&inode->inode), "a folder's entry"))
+		return;
+	if (inode->data.lost) {
+		report_lost(snapshot, directory, name);
+		inode_put(&TAKE(inode)->inode);
+	}
+	install(snapshot, directory, name, inode);
 }
 
 static void load_tree(struct snapshot *snapshot, struct dentry *root)

@@ -171,6 +171,7 @@ static int open_pty(struct tty_bridge *bridge, struct mount_table *mounts,
 	bridge->tty = tty_get(tty_of(master));
 	bridge->tty->state.locked = false;
 	bridge->tty->state.bridged = true;
+	bridge->tty->state.console = options->console;
 	if (!named || !options->console)
 		return 0;
 

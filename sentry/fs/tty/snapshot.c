@@ -1,6 +1,7 @@
 /* Terminals in a snapshot. A terminal is loaded whole at its first mention, so that its slave can
- * be found by name at once. The one that was bridged to the host is not made again: its settings
- * and its session pass to the terminal on which the sandbox is restored. */
+ * be found by name at once. Those that were bridged to the host are not made again. The console's
+ * settings and session pass to the terminal on which the sandbox is restored. The terminal of an
+ * exec has lost whoever sat at it, and hangs up. */
 #include "vfs/snapshot.h"
 #include "fs/tty/control.h"
 #include "fs/tty/devpts.h"
@@ -56,27 +57,25 @@ static void restore_session(UNUSED struct snapshot *snapshot, void *object)
 	charged_free(link);
 }
 
-static void visit_session(struct snapshot *snapshot, struct tty *tty)
+static void visit_session(struct snapshot *snapshot, struct session_link *link)
 {
-	struct session_link link = { tty, tty->session, tty->foreground };
+	snapshot_pid(snapshot, &link->session);
+	snapshot_pid(snapshot, &link->foreground);
+}
 
-	snapshot_pid(snapshot, &link.session);
-	snapshot_pid(snapshot, &link.foreground);
-	if (!snapshot_is_loading(snapshot))
-		return;
-
+static void link_session_later(struct snapshot *snapshot, const struct session_link *link)
+{
 	struct session_link *kept = charged_alloc(sizeof(*kept));
 
 	if (!snapshot_check_memory(snapshot, kept))
 		return;
-	*kept = link;
+	*kept = *link;
 	snapshot_later(snapshot, SNAPSHOT_ACTIVATE, restore_session, kept);
 }
 
 /* A terminal that has hung up is only ever asked whether it has. */
 static void visit(struct snapshot *snapshot, struct tty *tty)
 {
-	visit_session(snapshot, tty);
 	if (tty->state.hung_up)
 		return;
 	if (!tty->state.bridged)
@@ -98,6 +97,9 @@ static void tty_save(struct snapshot *snapshot, void *object)
 
 	snapshot_bool(snapshot, &tty->state.hung_up);
 	snapshot_bool(snapshot, &tty->state.bridged);
+	visit_session(snapshot, &(struct session_link){ tty, tty->session, tty->foreground });
+	if (snapshot_has(snapshot, "tty.console"))
+		snapshot_bool(snapshot, &tty->state.console);
 	visit(snapshot, tty);
 }
 
@@ -113,21 +115,46 @@ static struct tty *given_terminal(struct snapshot *snapshot)
 	return NULL;
 }
 
+/* Older snapshots do not say, but an exec never has the first process's session. */
+static bool load_is_console(struct snapshot *snapshot, const struct pid *session)
+{
+	bool console = !session || session->number == 1;
+
+	if (snapshot_has(snapshot, "tty.console"))
+		snapshot_bool(snapshot, &console);
+	return console;
+}
+
+static void hang_up_session(UNUSED struct snapshot *snapshot, void *tty)
+{
+	tty_hang_up_session(tty);
+}
+
 static void *tty_load(struct snapshot *snapshot)
 {
+	struct session_link link = { 0 };
 	bool hung_up = false;
 	bool bridged = false;
 
 	snapshot_bool(snapshot, &hung_up);
 	snapshot_bool(snapshot, &bridged);
+	visit_session(snapshot, &link);
 
-	struct tty *tty = bridged && !hung_up ? given_terminal(snapshot) : tty_new();
+	bool console = load_is_console(snapshot, link.session) && bridged;
+	struct tty *tty = link.tty = console && !hung_up ? given_terminal(snapshot) : tty_new();
 
 	if (!tty)
 		return NULL;
+	link_session_later(snapshot, &link);
 	tty->state.hung_up = hung_up;
+	tty->state.bridged = bridged;
 	visit(snapshot, tty);
-	if (!hung_up && !bridged && !snapshot_has_failed(snapshot))
+	if (hung_up || console || snapshot_has_failed(snapshot))
+		return tty;
+	tty->state.hung_up = bridged;
+	if (bridged)
+		snapshot_later(snapshot, SNAPSHOT_RESUME, hang_up_session, tty);
+	else
 		snapshot_check(snapshot, devpts_number(tty) == 0, "a terminal's number");
 	return tty;
 }

@@ -36,6 +36,7 @@ struct tty_state {
 	gid_t gid;
 
 	bool bridged; /* its master is a terminal of the host */
+	bool console; /* and it is that of the container's first run */
 	bool hung_up; /* the master has closed */
 	bool slaves_gone; /* the slave was open, and is not now */
 	bool locked; /* until unlockpt() */

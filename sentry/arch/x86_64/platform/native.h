@@ -17,3 +17,9 @@ static inline const char *foreign_entry_name(uint32_t audit_arch)
 
 /* AT_HWCAP. */
 uint64_t native_hwcap(void);
+
+#define NATIVE_FAR_JUMP_SIZE 14
+
+/* Write a jump that changes no register. A near one is no longer than a function can be. */
+void native_write_far_jump(unsigned char *code, uint64_t target);
+void native_write_near_jump(unsigned char *code, const unsigned char *target);

@@ -1,12 +1,11 @@
 #include "process/fingerprint.h"
 
 #include "kernel/snapshot_stream.h"
+#include "mm/vdso.h"
 #include "platform/thread.h"
 
 #include <cpuid.h>
-#include <elf.h>
 #include <errno.h>
-#include <sys/auxv.h>
 
 enum {
 	EAX,
@@ -61,16 +60,10 @@ static void visit_xstate_size(struct snapshot *snapshot, struct fingerprint *pri
 
 static void visit_vdso(struct snapshot *snapshot, struct fingerprint *print)
 {
-	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	/* All that comes before the section headers. */
-	uint64_t here = snapshot_hash(vdso, vdso ? vdso->e_shoff : 0);
-	uint64_t saved = here;
-
-	SNAPSHOT_FIELD(snapshot, "cpu.vdso", saved);
-	if (saved != here && print->result == 0)
+	if (!vdso_snapshot(snapshot) && print->result == 0)
 		print->result = error_set(
 			&print->difference, -ENOEXEC,
-			"it was made under another vDSO: restore it on the same kernel build");
+			"it was made under another vDSO, by a Picket that needs the same kernel build");
 }
 
 void fingerprint_visit(struct snapshot *snapshot, struct fingerprint *print)
