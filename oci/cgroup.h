@@ -42,6 +42,10 @@ int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, str
  */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
 
+/* On a host with systemd, moves the caller to a scope of its own, so that what it starts does not
+ * end with the service or the login that it came from. */
+int cgroup_leave_unit(struct error *error);
+
 /* Call this once a process of the container is inside. */
 void cgroup_settle(struct cgroup *cgroup);
 

@@ -19,6 +19,7 @@
 
 #define BUS_TIMEOUT_SECONDS 30
 #define ARRIVAL_PAUSE_US 500
+#define SYSTEMD_IS_RUNNING "/run/systemd/system"
 
 static int manager_call(const struct buffer *call, struct error *error)
 {
@@ -153,6 +154,24 @@ int scope_start(struct cgroup *cgroup, const struct cgroup_request *request, cha
 	if (status < 0)
 		free(TAKE(cgroup->unit));
 	return status < 0 ? status : keeper_await(cgroup, path, error);
+}
+
+int cgroup_leave_unit(struct error *error)
+{
+	AUTO(buffer_fini) struct buffer call = { 0 };
+	char unit[NAME_MAX], path[PATH_MAX];
+
+	if (access(SYSTEMD_IS_RUNNING, F_OK) < 0)
+		return 0;
+	snprintf(unit, sizeof(unit), "picket-warden-%d-%lld.scope", getpid(),
+		 (long long)clock_now());
+	buffer_printf(&call,
+		      "StartTransientUnit\nssa(sv)a(sa(sv))\n%s\nfail\n2\n"
+		      "CollectMode\ns\ninactive-or-failed\nPIDs\nau\n1\n%d\n0",
+		      unit, getpid());
+	return manager_call(&call, error)
+		       ?: keeper_await(&(struct cgroup){ .unit = unit, .keeper = getpid() }, path,
+				       error);
 }
 
 int scope_update(const struct cgroup *cgroup, const struct strv *files, struct error *error)

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "oci/config.h"
+#include "oci/path.h"
 
 void oci_process_read(struct oci_process *process, const struct json *node, struct strv *warnings);
 void oci_process_write(const struct oci_process *process, struct json_writer *writer);
@@ -38,9 +39,6 @@ struct oci_number oci_number_read(const struct json *node, int64_t minimum, int6
 
 /* Returns a copy of a path that must be absolute, or NULL. */
 char *oci_path_read(const struct json *node);
-
-/* Returns `path` if it is absolute and otherwise BASE/PATH, for the caller to free. */
-char *oci_path_join(const char *base, const char *path);
 
 /* Returns the position of a string among `names`, in which NULL is a gap; or fails, with -1. */
 int oci_name_read(const struct json *node, const char *const *names, size_t count);

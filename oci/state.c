@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +19,6 @@
 #define LOCK_FILE "lock"
 #define SYSTEM_ROOT "/run/picket"
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
-#define WALK_DESCRIPTORS 8
 #define REMOVE_TRIES 16
 #define LOCK_RETRY_US 2000
 
@@ -248,6 +246,8 @@ int oci_state_save(const struct oci_state *state, struct error *error)
 	json_put_unsigned(&writer, "version", STATE_VERSION);
 	description_write(state, &writer);
 	json_put_string(&writer, "sandbox", state->sandbox);
+	json_put_string(&writer, "home", state->home);
+	json_put_string(&writer, "changes", state->changes);
 	json_put_string(&writer, "workFolder", state->work_folder);
 	pid_write(&writer, "standIn", &state->stand_in);
 	pid_write(&writer, "warden", &state->warden);
@@ -279,6 +279,8 @@ static int state_read(struct oci_state *state, const struct json *root)
 	state->status = status < 0 ? OCI_STOPPED : status;
 	state->bundle = json_string_copy(json_get(root, "bundle"));
 	state->rootfs = json_string_copy(json_get(root, "rootfs"));
+	state->home = json_string_copy(json_get(root, "home"));
+	state->changes = json_string_copy(json_get(root, "changes"));
 	state->work_folder = json_string_copy(json_get(root, "workFolder"));
 	state->created = json_string_copy(json_get(root, "created"));
 	state->sandbox = json_string_copy(json_require(root, "sandbox"));
@@ -353,24 +355,17 @@ int oci_state_seize(struct oci_state *state, const char *root, const char *id, i
 	return state_open(state, root, id, deadline, error);
 }
 
-static int entry_remove(const char *path, const struct stat *status UNUSED, int type UNUSED,
-			struct FTW *place UNUSED)
-{
-	return remove(path) < 0 && errno != ENOENT ? -1 : 0;
-}
-
 int oci_state_remove(struct oci_state *state, struct error *error)
 {
 	int result, tries = 0;
 
 	/* An operation that comes in meanwhile makes a new lock file. */
 	do
-		result = nftw(state->folder, entry_remove, WALK_DESCRIPTORS,
-			      FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-	while (result < 0 && errno == ENOTEMPTY && ++tries < REMOVE_TRIES);
+		result = hostfile_remove_tree(state->folder);
+	while (result == -ENOTEMPTY && ++tries < REMOVE_TRIES);
 
-	if (result < 0 && errno != ENOENT)
-		return error_errno(error, "cannot remove %s", state->folder);
+	if (result < 0)
+		return error_wrap(error, result, "cannot remove %s", state->folder);
 	oci_state_unlock(state);
 	return 0;
 }
@@ -411,7 +406,9 @@ void oci_state_fini(struct oci_state *state)
 	free(state->sandbox_folder);
 	free(state->bundle);
 	free(state->rootfs);
+	free(state->home);
 	free(state->work_folder);
+	free(state->changes);
 	free(state->created);
 	*state = (struct oci_state)OCI_STATE_INIT;
 }

@@ -39,7 +39,8 @@ struct oci_state {
 	char *sandbox; /* the id of the container through which it joined a pod, or else `id` */
 	char *sandbox_folder; /* that container's */
 	char *bundle, *rootfs;
-	char *work_folder; /* where its disk overlay is kept, or NULL */
+	char *home, *work_folder; /* with a disk overlay: see host/home.h; otherwise NULL */
+	char *changes; /* the file of --changes, or NULL */
 	char *created; /* RFC 3339 */
 	struct cgroup cgroup;
 	struct cgroup sentry_cgroup; /* made only if the sandbox becomes a pod */

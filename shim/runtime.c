@@ -129,7 +129,7 @@ int runtime_apply(runtime_operation *operation, const char *id, struct error *er
 
 int runtime_delete(const struct sandbox_host *own, const char *id, struct error *error)
 {
-	return sandbox_delete(own, id, true, error);
+	return sandbox_delete(own, id, DELETE_FORCE, error);
 }
 
 static int work_kill(void *argument, struct error *error)

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +12,8 @@
 
 #include "base/auto.h"
 #include "base/io.h"
+
+#define WALK_DESCRIPTORS 8
 
 int hostfile_read_fd(int fd, size_t limit, char **text, size_t *size)
 {
@@ -42,7 +46,7 @@ static int draft_publish(const char *draft, const char *path)
 	return rename(draft, path) < 0 ? -errno : 0;
 }
 
-int hostfile_replace(const char *path, const char *text, mode_t mode)
+static int replace(const char *path, const char *text, mode_t mode, bool for_good)
 {
 	AUTO(free) char *draft = NULL;
 
@@ -56,11 +60,43 @@ int hostfile_replace(const char *path, const char *text, mode_t mode)
 
 	int status = io_write_all(fd, text, strlen(text));
 
-	if (status == 0)
-		status = fchmod(fd, mode) < 0 ? -errno : draft_publish(draft, path);
+	if (status == 0 && (fchmod(fd, mode) < 0 || (for_good && fsync(fd) < 0)))
+		status = -errno;
+	status = status ?: draft_publish(draft, path);
 	if (status < 0)
 		unlink(draft);
 	return status;
+}
+
+int hostfile_replace(const char *path, const char *text, mode_t mode)
+{
+	return replace(path, text, mode, false);
+}
+
+int hostfile_sync_parent(const char *path)
+{
+	AUTO(free) char *copy = strdup(path);
+	AUTO(close) int fd = copy ? open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+int hostfile_replace_for_good(const char *path, const char *text, mode_t mode)
+{
+	return replace(path, text, mode, true) ?: hostfile_sync_parent(path);
+}
+
+static int entry_remove(const char *path, const struct stat *status UNUSED, int type UNUSED,
+			struct FTW *place UNUSED)
+{
+	return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int hostfile_remove_tree(const char *path)
+{
+	int result = nftw(path, entry_remove, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+
+	return result < 0 && errno != ENOENT ? -errno : 0;
 }
 
 bool hostfile_is_host_root(void)

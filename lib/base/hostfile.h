@@ -15,6 +15,15 @@ int hostfile_read(const char *path, size_t limit, char **text, size_t *size);
 /* Creates or replaces a file so that no reader sees a part of it. */
 int hostfile_replace(const char *path, const char *text, mode_t mode);
 
+/* The same, and returns once it would outlast a power cut. */
+int hostfile_replace_for_good(const char *path, const char *text, mode_t mode);
+
+/* Makes the name outlast a power cut. */
+int hostfile_sync_parent(const char *path);
+
+/* Follows no link and enters no mount. One that is gone already is no error. */
+int hostfile_remove_tree(const char *path);
+
 /* Whether the caller is root, and /run is root's. Root inside a user namespace is not. */
 bool hostfile_is_host_root(void);
 

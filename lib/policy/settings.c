@@ -24,6 +24,7 @@ enum leeway {
 	EXTEND, /* add to a list of refusals */
 	LOWER, /* lower a limit, or set one where there is none */
 	FIRST, /* pick the first choice */
+	SECOND, /* pick the second */
 	LAST, /* pick the last choice */
 };
 
@@ -57,7 +58,7 @@ static setting_check check_rule, check_dns, check_publish, check_secret, check_f
 	    "bytes a second each way, such as 10M") \
 	ROW("disk", disk, size, NULL, LOWER, "SIZE", \
 	    "the most that the overlay may hold") \
-	ROW("overlay", overlay, choice, NULL, LAST, "none|memory|disk", \
+	ROW("overlay", overlay, choice, NULL, SECOND, "none|memory|disk|auto", \
 	    "where to keep writes to the root file system") \
 	ROW("deny-path", deny_path, list, check_filled, EXTEND, "GLOB", \
 	    "refuse access to these files") \
@@ -356,8 +357,9 @@ static bool is_tighter(enum setting_index index, const void *wanted, const void 
 	}
 
 	unsigned choice = *(const unsigned *)wanted;
-	unsigned tightest =
-		details[index].leeway == LAST ? last_choice(settings_options[index].argument) : 0;
+	unsigned tightest = details[index].leeway == LAST
+				    ? last_choice(settings_options[index].argument)
+				    : details[index].leeway == SECOND;
 
 	return choice == tightest || choice == *(const unsigned *)present;
 }

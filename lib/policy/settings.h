@@ -31,7 +31,8 @@ enum audit_detail {
 enum overlay_kind {
 	OVERLAY_NONE,
 	OVERLAY_MEMORY,
-	OVERLAY_DISK
+	OVERLAY_DISK,
+	OVERLAY_AUTO /* only until a container is created */
 };
 enum platform_choice {
 	PLATFORM_CHOICE_AUTO,
@@ -55,7 +56,7 @@ struct settings {
 	char *audit_key;
 	uint64_t timeout; /* nanoseconds; 0: none */
 	uint64_t bandwidth; /* bytes a second; 0: no limit */
-	uint64_t disk; /* bytes; 0: half of the memory limit, or of the host's */
+	uint64_t disk; /* bytes; 0: half of the memory limit, or of what the host has */
 	enum overlay_kind overlay;
 	struct strv deny_path;
 	struct strv deny_exec;

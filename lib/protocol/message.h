@@ -25,6 +25,9 @@
 #define NOTICE_PREFIX "picket: "
 #define PAUSE_WHILE_CONNECTED 1
 
+/* As the value of MESSAGE_DESTROY: another sandbox goes on with its work and its audit log. */
+#define DESTROY_TO_RESTART 1
+
 enum message_type {
 	MESSAGE_REPLY,
 

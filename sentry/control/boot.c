@@ -6,6 +6,7 @@
 #include "control/confine.h"
 #include "control/crash.h"
 #include "fs/hostfs/hostfs.h"
+#include "kernel/container.h"
 #include "kernel/machine.h"
 #include "net/egress/relay.h"
 #include "platform/platform.h"
@@ -16,6 +17,7 @@
 #include <linux/oom.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/signalfd.h>
 
 enum boot_descriptor {
 	BOOT_RELAY,
@@ -106,6 +108,27 @@ static void prepare_process(const struct boot_spec *spec)
 		set_oom_score(getpid(), spec->oom_score);
 }
 
+static void on_terminated(struct watch *watch, UNUSED uint32_t events)
+{
+	watch_remove(watch);
+	list_for_each(struct container, container, &containers, link)
+		container_signal(container, NULL, SIGKILL);
+}
+
+/* SIGTERM ends the guests, and the warden then ends the sandbox as it always does. */
+static int watch_termination(void)
+{
+	static struct watch watch;
+	sigset_t asked;
+
+	sigemptyset(&asked);
+	sigaddset(&asked, SIGTERM);
+	sigprocmask(SIG_BLOCK, &asked, NULL);
+
+	int fd = signalfd(-1, &asked, SFD_CLOEXEC);
+	return fd < 0 ? -errno : watch_add(&watch, fd, EPOLLIN, on_terminated);
+}
+
 int boot(struct message *request, struct error *error)
 {
 	struct reader body = message_reader(request);
@@ -128,7 +151,7 @@ int boot(struct message *request, struct error *error)
 	if (result < 0)
 		return result;
 	prepare_process(&spec);
-	result = start_platform(error) ?: start_kernel(&spec, error);
+	result = start_platform(error) ?: start_kernel(&spec, error) ?: watch_termination();
 	crash_reports_init();
 	return result ?: confine_calls(error);
 }

@@ -85,7 +85,9 @@ static void add_public_key(struct journal *journal)
 static int add_line(struct journal *journal, enum audit_type type, int64_t time,
 		    const struct audit_record *record, size_t size)
 {
-	size_t start = line_open(&journal->out, journal->seq, render_type(type), time);
+	bool resumes = type == AUDIT_TYPE_START && journal->first_seq > 0;
+	size_t start = line_open(&journal->out, journal->seq,
+				 resumes ? "resume" : render_type(type), time);
 
 	if (render_fields(&journal->out, record, size) < 0) {
 		journal->out.size = start;

@@ -21,6 +21,7 @@ struct journal {
 	struct chain chain;
 	struct buffer out; /* whole lines that are not yet in the file */
 	uint64_t seq;
+	uint64_t first_seq; /* not 0 in a log that goes on after a restart */
 	int64_t seal_due; /* NO_DEADLINE while all is sealed */
 
 	struct hash waits; /* by ticket */
@@ -31,8 +32,11 @@ struct journal {
 };
 
 /* Opens the file for a log at `path`, or for `container` in the folder `path`, and locks it. An
- * earlier log of that name is kept, under the first free name among NAME.1, NAME.2... */
-int journal_create_file(const char *path, const char *container, struct error *error);
+ * earlier log of that name is kept, under the first free name among NAME.1, NAME.2... But if the
+ * journal `continues`, and that log has no end, is sealed to its last byte and has the same key,
+ * the journal takes it up. Its start record is then written as a resume record. */
+int journal_open_file(struct journal *journal, const char *path, const char *container,
+		      bool continues, struct error *error);
 
 /* Borrows `fd` and `key`. */
 void journal_init(struct journal *journal, int fd, EVP_PKEY *key);

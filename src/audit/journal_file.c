@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "audit/stream.h"
+#include "audit/verifier.h"
+
 static bool names_folder(const char *path)
 {
 	struct stat status;
@@ -58,7 +61,42 @@ static int set_aside(const char *name, struct error *error)
 	return 0;
 }
 
-int journal_create_file(const char *path, const char *container, struct error *error)
+static bool read_whole(const char *name, struct verifier *verifier)
+{
+	AUTO(stream_close) struct stream log = { 0 };
+	struct error ignored = { 0 };
+	const char *line;
+	size_t size;
+	int result = stream_open(&log, name, &ignored);
+
+	while (result == 0 && (result = stream_next(&log, &line, &size, &ignored)) > 0)
+		result = verifier_add(verifier, line, size, &ignored);
+	return result == 0 && !stream_is_cut(&log);
+}
+
+/* The next seal vouches for all that comes before it, so nothing unsealed may be taken over. */
+static bool take_up(struct journal *journal, const char *name)
+{
+	struct verifier verifier;
+
+	verifier_init(&verifier,
+		      journal->key && EVP_PKEY_up_ref(journal->key) ? journal->key : NULL);
+
+	bool is_open = read_whole(name, &verifier) && !verifier.ended &&
+		       verifier.sealed == verifier.count && verifier.key == journal->key;
+	if (is_open) {
+		struct chain fresh = journal->chain;
+
+		journal->chain = verifier.chain;
+		verifier.chain = fresh;
+		journal->seq = journal->first_seq = verifier.count;
+	}
+	verifier_fini(&verifier);
+	return is_open;
+}
+
+int journal_open_file(struct journal *journal, const char *path, const char *container,
+		      bool continues, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer name = { 0 };
 	struct stat status = { 0 };
@@ -71,7 +109,8 @@ int journal_create_file(const char *path, const char *container, struct error *e
 		return error_wrap(error, -ENOMEM, "%s", path);
 
 	AUTO(close) int fd = open_locked(name.data, &status, error);
-	if (fd < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+	if (fd < 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
+	    (continues && take_up(journal, name.data)))
 		return fd_take(&fd);
 
 	int result = set_aside(name.data, error);

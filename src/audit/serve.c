@@ -30,6 +30,7 @@ enum {
 	ARG_LIFELINE = 1,
 	ARG_WARDEN,
 	ARG_SENTRY,
+	ARG_MODE,
 	ARG_SCOPE,
 	ARG_CONTAINER,
 	ARG_PATH,
@@ -137,10 +138,12 @@ static int set_up(int argc, char **argv, struct error *error)
 	int result = argc > ARG_KEY ? key_load_private(argv[ARG_KEY], &key, error) : 0;
 	if (result < 0)
 		return result;
-	int log = journal_create_file(argv[ARG_PATH], argv[ARG_CONTAINER], error);
+	journal_init(&journal, FD_LOG, key);
+
+	int log = journal_open_file(&journal, argv[ARG_PATH], argv[ARG_CONTAINER],
+				    strcmp(argv[ARG_MODE], "continue") == 0, error);
 	if (log < 0)
 		return log;
-	journal_init(&journal, FD_LOG, key);
 
 	int fds[] = { lifeline, descriptor_of(argv[ARG_WARDEN]), descriptor_of(argv[ARG_SENTRY]),
 		      log };
@@ -173,7 +176,8 @@ static struct source *source_next(void)
 		return warden->size ? warden : NULL;
 	if (warden->size == 0)
 		return sentry;
-	return journal.seq == 0 || warden->record.header.time <= sentry->record.header.time
+	return journal.seq == journal.first_seq ||
+			       warden->record.header.time <= sentry->record.header.time
 		       ? warden
 		       : sentry;
 }

@@ -109,7 +109,7 @@ static const struct option_spec specs[] = {
 	  "only calls on these files, or below them" },
 	{ "verdict", 0, &choices, FIELD(verdicts), "allow|deny|unsupported",
 	  "only these verdicts" },
-	{ "type", 0, &choices, FIELD(types), "start|syscall|blocked|dns|flow|limit|seal|end",
+	{ "type", 0, &choices, FIELD(types), "start|syscall|blocked|dns|flow|limit|seal|end|resume",
 	  "only these types; seals are shown only when named" },
 	{ 0 },
 };

@@ -77,9 +77,17 @@ static int spawn_writer(const struct audit_options *options, const struct plumbi
 	}
 
 	const char *scope = options->scope == AUDIT_SCOPE_ALL ? "all" : "effects";
-	const char *argv[] = { "picket-audit",	  "write", numbers[0],	       numbers[1],
-			       numbers[2],	  scope,   options->container, options->path,
-			       options->key_path, NULL };
+	const char *argv[] = { "picket-audit",
+			       "write",
+			       numbers[0],
+			       numbers[1],
+			       numbers[2],
+			       options->continues ? "continue" : "begin",
+			       scope,
+			       options->container,
+			       options->path,
+			       options->key_path,
+			       NULL };
 	char *environment[] = { NULL };
 	if (!cause)
 		cause = posix_spawn(pid, program, &actions, NULL, (char **)argv, environment);
@@ -166,7 +174,7 @@ int audit_writer_start(const struct audit_options *options, struct audit_writer 
 int audit_writer_finish(struct audit_writer *writer, int status, const char *reason,
 			struct error *error)
 {
-	if (audit_scope() != AUDIT_SCOPE_NONE) {
+	if (reason && audit_scope() != AUDIT_SCOPE_NONE) {
 		struct audit_record *record = audit_begin(AUDIT_TYPE_END);
 
 		audit_record_signed(record, "status", status);

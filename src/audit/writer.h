@@ -20,6 +20,7 @@ struct audit_options {
 	const char *container; /* the id of the sandbox's first container */
 	const char *policy; /* the settings as a JSON object on one line, or NULL */
 	const char *snapshot; /* hash of the snapshot being restored, or NULL */
+	bool continues; /* in the log that is there, if that was left open and is whole */
 };
 
 struct audit_writer {

@@ -167,6 +167,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGTERM, SIG_IGN); /* it ends with the warden, which ends in order */
 	prctl(PR_SET_DUMPABLE, 0);
 
 	int result = start(argv + 1, &authority, &error);

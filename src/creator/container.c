@@ -1,17 +1,14 @@
 #include "creator/container.h"
 
-#include <fcntl.h>
 #include <sys/sysinfo.h>
 
 #include "base/auto.h"
 #include "creator/hooks.h"
 #include "creator/pod.h"
 #include "creator/run.h"
-#include "launch/bases.h"
-#include "layer/client.h"
+#include "creator/work.h"
 #include "oci/cgroup_pod.h"
 #include "sandbox/parts.h"
-#include "snapshot/files.h"
 #include "snapshot/parent.h"
 
 static uint64_t default_disk(const struct oci_config *config)
@@ -62,31 +59,10 @@ static int cgroup_prepare(struct oci_state *state, const struct creation *creati
 	return status;
 }
 
-/* Gives the store what it starts with, and picket-layer what it needs beside the store. */
-static int store_prepare(struct oci_state *state, const struct creation *creation,
-			 struct error *error)
+static struct sandbox_request request_of(const struct oci_state *state,
+					 const struct creation *creation, const struct pod *pod)
 {
-	const struct sandbox_extras *extras = &creation->create.extras;
-	const struct image *snapshot = extras->snapshot;
-
-	if (creation->settings.overlay != OVERLAY_DISK || !extras->work_folder)
-		return 0;
-
-	AUTO(close) int work = open(extras->work_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	state->work_folder = work < 0 ? NULL : strdup(extras->work_folder);
-	if (!state->work_folder)
-		return error_errno(error, "%s", extras->work_folder);
-
-	int status = bases_save(&creation->config, work, LAYER_BASES, error);
-	if (status < 0 || !snapshot || snapshot->files < 0)
-		return status;
-	return files_restore(snapshot->files, snapshot->file_count, work, error);
-}
-
-static int sandbox_prepare(struct oci_state *state, const struct creation *creation,
-			   const struct pod *pod, struct error *error)
-{
-	struct sandbox_request wanted = {
+	return (struct sandbox_request){
 		.ref = sandbox_ref_of(&creation->host, state),
 		.config = &creation->config,
 		.settings = &creation->settings,
@@ -96,8 +72,13 @@ static int sandbox_prepare(struct oci_state *state, const struct creation *creat
 		.io = creation->create.io,
 		.extras = creation->create.extras,
 	};
+}
+
+static int sandbox_prepare(struct oci_state *state, const struct sandbox_request *request,
+			   struct error *error)
+{
 	struct run_pids pids = { 0 };
-	int status = run_make_first(&wanted, &pids, error);
+	int status = run_make_first(request, &pids, error);
 
 	state->stand_in = oci_pid_of(pids.stand_in);
 	if (pids.warden)
@@ -105,17 +86,18 @@ static int sandbox_prepare(struct oci_state *state, const struct creation *creat
 	return status;
 }
 
-static int container_build(struct oci_state *state, const struct creation *creation,
+static int container_build(struct oci_state *state, struct creation *creation,
 			   const struct pod *pod, struct error *error)
 {
 	int status = pod_enter(pod, state, error) ?: cgroup_prepare(state, creation, error);
+	AUTO(close) int home = -1;
 
-	if (status == 0)
-		status = store_prepare(state, creation, error)
-				 ?: sandbox_prepare(state, creation, pod, error);
+	status = status ?: work_prepare(state, creation, &home, error);
+
+	struct sandbox_request request = request_of(state, creation, pod);
+	status = status ?: sandbox_prepare(state, &request, error);
 	cgroup_settle(&state->cgroup);
-	if (status == 0)
-		status = creation_hooks_run(&creation->host, state, error);
+	status = status ?: creation_hooks_run(&creation->host, state, error) ?: work_commit(state, &request, error);
 	if (status < 0)
 		return status;
 	if (extras_restoration(&creation->create.extras) == RESTORE_ALL)
@@ -157,6 +139,14 @@ static int request_settle(struct creation *creation, struct error *error)
 	return status;
 }
 
+static void leave_unit(const struct sandbox_host *host)
+{
+	struct error problem = { 0 };
+
+	if (cgroup_leave_unit(&problem) < 0)
+		sandbox_warn(host, "it will end with this login or service: %s", problem.text);
+}
+
 int creator_create(struct creation *creation, struct error *error)
 {
 	const struct oci_config *config = &creation->config;
@@ -165,13 +155,18 @@ int creator_create(struct creation *creation, struct error *error)
 	AUTO(pod_fini) struct pod pod = POD_INIT;
 	int status = request_settle(creation, error) ?: pod_find(&pod, root, config, error);
 
+	status = status ?: work_settle(creation, pod_sponsor_id(&pod) != NULL, error);
+	if (status == 0 && creation->create.extras.detached)
+		leave_unit(&creation->host);
 	if (status == 0)
 		status = oci_state_create(&state, root, creation->create.id, pod_sponsor_id(&pod),
 					  config, error);
 	if (status < 0)
 		return status;
 	status = container_build(&state, creation, &pod, error);
-	if (status < 0)
+	if (status < 0) {
+		work_abandon(&state, creation);
 		container_abandon(&creation->host, &state);
+	}
 	return status;
 }

@@ -145,9 +145,6 @@ static int open_store(struct grants *grants, struct error *error)
 
 	if (request->settings->overlay != OVERLAY_DISK)
 		return 0;
-	if (request->ref.joins || !request->extras.work_folder)
-		return error_set(error, -EINVAL,
-				 "--overlay disk is only for a sandbox's first container");
 	return open_store_folder(grants, STORE_TOP, 0, error)
 		       ?: open_store_folder(grants, STORE_SEALED, MS_RDONLY, error);
 }

@@ -40,6 +40,14 @@ static int add_audit_log(struct strv *paths, const struct sandbox_request *reque
 	return add_resolved(paths, inside);
 }
 
+/* They hold other sandboxes' work, and say what each is granted when it is resumed. */
+static int add_homes(struct strv *paths, const char *home)
+{
+	AUTO(free) char *homes = strndup(home, strrchr(home, '/') - home);
+
+	return homes ? add_resolved(paths, homes) : -ENOMEM;
+}
+
 int masks_list(struct strv *paths, const struct sandbox_request *request)
 {
 	const struct settings *settings = request->settings;
@@ -47,6 +55,8 @@ int masks_list(struct strv *paths, const struct sandbox_request *request)
 
 	if (settings->audit_key)
 		result = add_resolved(paths, settings->audit_key);
+	if (request->extras.home)
+		result = result ?: add_homes(paths, request->extras.home);
 	if (settings->audit)
 		result = result ?: add_audit_log(paths, request);
 	for (size_t i = 0; result == 0 && i < settings->secret.count; i++) {

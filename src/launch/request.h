@@ -50,7 +50,15 @@ struct sandbox_extras {
 	bool no_program; /* with that: the files are only to be read, and nothing will start */
 	uint64_t guest_pids; /* a limit on guests alone, within the cgroup's; or 0 */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
-	const char *work_folder; /* with --overlay disk: the host folder of its store */
+	bool is_scratch; /* it will never run, so nothing need be kept for a restart */
+	bool detached; /* no engine or terminal holds on to it, so it may outlive its caller's login
+			*/
+	/* It takes over the id and the home of a container that has a disk overlay. That must have
+	 * stopped, unless this one starts from a snapshot. */
+	bool restarts;
+	/* With --overlay disk: see host/home.h. The creator sets them, but for the work folder of a
+	 * restart that goes on with the same files. */
+	const char *home, *work_folder;
 	const struct image *snapshot; /* resume this in place of the process, or NULL */
 };
 

@@ -121,6 +121,9 @@ static int archive(struct error *error)
 
 int main(int argc, char **argv)
 {
+	/* At a shutdown, this is the work that must be finished. */
+	signal(SIGTERM, SIG_IGN);
+
 	const char *verb = argc == 2 ? argv[1] : "";
 	struct error error = { 0 };
 

@@ -88,7 +88,7 @@ static int leave_out(struct tar *tar, const char *path, const char *reason)
 	visible_add_text(&words, path);
 	buffer_add_text(&words, ": ");
 	visible_add_text(&words, reason);
-	fprintf(stderr, "picket: the layer leaves out %s\n", words.data ?: "a file");
+	fprintf(stderr, "it leaves out %s.\n", words.data ?: "a file");
 	tar->is_incomplete = true;
 	return 0;
 }

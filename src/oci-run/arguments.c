@@ -35,6 +35,8 @@ static const struct option_spec options[] = {
 	{ "from", 0, &option_string, FIELD(snapshot), "SNAPSHOT", "resume a snapshot" },
 	{ "files-only", 0, &option_flag, FIELD(files_only), NULL,
 	  "with --from: take its files, and none of its processes" },
+	{ "resume", 0, &option_string, FIELD(resumed), "NAME",
+	  "start a stopped sandbox again, on its files" },
 	{ "mount", 0, &option_list, FIELD(mounts), "HOST:GUEST[:ro|rw|overlay]",
 	  "share a host path (ro)" },
 	{ "env", 'e', &option_list, FIELD(environment), "NAME[=VALUE]",
@@ -51,6 +53,8 @@ static const struct option_spec options[] = {
 	  "write what changed, as an OCI layer" },
 	{ "root", 0, &option_string, FIELD(state_root), "DIR",
 	  "keep state here, as picket --root" },
+	{ "data-root", 0, &option_string, FIELD(data_root), "DIR",
+	  "keep disk overlays here, as picket --data-root" },
 	{ "version", 'v', &option_flag, FIELD(version), NULL, "print the version" },
 	{ 0 },
 };
@@ -59,7 +63,7 @@ static void print_help(void)
 {
 	puts("Usage: oci-run [OPTIONS] [--bundle DIR | --rootfs DIR | --from SNAPSHOT] [--] [COMMAND...]\n\n"
 	     "Runs a command in a new sandbox. With no root given, it sees the host's system folders,\n"
-	     "its writes stay in memory, and it has no network.\n\nOptions:");
+	     "its writes stay inside, and it has no network.\n\nOptions:");
 	options_print(options, stdout);
 	puts("\nSettings:");
 	options_print(settings_options, stdout);
@@ -78,6 +82,12 @@ static int check(const struct arguments *arguments, struct error *error)
 		return error_set(error, -EINVAL, "--bundle goes with neither --rootfs nor --from");
 	if (arguments->files_only && !arguments->snapshot)
 		return error_set(error, -EINVAL, "--files-only needs --from SNAPSHOT");
+	if (arguments->resumed &&
+	    (arguments->bundle || arguments->rootfs || arguments->snapshot || arguments->name ||
+	     arguments->mounts.count || arguments->settings.policy))
+		return error_set(
+			error, -EINVAL,
+			"--resume keeps the sandbox's name, root, mounts and policy, and takes no others");
 	if (arguments->workdir && arguments->workdir[0] != '/')
 		return error_set(error, -EINVAL, "--workdir: \"%s\" is not an absolute path",
 				 arguments->workdir);
@@ -113,7 +123,12 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct e
 		return 0;
 	}
 	arguments->command = argv + first;
-	return check(arguments, error) ?: settings_resolve(&arguments->settings, OVERLAY_MEMORY, error) ?: 1;
+
+	int result = check(arguments, error);
+	/* The settings of a sandbox that is resumed have the policy file's in them already. */
+	if (result == 0 && !arguments->resumed)
+		result = settings_resolve(&arguments->settings, OVERLAY_AUTO, error);
+	return result ?: 1;
 }
 
 void arguments_fini(struct arguments *arguments)

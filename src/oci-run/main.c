@@ -2,6 +2,7 @@
  * hold, and from there on is `picket run`. */
 #include "base/auto.h"
 #include "base/io.h"
+#include "host/home.h"
 #include "oci-run/recipe.h"
 #include "picket/foreground.h"
 #include "picket/report.h"
@@ -11,37 +12,46 @@
 #include <string.h>
 #include <sys/random.h>
 
+static int launch(const struct sandbox_host *host, const char *id, const struct recipe *recipe,
+		  const struct arguments *arguments, struct error *error)
+{
+	struct create_request request = {
+		.id = id,
+		.config = &recipe->config,
+		.settings = &arguments->settings,
+		.io = { .fds = (const int[]){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO },
+			.fd_count = arguments->detach ? 0 : STDIO_COUNT,
+			.foreground = !arguments->detach },
+		.extras = recipe->extras,
+	};
+	int status = foreground_run(host, &request, false, error);
+
+	if (status == 0 && arguments->detach)
+		puts(id);
+	return status;
+}
+
 static int run(struct arguments *arguments, struct error *error)
 {
 	char made_up[NAME_MAX];
 	uint32_t random = 0;
 	struct recipe recipe;
-	AUTO(free) char *default_root = arguments->state_root ? NULL : oci_state_default_root();
+	AUTO(free) char *default_root = oci_state_default_root();
+	AUTO(free) char *default_data_root = home_default_root(arguments->state_root);
 	struct sandbox_host host = { .root = arguments->state_root ?: default_root,
+				     .data_root = arguments->data_root ?: default_data_root,
 				     .warn = report_warning };
-	struct create_request request = {
-		.id = arguments->name ?: made_up,
-		.config = &recipe.config,
-		.settings = &arguments->settings,
-		.io = { .fds = (const int[]){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO },
-			.fd_count = arguments->detach ? 0 : STDIO_COUNT,
-			.foreground = !arguments->detach },
-	};
 
-	if (!host.root)
+	if (!host.root || !host.data_root)
 		return -ENOMEM;
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return error_errno(error, "cannot make up a name");
 	snprintf(made_up, sizeof(made_up), "run-%08x", random);
 
-	int status = recipe_make(&recipe, arguments, error);
+	int status = recipe_make(&recipe, arguments, &host, error)
+		?: launch(&host, arguments->resumed ?: arguments->name ?: made_up, &recipe, arguments, error);
 
-	request.extras = recipe.extras;
-	request.extras.work_folder = getenv("PICKET_WORK_FOLDER");
-	status = status ?: foreground_run(&host, &request, false, error);
 	recipe_fini(&recipe);
-	if (status == 0 && arguments->detach)
-		puts(request.id);
 	return status;
 }
 

@@ -172,6 +172,33 @@ static int set_default_command(struct recipe *recipe, const struct arguments *ar
 					    : (const char *[]){ "sh", NULL });
 }
 
+/* What the command line gives now goes over what the sandbox had. */
+static int start_again(struct recipe *recipe, struct arguments *arguments,
+		       const struct sandbox_host *host, struct error *error)
+{
+	struct sandbox_extras *extras = &recipe->extras;
+	int result = sandbox_recall(host, arguments->resumed, &recipe->earlier,
+				    &arguments->settings, error);
+
+	if (result < 0)
+		return result;
+	if (arguments->settings.overlay != OVERLAY_DISK)
+		return error_set(error, -EINVAL,
+				 "--resume goes on with the disk overlay, and takes no other");
+	recipe->config = recipe->earlier.config;
+	recipe->earlier.config = (struct oci_config){ 0 };
+	recipe->config.process.terminal |= !recipe->config.bundle;
+
+	*extras = recipe->earlier.extras;
+	extras->idle_init &= !arguments->command[0];
+	arguments->detach |= extras->detached && !arguments->command[0];
+	extras->restarts = true;
+	extras->mortal_init = !arguments->detach;
+	extras->guest_pids = arguments->pids ?: extras->guest_pids;
+	extras->changes_path = arguments->changes ?: extras->changes_path;
+	return 0;
+}
+
 static int start(struct recipe *recipe, struct arguments *arguments, struct error *error)
 {
 	if (arguments->bundle)
@@ -185,7 +212,8 @@ static int start(struct recipe *recipe, struct arguments *arguments, struct erro
 	return set_default_command(recipe, arguments);
 }
 
-int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error *error)
+int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct sandbox_host *host,
+		struct error *error)
 {
 	struct oci_config *config = &recipe->config;
 
@@ -195,10 +223,12 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error
 					       .changes_path = arguments->changes },
 				   .snapshot = IMAGE_INIT };
 
-	int result = start(recipe, arguments, error);
+	int result = arguments->resumed ? start_again(recipe, arguments, host, error)
+					: start(recipe, arguments, error);
 	size_t own_mounts = config->mount_count;
 
 	recipe->extras.host_root = !config->root;
+	recipe->extras.detached = arguments->detach;
 	for (size_t i = 0; result == 0 && i < arguments->mounts.count; i++)
 		result = mount_apply(arguments->mounts.items[i], config, error);
 	if (arguments->snapshot)
@@ -214,4 +244,5 @@ void recipe_fini(struct recipe *recipe)
 {
 	oci_config_fini(&recipe->config);
 	image_fini(&recipe->snapshot);
+	setup_fini(&recipe->earlier);
 }

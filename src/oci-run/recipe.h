@@ -1,6 +1,7 @@
 /* Turns oci-run's arguments into the config that `picket` would have read from a bundle. */
 #pragma once
 
+#include "launch/setup.h"
 #include "oci-run/arguments.h"
 #include "oci/config.h"
 #include "sandbox/sandbox.h"
@@ -10,9 +11,12 @@ struct recipe {
 	struct oci_config config;
 	struct sandbox_extras extras;
 	struct image snapshot;
+	struct setup earlier; /* of a sandbox that is resumed */
 };
 
-/* Call recipe_fini() even after a failure. A snapshot may change the `overlay` setting. */
-int recipe_make(struct recipe *recipe, struct arguments *arguments, struct error *error);
+/* Call recipe_fini() even after a failure. A snapshot may change the `overlay` setting, and
+ * --resume adds to the settings and may set `detach`. */
+int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct sandbox_host *host,
+		struct error *error);
 
 void recipe_fini(struct recipe *recipe);

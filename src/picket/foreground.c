@@ -85,13 +85,14 @@ static void suggest_files_only(struct error *error)
 		    "%s; oci-run --from SNAPSHOT --files-only starts from its files", cause.text);
 }
 
+/* A sandbox that was restarted stays, as it was found. */
 int foreground_run(const struct sandbox_host *host, const struct create_request *request, bool keep,
 		   struct error *error)
 {
 	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
 	struct error problem = { 0 };
 	int status = create_and_wait(host, request, &run, error);
-	bool stays = status >= 0 && (keep || !request->io.foreground);
+	bool stays = request->extras.restarts || (status >= 0 && (keep || !request->io.foreground));
 
 	if (status < 0 && error->kind == ERROR_CANNOT_RESUME)
 		suggest_files_only(error);

@@ -6,6 +6,7 @@
 #include "base/auto.h"
 #include "base/io.h"
 #include "base/spelling.h"
+#include "host/home.h"
 #include "picket/report.h"
 #include "picket/verb.h"
 
@@ -33,6 +34,7 @@ static const struct verb verbs[] = {
 	{ "events", verb_events, false, "print statistics and OOM events" },
 	{ "checkpoint", verb_checkpoint, false, "save a container with its running processes" },
 	{ "restore", verb_restore, true, "resume a snapshot as a new container" },
+	{ "rollback", verb_rollback, false, "return a detached sandbox to a snapshot" },
 	{ "spec", verb_spec, false, "write a config.json to start from" },
 	{ "features", verb_features, false, "print what this runtime supports" },
 	{ "doctor", verb_doctor, false, "check this host, and say how to fix it" },
@@ -56,6 +58,8 @@ struct arguments {
 static const struct option_spec global_options[] = {
 	{ "root", 0, &option_string, FIELD(globals.root), "DIR",
 	  "where state is kept (/run/picket)" },
+	{ "data-root", 0, &option_string, FIELD(globals.data_root), "DIR",
+	  "where disk overlays are kept (/var/lib/picket)" },
 	{ "log", 0, &option_string, FIELD(log), "FILE", "append messages to FILE" },
 	{ "log-format", 0, &option_choice, FIELD(log_format), "text|json", "their format" },
 	{ "debug", 0, &option_flag, FIELD(debug), NULL, "say more" },
@@ -115,9 +119,13 @@ static int verb_dispatch(struct globals *globals, int argc, char **argv, struct 
 
 	if (!verb)
 		return -EINVAL;
-	if (!globals->root && !(globals->root = oci_state_default_root()))
+	if (!globals->data_root)
+		globals->data_root = home_default_root(globals->root);
+	if (!globals->data_root || (!globals->root && !(globals->root = oci_state_default_root())))
 		return error_set(error, -ENOMEM, "out of memory");
-	globals->host = (struct sandbox_host){ .root = globals->root, .warn = report_warning };
+	globals->host = (struct sandbox_host){ .root = globals->root,
+					       .data_root = globals->data_root,
+					       .warn = report_warning };
 	if (verb->uses_settings && settings_resolve(&globals->settings, OVERLAY_NONE, error) < 0)
 		return -EINVAL;
 	report(REPORT_DEBUG, "%s, with state in %s", verb->name, globals->root);

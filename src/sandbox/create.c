@@ -102,7 +102,7 @@ static int creator_lost(const struct creation *creation, struct subprocess *crea
 
 	int status = subprocess_wait(creator, NO_DEADLINE);
 
-	if (!creation->is_exec)
+	if (!creation->is_exec && !creation->create.extras.restarts)
 		sandbox_discard(&creation->host, creation->create.id, run, &(struct error){ 0 });
 	return error_set(error, -ECHILD, CREATOR_PROGRAM " ended with status %d", status);
 }
@@ -141,17 +141,17 @@ static int creator_call(const struct creation *creation, const struct sandbox_io
 }
 
 /* The root, the mounts and the limits are the config's. Only a few traits are the snapshot's. */
-static int snapshot_open(struct image *image, struct create_request *request,
-			 struct settings *settings, struct error *error)
+int sandbox_open_snapshot(struct image *image, const char *folder, struct settings *settings,
+			  struct sandbox_extras *extras, struct error *error)
 {
 	struct oci_config recorded = { 0 };
 	struct origin_traits traits = { 0 };
-	int result = image_open(image, request->snapshot_folder, error)
+	int result = image_open(image, folder, error)
 			     ?: origin_unpack(&image->origin, &recorded, &traits, error);
 
 	oci_config_fini(&recorded);
-	origin_repeat(&traits, settings, &request->extras);
-	request->extras.snapshot = image;
+	origin_repeat(&traits, settings, extras);
+	extras->snapshot = image;
 	return result;
 }
 
@@ -159,13 +159,21 @@ int sandbox_create(const struct sandbox_host *host, const struct create_request 
 		   struct sandbox_run *run, struct error *error)
 {
 	AUTO(image_fini) struct image image = IMAGE_INIT;
+	AUTO(close) int home = -1;
 	struct creation creation = { .host = *host, .create = *request };
 	struct settings settings = *request->settings;
 	int result = 0;
 
 	creation.create.settings = &settings;
 	if (request->snapshot_folder)
-		result = snapshot_open(&image, &creation.create, &settings, error);
+		result = sandbox_open_snapshot(&image, request->snapshot_folder, &settings,
+					       &creation.create.extras, error);
+	if (result == 0 && request->extras.restarts) {
+		home = sandbox_vacate(host, &creation.create, error);
+		result = MIN(home, 0);
+	} else {
+		sandbox_revive(host, request->id);
+	}
 	return result ?: creator_call(&creation, &request->io, run, error);
 }
 

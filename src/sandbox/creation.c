@@ -67,7 +67,7 @@ EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
 EXPECT_SIZE(struct settings, 208);
-EXPECT_SIZE(struct create_request, 128);
+EXPECT_SIZE(struct create_request, 144);
 EXPECT_SIZE(struct exec_request, 96);
 
 static void code_process(struct codec *codec, struct oci_process *process)
@@ -189,11 +189,13 @@ static void code_creation(struct codec *codec, struct creation *creation)
 {
 	codec_plain(codec, creation, sizeof(*creation));
 	code_text(codec, &creation->host.root);
+	code_text(codec, &creation->host.data_root);
 	code_text(codec, &creation->create.id);
 	code_text(codec, &creation->create.pid_file);
 	code_text(codec, &creation->create.snapshot_folder);
 	code_io(codec, &creation->create.io);
 	code_text(codec, &creation->create.extras.changes_path);
+	code_text(codec, &creation->create.extras.home);
 	code_text(codec, &creation->create.extras.work_folder);
 	code_text(codec, &creation->exec.id);
 	code_list(codec, &creation->exec.cgroups);
@@ -272,6 +274,7 @@ int creation_unpack(struct creation *creation, const struct message *message)
 	if (body.failed || body.left)
 		return -EBADMSG;
 	creation->host = (struct sandbox_host){ .root = creation->host.root,
+						.data_root = creation->host.data_root,
 						.patience = creation->host.patience };
 	creation->create.config = &creation->config;
 	creation->create.settings = &creation->settings;

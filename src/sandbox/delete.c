@@ -2,6 +2,7 @@
  * this cleans up after a crash at any point. */
 #include "base/auto.h"
 #include "base/clock.h"
+#include "host/home.h"
 #include "oci/cgroup_pod.h"
 #include "sandbox/control.h"
 #include "sandbox/hooks.h"
@@ -37,11 +38,10 @@ static int sandbox_clear(const struct oci_state *state, struct error *error)
 	return result;
 }
 
-int sandbox_stop(const struct sandbox_host *host, const struct oci_state *state,
-		 struct error *error)
+static int stop(const struct sandbox_host *host, const struct oci_state *state, int purpose,
+		struct error *loss, struct error *error)
 {
 	struct sandbox_ref ref = sandbox_ref_of(host, state);
-	struct error loss = { 0 };
 
 	/* The warden says each second that it is at work, so the caller's limit could cut it off.
 	 */
@@ -49,20 +49,42 @@ int sandbox_stop(const struct sandbox_host *host, const struct oci_state *state,
 
 	/* It answers only if it goes on for other containers, or if it has lost --changes or the
 	 * end of the audit log. */
-	int answer = control_ask(&ref, CONTROL_NEW, MESSAGE_DESTROY, 0, NULL, &loss);
+	int answer = control_ask(&ref, CONTROL_NEW, MESSAGE_DESTROY, purpose, NULL, loss);
 
-	if (answer == -EIO)
-		sandbox_warn(host, "%s", loss.text);
+	if (answer != -EIO)
+		*loss = (struct error){ 0 };
 	return (answer == 0 ? 0 : sandbox_clear(state, error))
 		       ?: sandbox_end_stand_in(&state->stand_in, error);
 }
 
-int sandbox_remove(const struct sandbox_host *host, struct oci_state *state, struct error *error)
+static int stop_and_warn(const struct sandbox_host *host, const struct oci_state *state,
+			 int purpose, struct error *error)
+{
+	struct error loss = { 0 };
+	int result = stop(host, state, purpose, &loss, error);
+
+	if (*loss.text)
+		sandbox_warn(host, "%s", loss.text);
+	return result;
+}
+
+int sandbox_stop(const struct sandbox_host *host, const struct oci_state *state,
+		 struct error *error)
+{
+	return stop_and_warn(host, state, 0, error);
+}
+
+int sandbox_interrupt(const struct sandbox_host *host, const struct oci_state *state,
+		      struct error *error)
+{
+	return stop_and_warn(host, state, DESTROY_TO_RESTART, error);
+}
+
+int sandbox_forget(const struct sandbox_host *host, struct oci_state *state, struct error *error)
 {
 	struct error hook_error = { 0 };
-	int result = sandbox_stop(host, state, error) ?: cgroup_destroy(&state->cgroup, error);
+	int result = cgroup_destroy(&state->cgroup, error) ?: oci_state_remove(state, error);
 
-	result = result ?: oci_state_remove(state, error);
 	if (result < 0)
 		return result;
 	state->status = OCI_STOPPED;
@@ -71,14 +93,52 @@ int sandbox_remove(const struct sandbox_host *host, struct oci_state *state, str
 	return 0;
 }
 
+/* Work in memory is gone whether the container stays or not, so there its loss is only reported. */
+static int remove_with(const struct sandbox_host *host, struct oci_state *state, unsigned flags,
+		       struct error *error)
+{
+	struct error said = { 0 }, loss = { 0 };
+	bool warden_lived = oci_pid_lives(&state->warden);
+	int result = stop(host, state, 0, &said, error);
+
+	if (result < 0)
+		return result;
+
+	int handed_in = sandbox_hand_in(state, &said, &loss);
+	if (handed_in == 0 && *said.text)
+		sandbox_warn(host, "%s", said.text);
+	if (handed_in < 0 && (flags & DELETE_DISCARD)) {
+		sandbox_warn(host, "%s", loss.text);
+		handed_in = 0;
+	}
+	if (handed_in < 0 && state->home)
+		return error_set(
+			error, handed_in,
+			"%s; %s is kept, for `picket diff`, until `picket delete --discard`",
+			loss.text, state->id);
+	/* Its own warden may live on, for the rest of a pod or on its way out. */
+	result = state->home ? home_remove(state->home, warden_lived, error) : 0;
+	result = result ?: sandbox_forget(host, state, error);
+	if (result == 0 && handed_in < 0)
+		*error = loss;
+	return result ?: handed_in;
+}
+
+int sandbox_remove(const struct sandbox_host *host, struct oci_state *state, struct error *error)
+{
+	return remove_with(host, state, 0, error);
+}
+
 /* Another operation may hang with the lock held, in a hook for one. It fails once the state is
  * gone. A damaged state is as good as an empty one. Returns 1, or 0 if there is no container. */
 static int state_seize(const struct sandbox_host *host, const char *id, struct oci_state *state,
 		       struct error *error)
 {
 	struct error problem = { 0 };
-	int result = oci_state_seize(state, host->root, id, clock_now() + FORCE_PATIENCE, &problem);
 
+	sandbox_revive(host, id);
+
+	int result = oci_state_seize(state, host->root, id, clock_now() + FORCE_PATIENCE, &problem);
 	if (result == 0 || result == -EBADMSG)
 		return 1;
 	if (problem.kind == ERROR_NOT_FOUND)
@@ -87,14 +147,15 @@ static int state_seize(const struct sandbox_host *host, const char *id, struct o
 	return result;
 }
 
-int sandbox_delete(const struct sandbox_host *host, const char *id, bool force, struct error *error)
+int sandbox_delete(const struct sandbox_host *host, const char *id, unsigned flags,
+		   struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
 
-	if (force) {
+	if (flags & DELETE_FORCE) {
 		int found = state_seize(host, id, &state, error);
 
-		return found <= 0 ? found : sandbox_remove(host, &state, error);
+		return found <= 0 ? found : remove_with(host, &state, flags, error);
 	}
 
 	int result = sandbox_lock(host, id, &state, error);
@@ -103,7 +164,7 @@ int sandbox_delete(const struct sandbox_host *host, const char *id, bool force, 
 		return error_raise(error, ERROR_WRONG_STATUS,
 				   "cannot delete container %s that is not stopped: %s", id,
 				   oci_status_name(state.status));
-	return result ?: sandbox_remove(host, &state, error);
+	return result ?: remove_with(host, &state, flags, error);
 }
 
 /* A creator that died may not have lived to record the stand-in. */

@@ -48,12 +48,14 @@ void sandbox_warn(const struct sandbox_host *host, const char *format, ...)
 int sandbox_state(const struct sandbox_host *host, const char *id, struct oci_state *state,
 		  struct error *error)
 {
+	sandbox_revive(host, id);
 	return oci_state_open(state, host->root, id, false, error);
 }
 
 int sandbox_lock(const struct sandbox_host *host, const char *id, struct oci_state *state,
 		 struct error *error)
 {
+	sandbox_revive(host, id);
 	return oci_state_open(state, host->root, id, true, error);
 }
 
@@ -71,8 +73,10 @@ int sandbox_list(const struct sandbox_host *host, struct sandbox_listing *listin
 		 struct error *error)
 {
 	struct strv ids = { 0 };
-	int result = oci_state_list(host->root, &ids, error);
 
+	sandbox_revive_all(host);
+
+	int result = oci_state_list(host->root, &ids, error);
 	*listing = (struct sandbox_listing){ calloc(ids.count + 1, sizeof(*listing->states)), 0 };
 	for (size_t i = 0; i < ids.count && listing->states; i++) {
 		struct oci_state state = OCI_STATE_INIT;

@@ -20,10 +20,12 @@
 struct change;
 struct change_data;
 struct process_entry;
+struct setup;
 
 /* What all of a caller's operations have in common. Only `root` must be set. */
 struct sandbox_host {
 	const char *root; /* the state folder, as from oci_state_default_root() */
+	const char *data_root; /* as from home_default_root(); with NULL there is no disk overlay */
 	/* In nanoseconds, the longest to wait for any one answer. 0 for each request's own limit.
 	 */
 	int64_t patience;
@@ -118,9 +120,25 @@ struct checkpoint_request {
 int sandbox_checkpoint(const struct sandbox_host *host, const struct checkpoint_request *request,
 		       struct error *error);
 
-/* Removes a created or stopped container; ERROR_WRONG_STATUS for any other. With `force` it works
- * in any status and after any crash, and an unknown id is no error. */
-int sandbox_delete(const struct sandbox_host *host, const char *id, bool force,
+/* For oci-run --resume: loads how a container with a disk overlay was started, as setup_load()
+ * does. The caller then creates it again, with `extras.restarts`. */
+int sandbox_recall(const struct sandbox_host *host, const char *id, struct setup *setup,
+		   struct settings *settings, struct error *error);
+
+/* Replaces a detached container that has a disk overlay by one that runs from the snapshot, and
+ * fills the zeroed `run`. A failure may leave it stopped, but with the files that it had. */
+int sandbox_rollback(const struct sandbox_host *host, const char *id, const char *snapshot,
+		     struct sandbox_run *run, struct error *error);
+
+enum delete_flag {
+	DELETE_FORCE = 1 << 0, /* in any status and after any crash; an unknown id is no error */
+	DELETE_DISCARD = 1 << 1, /* even if its work is not all in the file of --changes */
+};
+
+/* Removes a created or stopped container; ERROR_WRONG_STATUS for any other. It first writes
+ * --changes, if that is still to do. If the layer then lacks anything it fails, and a container
+ * with a disk overlay stays, stopped. */
+int sandbox_delete(const struct sandbox_host *host, const char *id, unsigned flags,
 		   struct error *error);
 
 /* Deletes by force the container that `run` began, but not a later one with the same id. */

@@ -1,30 +1,19 @@
 #include "sandbox/scratch.h"
 
 #include "base/auto.h"
+#include "base/hostfile.h"
+#include "host/home.h"
 #include "launch/grant.h"
 #include "launch/origin.h"
 #include "policy/settings.h"
 #include "snapshot/image.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 /* A restore may be given any --disk, so the lack of one is not the snapshot's fault. */
 #define DISK_UNLIMITED (UINT64_C(1) << 50)
-#define WALK_DESCRIPTORS 8
-
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
-			UNUSED struct FTW *walk)
-{
-	return remove(path);
-}
-
-static void remove_folder(const char *path)
-{
-	nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-}
 
 /* Returns its path, to be freed, or NULL. */
 static char *make_subfolder(const struct scratch *scratch, const char *name)
@@ -41,19 +30,20 @@ static int create(struct scratch *scratch, const struct sandbox_host *host,
 		  struct create_request request, const struct origin_traits *traits,
 		  struct error *error)
 {
-	AUTO(free) char *work_folder = make_subfolder(scratch, "work");
 	struct settings settings = { .disk = DISK_UNLIMITED };
 
-	if (!work_folder)
+	scratch->data_root = home_default_root(scratch->folder);
+	if (!scratch->data_root)
 		return -ENOMEM;
 	scratch->host = *host;
 	scratch->host.root = scratch->folder;
+	scratch->host.data_root = scratch->data_root;
 	origin_repeat(traits, &settings, &request.extras);
 	request.id = SCRATCH_ID;
 	request.settings = &settings;
 	request.io.foreground = true;
 	request.extras.host_root = !request.config->root;
-	request.extras.work_folder = settings.overlay == OVERLAY_DISK ? work_folder : NULL;
+	request.extras.is_scratch = true;
 	return sandbox_create(&scratch->host, &request, &scratch->run, error);
 }
 
@@ -67,7 +57,7 @@ int scratch_try_restore(const struct sandbox_host *host, const struct image *ima
 
 	/* The caller has the container's lock, so one that is there is from a killed checkpoint. */
 	snprintf(scratch.folder, sizeof(scratch.folder), "%s/trial", folder);
-	remove_folder(scratch.folder);
+	hostfile_remove_tree(scratch.folder);
 	if (mkdir(scratch.folder, S_IRWXU) < 0)
 		return error_errno(error, "%s", scratch.folder);
 
@@ -128,9 +118,10 @@ int scratch_load_files(struct scratch *scratch, const struct sandbox_host *host,
 void scratch_fini(struct scratch *scratch)
 {
 	if (scratch->run.stand_in.pid)
-		sandbox_delete(&scratch->host, SCRATCH_ID, true, &(struct error){ 0 });
+		sandbox_delete(&scratch->host, SCRATCH_ID, DELETE_FORCE, &(struct error){ 0 });
 	subprocess_end(&scratch->run.stand_in);
 	subprocess_end(&scratch->run.warden);
+	free(scratch->data_root);
 	if (scratch->folder[0])
-		remove_folder(scratch->folder);
+		hostfile_remove_tree(scratch->folder);
 }

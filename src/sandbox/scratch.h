@@ -11,6 +11,7 @@
 
 /* All zeroes is one that has not been made. */
 struct scratch {
+	char *data_root;
 	struct sandbox_host host;
 	char folder[PATH_MAX];
 	struct sandbox_run run;

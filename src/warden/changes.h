@@ -1,11 +1,8 @@
-/* --changes: what the overlay holds, as an OCI layer. The sentry writes an untrusted stream, and
- * picket-layer turns it into the archive. */
+/* --changes: what the overlays hold, as an OCI layer. picket-layer makes the archive, from the
+ * store or from a stream that the sentry writes. */
 #pragma once
 
-#include "base/error.h"
+#include "layer/target.h"
 
-/* Makes the file at the start, so that a bad path is known before any work is done. */
-int changes_open(const char *path, struct error *error);
-
-/* Suspends until the layer of the first container is in `file`. Shuts the sentry down. */
-int changes_export(int file, struct error *error);
+/* Suspends until the layer of the first container is written. Shuts the sentry down. */
+int changes_export(struct layer_target *target, struct error *error);

@@ -188,7 +188,7 @@ static void ultimatum_passed(struct timer *timer)
 void run_kill(struct run *run)
 {
 	bool expendable = run_is_container(run) && runs_count_containers() == 1 &&
-			  !warden_request()->extras.changes_path;
+			  (!warden_request()->extras.changes_path || warden_request()->extras.home);
 	int64_t grace = expendable ? LAST_RUN_GRACE : OTHER_RUN_GRACE;
 
 	if (run->ended || run->ultimatum.armed)

@@ -174,6 +174,7 @@ static int handle_start(struct exchange *exchange, struct run *run)
 	int result = relay_connect(network_namespace, &exchange->error);
 	if (result < 0)
 		return result;
+	warden_note_start();
 	run_begin(run);
 	return forward(exchange, run);
 }
@@ -279,6 +280,8 @@ static int handle_destroy(struct exchange *exchange, struct run *container)
 	uint32_t number = container ? container->number : 0;
 
 	exchange->connection->is_destroying = true;
+	if (exchange->request.header.value == DESTROY_TO_RESTART)
+		warden_note_restart();
 	if (container)
 		run_kill(container);
 

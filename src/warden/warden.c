@@ -3,6 +3,7 @@
 #include "audit/writer.h"
 #include "base/auto.h"
 #include "host/child.h"
+#include "host/home.h"
 #include "launch/describe.h"
 #include "launch/grant.h"
 #include "launch/launch.h"
@@ -17,24 +18,40 @@
 #include "warden/serve.h"
 
 #include <string.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 
 /* How long data that guests have written may take to leave, after their end. */
 #define LINGER_MAX (2 * NS_PER_SECOND)
 #define LINGER_STEP NS_PER_MS
+#define TERMINATION_GRACE NS_PER_SECOND
 
 static struct {
 	const struct sandbox_request *request;
 	struct audit_writer audit; /* its pid is 0 if there is no log */
 	struct watch audit_lifeline;
-	int changes_file; /* or -1 */
+	struct layer_target changes;
+	struct watch termination;
+	struct timer last_call;
+	bool has_run; /* the first container was started */
+	bool restarts; /* another sandbox goes on with the work and the log */
 	const char *reason; /* set once the teardown has begun */
 	int status;
-} warden;
+} warden = { .changes = LAYER_TARGET_INIT };
 
 bool warden_is_finishing(void)
 {
 	return warden.reason;
+}
+
+void warden_note_start(void)
+{
+	warden.has_run = true;
+}
+
+void warden_note_restart(void)
+{
+	warden.restarts = !warden_is_finishing();
 }
 
 const struct sandbox_request *warden_request(void)
@@ -56,8 +73,9 @@ static void close_sentry(void)
 {
 	struct error error = { 0 };
 
-	if (warden.changes_file >= 0)
-		note_failure(changes_export(warden.changes_file, &error), &error);
+	if (warden.request->extras.changes_path && warden.has_run && !warden.restarts)
+		note_failure(changes_export(&warden.changes, &error), &error);
+	target_fini(&warden.changes);
 	sentry_shut_down();
 }
 
@@ -80,9 +98,9 @@ static void close_log(void)
 
 	watch_remove(&warden.audit_lifeline);
 	if (warden.audit.pid)
-		note_failure(
-			audit_writer_finish(&warden.audit, warden.status, warden.reason, &error),
-			&error);
+		note_failure(audit_writer_finish(&warden.audit, warden.status,
+						 warden.restarts ? NULL : warden.reason, &error),
+			     &error);
 }
 
 /* The eldest stand-in is released last: whoever sees it exit finds no guest, and a sealed log. */
@@ -148,6 +166,13 @@ static bool on_run_exited(uint32_t number, int status)
 	return true;
 }
 
+static void kill_containers(UNUSED struct timer *timer)
+{
+	list_for_each(struct run, run, &runs, link)
+		if (run_is_live_container(run))
+			run_kill(run);
+}
+
 /* No exec could ever start again. The sentry is sound, so it can still write --changes. */
 static void on_zygote_lost(void)
 {
@@ -155,9 +180,7 @@ static void on_zygote_lost(void)
 		return;
 	run_notice(run_eldest(),
 		   NOTICE_PREFIX "the sandbox has lost its zygote, and was stopped\n");
-	list_for_each(struct run, run, &runs, link)
-		if (run_is_container(run))
-			run_kill(run);
+	kill_containers(NULL);
 	warden_finish(STATUS_OWN_FAILURE, "failed");
 }
 
@@ -195,6 +218,17 @@ static void on_log_lost(struct watch *watch, UNUSED uint32_t events)
 	warden_finish(STATUS_OWN_FAILURE, "audit");
 }
 
+/* A shutdown, or a service's stop. Guests hear of it too, and have a moment to end by themselves.
+ */
+static void on_terminated(struct watch *watch, UNUSED uint32_t events)
+{
+	watch_remove(watch);
+	list_for_each(struct run, run, &runs, link)
+		if (run_is_live_container(run))
+			sentry_tell(MESSAGE_SIGNAL_ALL, run->number, SIGTERM);
+	timer_arm(&warden.last_call, clock_now() + TERMINATION_GRACE, kill_containers);
+}
+
 static int open_log(struct message *boot, struct error *error)
 {
 	const struct settings *settings = warden.request->settings;
@@ -211,6 +245,7 @@ static int open_log(struct message *boot, struct error *error)
 								   : AUDIT_SCOPE_EFFECTS,
 		.container = warden.request->ref.id,
 		.policy = policy,
+		.continues = warden.request->extras.restarts,
 		.snapshot = snapshot ? snapshot->hash : NULL,
 	};
 	int result = audit_writer_start(&options, &warden.audit, error);
@@ -251,6 +286,7 @@ static int start_sentry(struct error *error)
 /* Lets go of everything of the caller's. A caller that waits lends its standard error. */
 static int leave_caller(int listener, int connection)
 {
+	const int kept[] = { listener, connection, warden.changes.folder, warden.changes.file };
 	struct rlimit files;
 	sigset_t none;
 
@@ -258,7 +294,7 @@ static int leave_caller(int listener, int connection)
 	signal(SIGPIPE, SIG_IGN);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	child_close_others((int[]){ listener, connection }, 2);
+	child_close_others(kept, ARRAY_SIZE(kept));
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 
@@ -267,16 +303,36 @@ static int leave_caller(int listener, int connection)
 	return result ?: warden.request->io.foreground ? 0 : child_silence(STDERR_FILENO);
 }
 
+/* Comes after the sentry and the audit writer have started, which would inherit the mask. */
+static int watch_termination(void)
+{
+	sigset_t asked;
+
+	sigemptyset(&asked);
+	sigaddset(&asked, SIGTERM);
+	sigaddset(&asked, SIGINT);
+	sigaddset(&asked, SIGHUP);
+	sigprocmask(SIG_BLOCK, &asked, NULL);
+
+	int fd = signalfd(-1, &asked, SFD_CLOEXEC);
+	return fd < 0 ? -errno : watch_add(&warden.termination, fd, EPOLLIN, on_terminated);
+}
+
+/* The home is held until the warden exits. */
 static int start(int listener, int connection, struct error *error)
 {
-	const char *changes = warden.request->extras.changes_path;
-	int result = leave_caller(listener, connection) ?: loop_init();
+	const struct sandbox_extras *extras = &warden.request->extras;
+	int result = extras->changes_path
+			     ? target_claim(&warden.changes, extras->changes_path, error)
+			     : 0;
 
-	if (result == 0 && changes) {
-		warden.changes_file = changes_open(changes, error);
-		result = MIN(warden.changes_file, 0);
+	result = result ?: leave_caller(listener, connection) ?: loop_init();
+	if (result == 0 && extras->home) {
+		int held = home_hold(extras->home, false);
+
+		result = MIN(held, 0);
 	}
-	result = result ?: start_sentry(error);
+	result = result ?: start_sentry(error) ?: watch_termination();
 	if (result == 0 && chdir("/") < 0)
 		result = -errno;
 	return result ?: serve_start(listener, connection);
@@ -302,7 +358,6 @@ void warden_main(const struct sandbox_request *request, int listener, int connec
 	struct error error = { 0 };
 
 	warden.request = request;
-	warden.changes_file = -1;
 
 	int result = start(listener, connection, &error);
 	if (result < 0)

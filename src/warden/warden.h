@@ -17,5 +17,11 @@ void warden_finish(int status, const char *reason);
 /* Whether the teardown has begun. */
 bool warden_is_finishing(void);
 
+/* Until a container has been started there is no work, and the file of --changes is left alone. */
+void warden_note_start(void);
+
+/* The end that is coming is for a restart. */
+void warden_note_restart(void);
+
 /* What the first container was made from. */
 const struct sandbox_request *warden_request(void);

@@ -6,11 +6,16 @@
 need python3
 isolate "$@"
 
+has_stopped() { picket --root state state box | grep -q '"stopped"'; }
+
 # on_disk [FLAG...] SCRIPT: runs a script over ./work, on the files that the last such run left.
 on_disk() {
-	mkdir -p store
-	PICKET_WORK_FOLDER=$PWD/store timeout 100 oci-run --overlay disk --mount "$PWD/work:/work:overlay" \
-		--workdir /work "${@:1:$#-1}" -- bash -c "${!#}"
+	local run=(timeout 100 oci-run --root "$PWD/state" --data-root "$PWD/store")
+	if [ ! -d store/sandboxes ]; then
+		"${run[@]}" --name box --detach --mount "$PWD/work:/work:overlay" --workdir /work -- true >/dev/null
+		retry 20 has_stopped
+	fi
+	"${run[@]}" --resume box "${@:1:$#-1}" -- bash -c "${!#}"
 }
 
 readonly describe='find . -mindepth 1 \( -type d -printf "%p d %m %U\n" \) -o -printf "%p %y %m %U %l\n" |
@@ -19,7 +24,7 @@ readonly describe='find . -mindepth 1 \( -type d -printf "%p d %m %U\n" \) -o -p
 test_random_work_ends_as_on_linux_and_lasts() {
 	local seed round shuffle=$top/tests/e2e/shuffle.py
 	for seed in ${SEEDS:-1 51 52}; do
-		rm -rf work native store
+		rm -rf work native store state
 		mkdir work
 		(cd work && python3 "$shuffle" "100$seed" 600 >/dev/null && bash -c "$describe") >start
 		cp -a work native
@@ -59,7 +64,7 @@ import os
 for i in range(60000):
     if i % 100 == 0: os.mkdir(str(i // 100))
     os.close(os.open(f\"{i // 100}/file-{i}\", os.O_CREAT))"'
-	[ -s store/top/table ]
+	test -s store/sandboxes/box/work.*/top/table
 	eq "$(on_disk --memory 48M 'find . -type f | wc -l')" 60000
 }
 
@@ -98,7 +103,7 @@ test_a_denial_follows_a_moved_file_into_the_next_run() {
 test_a_damaged_journal_is_refused_with_the_cause() {
 	mkdir work
 	on_disk 'touch one two three'
-	printf damage | dd of=store/top/journal bs=1 seek=100 conv=notrunc status=none
+	printf damage | dd of="$(echo store/sandboxes/box/work.*/top/journal)" bs=1 seek=100 conv=notrunc status=none
 	eq "$(status on_disk true 2>errors)" 125
 	has "$(<errors)" 'the journal of files is damaged'
 }

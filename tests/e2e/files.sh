@@ -146,7 +146,8 @@ test_changes_are_written_after_a_deadline() {
 
 test_a_layer_leaves_out_what_it_cannot_hold() {
 	mkdir work
-	in_work overlay --changes layer.tar --disk 1M 'touch .wh.x kept; truncate -s 1T holes' 2>errors
+	eq "$(status in_work overlay --overlay memory --changes layer.tar --disk 1M \
+		'touch .wh.x kept; truncate -s 1T holes' 2>errors)" 125
 	eq "$(tar tf layer.tar | xargs)" 'work/ work/kept'
 	has "$(<errors)" '/work/.wh.x: '
 	has "$(<errors)" '/work/holes: '

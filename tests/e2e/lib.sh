@@ -49,14 +49,18 @@ needs_root() {
 	exit 0
 }
 
-# isolate "$@": runs the script again in namespaces of its own, with a private /run, loopback and
-# no route out. Whatever it leaves running dies with it. Install packages first.
+# isolate "$@": runs the script again in namespaces of its own, with a private /run and data root,
+# loopback and no route out. Whatever it leaves running dies with it. Install packages first.
 isolate() {
 	needs_root
 	if [ "${PICKET_ISOLATED:-}" != "$suite" ]; then
-		PICKET_ISOLATED=$suite exec unshare --mount --net --pid --fork --kill-child --mount-proc \
-			"$0" "$@"
+		PICKET_DATA=$(mktemp -dp /var/tmp)
+		trap 'rm -rf "$PICKET_DATA"' EXIT
+		export PICKET_DATA
+		PICKET_ISOLATED=$suite unshare --mount --net --pid --fork --kill-child --mount-proc "$0" "$@"
+		exit
 	fi
+	mount --mkdir=0700 --bind "$PICKET_DATA" /var/lib/picket
 	ip link set lo up
 	mount -t tmpfs -o mode=755 tmpfs /run
 }

@@ -41,14 +41,14 @@ test_forks_go_their_own_ways() {
 	warm
 	eq "$(picket list -q)" ''
 	local before
-	before=$(sha256sum warm/*)
+	before=$(find warm -type f -exec sha256sum {} +)
 	oci-run --from warm --name one --detach
 	oci-run --from warm --name two --detach
 	eq "$(ask one) $(ask one) $(ask two)" '2 3 2'
 	picket exec one touch /only-one
 	eq "$(status picket exec two test -e /only-one)" 1
 	remove one two
-	eq "$(sha256sum warm/*)" "$before"
+	eq "$(find warm -type f -exec sha256sum {} +)" "$before"
 }
 
 test_leave_running_and_roll_back() {
@@ -57,7 +57,7 @@ test_leave_running_and_roll_back() {
 	picket checkpoint --image-path warm --leave-running agent
 	eq "$(ask agent)" 2
 	picket checkpoint --image-path warm --leave-running agent
-	eq "$(find warm -name 'state.*' | wc -l)" 1
+	eq "$(find warm -name 'state.*' -o -name 'files.*' | wc -l)" 2
 	picket exec agent rm /etc/passwd
 	picket delete --force agent
 	oci-run --from warm --name agent --detach
@@ -130,7 +130,7 @@ test_restore_with_a_bundle() {
 }
 
 test_damage_is_refused() {
-	warm
+	warm --overlay memory
 	local file
 	for file in warm/*; do
 		rm -rf bad && cp -a warm bad
@@ -151,7 +151,7 @@ test_damage_is_refused() {
 test_an_unlike_host_is_refused() {
 	local format=12 first_tag=16 first_cpu_word=24
 	cp /bin/sleep program
-	oci-run --name first --detach --mount program:/program -- /program 600
+	oci-run --name first --detach --overlay memory --mount program:/program -- /program 600
 	picket checkpoint --image-path warm first
 	forge warm $format
 	refused forged 'needs a later Picket'
@@ -242,7 +242,7 @@ test_the_monotonic_clock_never_goes_back() {
 }
 
 test_an_ordinary_user() {
-	mkdir bin && cp "$build"/{oci-run,picket,picket-creator,picket-sentry,picket-digest} bin/
+	mkdir bin && cp "$build"/{oci-run,picket,picket-creator,picket-sentry,picket-digest,picket-layer} bin/
 	install -d -o 54321 home
 	mount -t tmpfs tmpfs /var/tmp
 	cd home

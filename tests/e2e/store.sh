@@ -15,7 +15,7 @@ delete_all() { for id in $(pk list -q); do pk delete --force "$id" || true; done
 
 # launch NAME [FLAG...]
 launch() {
-	PICKET_WORK_FOLDER=$(mktemp -dp "$PWD") oci-run --root "$PWD/state" --name "$1" --detach "${@:2}" >/dev/null
+	oci-run --root "$PWD/state" --name "$1" --detach "${@:2}" >/dev/null
 }
 
 start() {
@@ -232,9 +232,11 @@ test_the_sample_of_format_1() {
 	rm layer/work/.wh.{deleted,folder}
 	eq "$(cd layer/work && bash -c "$show" | xargs)" "$(xargs <<<"$wanted")"
 
-	cp -r "$sample" store
-	PICKET_WORK_FOLDER=$PWD/store oci-run --overlay disk --mount work:/work:overlay --workdir /work -- \
-		bash -c "$show" >shown
+	mkdir -p state/@data/sandboxes/old
+	cp "$top/tests/samples/setup-1.json" state/@data/sandboxes/old/setup.json
+	cp -r "$sample" state/@data/sandboxes/old/work.sample
+	cp -r work /run/work # where the setup has the mount
+	oci-run --root state --resume old -- bash -c "$show; ! touch denied 2>/dev/null" >shown
 	eq "$(xargs <shown)" "$(xargs <<<"$wanted")"
 }
 

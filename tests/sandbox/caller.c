@@ -73,7 +73,7 @@ static void finish(const char *id, struct sandbox_run *run)
 {
 	WORKS(sandbox_kill(&host, id, SIGKILL, false, &error));
 	EXPECT(await(&run->stand_in) == STATUS_KILLED);
-	WORKS(sandbox_delete(&host, id, false, &error));
+	WORKS(sandbox_delete(&host, id, 0, &error));
 	sandbox_run_fini(run);
 }
 
@@ -249,7 +249,7 @@ static void errors_have_kinds(void)
 	launch("kinds", &run);
 	FAILS(create("kinds", false, &none), ERROR_EXISTS);
 	FAILS(sandbox_resume(&host, "kinds", &error), ERROR_WRONG_STATUS);
-	FAILS(sandbox_delete(&host, "kinds", false, &error), ERROR_WRONG_STATUS);
+	FAILS(sandbox_delete(&host, "kinds", 0, &error), ERROR_WRONG_STATUS);
 	FAILS(execute(&host, "kinds", (char *[]){ "absent" }, 1, NULL), ERROR_COMMAND_MISSING);
 	FAILS(execute(&host, "kinds", (char *[]){ "/etc/passwd" }, 1, NULL),
 	      ERROR_COMMAND_UNRUNNABLE);
@@ -257,7 +257,7 @@ static void errors_have_kinds(void)
 	EXPECT(await(&run.stand_in) == STATUS_KILLED);
 	FAILS(sandbox_kill(&host, "kinds", SIGTERM, false, &error), ERROR_NOT_RUNNING);
 	FAILS(shell("kinds", "true", NULL), ERROR_NOT_RUNNING);
-	WORKS(sandbox_delete(&host, "kinds", false, &error));
+	WORKS(sandbox_delete(&host, "kinds", 0, &error));
 	sandbox_run_fini(&run);
 
 	char *command = config.process.args.items[0];

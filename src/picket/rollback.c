@@ -1,0 +1,23 @@
+#include "base/auto.h"
+#include "picket/verb.h"
+
+static const struct verb_syntax syntax = {
+	.usage = "rollback ID SNAPSHOT",
+	.about =
+		"Returns a detached sandbox to a snapshot. It keeps its name, settings, ports and audit\n"
+		"log, and loses all that it has done since.\n\n"
+		"  picket checkpoint --image-path before --leave-running job1\n"
+		"  picket rollback job1 before",
+	.min_operands = 2,
+	.max_operands = 2,
+};
+
+int verb_rollback(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
+	int first = verb_parse(&syntax, NULL, argc, argv, error);
+
+	return first <= 0 ? first
+			  : sandbox_rollback(&globals->host, argv[first], argv[first + 1], &run,
+					     error);
+}

@@ -1,0 +1,99 @@
+/* Starting a sandbox again in its home: on the files that it has, or on those of a snapshot. */
+#include "base/auto.h"
+#include "host/home.h"
+#include "launch/setup.h"
+#include "sandbox/parts.h"
+#include "snapshot/image.h"
+
+static int check_home(const struct oci_state *state, struct error *error)
+{
+	if (state->home && state->work_folder)
+		return 0;
+	if (state->home)
+		return error_raise(error, ERROR_WRONG_STATUS,
+				   "%s has no settings that can be read, in %s", state->id,
+				   state->home);
+	return error_raise(
+		error, ERROR_WRONG_STATUS,
+		"%s keeps no files on disk: that takes --overlay disk, the default with oci-run --detach",
+		state->id);
+}
+
+int sandbox_recall(const struct sandbox_host *host, const char *id, struct setup *setup,
+		   struct settings *settings, struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+
+	return sandbox_state(host, id, &state, error) ?: check_home(&state, error)
+		?: setup_load(setup, state.home, settings, error);
+}
+
+int sandbox_vacate(const struct sandbox_host *host, const struct create_request *request,
+		   struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	int result = sandbox_lock(host, request->id, &state, error) ?: check_home(&state, error);
+
+	if (result < 0)
+		return result;
+	if (state.status != OCI_STOPPED && !request->extras.snapshot)
+		return error_raise(error, ERROR_WRONG_STATUS, "%s is %s, and not stopped", state.id,
+				   oci_status_name(state.status));
+	result = sandbox_interrupt(host, &state, error);
+	if (result < 0)
+		return result;
+
+	AUTO(close) int held = home_hold(state.home, true);
+	if (held < 0)
+		return error_wrap(error, held, "%s", state.home);
+	return sandbox_forget(host, &state, error) ?: fd_take(&held);
+}
+
+static int check_rollback(const char *id, const struct setup *setup, const struct image *snapshot,
+			  struct error *error)
+{
+	if (!setup->extras.detached)
+		return error_raise(
+			error, ERROR_WRONG_STATUS,
+			"%s was not started by oci-run --detach, so it cannot be replaced", id);
+	if (snapshot->files < 0)
+		return error_raise(
+			error, ERROR_INVALID,
+			"the snapshot is of a sandbox with no disk overlay; start it with oci-run --from");
+	return 0;
+}
+
+static int open_snapshot(struct image *image, const char *folder, struct setup *setup,
+			 struct settings *settings, struct error *error)
+{
+	int result = sandbox_open_snapshot(image, folder, settings, &setup->extras, error);
+
+	setup->extras.mortal_init = false;
+	setup->extras.work_folder = NULL;
+	return result;
+}
+
+int sandbox_rollback(const struct sandbox_host *host, const char *id, const char *snapshot,
+		     struct sandbox_run *run, struct error *error)
+{
+	AUTO(setup_fini) struct setup setup = { 0 };
+	AUTO(image_fini) struct image image = IMAGE_INIT;
+	struct settings settings = { 0 };
+	int result = sandbox_recall(host, id, &setup, &settings, error)
+		?: open_snapshot(&image, snapshot, &setup, &settings, error)
+		?: check_rollback(id, &setup, &image, error);
+	struct create_request request = { id, &setup.config, &settings, .extras = setup.extras };
+
+	request.extras.restarts = true;
+	if (result == 0) {
+		result = sandbox_create(host, &request, run, error)
+				 ?: sandbox_start(host, id, error);
+		if (result < 0)
+			error_wrap(
+				error, result,
+				"%s has kept its files, for oci-run --resume; the rollback failed",
+				id);
+	}
+	settings_fini(&settings);
+	return result;
+}
