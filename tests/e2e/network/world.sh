@@ -29,13 +29,14 @@ world_certify() {
 	cp "$world/ca.pem" "$world/share/"
 }
 
+# A bridge with no address of its own takes its lowest port's, so a new pod would spoil ARP caches.
 world_start() {
 	mkdir -p "$world"/{www,share}
 	ip netns add world
 	ip netns add box
 	ip -n world -batch - <<-END
 		link set lo up
-		link add bridge up type bridge
+		link add bridge address 02:00:00:00:00:01 up type bridge
 		address add 192.0.2.1/24 dev bridge
 		address add 192.0.2.2/24 dev bridge
 		address add 192.0.2.3/24 dev bridge
