@@ -9,12 +9,14 @@
 #include <libmount/libmount.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #define ALWAYS (MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
 #define ACCESS_TIMES (MS_NOATIME | MS_RELATIME | MS_STRICTATIME)
 #define STOPS_EVENTS (MS_PRIVATE | MS_UNBINDABLE)
 
 /* The kernel takes no longer value for one option of a file system. */
+#define SECOND_WORK_FOLDER "again"
 #define OPTION_VALUE_MAX 255
 #define SPARE_ID (UINT32_MAX - 1)
 
@@ -270,6 +272,39 @@ static int add_layers(struct strv *sources, char *layers, bool is_list)
 		result = *start ? add_resolved(sources, start) : 0;
 	}
 	return result;
+}
+
+/* A later option takes the place of an earlier one. */
+static int add_work_folder(struct oci_mount *mount, const char *beneath, struct strv *made)
+{
+	AUTO(free) char *folder = NULL;
+	char *data;
+
+	if (asprintf(&folder, "%s/" SECOND_WORK_FOLDER, beneath) < 0) {
+		folder = NULL;
+		return -ENOMEM;
+	}
+	if (mkdir(folder, S_IRWXU) < 0 && errno != EEXIST)
+		return -errno;
+	if (asprintf(&data, "%s,workdir=\"%s\",index=off", mount->data, folder) < 0)
+		return -ENOMEM;
+	free(mount->data);
+	mount->data = data;
+	return strv_add(made, folder);
+}
+
+int tree_allow_second_mount(struct oci_mount *mount, struct strv *made)
+{
+	for (char *rest = is_host_overlay(mount) ? mount->data : NULL;;) {
+		AUTO(free) char *name = NULL;
+		AUTO(free) char *value = NULL;
+		int result = option_next(&rest, &name, &value);
+
+		if (result <= 0)
+			return result;
+		if (value && strcmp(name, "workdir") == 0)
+			return add_work_folder(mount, value, made);
+	}
 }
 
 int tree_list_sources(const struct oci_mount *mount, struct strv *sources)

@@ -21,5 +21,10 @@ int tree_open(const struct oci_config *config, const struct oci_mount *mount, st
 /* Whether tree_open() needs more privilege than a new user namespace gives. */
 bool tree_needs_privilege(const struct oci_mount *mount);
 
+/* Changes a mount that is in use, so that it can be opened again by someone who will not write. The
+ * host's overlayfs empties its work folder at each mount, so it gets another, which is appended to
+ * `made` for the caller to remove. */
+int tree_allow_second_mount(struct oci_mount *mount, struct strv *made);
+
 /* Appends the host folders whose contents the tree shows, without symlinks. */
 int tree_list_sources(const struct oci_mount *mount, struct strv *sources);

@@ -5,6 +5,7 @@
 #include "host/home.h"
 #include "launch/grant.h"
 #include "launch/origin.h"
+#include "launch/tree.h"
 #include "policy/settings.h"
 #include "snapshot/image.h"
 
@@ -61,33 +62,45 @@ int scratch_try_restore(const struct sandbox_host *host, const struct image *ima
 	if (mkdir(scratch.folder, S_IRWXU) < 0)
 		return error_errno(error, "%s", scratch.folder);
 
-	int result = origin_unpack(&image->origin, &config, &traits, error)
-			     ?: create(&scratch, host, request, &traits, error);
+	int result = origin_unpack(&image->origin, &config, &traits, error);
 
+	for (size_t i = 0; result == 0 && i < config.mount_count; i++)
+		result = tree_allow_second_mount(&config.mounts[i], &scratch.other_folders);
+	result = result ?: create(&scratch, host, request, &traits, error);
 	oci_config_fini(&config);
 	return result;
 }
 
 static int replace_source(const struct scratch *scratch, char **source, bool is_believed)
 {
-	if (!*source || (is_believed && access(*source, F_OK) == 0))
+	if (is_believed && *source && access(*source, F_OK) == 0)
 		return 0;
 	free(*source);
 	*source = make_subfolder(scratch, "empty");
 	return *source ? 0 : -ENOMEM;
 }
 
+/* A mount of the host's overlayfs names its folders in its options, and holds none of the changes.
+ */
+static int replace_mount(const struct scratch *scratch, struct oci_mount *mount, bool is_believed)
+{
+	if (strcmp(mount->type, "bind") != 0) {
+		free(TAKE(mount->data));
+		free(mount->type);
+		mount->type = strdup("bind");
+		is_believed = false;
+	}
+	return mount->type ? replace_source(scratch, &mount->source, is_believed) : -ENOMEM;
+}
+
 static int replace_sources(const struct scratch *scratch, struct oci_config *config,
 			   bool are_believed)
 {
-	int result = replace_source(scratch, &config->root, are_believed);
+	int result = config->root ? replace_source(scratch, &config->root, are_believed) : 0;
 
-	for (size_t i = 0; result == 0 && i < config->mount_count; i++) {
-		struct oci_mount *mount = &config->mounts[i];
-
-		if (strcmp(grant_mount_type(mount), "bind") == 0)
-			result = replace_source(scratch, &mount->source, are_believed);
-	}
+	for (size_t i = 0; result == 0 && i < config->mount_count; i++)
+		if (strcmp(grant_mount_type(&config->mounts[i]), "bind") == 0)
+			result = replace_mount(scratch, &config->mounts[i], are_believed);
 	return result;
 }
 
@@ -122,6 +135,9 @@ void scratch_fini(struct scratch *scratch)
 	subprocess_end(&scratch->run.stand_in);
 	subprocess_end(&scratch->run.warden);
 	free(scratch->data_root);
+	for (size_t i = 0; i < scratch->other_folders.count; i++)
+		hostfile_remove_tree(scratch->other_folders.items[i]);
+	strv_fini(&scratch->other_folders);
 	if (scratch->folder[0])
 		hostfile_remove_tree(scratch->folder);
 }

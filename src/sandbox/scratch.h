@@ -15,6 +15,7 @@ struct scratch {
 	struct sandbox_host host;
 	char folder[PATH_MAX];
 	struct sandbox_run run;
+	struct strv other_folders; /* that were made for it */
 };
 
 /* Restores a snapshot that has just been filled, and ends the result. It works in `folder`, which

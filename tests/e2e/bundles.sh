@@ -121,6 +121,20 @@ test_overlay() {
 	[ "${runtime##*/}" != picket ] || eq "$(<seen)" ''
 }
 
+test_an_overlay_works_on_after_a_checkpoint() {
+	[ "${runtime##*/}" = picket ] || skip 'needs CRIU'
+	shared_volume
+	mkdir volume/{lower,upper,work}
+	echo old >volume/lower/f
+	bundle 'exec 3>/a/open; exec pause' \
+		"$(mounted /a overlay overlay "lowerdir=$PWD/volume/lower,upperdir=$PWD/volume/upper,workdir=$PWD/volume/work")"
+	up box
+	retry 20 test -e volume/upper/open
+	oci checkpoint --leave-running box
+	eq "$(oci exec box sh -c 'echo new >>/a/f; cat /a/f' | xargs)" 'old new'
+	[ ! -e volume/work/again ]
+}
+
 test_a_mount_with_an_id_mapping_of_its_own() {
 	mkdir volume && touch volume/old && chown 7:8 volume/old
 	bundle 'exec pause' "$(mounted /a bind volume bind,idmap "{uidMappings: $(ranges 2000), gidMappings: $(ranges 3000)}") |

@@ -186,13 +186,13 @@ test_a_mapped_file_is_judged_by_its_contents() {
 
 # As an upgrade of the host's packages does. Python holds the one file open, and not the other.
 test_mapped_files_that_the_host_has_replaced() {
-	local mode
-	for mode in ro overlay; do
+	local kind
+	for kind in ro,memory overlay,memory overlay,disk; do
 		rm -rf shared warm && mkdir shared && echo before >shared/data
 		echo 'int answer(void) { return 42; }' | gcc -shared -xc -o shared/library -
 		python_box box 'import ctypes; library = ctypes.CDLL("/shared/library")
 held = mmap.mmap(os.open("/shared/data", os.O_RDONLY), 0, flags=mmap.MAP_PRIVATE)' \
-			--mount shared:/shared:$mode
+			--mount "shared:/shared:${kind%,*}" --overlay "${kind#*,}"
 		echo 'after!' >shared/new && mv shared/new shared/data
 		rm shared/library
 		picket checkpoint --image-path warm box
@@ -220,8 +220,8 @@ test_the_clocks_under_another_vdso() {
 }
 
 # shellcheck disable=SC2016
-test_files_only() {
-	oci-run --name box --detach -- sleep 600
+files_only() {
+	oci-run --name box --detach --overlay "$1" -- sleep 600
 	picket exec box sh -c 'echo small >/small; seq 99999 >/dev/shm/large; rm /etc/passwd'
 	picket checkpoint --image-path warm box
 	eq "$(oci-run --from warm --files-only sh -c \
@@ -235,7 +235,18 @@ test_files_only() {
 	eq "$(oci-run --from warm --files-only cat /small 2>words)" small
 	has "$(<words)" 'is truncated'
 	has "$(<words)" '/dev/shm/large is left out'
+}
+
+test_files_only_in_memory() {
+	files_only memory
 	has "$(oci-run --files-only true 2>&1)" 'needs --from'
+}
+
+test_files_only_on_disk() {
+	files_only disk
+	rm warm/state.*
+	eq "$(oci-run --from warm --files-only cat /small 2>words)" small
+	has "$(<words)" 'without its tmpfs mounts'
 }
 
 test_the_files_of_format_1() {

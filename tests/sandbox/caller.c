@@ -151,6 +151,7 @@ static void live_one_life(const char *id)
 	};
 	struct sandbox_run run = { 0 };
 	struct sandbox_run restored = { 0 };
+	bool found = false;
 
 	launch(id, &run);
 	EXPECT(shell(id, "echo kept >/made; exit 7", NULL) == SOME_STATUS);
@@ -161,6 +162,9 @@ static void live_one_life(const char *id)
 	inspect(id, &run);
 	WORKS(sandbox_checkpoint(&host, &(struct checkpoint_request){ id, id, false }, &error));
 	sandbox_run_fini(&run);
+	WORKS(sandbox_changes(&host, &(struct changes_request){ .snapshot = id }, note_change,
+			      &found, &error));
+	EXPECT(found);
 
 	WORKS(sandbox_create(&host, &again, &restored, &error));
 	WORKS(sandbox_start(&host, id, &error));
