@@ -3,7 +3,7 @@ include sources.am
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/src -I$(srcdir)/sentry \
 	-I$(srcdir)/sentry/arch/x86_64 -I$(builddir)/shim $(COMPAT_CPPFLAGS) \
 	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
-	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(PROTOBUF_CFLAGS)
+	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(GIT_CFLAGS) $(PROTOBUF_CFLAGS)
 warnings = -std=gnu11 -Wall -Wextra $(WERROR)
 if SANITIZERS
 protection = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer \
@@ -28,7 +28,8 @@ oci_run_SOURCES = src/oci-run/main.c
 containerd_shim_picket_v1_SOURCES = shim/main.c
 containerd_shim_picket_v1_LDADD = libshim.a $(LDADD) $(PROTOBUF_LIBS)
 
-pkglibexec_PROGRAMS = picket-creator picket-sentry picket-audit picket-broker picket-layer
+pkglibexec_PROGRAMS = picket-creator picket-sentry picket-audit picket-broker picket-layer \
+	picket-diff
 picket_creator_SOURCES = src/creator/main.c
 picket_sentry_SOURCES = sentry/control/main.c
 picket_sentry_LDADD = libsentry.a $(LDADD)
@@ -38,6 +39,8 @@ picket_broker_SOURCES = src/broker/main.c
 picket_broker_LDADD = $(LDADD) $(CRYPTO_LIBS)
 picket_layer_SOURCES = src/layer/main.c
 picket_layer_LDADD = $(LDADD) $(ARCHIVE_LIBS)
+picket_diff_SOURCES = src/diff/main.c
+picket_diff_LDADD = $(LDADD) $(GIT_LIBS)
 
 check_PROGRAMS = unit-tests guest-tests sandbox-caller
 sandbox_caller_SOURCES = tests/sandbox/caller.c

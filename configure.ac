@@ -39,6 +39,7 @@ m4_ifndef([PKG_CHECK_MODULES], [m4_fatal([pkg-config is needed; ./dev setup name
 PKG_CHECK_MODULES([CORE], [libseccomp >= 2.5 yajl >= 2 libcap mount])
 PKG_CHECK_MODULES([CRYPTO], [openssl >= 3])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive])
+PKG_CHECK_MODULES([GIT], [libgit2 >= 1])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c])
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([without check, there are no unit tests])])
 AC_PATH_PROG([PROTOC_C], [protoc-c])

@@ -36,7 +36,7 @@ need() {
 }
 
 build_tools=(gcc libc6-dev make autoconf automake pkg-config libseccomp-dev libyajl-dev libcap-dev
-	libmount-dev check libssl-dev libarchive-dev libprotobuf-c-dev protobuf-c-compiler)
+	libmount-dev check libssl-dev libarchive-dev libgit2-dev libprotobuf-c-dev protobuf-c-compiler)
 
 need_build_tools() { need "${build_tools[@]}"; }
 

@@ -5,7 +5,11 @@
 #include "base/utf8.h"
 
 enum {
-	ASCII_DELETE = 0x7f
+	ASCII_DELETE = 0x7f,
+	UTF16_HIGH = 0xd800,
+	UTF16_LOW = 0xdc00,
+	UTF16_HALF = 0x400,
+	UTF16_PAIRED = 0x10000,
 };
 
 static bool is_hidden(uint32_t character)
@@ -80,6 +84,32 @@ void visible_add_quoted(struct buffer *out, const char *text, size_t size)
 	buffer_add_text(out, "\"");
 	add_escaping(out, text, size, '"');
 	buffer_add_text(out, "\"");
+}
+
+static void add_json_escape(struct buffer *out, uint32_t character)
+{
+	if (character >= UTF16_PAIRED) {
+		character -= UTF16_PAIRED;
+		buffer_printf(out, "\\u%04x", UTF16_HIGH + character / UTF16_HALF);
+		character = UTF16_LOW + character % UTF16_HALF;
+	}
+	buffer_printf(out, "\\u%04x", character);
+}
+
+void visible_add_json(struct buffer *out, const char *text)
+{
+	for (const char *end = text + strlen(text); text < end;) {
+		uint32_t character = 0;
+		size_t length = utf8_decode((const uint8_t *)text, end - text, &character);
+
+		if (length == 0)
+			add_json_escape(out, UTF16_LOW + (uint8_t)*text);
+		else if (is_hidden(character) || character == '"' || character == '\\')
+			add_json_escape(out, character);
+		else
+			buffer_add(out, text, length);
+		text += MAX(length, 1);
+	}
 }
 
 void visible_print_html(FILE *out, const char *text)

@@ -28,6 +28,7 @@ static const struct verb verbs[] = {
 	{ "list", verb_list, false, "list the containers" },
 	{ "ps", verb_ps, false, "list the processes of a container" },
 	{ "diff", verb_diff, false, "list what a container has changed in its overlays" },
+	{ "apply", verb_apply, false, "make those changes in a folder of the host" },
 	{ "pause", verb_pause, false, "stop every process of a container" },
 	{ "resume", verb_resume, false, "let a paused container go on" },
 	{ "update", verb_update, false, "change the limits of a container" },

@@ -107,18 +107,29 @@ static int walk_store(const struct walk *walk, const struct layer_store *store, 
 	return layer_await(&job, error) ?: result;
 }
 
-/* Returns a file of them. Another's snapshot has no say in which host folders are read. */
+static void add_bases(struct buffer *bases, const struct buffer *origin)
+{
+	struct oci_config config = { 0 };
+
+	if (origin_unpack(origin, &config, &(struct origin_traits){ 0 }, &(struct error){ 0 }) == 0)
+		bases_pack(bases, &config);
+	oci_config_fini(&config);
+}
+
+/* Another's snapshot has no say in which host folders are read. */
+static void add_snapshot_bases(struct buffer *bases, const struct image *image)
+{
+	if (image_is_own(image))
+		add_bases(bases, &image->origin);
+}
+
+/* Returns a file of them. */
 static int open_bases(const struct image *image)
 {
 	AUTO(buffer_fini) struct buffer bases = { 0 };
 	AUTO(close) int file = memfd_create("bases", MFD_CLOEXEC);
-	struct oci_config config = { 0 };
 
-	if (image_is_own(image) &&
-	    origin_unpack(&image->origin, &config, &(struct origin_traits){ 0 },
-			  &(struct error){ 0 }) == 0)
-		bases_pack(&bases, &config);
-	oci_config_fini(&config);
+	add_snapshot_bases(&bases, image);
 	if (file < 0 || io_write_all(file, bases.data, bases.size) < 0 ||
 	    lseek(file, 0, SEEK_SET) < 0)
 		return -1;
@@ -211,4 +222,36 @@ int sandbox_changes(const struct sandbox_host *host, const struct changes_reques
 
 	return request->snapshot ? walk_snapshot(&walk, host, request->snapshot, error)
 				 : walk_container(&walk, host, request->id, error);
+}
+
+static int add_container_bases(struct buffer *bases, const struct sandbox_host *host,
+			       const char *id, struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	AUTO(layer_store_close) struct layer_store store = LAYER_STORE_INIT;
+	AUTO(message_release) struct message origin = { 0 };
+	int result = sandbox_state(host, id, &state, error);
+
+	if (result == 0 && state.work_folder)
+		result = layer_store_open(&store, state.work_folder, error);
+	if (result < 0 || state.work_folder)
+		return store.bases < 0 ? result : io_read_all(store.bases, bases);
+
+	/* The warden has none for a container that joined a pod. */
+	struct sandbox_ref ref = sandbox_ref_of(host, &state);
+	if (control_ask(&ref, CONTROL_NEW, MESSAGE_ORIGIN, 0, &origin, &(struct error){ 0 }) == 0)
+		add_bases(bases, &origin.body);
+	return 0;
+}
+
+int sandbox_bases(const struct sandbox_host *host, const struct changes_request *request,
+		  struct buffer *bases, struct error *error)
+{
+	AUTO(image_fini) struct image image = IMAGE_INIT;
+	int result = request->snapshot ? image_open_files(&image, request->snapshot, error)
+				       : add_container_bases(bases, host, request->id, error);
+
+	if (result == 0 && request->snapshot)
+		add_snapshot_bases(bases, &image);
+	return result ?: bases->failed ? -ENOMEM : 0;
 }

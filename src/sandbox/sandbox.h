@@ -182,3 +182,8 @@ typedef int change_visitor(void *context, const struct change *change, struct ch
 			   struct error *error);
 int sandbox_changes(const struct sandbox_host *host, const struct changes_request *request,
 		    change_visitor *visit, void *context, struct error *error);
+
+/* Appends the host folders that lie below those overlays, as launch/bases.h packs them; or nothing,
+ * where they are not known. */
+int sandbox_bases(const struct sandbox_host *host, const struct changes_request *request,
+		  struct buffer *bases, struct error *error);

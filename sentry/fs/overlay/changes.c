@@ -164,6 +164,7 @@ static int write_file(struct stream *stream, const struct finding *finding)
 				 .rdev = attr->rdev,
 				 .mtime = attr->mtime.tv_sec,
 				 .mtime_ns = attr->mtime.tv_nsec,
+				 .base = finding->base,
 				 .xattrs = reader_of(xattrs.data, xattrs.size) };
 	if (S_ISREG(attr->mode) && !change.same_as)
 		change.size = attr->size;
@@ -180,7 +181,8 @@ static int write_findings(struct stream *stream, const struct list *findings)
 			result = write_file(stream, finding);
 		else
 			change_pack(&stream->out,
-				    &(struct change){ finding->kind, .path = finding->path });
+				    &(struct change){ finding->kind, .path = finding->path,
+						      .base = finding->base });
 		if (result == 0)
 			result = flush_if_full(stream);
 		if (result < 0)

@@ -173,6 +173,14 @@ static void take_attributes(struct dentry *dentry)
 		overlay_pin(inode);
 }
 
+static void record_base(struct change_base *base, struct dentry *lower)
+{
+	dentry_refresh(lower);
+	base->mode = lower->inode->attr.mode;
+	base->size = lower->inode->attr.size;
+	base->mtime = lower->inode->attr.mtime;
+}
+
 static void note_change(struct dentry *dentry)
 {
 	if (!task_current())
@@ -201,6 +209,7 @@ int overlay_raise(struct dentry *dentry)
 			return -ENOSPC;
 		entry->inode = tmp_inode_of(inode_get(top->inode));
 		take_attributes(top);
+		record_base(&entry->base, top->private);
 		overlay_detach(top);
 	}
 	take_attributes(dentry);

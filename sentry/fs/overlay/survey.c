@@ -21,16 +21,18 @@ struct pair {
 	struct list link;
 	struct dentry *dentry;
 	struct dentry *base; /* a directory, or NULL */
+	struct timespec since; /* when the guest took its name over */
 	char path[]; /* empty, or ending in a slash */
 };
 
 static int add_finding(struct survey *survey, enum change_kind kind, const char *path,
-		       struct dentry *dentry)
+		       struct dentry *dentry, struct change_base record)
 {
 	struct finding *finding = charged_alloc(sizeof(*finding) + strlen(path) + 1);
 	if (!finding)
 		return -ENOMEM;
 	finding->kind = kind;
+	finding->base = record;
 	finding->dentry = dentry ? dentry_get(dentry) : NULL;
 	memcpy(finding->path, path, strlen(path) + 1);
 	list_append(survey->findings, &finding->link);
@@ -47,12 +49,13 @@ void findings_free(struct list *findings)
 }
 
 static int add_pair(struct survey *survey, const char *path, struct dentry *dentry,
-		    struct dentry *base)
+		    struct dentry *base, struct timespec since)
 {
 	struct pair *pair = charged_alloc(sizeof(*pair) + strlen(path) + sizeof("/"));
 	if (!pair)
 		return -ENOMEM;
 	pair->dentry = dentry_get(dentry);
+	pair->since = since;
 	pair->base = base && inode_is_dir(base->inode) ? dentry_get(base) : NULL;
 	stpcpy(stpcpy(pair->path, path), path[0] ? "/" : "");
 	list_append(&survey->pending, &pair->link);
@@ -68,16 +71,17 @@ static bool stands_on(struct inode *inode, const struct dentry *base)
 
 /* `base` is NULL or exists. */
 static int compare(struct survey *survey, const char *path, struct dentry *dentry,
-		   struct dentry *base)
+		   struct dentry *base, struct change_base record)
 {
 	const struct tmp_inode *inode = tmp_inode_of(dentry->inode);
 	bool differs = inode->changed || (!inode->raised && !stands_on(dentry->inode, base));
 	int result = 0;
 
 	if (differs && path[0])
-		result = add_finding(survey, base ? CHANGE_MODIFIED : CHANGE_ADDED, path, dentry);
+		result = add_finding(survey, base ? CHANGE_MODIFIED : CHANGE_ADDED, path, dentry,
+				     record);
 	if (result == 0 && inode_is_dir(dentry->inode) && (differs || survey->thorough))
-		result = add_pair(survey, path, dentry, base);
+		result = add_pair(survey, path, dentry, base, record.since);
 	return result;
 }
 
@@ -89,6 +93,20 @@ static int find_existing(struct dentry *directory, const char *name, struct dent
 	if (*found && !(*found)->inode)
 		dentry_put(TAKE(*found));
 	return result == -EACCES ? 0 : result;
+}
+
+/* An entry knows what the host had only in a directory that has stayed in its place. */
+static struct change_base record_of(const struct pair *pair, const char *name,
+				    const struct dentry *child, const struct dentry *base)
+{
+	const struct tmp_entry *entry = tmp_entry_find(tmp_inode_of(pair->dentry->inode), name);
+	bool is_in_place = stands_on(pair->dentry->inode, pair->base);
+
+	if (is_in_place && entry)
+		return entry->base;
+	return (struct change_base){ .mode = base ? base->inode->attr.mode : 0,
+				     .since = is_in_place && child ? child->inode->attr.ctime
+								   : pair->since };
 }
 
 static int compare_name(struct survey *survey, const struct pair *pair, const char *name,
@@ -105,11 +123,12 @@ static int compare_name(struct survey *survey, const struct pair *pair, const ch
 	if (result < 0)
 		return result;
 
+	struct change_base record = record_of(pair, name, child, base);
 	if (!child)
-		return base ? add_finding(survey, CHANGE_DELETED, path.data, NULL) : 0;
+		return base ? add_finding(survey, CHANGE_DELETED, path.data, NULL, record) : 0;
 	if (only_deletions || mount_covering(&(struct path){ survey->mount, child }))
 		return 0;
-	return compare(survey, path.data, child, base);
+	return compare(survey, path.data, child, base, record);
 }
 
 static int compare_listing(struct survey *survey, const struct pair *pair, struct dentry *directory)
@@ -153,7 +172,8 @@ static int survey_mount(struct mount *mount, struct list *findings, bool thoroug
 	int result =
 		path_format_name(&(struct path){ mount, mount->root }, &root, path, sizeof(path));
 	if (result >= 0)
-		result = compare(&survey, path + 1, mount->root, top->lower);
+		result = compare(&survey, path + 1, mount->root, top->lower,
+				 (struct change_base){ .mode = top->inode.attr.mode });
 	while ((pair = list_last(&survey.pending, struct pair, link))) {
 		list_remove(&pair->link);
 		if (result == 0)

@@ -8,6 +8,7 @@ struct finding {
 	struct list link;
 	enum change_kind kind;
 	struct dentry *dentry; /* NULL for a deletion */
+	struct change_base base;
 	char path[];
 };
 

@@ -52,6 +52,7 @@ struct tmp_entry *tmp_entry_add(struct tmp_inode *directory, const char *name, b
 	if (!entry)
 		return NULL;
 	memcpy(entry->name, name, length + 1);
+	entry->base = (struct change_base){ .is_recorded = true, .since = inode_now() };
 	hash_add(&directory->names, &entry->hash, hash_bytes(name, length, 0));
 	list_append(&directory->entries, &entry->link);
 	fs->names++;

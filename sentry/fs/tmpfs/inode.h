@@ -16,6 +16,7 @@
 #include "base/buffer.h"
 #include "fs/tmpfs/tmpfs.h"
 #include "kernel/account.h"
+#include "protocol/changes.h"
 #include "vfs/dentry.h"
 #include "vfs/path.h"
 
@@ -38,6 +39,7 @@ struct tmp_entry {
 	struct hash_link hash;
 	struct list link; /* oldest first */
 	struct tmp_inode *inode; /* NULL: a whiteout */
+	struct change_base base; /* what the lower directory had when the entry was made */
 	char name[];
 };
 

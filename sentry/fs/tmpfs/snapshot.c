@@ -30,6 +30,13 @@ static uint8_t visit_record(struct snapshot *snapshot, uint8_t record, char name
 										: RECORD_END;
 }
 
+/* It follows every record but the last of a directory. */
+static void visit_base(struct snapshot *snapshot, struct change_base *base)
+{
+	if (snapshot_has(snapshot, "tmpfs.base"))
+		SNAPSHOT_FIELD(snapshot, "tmpfs.base", *base);
+}
+
 /* A load stores a new reference. Only a file whose data is still there needs its lower one. */
 static void visit_lower(struct snapshot *snapshot, struct tmp_superblock *fs, struct dentry **lower,
 			bool required)
@@ -195,14 +202,17 @@ static struct tmp_inode *save_entry(struct snapshot *snapshot, struct tmp_entry 
 	memcpy(name, entry->name, strlen(entry->name) + 1);
 	if (!inode) {
 		visit_record(snapshot, RECORD_WHITEOUT, name);
+		visit_base(snapshot, &entry->base);
 		return NULL;
 	}
 	if (!inode_is_dir(&inode->inode)) {
 		visit_record(snapshot, RECORD_FILE, name);
+		visit_base(snapshot, &entry->base);
 		snapshot_link(snapshot, &file_kind, &inode);
 		return NULL;
 	}
 	visit_record(snapshot, RECORD_DIRECTORY, name);
+	visit_base(snapshot, &entry->base);
 	visit_lower(snapshot, tmp_superblock_of(inode), &inode->lower, false);
 	visit_attributes(snapshot, inode);
 	return inode;
@@ -317,7 +327,10 @@ static void load_tree(struct snapshot *snapshot, struct dentry *root)
 	while (at) {
 		AUTO(dentry_put) struct dentry *directory = at;
 		uint8_t record = visit_record(snapshot, RECORD_END, name);
+		struct change_base base = { 0 };
 
+		if (record != RECORD_END)
+			visit_base(snapshot, &base);
 		if (record == RECORD_WHITEOUT)
 			install(snapshot, directory, name, NULL);
 		else if (record == RECORD_FILE)
@@ -329,6 +342,10 @@ static void load_tree(struct snapshot *snapshot, struct dentry *root)
 			at = directory == root ? NULL : dentry_get(directory->parent);
 		else
 			at = dentry_get(directory);
+
+		struct tmp_entry *entry = tmp_entry_find(tmp_inode_of(directory->inode), name);
+		if (entry && record != RECORD_END)
+			entry->base = base;
 	}
 }
 
