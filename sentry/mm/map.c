@@ -2,8 +2,10 @@
  * that hold only flags which the sentry knows. */
 #include "mm/mm.h"
 
+#include "mm/follow.h"
 #include "mm/source.h"
 #include "vfs/file.h"
+#include "vfs/inode.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -68,6 +70,9 @@ long mm_map(struct task *task, uint64_t address, size_t length, int prot, int fl
 			  use_patched ? PATCHED_SLOT : PLAIN_SLOT, offset);
 	if (result >= 0 && !source->anonymous)
 		mm_note_source(task->mm, source);
+	/* The file was copied up meanwhile, when there was no mapping yet to replace. */
+	if (source->of_lower && !file->inode->lower_is_mapped)
+		mm_copies_made++;
 	mm_prune_when_due(task);
 	return result;
 }

@@ -88,6 +88,7 @@ struct mm *mm_copy(const struct mm *mm)
 	copy->prune_at = mm->prune_at;
 	copy->awaits_patches = mm->awaits_patches;
 	copy->watched = mm->watched;
+	copy->copies_followed = mm->copies_followed;
 	if (mm->imaged.size)
 		buffer_add(&copy->imaged, mm->imaged.data, mm->imaged.size);
 	if (copy->imaged.failed || mm_catch_up(copy, mm) < 0) {
@@ -186,6 +187,7 @@ int mm_note_source(struct mm *mm, const struct map_source *source)
 	if (known && known->host_device == source->host.st_dev) {
 		if (known->inode == file->inode) {
 			known->flags = MAX(known->flags, flags);
+			known->of_lower |= source->of_lower;
 			return 0;
 		}
 		remove_file(mm, known);
@@ -199,6 +201,7 @@ int mm_note_source(struct mm *mm, const struct map_source *source)
 				    .inode = file->inode,
 				    .flags = flags,
 				    .patched = source->patched,
+				    .of_lower = source->of_lower,
 			    });
 }
 

@@ -38,6 +38,7 @@ struct mm {
 	bool watched; /* see mm_watch() */
 	bool has_locked;
 	bool awaits_patches; /* see mm_patch_when_due() */
+	uint64_t copies_followed; /* see mm/follow.h */
 	struct buffer imaged; /* see mm/image.h */
 };
 
@@ -50,6 +51,7 @@ struct mm_file {
 	struct inode *inode;
 	unsigned flags; /* the access mode of the widest open file that was mapped */
 	bool patched; /* the host file is a patched copy of its text */
+	bool of_lower; /* shared, and the host file is the one below an overlay */
 	bool device_varies; /* the host file is on a disk, not a memfd */
 	bool seen;
 };

@@ -24,6 +24,7 @@ int map_source_open(struct map_source *source, struct task *task, struct file *f
 	};
 	source->loan.fd = mapping.host_fd;
 	source->owns_fd = mapping.close_after;
+	source->of_lower = mapping.of_lower;
 	if (mapping.anonymous)
 		return 0;
 	if (fstat(mapping.host_fd, &source->host) < 0)

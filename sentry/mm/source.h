@@ -12,6 +12,7 @@ struct map_source {
 	bool owns_fd;
 	bool shared;
 	bool patched;
+	bool of_lower; /* as in an mm_file */
 	bool anonymous; /* the file maps as fresh zeroes, and may have no loan */
 };
 

@@ -5,6 +5,7 @@
 #include "kernel/signal.h"
 #include "kernel/upcalls.h"
 #include "kernel/wait.h"
+#include "mm/follow.h"
 #include "mm/vdso.h"
 #include "platform/registers.h"
 
@@ -112,6 +113,10 @@ void task_run(void *argument)
 	while (!task->killed) {
 		if (task->attention) {
 			signal_deliver(task);
+			continue;
+		}
+		if (mm_is_behind(task->mm)) {
+			mm_follow_copies(task);
 			continue;
 		}
 

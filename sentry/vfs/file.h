@@ -78,6 +78,7 @@ struct file_mapping {
 	int host_fd; /* has no write access unless `may_write` is still true afterwards */
 	bool close_after; /* the caller closes `host_fd`; otherwise it is borrowed from the file */
 	bool in_memory; /* its pages count against a limit for as long as anyone has `host_fd` */
+	bool of_lower; /* shared, and of the file below an overlay: see mm/follow.h */
 	bool anonymous; /* fresh zeroes, as /dev/zero gives; `host_fd` may be negative */
 };
 

@@ -197,6 +197,7 @@ struct inode {
 	unsigned writers; /* files open for writing */
 	unsigned executors; /* files held by path_open_exec() */
 	unsigned mappers; /* address spaces that have it mapped, or had when last looked at */
+	bool lower_is_mapped; /* shared, and has not been copied up since: see mm/follow.h */
 	bool orphaned; /* only they keep it: see mm/orphan.h */
 	unsigned deny_marks; /* how many scopes deny this inode */
 	bool unprivileged; /* known to have no file capabilities */

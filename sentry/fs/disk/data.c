@@ -4,6 +4,7 @@
 #include "fs/disk/node.h"
 #include "fs/hostfs/bulk.h"
 #include "fs/hostfs/descriptor.h"
+#include "mm/follow.h"
 #include "vfs/file.h"
 #include "vfs/open.h"
 
@@ -140,6 +141,7 @@ int disk_data_to_write(struct dentry *dentry, int64_t limit)
 
 	if (result < 0)
 		return result;
+	mm_announce_copy(&inode->inode);
 
 	bool is_partial = !inode->spare && limit < inode->inode.attr.size;
 	int fd = disk_data_unpack(inode, limit);

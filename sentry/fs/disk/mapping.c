@@ -10,6 +10,7 @@
 #include "fs/disk/node.h"
 #include "kernel/container.h"
 #include "kernel/signal.h"
+#include "mm/follow.h"
 #include "mm/mm.h"
 #include "vfs/file.h"
 
@@ -122,7 +123,7 @@ int disk_file_mmap(struct file *file, struct file_mapping *mapping)
 	bool expects_writes = mapping->shared && file->inode->writers > 0;
 
 	if (!inode->id && !expects_writes)
-		return inode->lower_file->ops->mmap(inode->lower_file, mapping);
+		return mm_lend_lower(file->inode, inode->lower_file, mapping);
 
 	MUTEX_GUARD(&file->inode->data_lock);
 	int result = inode->id ? 0 : disk_copy_up(file->dentry, INT64_MAX);

@@ -18,6 +18,7 @@
 #include "kernel/snapshot.h"
 #include "kernel/task.h"
 #include "kernel/uio.h"
+#include "mm/follow.h"
 #include "vfs/file.h"
 #include "vfs/open.h"
 
@@ -353,8 +354,11 @@ int tmp_data_copy_up(struct tmp_inode *inode, int64_t limit)
 		return result;
 
 	int64_t size = MIN(limit, lower->inode->attr.size);
-	return size <= (int64_t)HEAP_FILE_MAX ? copy_up_to_heap(inode, size)
-					      : copy_up_to_store(inode, size);
+	result = size <= (int64_t)HEAP_FILE_MAX ? copy_up_to_heap(inode, size)
+						: copy_up_to_store(inode, size);
+	if (result == 0)
+		mm_announce_copy(&inode->inode);
+	return result;
 }
 
 /* Whether a file can stay on the heap with zeroes up to `start` and data up to `end`. */

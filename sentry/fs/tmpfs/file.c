@@ -7,6 +7,7 @@
 #include "fs/hostfs/bulk.h"
 #include "fs/tmpfs/inode.h"
 #include "kernel/uio.h"
+#include "mm/follow.h"
 #include "vfs/attr.h"
 #include "vfs/file.h"
 #include "vfs/file_snapshot.h"
@@ -142,10 +143,10 @@ static int tmp_file_mmap(struct file *file, struct file_mapping *mapping)
 	struct tmp_inode *inode = tmp_inode_of(file->inode);
 	struct file *lower = inode->data.lower_file;
 
-	/* A mapping of the lower file would not see later writes, so it is not used where some are
+	/* A mapping of the lower file has to be replaced at a write, so it is not used where one is
 	 * to be expected. */
 	if (inode->data.place == DATA_LOWER && !(mapping->shared && file->inode->writers > 0))
-		return lower->ops->mmap ? lower->ops->mmap(lower, mapping) : -ENODEV;
+		return mm_lend_lower(file->inode, lower, mapping);
 
 	make_room(inode, mapping->length);
 
