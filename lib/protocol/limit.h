@@ -13,4 +13,6 @@ static const struct sentry_limit {
 	  "the limit on buffers and other kernel memory was reached: raise --memory" },
 	{ "descriptors", "the host's limit on open files was reached: raise `ulimit -Hn`" },
 	{ "data-root", "the host's disk is full: make room where --data-root is" },
+	{ "files-in-memory",
+	  "files in memory have used up their share of the memory limit: raise --memory, or keep work on disk with --overlay disk" },
 };

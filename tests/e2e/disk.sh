@@ -45,6 +45,48 @@ test_what_was_changed_owes_nothing_to_the_host() {
 	eq "$(on_disk 'cat script new linked link moved/deep/file' | xargs)" 'one one one one one'
 }
 
+test_in_memory_too_what_was_changed_owes_nothing_to_the_host() {
+	mkdir -p work/folder/deep
+	echo one | tee work/{script,old,linked,touched,folder/deep/file} >/dev/null
+	ln -s deep/file work/folder/link
+	head -c 3M /dev/zero | tr '\0' x >work/folder/large
+	oci-run --root "$PWD/state" --name box --detach --overlay memory --mount "$PWD/work:/work:overlay" >/dev/null
+	trap 'picket --root state delete --force box' EXIT
+	picket --root state exec box sh -ec 'cd /work; chmod +x script; mv old new; ln linked link; touch -c touched; mv folder moved'
+	echo two | tee work/{script,old,linked,touched,folder/late} >/dev/null
+	rm -r work/folder/{deep,link,large}
+	eq "$(picket --root state exec box sh -c 'cd /work; cat script new link touched moved/link; ls moved; wc -c <moved/large' | xargs)" \
+		'one one one one one deep large link 3145728'
+	picket --root state diff --tar layer.tar box
+	eq "$(tar xOf layer.tar work/{script,new,moved/deep/file} | xargs)" 'one one one'
+}
+
+test_in_memory_a_move_that_cannot_fit_takes_no_room() {
+	mkdir -p work/folder
+	head -c 700k /dev/urandom | tee work/folder/{a,b} >/dev/null
+	eq "$(oci-run --root "$PWD/state" --disk 1M --mount "$PWD/work:/work:overlay" --workdir /work -- sh -c \
+		'mv folder moved 2>&1 | grep -o "No space"; head -c 900k /dev/zero >fill && echo fits' | xargs)" 'No space fits'
+}
+
+test_a_full_memory_overlay_names_the_memory_limit() {
+	oci-run --root "$PWD/state" --memory 96M --disk 1G -- sh -c 'head -c 90M /dev/zero >/big' 2>words || true
+	has "$(<words)" 'raise --memory'
+}
+
+test_mappings_see_later_writes_on_both_overlays() {
+	local overlay size script=$top/tests/e2e/overlay-mappings.py
+	mkdir work
+	for size in 16K 1M; do
+		echo old | tee work/{own,others,threads,moved,by-mapping,rewritten} >/dev/null
+		truncate -s $size work/*
+		for overlay in disk memory; do
+			eq "$(timeout 100 oci-run --root "$PWD/state" --overlay $overlay --mount "$PWD/work:/work:overlay" \
+				--workdir /work -- python3 - <"$script")" coherent
+		done
+	done
+	eq "$(cd work && python3 "$script")" coherent
+}
+
 test_numbers_times_and_attributes_last() {
 	local show='stat -c "%n %i %a %u %g %h %s %y %t" file folder old device
 		python3 -c "import os; print(os.getxattr(\"file\", \"user.\\n\"))"'

@@ -147,7 +147,6 @@ applies() {
 	pk apply box /work work | diff planned -
 	diff <(cd copy && bash -c "$whole") <(cd work && bash -c "$whole")
 	(($(stat -c %b work/holes) < 1000)) || fail 'the holes were filled'
-	[ "$overlay" = disk ] || return 0
 	eq "$(pk apply box /work work)" ''
 	call 'echo more >>new/deep/file; echo more >>dos'
 	has "$(pk diff --patch --path /work/dos box)" +more

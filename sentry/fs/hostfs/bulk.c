@@ -30,6 +30,7 @@ static struct list closings = LIST_INIT(closings);
 void errand_begin(struct errand *errand)
 {
 	errand->caller = fiber_current();
+	errand->run = NULL;
 	list_append(&errands, &errand->link);
 }
 
@@ -39,18 +40,30 @@ void errand_end(struct errand *errand)
 	waitq_wake(&errand_ended, WAIT_ANY);
 }
 
-static bool has_errand(void)
+void errand_defer(struct errand *errand, void (*run)(struct errand *errand))
+{
+	errand_begin(errand);
+	errand->run = run;
+}
+
+static struct errand *find_own_errand(void)
 {
 	list_for_each(struct errand, errand, &errands, link)
 		if (errand->caller == fiber_current())
-			return true;
-	return false;
+			return errand;
+	return NULL;
 }
 
 void errands_await(void)
 {
-	while (has_errand())
-		waitq_wait(&errand_ended, WAIT_ANY, NO_DEADLINE);
+	for (struct errand *errand; (errand = find_own_errand());) {
+		if (errand->run) {
+			list_remove(&errand->link);
+			errand->run(errand);
+		} else {
+			waitq_wait(&errand_ended, WAIT_ANY, NO_DEADLINE);
+		}
+	}
 }
 
 /* Even the holes of a file may have pages in the host's cache. */

@@ -20,10 +20,15 @@ void bulk_close(int *fd);
 struct errand {
 	struct list link;
 	const struct fiber *caller; /* only compared: it may have ended */
+	SUSPENDS void (*run)(struct errand *errand); /* see errand_defer() */
 };
 
 void errand_begin(struct errand *errand);
 void errand_end(struct errand *errand);
+
+/* Leaves it to this very fiber, which must be serving a call, for when it comes to wait. The errand
+ * has ended by the time that `run` is called. */
+void errand_defer(struct errand *errand, void (*run)(struct errand *errand));
 
 /* Waits for those that this fiber has begun. Each call and each process does so as it ends. */
 SUSPENDS void errands_await(void);

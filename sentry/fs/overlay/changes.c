@@ -112,16 +112,6 @@ static int copy_contents(struct stream *stream, struct tmp_inode *inode, uint64_
 	return 0;
 }
 
-static int write_contents(struct stream *stream, struct tmp_inode *inode, uint64_t size)
-{
-	int result = tmp_data_open(inode);
-	if (result < 0)
-		return result;
-	result = copy_contents(stream, inode, size);
-	tmp_data_close(inode);
-	return result;
-}
-
 /* Holes cost a guest nothing to make, and would cost the host's disk their full size. */
 static bool holes_fit(struct stream *stream, const struct tmp_inode *inode)
 {
@@ -134,7 +124,14 @@ static bool holes_fit(struct stream *stream, const struct tmp_inode *inode)
 	return true;
 }
 
-static int write_file(struct stream *stream, const struct finding *finding)
+static int omit(struct stream *stream, const struct finding *finding, const char *reason)
+{
+	change_pack(&stream->out,
+		    &(struct change){ CHANGE_OMITTED, finding->path, .target = reason });
+	return 0;
+}
+
+static int write_open_file(struct stream *stream, const struct finding *finding)
 {
 	struct dentry *dentry = finding->dentry;
 	struct tmp_inode *inode = tmp_inode_of(dentry->inode);
@@ -143,16 +140,13 @@ static int write_file(struct stream *stream, const struct finding *finding)
 	char target[PATH_MAX] = "";
 
 	dentry_refresh(dentry);
-	if (S_ISREG(attr->mode) && !holes_fit(stream, inode)) {
-		change_pack(&stream->out,
-			    &(struct change){ CHANGE_OMITTED, .path = finding->path });
-		return 0;
-	}
+	if (S_ISREG(attr->mode) && !holes_fit(stream, inode))
+		return omit(stream, finding, "it is mostly holes, and larger than --disk");
 
 	int result = S_ISLNK(attr->mode) ? tmp_target(inode, target, sizeof(target) - 1) : 0;
 	pack_xattrs(dentry, &xattrs);
 	if (result < 0 || xattrs.failed)
-		return result < 0 ? result : -E2BIG;
+		return omit(stream, finding, strerror(result < 0 ? -result : E2BIG));
 
 	struct change change = { .kind = finding->kind,
 				 .path = finding->path,
@@ -169,7 +163,22 @@ static int write_file(struct stream *stream, const struct finding *finding)
 	if (S_ISREG(attr->mode) && !change.same_as)
 		change.size = attr->size;
 	change_pack(&stream->out, &change);
-	return change.size > 0 ? write_contents(stream, inode, change.size) : 0;
+	return copy_contents(stream, inode, change.size);
+}
+
+/* In a snapshot of an earlier Picket, a changed file may still depend on the host's. */
+static int write_file(struct stream *stream, const struct finding *finding)
+{
+	struct tmp_inode *inode = tmp_inode_of(finding->dentry->inode);
+
+	if (!S_ISREG(inode->inode.attr.mode))
+		return write_open_file(stream, finding);
+	if (tmp_data_open(inode) < 0)
+		return omit(stream, finding, "its data was in a file of the host's that is gone");
+
+	int result = write_open_file(stream, finding);
+	tmp_data_close(inode);
+	return result;
 }
 
 static int write_findings(struct stream *stream, const struct list *findings)

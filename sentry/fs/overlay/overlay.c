@@ -77,6 +77,7 @@ void overlay_unmirror(struct tmp_inode *inode)
 		return;
 	hash_remove(&tmp_superblock_of(inode)->mirrors, &inode->mirror);
 	dentry_put(inode->lower);
+	charged_free(inode->target);
 }
 
 static int lookup_lower(const struct tmp_inode *directory, const char *name, struct dentry **found)
@@ -138,7 +139,8 @@ bool overlay_hides(const struct tmp_inode *directory, const char *name)
 {
 	AUTO(dentry_put) struct dentry *lower = NULL;
 
-	return directory->lower && (lookup_lower(directory, name, &lower) < 0 || lower->inode);
+	return tmp_merged_with(directory) &&
+	       (lookup_lower(directory, name, &lower) < 0 || lower->inode);
 }
 
 int overlay_list(struct tmp_inode *directory, struct buffer *listing)
@@ -146,7 +148,7 @@ int overlay_list(struct tmp_inode *directory, struct buffer *listing)
 	AUTO(buffer_fini) struct buffer lower = { 0 };
 	struct listing_entry entry;
 
-	if (!directory->lower)
+	if (!tmp_merged_with(directory))
 		return 0;
 
 	int result = directory_list(directory->lower, NULL, &lower);
@@ -193,7 +195,7 @@ static void note_change(struct dentry *dentry)
 
 /* The entries take no notice of the limits: there can be no more of them than there are lower
  * names, and deleting a file must work on a full disk. */
-int overlay_raise(struct dentry *dentry)
+int overlay_raise_unchanged(struct dentry *dentry)
 {
 	while (dentry->private && dentry->cached) {
 		/* From the top down, so that a failure leaves no entry in a mere mirror. */
@@ -213,8 +215,16 @@ int overlay_raise(struct dentry *dentry)
 		overlay_detach(top);
 	}
 	take_attributes(dentry);
-	note_change(dentry);
 	return 0;
+}
+
+int overlay_raise(struct dentry *dentry)
+{
+	int result = overlay_raise_unchanged(dentry);
+
+	if (result == 0)
+		note_change(dentry);
+	return result;
 }
 
 void overlay_pin(struct tmp_inode *inode)

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "fs/tmpfs/inode.h"
 #include "kernel/charge.h"
 #include "vfs/directory.h"
@@ -64,9 +65,20 @@ static int add_pair(struct survey *survey, const char *path, struct dentry *dent
 
 static bool stands_on(struct inode *inode, const struct dentry *base)
 {
-	const struct dentry *lower = tmp_inode_of(inode)->lower;
+	const struct dentry *lower = tmp_merged_with(tmp_inode_of(inode));
 
 	return base && lower && lower->inode == base->inode;
+}
+
+/* Whether a copy, which was made to move its directory, is back over the host's own file. */
+static bool is_back_in_place(const struct tmp_inode *inode, struct dentry *base)
+{
+	const struct inode_attr *attr = &inode->inode.attr;
+
+	return base && inode->lower && inode->lower->inode == base->inode && !S_ISDIR(attr->mode) &&
+	       attr->nlink == 1 && dentry_refresh(base) == 0 &&
+	       attr->size == base->inode->attr.size &&
+	       ns_from_timespec(attr->mtime) == ns_from_timespec(base->inode->attr.mtime);
 }
 
 /* `base` is NULL or exists. */
@@ -74,7 +86,9 @@ static int compare(struct survey *survey, const char *path, struct dentry *dentr
 		   struct dentry *base, struct change_base record)
 {
 	const struct tmp_inode *inode = tmp_inode_of(dentry->inode);
-	bool differs = inode->changed || (!inode->raised && !stands_on(dentry->inode, base));
+	bool differs = inode->changed ||
+		       (inode->copied ? !is_back_in_place(inode, base)
+				      : !inode->raised && !stands_on(dentry->inode, base));
 	int result = 0;
 
 	if (differs && path[0])

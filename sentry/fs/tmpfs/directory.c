@@ -88,7 +88,7 @@ int tmp_lookup(struct dentry *child, UNUSED struct task *task, struct inode **fo
 	struct tmp_entry *entry = tmp_entry_find(directory, child->name);
 
 	overlay_detach(child);
-	if (!entry && directory->lower)
+	if (!entry && tmp_merged_with(directory))
 		return overlay_lookup(child, found);
 	if (!entry || !entry->inode)
 		return -ENOENT;
@@ -188,7 +188,7 @@ int tmp_link(struct dentry *existing, struct dentry *child)
 {
 	struct tmp_entry *entry;
 
-	int result = overlay_raise(existing);
+	int result = overlay_raise_to_change(existing);
 	if (result == 0)
 		result = entry_prepare(child, &entry);
 	if (result < 0)
@@ -239,7 +239,9 @@ int tmp_rename(struct dentry *from, struct dentry *to, unsigned flags)
 	struct tmp_entry *source;
 	struct tmp_entry *target;
 
-	int result = flags & RENAME_EXCHANGE ? 0 : check_empty(to->inode);
+	int result = flags & RENAME_EXCHANGE ? overlay_copy_up(to) : check_empty(to->inode);
+	if (result == 0)
+		result = overlay_copy_up(from);
 	if (result == 0)
 		result = entry_prepare(from, &source);
 	if (result == 0)

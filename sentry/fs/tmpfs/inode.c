@@ -78,13 +78,14 @@ void tmp_report_full(const struct tmp_superblock *fs, struct task *task, bool of
 {
 	const struct tmpfs_quota *quota =
 		balance_of(&all_files) < balance_of(fs->quota) ? &all_files : fs->quota;
-	bool is_disk = quota != &all_files && quota != &fs->own_quota;
+	const char *name = quota == &fs->own_quota ? "tmpfs" : "disk";
 
 	if (of_account)
 		audit_task_limit(task, "kernel-memory",
 				 task ? task_container(task)->limits.memory : 0);
 	else
-		audit_task_limit(task, is_disk ? "disk" : "tmpfs", quota->limit);
+		audit_task_limit(task, quota == &all_files ? "files-in-memory" : name,
+				 quota->limit);
 }
 
 int tmp_full(const struct tmp_superblock *fs)
@@ -191,7 +192,7 @@ static int tmp_change(struct dentry *dentry, const struct attr_change *change)
 	    (flipped & MODE_EXEC_ANY))
 		return -EPERM;
 
-	int result = overlay_raise(dentry);
+	int result = overlay_raise_to_change(dentry);
 	if (result == 0)
 		inode_attr_apply(&dentry->inode->attr, change);
 	return result;
@@ -199,7 +200,7 @@ static int tmp_change(struct dentry *dentry, const struct attr_change *change)
 
 int tmp_target(const struct tmp_inode *inode, char *target, size_t size)
 {
-	if (inode->lower)
+	if (!inode->target)
 		return inode->lower->sb->ops->read_link(inode->lower, NULL, target, size);
 	size = MIN(size, strlen(inode->target));
 	memcpy(target, inode->target, size);

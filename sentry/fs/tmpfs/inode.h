@@ -8,9 +8,8 @@
  *    with no inode is a whiteout;
  *  - until it is first changed, an inode only mirrors its lower file and may be forgotten. Then it
  *    is raised: it takes its own attributes, and it and its parents get entries;
- *  - the data is copied when it is first written, and no sooner.
- *
- * A renamed file or directory simply takes its lower one along. */
+ *  - before any change to a file, its data is copied; and before a directory is moved, so is all
+ *    that it holds. From then on the lower file only says which file this once was. */
 #pragma once
 
 #include "base/buffer.h"
@@ -77,13 +76,15 @@ struct tmp_inode {
 	struct hash names; /* of a directory */
 	struct list entries;
 	struct tmp_data data; /* of a regular file */
-	char *target; /* of a symbolic link */
+	char *target; /* of a symbolic link; allocated apart if there is a lower file */
 
 	struct dentry *lower;
 	struct hash_link mirror;
 	bool raised; /* true of all that have no lower file */
 	bool pinned; /* holds itself, since names in lower directories lead to it */
 	bool own_xattrs;
+	bool copied; /* by copy_up.c; the lower directory no longer shows through */
+	int copy_failure; /* why the last copy for a restarted call failed */
 	bool changed; /* by a guest, it or something below it; not just to make a mount point */
 };
 
@@ -97,6 +98,12 @@ static inline struct tmp_inode *tmp_inode_of(struct inode *inode)
 static inline struct tmp_superblock *tmp_superblock_of(const struct tmp_inode *inode)
 {
 	return container_of(inode->inode.sb, struct tmp_superblock, sb);
+}
+
+/* The directory whose names show through, or NULL. */
+static inline struct dentry *tmp_merged_with(const struct tmp_inode *directory)
+{
+	return directory->copied ? NULL : directory->lower;
 }
 
 /* inode.c */
@@ -165,8 +172,17 @@ void overlay_detach(struct dentry *dentry);
 
 /* Call it before any change to the file. Does nothing in a plain tmpfs. */
 int overlay_raise(struct dentry *dentry);
+int overlay_raise_unchanged(struct dentry *dentry);
 void overlay_pin(struct tmp_inode *inode);
 void overlay_unpin(struct tmp_inode *inode);
+
+/* overlay/copy_up.c. Call either before the guest's call has had an effect: if there is something
+ * to copy, it gives -ERESTARTNOINTR. The first copies all that is below a directory, and the second
+ * nothing of one. */
+int overlay_copy_up(struct dentry *dentry);
+int overlay_raise_to_change(struct dentry *dentry);
+
+int overlay_keep_target(struct tmp_inode *inode, const char *target);
 
 /* data.c: the bytes of a regular file. The caller holds it open, with tmp_data_open(). */
 int tmp_data_open(struct tmp_inode *inode);
@@ -212,6 +228,7 @@ long tmp_get_xattr(struct dentry *dentry, const char *name, void *value, size_t 
 long tmp_list_xattr(struct dentry *dentry, char *names, size_t size);
 int tmp_set_xattr(struct dentry *dentry, const char *name, const void *value, size_t size,
 		  int flags);
+int tmp_xattrs_copy_up(struct tmp_inode *inode);
 void tmp_xattrs_clear(struct tmp_inode *inode);
 void tmp_xattrs_snapshot(struct snapshot *snapshot, struct tmp_inode *inode);
 

@@ -59,6 +59,8 @@ static void visit_attributes(struct snapshot *snapshot, struct tmp_inode *inode)
 	snapshot_bool(snapshot, &inode->changed);
 	snapshot_bool(snapshot, &inode->inode.linkable);
 	tmp_xattrs_snapshot(snapshot, inode);
+	if (snapshot_has(snapshot, "tmpfs.copied"))
+		snapshot_bool(snapshot, &inode->copied);
 	if (!snapshot_is_loading(snapshot))
 		return;
 	inode->inode.attr.sectors = sectors;
@@ -147,6 +149,8 @@ static void *file_load(struct snapshot *snapshot)
 		inode_load(snapshot, fs, S_ISDIR(spec.mode) ? NULL : lower, &spec);
 	if (!inode)
 		return NULL;
+	if (spec.target)
+		snapshot_check(snapshot, overlay_keep_target(inode, target) == 0, "a link");
 	visit_attributes(snapshot, inode);
 	if (S_ISREG(spec.mode))
 		tmp_data_snapshot(snapshot, inode);

@@ -73,8 +73,11 @@ void tmp_xattrs_clear(struct tmp_inode *inode)
 		discard(inode, xattr);
 }
 
-static int copy_up(struct tmp_inode *inode)
+int tmp_xattrs_copy_up(struct tmp_inode *inode)
 {
+	if (inode->own_xattrs)
+		return 0;
+
 	AUTO(free) char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
 	if (!names)
 		return -ENOMEM;
@@ -132,9 +135,7 @@ int tmp_set_xattr(struct dentry *dentry, const char *name, const void *value, si
 	if (!exists && (!value || (flags & XATTR_REPLACE)))
 		return -ENODATA;
 
-	int result = overlay_raise(dentry);
-	if (result == 0 && !inode->own_xattrs)
-		result = copy_up(inode);
+	int result = overlay_raise_to_change(dentry) ?: tmp_xattrs_copy_up(inode);
 	if (result < 0)
 		return result;
 
