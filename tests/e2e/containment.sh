@@ -227,7 +227,9 @@ test_delete_waits_for_changes_that_are_being_written() {
 
 test_delete_tells_of_changes_that_were_lost() {
 	oci-run --detach --name "$tag" --changes /dev/full
-	has "$(picket delete --force "$tag" 2>&1)" 'warning: --changes'
+	eq "$(status picket delete --force "$tag" 2>words)" 1
+	picket delete --discard "$tag"
+	has "$(<words)" '--changes: the layer could not be written'
 	nothing_is_left
 }
 

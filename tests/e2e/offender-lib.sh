@@ -22,7 +22,7 @@ readonly bystanders='sleep 4001 & sleep 4002 & while hog touch 1 >/dev/null; do 
 # only_the_offender_suffers ID OFFENDER
 only_the_offender_suffers() {
 	local got
-	oci-run --rootfs "$root" --name "$1" --detach --memory 64M --pids 50 -- sh -c "$bystanders" >/dev/null
+	oci-run --rootfs "$root" --name "$1" --detach --overlay memory --memory 64M --pids 50 -- sh -c "$bystanders" >/dev/null
 	got=$(picket exec --timeout 100s "$1" sh -c "ulimit -n 4096; ${2%#*}" 2>offender.log | xargs) || true
 	got+=/$(picket exec "$1" sh -c 'ps -o ppid,args | grep -c "^ *[01] \(sleep 400\|sh -c sleep\)"') || true
 	picket delete --force "$1"
