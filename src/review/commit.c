@@ -116,11 +116,21 @@ static int draft_file(const struct plan *plan, const struct step *step, int fold
 		       ?: give_to_owner(folder, draft, step);
 }
 
-static int make_file(const struct plan *plan, const struct step *step, int folder,
-		     struct buffer *receipts)
+static int add_receipt(int folder, const struct step *step, struct buffer *receipts)
+{
+	struct stat made;
+
+	if (fstatat(folder, path_last_name(step->path), &made, AT_SYMLINK_NOFOLLOW) < 0)
+		return -errno;
+
+	struct mark marks[] = { mark_of(&made), mark_at(&made, step->path) };
+	buffer_add(receipts, marks, sizeof(marks));
+	return 0;
+}
+
+static int make_file(const struct plan *plan, const struct step *step, int folder)
 {
 	char draft[DRAFT_NAME_SIZE];
-	struct stat made;
 	uint64_t number;
 
 	if (getrandom(&number, sizeof(number), 0) < 0)
@@ -128,16 +138,12 @@ static int make_file(const struct plan *plan, const struct step *step, int folde
 	snprintf(draft, sizeof(draft), ".picket-%016" PRIx64, number);
 
 	int result = draft_file(plan, step, folder, draft);
-	result = result ?: checked(fstatat(folder, draft, &made, AT_SYMLINK_NOFOLLOW));
 	result = result ?: check_unchanged(folder, step, step->host_mode && !clears_name(step));
 	result = result ?: checked(renameat(folder, draft, folder, path_last_name(step->path)));
 	if (result < 0) {
 		unlinkat(folder, draft, 0);
 		return result;
 	}
-
-	struct mark mark = mark_of(&made);
-	buffer_add(receipts, &mark, sizeof(mark));
 	step->held->source->written_as = step->held->source->written_as ?: step->within;
 	return 0;
 }
@@ -150,11 +156,12 @@ static int make_new(const struct plan *plan, const struct step *step, struct buf
 	if (folder < 0)
 		return folder;
 	if (!S_ISDIR(step->mode))
-		return make_file(plan, step, folder, receipts);
+		return make_file(plan, step, folder) ?: add_receipt(folder, step, receipts);
 	if (S_ISDIR(step->host_mode))
 		return 0;
-	return checked(mkdirat(folder, name, step->held ? S_IRWXU : ACCESSPERMS))
-		       ?: give_to_owner(folder, name, step);
+	if (mkdirat(folder, name, step->held ? S_IRWXU : ACCESSPERMS) < 0)
+		return -errno;
+	return give_to_owner(folder, name, step) ?: add_receipt(folder, step, receipts);
 }
 
 /* The other bits stay as the host has them. */

@@ -11,8 +11,18 @@ struct kept_mark {
 
 struct mark mark_of(const struct stat *status)
 {
+	if (S_ISDIR(status->st_mode))
+		return (struct mark){ .ino = status->st_ino };
 	return (struct mark){ status->st_ino, status->st_size, status->st_mtim.tv_sec,
 			      status->st_mtim.tv_nsec };
+}
+
+struct mark mark_at(const struct stat *status, const char *path)
+{
+	struct mark mark = mark_of(status);
+
+	mark.ino = hash_stable_bytes(path, strlen(path), mark.ino);
+	return mark;
 }
 
 bool mark_equals(struct mark first, struct mark second)

@@ -1,4 +1,4 @@
-/* A mark tells one version of a host file from any other. */
+/* A mark tells one version of a host file from any other, and one folder from any other. */
 #pragma once
 
 #include <sys/stat.h>
@@ -11,6 +11,8 @@ struct mark {
 };
 
 struct mark mark_of(const struct stat *status);
+/* The same, but it holds only for this path of the guest's. */
+struct mark mark_at(const struct stat *status, const char *path);
 bool mark_equals(struct mark first, struct mark second);
 
 /* A set of them. */

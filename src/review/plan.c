@@ -79,8 +79,16 @@ static struct step *reach(struct plan *plan, const char *path)
 	return step;
 }
 
-/* Each file gets a step, so that each is looked at for a conflict. */
-static int add_removals(struct plan *plan, struct step *folder)
+static bool was_applied(const struct plan *plan, const char *within, const char *path)
+{
+	struct stat host;
+
+	return beneath_stat(plan->root, within, &host) == 0 &&
+	       marks_have(&plan->originals->receipts, mark_at(&host, path));
+}
+
+/* Each file gets a step, so that each is looked at for a conflict. A later change may claim it. */
+static int add_removals(struct plan *plan, struct step *folder, bool only_applied)
 {
 	AUTO(buffer_fini) struct buffer path = { 0 };
 	const struct buffer *top = &plan->set->top;
@@ -93,6 +101,8 @@ static int add_removals(struct plan *plan, struct step *folder)
 	for (size_t i = 0; failure == 0 && result == 0 && i < paths.count; i++) {
 		buffer_clear(&path);
 		buffer_printf(&path, "%s%s%s", top->data, top->size ? "/" : "", paths.items[i]);
+		if (only_applied && !path.failed && !was_applied(plan, paths.items[i], path.data))
+			continue;
 
 		struct step *step = path.failed ? NULL : reach(plan, path.data);
 		if (!step) {
@@ -104,6 +114,16 @@ static int add_removals(struct plan *plan, struct step *folder)
 	}
 	strv_fini(&paths);
 	return result;
+}
+
+/* A folder that the guest made has no list of deletions, so what an earlier run put in it and the
+ * guest has dropped since is known only by its receipt. */
+static bool may_hold_dropped(const struct plan *plan, const struct step *step)
+{
+	const struct held_change *above = step->parent ? step->parent->held : NULL;
+
+	return step->held->change.kind == CHANGE_ADDED && plan->originals->receipts.count > 0 &&
+	       !plan->set->is_incomplete && !(above && above->change.kind == CHANGE_ADDED);
 }
 
 static int add_change(struct plan *plan, struct held_change *held, struct error *error)
@@ -119,9 +139,11 @@ static int add_change(struct plan *plan, struct held_change *held, struct error 
 	step->held = held;
 	step->mode = mode & APPLIED_MODE;
 	step->base = held->change.base;
-	if (S_ISDIR(step->host_mode) && (!S_ISDIR(mode) || held->follows_deletion))
-		return add_removals(plan, step);
-	return 0;
+	if (!S_ISDIR(step->host_mode))
+		return 0;
+	if (!S_ISDIR(mode) || held->follows_deletion)
+		return add_removals(plan, step, false);
+	return may_hold_dropped(plan, step) ? add_removals(plan, step, true) : 0;
 }
 
 int plan_lay_out(struct plan *plan, struct error *error)

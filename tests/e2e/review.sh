@@ -151,6 +151,9 @@ applies() {
 	call 'echo more >>new/deep/file; echo more >>dos'
 	has "$(pk diff --patch --path /work/dos box)" +more
 	eq "$(pk apply box /work work | sort | xargs)" 'C /work/dos C /work/new/deep/file'
+	call 'rm -r new/deep dos'
+	eq "$(pk apply box /work work | sort | xargs)" 'D /work/dos D /work/new/deep D /work/new/deep/file'
+	is_like_guest work "$whole"
 }
 test_apply_makes_the_folder_like_the_guests() { on_both applies; }
 
