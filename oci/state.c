@@ -338,6 +338,7 @@ static int state_open(struct oci_state *state, const char *root, const char *id,
 		return error_raise(error, ERROR_NOT_FOUND, "container does not exist: %s", id);
 	if (status < 0)
 		return error_wrap(error, status, "container %s", id);
+	state->is_unfinished = state->status == OCI_CREATING && !at_work;
 	if (state->status == OCI_CREATING ? !at_work : !oci_pid_lives(&state->stand_in))
 		state->status = OCI_STOPPED;
 	return 0;

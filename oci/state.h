@@ -32,6 +32,7 @@ struct oci_state {
 	bool locked;
 
 	enum oci_status status;
+	bool is_unfinished; /* it has stopped because its creator died half-way */
 	struct oci_pid stand_in;
 	/* Where there is none, the container joined a pod under Picket 0.1, and has no link of its
 	 * own to the warden's socket. */

@@ -40,13 +40,14 @@ vm_make_root() {
 	END
 }
 
-# vm_run RELEASE CPU [KERNEL-ARGUMENT...]: prints what the machine does.
+# vm_run RELEASE CPU [KERNEL-ARGUMENT...]: prints what the machine does. $VM_OPTIONS are for qemu,
+# whose pid is in $root.pid.
 vm_run() {
 	local package
 	package=$(debian_package "$1" linux-image-cloud-amd64) || return
 	(cd "$root" && chmod 755 . && find . | cpio --quiet -o -H newc -R 0:0) >"$root.cpio"
 	timeout 1800 qemu-system-x86_64 -accel tcg -cpu "$2" -m 1G -nic none -nographic -no-reboot \
-		-kernel "$package"/boot/vmlinuz-* -initrd "$root.cpio" \
+		-kernel "$package"/boot/vmlinuz-* -initrd "$root.cpio" -pidfile "$root.pid" "${VM_OPTIONS[@]}" \
 		-append "console=ttyS0 loglevel=1 panic=-1 ${*:3}" </dev/null |
 		sed -u 's/\r//g; s/\x1b[][0-9;?]*[a-zA-Z]//g'
 }

@@ -38,6 +38,21 @@ static bool clear_damaged(const struct sandbox_host *host, const char *id)
 	       oci_state_remove(&state, &ignored) == 0;
 }
 
+/* A creator names the home in the state last of all, when the sandbox is there already. */
+static void finish(const struct sandbox_host *host, const char *id, const char *home)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	struct error ignored = { 0 };
+
+	if (oci_state_open(&state, host->root, id, true, &ignored) < 0 || !state.is_unfinished ||
+	    replace_text(&state.sandbox, id) < 0 || sandbox_interrupt(host, &state, &ignored) < 0)
+		return;
+
+	AUTO(close) int held = home_hold(home, true);
+	if (held >= 0 && describe(&state, home) == 0)
+		oci_state_save(&state, &ignored);
+}
+
 void sandbox_revive(const struct sandbox_host *host, const char *id)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
@@ -48,6 +63,8 @@ void sandbox_revive(const struct sandbox_host *host, const char *id)
 		return;
 
 	int found = oci_state_open(&state, host->root, id, false, &error);
+	if (found == 0 && state.is_unfinished)
+		finish(host, id, home);
 	if (found == 0 || (error.kind != ERROR_NOT_FOUND && found != -EBADMSG))
 		return;
 

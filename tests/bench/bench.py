@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 
 import chart
+import overlay
 import steps
 from results import Results, ratio, whole
 from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in_use
@@ -21,7 +22,7 @@ from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = "startup jobs pinned operations scaling stalls idle network restore steps".split()
+SECTIONS = "startup jobs pinned operations scaling stalls idle network restore steps overlay".split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
 GIT_START = 0.8
@@ -42,6 +43,11 @@ os._exit(0)
 
 def mean(values):
     return whole(statistics.geometric_mean, values)
+
+
+def wait_for_start(job: str) -> None:
+    if job == "git":
+        time.sleep((GIT_START - time.time()) % 1)
 
 
 def ip(words):
@@ -79,8 +85,7 @@ class Bench:
             wanted = self.stage.run(self.runc, argv)[1]  # which also warms the page cache
 
             def measure(runtime, argv=argv, wanted=wanted):
-                if argv[1] == "git":
-                    time.sleep((GIT_START - time.time()) % 1)
+                wait_for_start(argv[1])
                 seconds, output = self.stage.run(runtime, argv)
                 shutil.rmtree(self.stage.folder / "logs", ignore_errors=True)
                 if output != wanted:
@@ -306,6 +311,24 @@ class Bench:
                 ("Disk of 50 forks / of one", "50 forks, MiB", "1 fork, MiB", 1.05),
                 ("`stat` after 100 steps / before", "stat after, µs", "stat before, µs", 1.5)):
             self.goal(text, ratio(figures.get(value), figures.get(base)), "<=", bound)
+
+    def overlay(self) -> None:
+        places = [Runtime(name, ()) for name in ("rw", "overlay")]
+        table = self.table("Jobs in a mount of the host's disk, and in a disk overlay on it, in seconds", places)
+        with tempfile.TemporaryDirectory(dir=self.options.images) as folder:
+            disk = overlay.Disk(pathlib.Path(folder), self.options.rootfs, self.options.tools)
+            for job in self.options.jobs:
+                def measure(place: Runtime, job: str = job) -> float:
+                    wait_for_start(job)
+                    return disk.time_job(job, place.name)
+
+                disk.time_job(job, "rw")  # which warms the page cache
+                self.row(table, job, measure, places)
+            self.goal("Disk overlay: geometric mean / rw mount's", mean(table.ratios("overlay", "rw")), "<=", 1.15)
+
+            table = self.table(f"{overlay.FILE_COUNT:,} files under --memory 256M, in seconds", [self.picket])
+            for name, value in (self.results.attempt("files", self.picket, lambda _: disk.crowd()) or {}).items():
+                table.add(name, {"picket": value})
 
 
 def parse_options():
