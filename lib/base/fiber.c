@@ -30,6 +30,8 @@
 
 /* How long a fiber works between two offers to give way, and how long it then stays away. */
 #define SLICE (100 * NS_PER_US)
+/* How long it goes on staying away after the last sign of others: more than a tick of the host. */
+#define POLITENESS (10 * NS_PER_MS)
 
 enum {
 	SPARE_FIBERS = 8
@@ -53,6 +55,7 @@ static struct fiber *current;
 static int64_t slice_end; /* of `current`; 0 until it first offers to give way */
 static const struct fiber *last_run; /* only compared */
 static bool contended; /* more than one fiber has run since the last pause began */
+static int64_t polite_until;
 static struct {
 	void *stack_pointer;
 	const void *bottom;
@@ -185,10 +188,11 @@ void fiber_give_way(void)
 	if (now < slice_end || !current)
 		return;
 	fiber_yield();
-	if (contended || !list_is_empty(&this_turn)) {
-		contended = false;
+	if (contended || !list_is_empty(&this_turn))
+		polite_until = now + POLITENESS;
+	contended = false;
+	if (now < polite_until)
 		fiber_suspend_until(clock_now() + SLICE);
-	}
 	slice_end = clock_now() + SLICE;
 }
 
@@ -222,6 +226,11 @@ void fibers_run(void)
 bool fibers_are_ready(void)
 {
 	return !list_is_empty(&ready);
+}
+
+bool fibers_take_turns(int64_t now)
+{
+	return now < polite_until;
 }
 
 void fibers_reset(void)

@@ -38,3 +38,6 @@ void fibers_run(void);
 bool fibers_are_ready(void);
 /* For a forked child: forgets the parent's fibers. */
 void fibers_reset(void);
+
+/* Whether a long piece of work is taking turns with other fibers at about this time. */
+bool fibers_take_turns(int64_t now);

@@ -119,7 +119,8 @@ void spin_note_ring(void)
 		return;
 
 	int64_t now = clock_now();
-	if (!fill_budget(now, call_worth(1) + NOTIFY_COST) || now < rest_until)
+	if (!fill_budget(now, call_worth(1) + NOTIFY_COST) || now < rest_until ||
+	    fibers_take_turns(now))
 		return;
 	lanes.spinning = true;
 	caught = 0;
@@ -211,6 +212,9 @@ static bool spin(int64_t deadline)
 	/* The best time to look elsewhere is now, while the guest just answered is at work. */
 	int64_t next_poll = MIN(last_poll + poll_interval, now + SHORTEST_POLL_INTERVAL);
 
+	/* Long work relies on sleeping between its turns, to let a guest on this CPU run. */
+	if (fibers_take_turns(now))
+		return false;
 	tell_all(lanes.running < lanes.cpu_count ? SPINS_WITH_SPARE_CPU : SPINS_WHILE_AWAKE);
 	for (int64_t before = now;; before = now, now = clock_now()) {
 		bool busy = false;

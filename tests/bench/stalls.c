@@ -16,6 +16,8 @@
 #include <unistd.h>
 
 #define NS_PER_SECOND 1000000000L
+/* Picket patches the C library once, some calls into a run. That stall has another cause. */
+#define WARM_UP_CALLS 1000
 
 #define CHECK(call)                          \
 	({                                   \
@@ -109,7 +111,8 @@ static void watch(_Atomic enum phase *phase, int start)
 	char byte;
 
 	CHECK(read(start, &byte, 1));
-	CHECK(stat("/usr/bin", &status));
+	for (int i = 0; i < WARM_UP_CALLS; i++)
+		CHECK(stat("/usr/bin", &status));
 	for (*phase = READY; *phase != FINISHED;) {
 		long before = now();
 
