@@ -45,6 +45,7 @@ extern const struct option_type option_string; /* char *, owned */
 extern const struct option_type option_list; /* struct strv; repeatable */
 extern const struct option_type option_count; /* uint64_t */
 extern const struct option_type option_size; /* uint64_t bytes: 512, 10K, 1.5G, 64MiB */
+extern const struct option_type option_rate; /* uint64_t bytes a second: 10M, 10MB/s, 80Mbit */
 extern const struct option_type option_duration; /* uint64_t nanoseconds: 30, 250ms, 1m30s */
 extern const struct option_type option_choice; /* an enum: the index within `argument`, "a|b|c" */
 extern const struct option_type option_ignored; /* no field */
@@ -77,4 +78,5 @@ void options_print(const struct option_spec *specs, FILE *out);
 int count_parse(const char *text, uint64_t *count, struct error *error);
 int id_parse(const char *text, uint32_t *id, struct error *error); /* of a user or a group */
 int size_parse(const char *text, uint64_t *bytes, struct error *error);
+int rate_parse(const char *text, uint64_t *bytes_a_second, struct error *error);
 int duration_parse(const char *text, uint64_t *nanoseconds, struct error *error);

@@ -1,6 +1,7 @@
-/* The spellings of counts, ids, sizes and durations. */
+/* The spellings of counts, ids, sizes, rates and durations. */
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,18 @@ static const struct unit size_units[] = {
 	{ "M MB Mi MiB", 1ULL << 20 },
 	{ "G GB Gi GiB", 1ULL << 30 },
 	{ "T TB Ti TiB", 1ULL << 40 },
+	{ 0 },
+};
+
+/* As networks count them, in powers of ten. */
+static const struct unit bit_units[] = {
+	{ "b bit bits bps", 1 },
+	{ "Kb Kbit Kbits Kbps", 1000 },
+	{ "Mb Mbit Mbits Mbps", 1000ULL * 1000 },
+	{ "Gb Gbit Gbits Gbps", 1000ULL * 1000 * 1000 },
+	{ "Kib Kibit", 1ULL << 10 },
+	{ "Mib Mibit", 1ULL << 20 },
+	{ "Gib Gibit", 1ULL << 30 },
 	{ 0 },
 };
 
@@ -125,6 +138,16 @@ static int size_read(const char *text, uint64_t *total)
 	return status == 0 && *text ? -EINVAL : status;
 }
 
+static int bits_read(const char *text, uint64_t *total)
+{
+	int status = term_take(&text, bit_units, 1, total);
+
+	if (status == 0 && (*text || (*total && *total < CHAR_BIT)))
+		return -EINVAL;
+	*total /= CHAR_BIT;
+	return status;
+}
+
 static int duration_read(const char *text, uint64_t *total)
 {
 	uint64_t bare = text[strspn(text, DIGITS ". ")] ? 0 : NS_PER_SECOND;
@@ -197,6 +220,39 @@ int size_parse(const char *text, uint64_t *bytes, struct error *error)
 					      size_units, size_read };
 
 	return quantity_parse(&size, text, bytes, error);
+}
+
+static void suffix_drop(char *text, const char *suffix)
+{
+	size_t length = strlen(text);
+
+	if (length > strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0)
+		text[length - strlen(suffix)] = '\0';
+}
+
+/* Here case matters: B is bytes and b is bits. Whoever wrote "mb" may have meant either. */
+int rate_parse(const char *text, uint64_t *bytes_a_second, struct error *error)
+{
+	static const char examples[] = "10M or 10MB/s for bytes, or 80Mbit for bits";
+	static const struct quantity bytes = { "rate", "large", examples, size_units, size_read };
+	static const struct quantity bits = { "rate", "large", examples, bit_units, bits_read };
+	AUTO(free) char *amount = strdup(text);
+
+	if (!amount)
+		return error_set(error, -ENOMEM, "out of memory");
+	suffix_drop(amount, "/s");
+
+	int digits = (int)strcspn(amount, LETTERS);
+	char *unit = amount + digits;
+
+	if (islower((unsigned char)unit[0]) && strcmp(unit + 1, "b") == 0)
+		return error_set(error, -EINVAL,
+				 "\"%s\" could be bytes or bits; write %.*s%cB or %.*s%cbit", text,
+				 digits, amount, toupper(*unit), digits, amount, toupper(*unit));
+	if (strchr(unit, 'b') || strcasestr(unit, "bit"))
+		return quantity_parse(&bits, amount, bytes_a_second, error);
+	suffix_drop(unit, "ps");
+	return quantity_parse(&bytes, amount, bytes_a_second, error);
 }
 
 int duration_parse(const char *text, uint64_t *nanoseconds, struct error *error)

@@ -59,6 +59,12 @@ static int size_option_parse(const struct option_spec *spec UNUSED, const char *
 	return size_parse(text, field, error);
 }
 
+static int rate_option_parse(const struct option_spec *spec UNUSED, const char *text, void *field,
+			     struct error *error)
+{
+	return rate_parse(text, field, error);
+}
+
 static int duration_option_parse(const struct option_spec *spec UNUSED, const char *text,
 				 void *field, struct error *error)
 {
@@ -91,6 +97,7 @@ const struct option_type option_string = { string_parse, string_release };
 const struct option_type option_list = { list_parse, list_release };
 const struct option_type option_count = { count_option_parse, NULL };
 const struct option_type option_size = { size_option_parse, NULL };
+const struct option_type option_rate = { rate_option_parse, NULL };
 const struct option_type option_duration = { duration_option_parse, NULL };
 const struct option_type option_choice = { choice_parse, NULL };
 const struct option_type option_ignored = { ignored_parse, NULL };

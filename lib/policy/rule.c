@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/macro.h"
+#include "policy/address.h"
 #include "policy/zone.h"
 
 enum {
@@ -34,6 +36,18 @@ static const struct scheme {
 	{ "tcp://", IPPROTO_TCP },
 	{ "udp://", IPPROTO_UDP },
 	{ "icmp://", IPPROTO_ICMP },
+	{ NULL, 0 },
+};
+
+/* A URL stands for the rule for its host and port. */
+static const struct url_scheme {
+	const char *prefix;
+	uint16_t port;
+} url_schemes[] = {
+	{ "https://", PORT_HTTPS },
+	{ "http://", PORT_HTTP },
+	{ "wss://", PORT_HTTPS },
+	{ "ws://", PORT_HTTP },
 	{ NULL, 0 },
 };
 
@@ -71,7 +85,7 @@ static int parse_scheme(struct parser *parser, struct span *span)
 	}
 	if (strstr(span->start, "://"))
 		return refuse(parser, span->start,
-			      "a rule is not a URL, and its protocol is tcp, udp or icmp",
+			      "the protocol must be tcp, udp, icmp, http or https",
 			      "api.example.org:443");
 	return 0;
 }
@@ -231,6 +245,41 @@ static int parse_rule(struct parser *parser, struct span span)
 	return parse_range(parser, (struct span){ at + 1, span.end });
 }
 
+static const struct url_scheme *url_scheme_of(const char *text)
+{
+	for (const struct url_scheme *scheme = url_schemes; scheme->prefix; scheme++)
+		if (strncasecmp(text, scheme->prefix, strlen(scheme->prefix)) == 0)
+			return scheme;
+	return NULL;
+}
+
+static int parse_url(struct parser *parser, struct span url, const struct url_scheme *scheme)
+{
+	struct rule *rule = &parser->rule;
+	const char *start = url.start + strlen(scheme->prefix);
+	const char *path = MIN(start + strcspn(start, "/?#"), url.end);
+	struct span host = { start, path };
+	char spelled[RULE_TEXT_SIZE];
+
+	rule->protocol = IPPROTO_TCP;
+	rule->port = scheme->port;
+	if (!span_length(host) || *start == ':')
+		return refuse(parser, start, "the URL has no host", "https://api.example.org/");
+	if (span_find(host, '@'))
+		return refuse(parser, span_find(host, '@'), "a URL takes no user and no \"@RANGE\"",
+			      "https://api.example.org/ or db.corp:443@10.0.0.0/8");
+
+	int result = parse_port(parser, &host) ?: parse_target(parser, host);
+	if (result < 0)
+		return result;
+	if (rule->kind == RULE_PUBLIC)
+		return refuse(parser, start, "\"public\" is not a host", "public:443");
+	if (path + (*path == '/') < url.end)
+		return refuse(parser, path, "a rule opens a whole host, and takes no path",
+			      rule_format(rule, spelled));
+	return 0;
+}
+
 int rule_parse(const char *text, struct rule *out, struct rule_problem *problem)
 {
 	struct parser parser = { .text = text, .problem = problem };
@@ -247,7 +296,8 @@ int rule_parse(const char *text, struct rule *out, struct rule_problem *problem)
 			      "give each host or port a rule of its own",
 			      "--allow example.org:22 --allow example.org:25");
 
-	int result = parse_rule(&parser, span);
+	const struct url_scheme *scheme = url_scheme_of(span.start);
+	int result = scheme ? parse_url(&parser, span, scheme) : parse_rule(&parser, span);
 	if (!result)
 		*out = parser.rule;
 	return result;

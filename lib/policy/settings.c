@@ -52,10 +52,14 @@ static setting_check check_rule, check_dns, check_publish, check_secret, check_f
 	    "record every call, or only those with effects") \
 	ROW("audit-key", audit_key, string, check_filled, FIXED, "FILE", \
 	    "the Ed25519 key that signs the log") \
+	ROW("audit-max", audit_max, size, NULL, FIXED, "SIZE", \
+	    "end the sandbox when its log is this large") \
+	ROW("audit-rotate", audit_rotate, size, NULL, FIXED, "SIZE", \
+	    "go on in a new file at this size") \
 	ROW("timeout", timeout, duration, NULL, LOWER, "DURATION", \
 	    "the wall-clock limit, such as 30s") \
-	ROW("bandwidth", bandwidth, size, NULL, LOWER, "SIZE", \
-	    "bytes a second each way, such as 10M") \
+	ROW("bandwidth", bandwidth, rate, NULL, LOWER, "RATE", \
+	    "each way: 10M is bytes a second, 80Mbit is bits") \
 	ROW("disk", disk, size, NULL, LOWER, "SIZE", \
 	    "the most that the overlay may hold") \
 	ROW("overlay", overlay, choice, NULL, SECOND, "none|memory|disk|auto", \
@@ -199,7 +203,7 @@ static void policy_read_value(struct settings *settings, enum setting_index inde
 			      const struct json *value)
 {
 	const struct option_type *type = details[index].type;
-	bool is_amount = type == &option_size || type == &option_duration;
+	bool is_amount = type == &option_size || type == &option_rate || type == &option_duration;
 	const char *text =
 		is_amount && value->type == JSON_NUMBER ? value->text : json_string(value);
 	struct error error = { 0 };
@@ -440,7 +444,7 @@ static void setting_write(struct json_writer *writer, enum setting_index index, 
 		choice_write(writer, spec, *(const unsigned *)field);
 	else if (type == &option_list && ((const struct strv *)field)->count)
 		json_put_strings(writer, spec->name, field);
-	else if (type == &option_size && *(const uint64_t *)field)
+	else if ((type == &option_size || type == &option_rate) && *(const uint64_t *)field)
 		json_put_unsigned(writer, spec->name, *(const uint64_t *)field);
 	else if (type == &option_duration && *(const uint64_t *)field)
 		duration_write(writer, spec->name, *(const uint64_t *)field);

@@ -54,6 +54,8 @@ struct settings {
 	char *audit; /* NULL: off */
 	enum audit_detail audit_level;
 	char *audit_key;
+	uint64_t audit_max; /* bytes; 0: the room that is left on its file system */
+	uint64_t audit_rotate; /* bytes; 0: never */
 	uint64_t timeout; /* nanoseconds; 0: none */
 	uint64_t bandwidth; /* bytes a second; 0: no limit */
 	uint64_t disk; /* bytes; 0: half of the memory limit, or of what the host has */

@@ -66,7 +66,7 @@ EXPECT_SIZE(struct oci_process, 576);
 EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
-EXPECT_SIZE(struct settings, 208);
+EXPECT_SIZE(struct settings, 224);
 EXPECT_SIZE(struct create_request, 144);
 EXPECT_SIZE(struct exec_request, 96);
 

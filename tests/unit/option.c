@@ -116,6 +116,28 @@ UNIT_TEST(sizes)
 	amounts_check(amounts, size_parse);
 }
 
+UNIT_TEST(rates_tell_bits_from_bytes)
+{
+	static const struct amount amounts[] = {
+		{ "10M", 10 * MIB },
+		{ "10m", 10 * MIB },
+		{ "10MB/s", 10 * MIB },
+		{ "10MiBps", 10 * MIB },
+		{ "10Mb", 1250000 },
+		{ "10 mbit/s", 1250000 },
+		{ "1Gbps", 125000000 },
+		{ "8Kib", KIB },
+		{ "10mb", -EINVAL },
+		{ "7bit", -EINVAL },
+		{ "/s", -EINVAL },
+		{ "", -EINVAL },
+		{ "0", 0 },
+		{ 0 },
+	};
+
+	amounts_check(amounts, rate_parse);
+}
+
 UNIT_TEST(a_mistyped_amount_gets_the_nearest_spelling)
 {
 	static const struct {
@@ -127,6 +149,7 @@ UNIT_TEST(a_mistyped_amount_gets_the_nearest_spelling)
 		{ size_parse, "10M/s", "did you mean 10M?" },
 		{ size_parse, "1,024K", "write it like" },
 		{ size_parse, "10Mbit", "write it like" },
+		{ rate_parse, "10mb", "write 10MB or 10Mbit" },
 		{ duration_parse, "30secnds", "did you mean 30seconds?" },
 		{ duration_parse, "1h 5mn", "did you mean 1h 5min?" },
 		{ duration_parse, "soon", "write it like" },

@@ -27,6 +27,11 @@ UNIT_TEST(rules_are_read_in_any_spelling_and_written_in_one)
 		{ "icmp://example.org", "icmp://example.org" },
 		{ "Host.Internal:8080", "host.internal:8080" },
 		{ "PUBLIC", "public" },
+		{ "https://API.example.org/", "api.example.org:443" },
+		{ " HTTP://example.org ", "example.org:80" },
+		{ "https://*.example.org:8443/\n", "*.example.org:8443" },
+		{ "wss://[2001:db8::1]/", "[2001:db8::1]:443" },
+		{ "http://host.internal:8080/", "host.internal:8080" },
 		{ "1password.com", "1password.com" },
 	};
 	char text[RULE_TEXT_SIZE];
@@ -42,7 +47,14 @@ UNIT_TEST(a_malformed_rule_is_refused_with_its_column_and_an_example)
 {
 	static const char *const cases[][2] = {
 		{ " ", "column 1: the rule is empty" },
-		{ "https://example.org", "column 1: a rule is not a URL" },
+		{ "ftp://example.org", "column 1: the protocol must be" },
+		{ "https://example.org/v1", "takes no path (for example, example.org:443)" },
+		{ "http://example.org:81?a", "takes no path (for example, example.org:81)" },
+		{ "https://10.0.0.0/8", "column 17: a rule opens a whole host" },
+		{ "https://me@10.0.0.1", "column 11: a URL takes no user" },
+		{ "https://public/", "is not a host" },
+		{ "https:///", "column 9: the URL has no host" },
+		{ "http://169.254.169.254/", "metadata" },
 		{ "example.org/path", "column 12: a rule opens a whole host" },
 		{ "a.org, b.org", "column 6: give each host or port a rule" },
 		{ "a.org:80,443", "column 9: give each host or port a rule" },
