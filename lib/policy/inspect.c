@@ -5,12 +5,10 @@
 #include <strings.h>
 
 #include "policy/address.h"
-#include "policy/hello.h"
 
 enum {
-	RECORD_HANDSHAKE = 22,
+	RECORD_CHANGE_CIPHER_SPEC = 20,
 	RECORD_APPLICATION_DATA = 23,
-	RECORD_VERSION_MAJOR = 3,
 	/* A server may ask for the hello once more. */
 	HELLOS_MAX = 2,
 	HELD_MAX = 2 * HELLO_SIZE_MAX,
@@ -33,6 +31,13 @@ static void refuse(struct inspector *inspector, const char *fault)
 {
 	inspector->state = INSPECT_REFUSED;
 	inspector->fault = fault;
+}
+
+static void refuse_nameless(struct inspector *inspector)
+{
+	inspector->name[0] = '\0';
+	inspector->is_nameless = true;
+	refuse(inspector, "the TLS hello names no server, which only an address rule allows");
 }
 
 /* Lets go of everything so far. */
@@ -92,6 +97,8 @@ static void step_start(struct inspector *inspector, struct input *input)
 {
 	char first = input->bytes[0];
 
+	inspector->began_like_tls =
+		first >= RECORD_CHANGE_CIPHER_SPEC && first <= TLS_RECORD_HANDSHAKE;
 	/* Servers skip blank lines before a request. */
 	if (is_space(first) || first == '\n') {
 		hold(inspector, input, 1);
@@ -100,7 +107,7 @@ static void step_start(struct inspector *inspector, struct input *input)
 		inspector->state = INSPECT_HEAD;
 	} else {
 		inspector->state =
-			first == RECORD_HANDSHAKE ? INSPECT_RECORD_HEADER : INSPECT_METHOD;
+			first == TLS_RECORD_HANDSHAKE ? INSPECT_RECORD_HEADER : INSPECT_METHOD;
 	}
 }
 
@@ -201,22 +208,24 @@ static void step_record_header(struct inspector *inspector, struct input *input)
 {
 	const uint8_t *header = inspector->record_header;
 	bool between_messages = !inspector->text.size;
+	/* The protocol around a hello may frame the later records too. */
+	bool may_be_other = !inspector->is_tls ||
+			    (inspector->is_wrapped && inspector->hellos && between_messages);
 
 	inspector->record_header[inspector->record_header_size++] = (uint8_t)input->bytes[0];
 	hold(inspector, input, 1);
-	if (!inspector->is_tls && inspector->record_header_size == 2) {
-		if (header[1] != RECORD_VERSION_MAJOR) {
-			release(inspector, INSPECT_DONE);
-			return;
-		}
-		inspector->is_tls = true;
+	if (inspector->record_header_size == 2 && header[1] != TLS_VERSION_MAJOR && may_be_other) {
+		inspector->record_header_size = 0;
+		release(inspector, inspector->is_tls ? INSPECT_DONE : INSPECT_OTHER);
+		return;
 	}
+	inspector->is_tls |= inspector->record_header_size == 2;
 	if (inspector->record_header_size < TLS_RECORD_HEADER_SIZE)
 		return;
 
 	inspector->record_header_size = 0;
 	inspector->record_left = (size_t)header[3] << 8 | header[4];
-	inspector->in_hello = header[0] == RECORD_HANDSHAKE;
+	inspector->in_hello = header[0] == TLS_RECORD_HANDSHAKE;
 	if (!inspector->record_left || inspector->held > HELD_MAX ||
 	    (!inspector->in_hello && !between_messages))
 		refuse(inspector, "malformed TLS hello");
@@ -226,6 +235,14 @@ static void step_record_header(struct inspector *inspector, struct input *input)
 		inspector->state = INSPECT_RECORD;
 }
 
+/* An address in the place of the name gets a server's default site, as no name does. */
+static bool names_a_server(struct reader name)
+{
+	struct ip_address address;
+
+	return name.left && !ip_address_parse((const char *)name.next, name.left, &address);
+}
+
 static void hello_judge(struct inspector *inspector)
 {
 	struct reader name;
@@ -233,6 +250,8 @@ static void hello_judge(struct inspector *inspector)
 	if (inspector->record_left ||
 	    !hello_server_name(inspector->text.data, inspector->text.size, &name))
 		refuse(inspector, "malformed TLS hello");
+	else if (inspector->needs_name && !names_a_server(name))
+		refuse_nameless(inspector);
 	else if (name_passes(inspector, (struct http_text){ (const char *)name.next, name.left }))
 		release(inspector,
 			++inspector->hellos < HELLOS_MAX ? INSPECT_RECORD_HEADER : INSPECT_DONE);
@@ -264,24 +283,15 @@ static void step_record(struct inspector *inspector, struct input *input)
 		hello_judge(inspector);
 }
 
-/* After STARTTLS the client has waited for a reply, so its hello begins a write. */
 static void step_other(struct inspector *inspector, struct input *input)
 {
-	const char *bytes = input->bytes;
-
-	if (input->size > TLS_RECORD_HEADER_SIZE && bytes[0] == RECORD_HANDSHAKE &&
-	    bytes[1] == RECORD_VERSION_MAJOR &&
-	    hello_size(bytes + TLS_RECORD_HEADER_SIZE, input->size - TLS_RECORD_HEADER_SIZE) > 0) {
-		inspector->state = INSPECT_RECORD_HEADER;
-		return;
-	}
 	inspector->other_size += input->size;
 	hold(inspector, input, input->size);
 	release(inspector,
 		inspector->other_size < OTHER_WATCHED_SIZE ? INSPECT_OTHER : INSPECT_DONE);
 }
 
-int inspector_feed(struct inspector *inspector, const void *bytes, size_t size)
+static void step(struct inspector *inspector, struct input *input)
 {
 	static void (*const steps[])(struct inspector *, struct input *) = {
 		[INSPECT_START] = step_start,	[INSPECT_METHOD] = step_method,
@@ -289,10 +299,70 @@ int inspector_feed(struct inspector *inspector, const void *bytes, size_t size)
 		[INSPECT_BODY] = step_body,	[INSPECT_RECORD_HEADER] = step_record_header,
 		[INSPECT_RECORD] = step_record, [INSPECT_OTHER] = step_other,
 	};
+
+	steps[inspector->state](inspector, input);
+}
+
+static bool is_undecided(const struct inspector *inspector)
+{
+	switch (inspector->state) {
+	case INSPECT_METHOD:
+	case INSPECT_LINE:
+	case INSPECT_OTHER:
+		return true;
+	default:
+		return inspector->state == INSPECT_RECORD_HEADER && !inspector->is_tls;
+	}
+}
+
+/* Goes on within the record whose first `size` bytes end the window. Those that an earlier feed
+ * has let go are of no use to a server without the rest. */
+static void hello_enter(struct inspector *inspector, size_t size, size_t fed)
+{
+	const uint8_t *record = inspector->window + HELLO_WINDOW_SIZE - size;
+	struct input begun = { (const char *)record + TLS_RECORD_HEADER_SIZE,
+			       size - TLS_RECORD_HEADER_SIZE };
+
+	inspector->is_tls = inspector->is_wrapped = inspector->in_hello = true;
+	inspector->record_left = (size_t)record[3] << 8 | record[4];
+	release(inspector, INSPECT_RECORD);
+	step_record(inspector, &begun);
+	inspector->held = MIN(size, fed);
+}
+
+/* A hello may follow STARTTLS or any other preamble, in the same write or split over many. So
+ * while the protocol is unknown, the stream is taken a byte at a time. */
+static void step_watching(struct inspector *inspector, struct input *input, size_t fed)
+{
+	struct input byte = { input->bytes, 1 };
+
+	step(inspector, &byte);
+	if (byte.size)
+		return;
+	memmove(inspector->window, inspector->window + 1, HELLO_WINDOW_SIZE - 1);
+	inspector->window[HELLO_WINDOW_SIZE - 1] = (uint8_t)*input->bytes++;
+	input->size--;
+	if (!is_undecided(inspector))
+		return;
+
+	size_t opening = hello_opening_size(inspector->window, inspector->began_like_tls);
+
+	if (opening)
+		hello_enter(inspector, opening, fed + 1);
+	else if (inspector->needs_name && hello_is_ssl2(inspector->window))
+		refuse_nameless(inspector);
+}
+
+int inspector_feed(struct inspector *inspector, const void *bytes, size_t size)
+{
 	struct input input = { bytes, size };
 
-	while (input.size && inspector->state < INSPECT_DONE)
-		steps[inspector->state](inspector, &input);
+	while (input.size && inspector->state < INSPECT_DONE) {
+		if (is_undecided(inspector))
+			step_watching(inspector, &input, size - input.size);
+		else
+			step(inspector, &input);
+	}
 
 	/* The client of another protocol may be waiting for an answer to this very word. No HTTP
 	 * server acts on half of a first line. */

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "policy/hello.h"
 #include "policy/hostname.h"
 #include "policy/http.h"
 
@@ -27,20 +28,18 @@ enum inspector_state {
 	INSPECT_REFUSED,
 };
 
-enum {
-	TLS_RECORD_HEADER_SIZE = 5
-};
-
-/* Set the first two members, and leave the rest zero. */
+/* Set the first three members, and leave the rest zero. */
 struct inspector {
 	/* Judges `name`, which is normalized or an address. */
 	bool (*permits)(struct inspector *inspector);
 	uint16_t port;
+	bool needs_name; /* only a name rule opened the connection, so a hello must give one */
 
 	size_t held;
 	char name[HOSTNAME_SIZE]; /* the latest; empty if there is none or it is malformed */
 	const char *fault; /* why it refused, unless `permits` did */
 	bool is_tls, is_http;
+	bool is_nameless; /* it refused a hello for that */
 
 	enum inspector_state state;
 	struct buffer text; /* the head, or the handshake message, so far */
@@ -52,6 +51,9 @@ struct inspector {
 	bool in_hello;
 	unsigned hellos;
 	size_t other_size;
+	uint8_t window[HELLO_WINDOW_SIZE]; /* the latest bytes that are not plainly TLS or HTTP */
+	bool began_like_tls;
+	bool is_wrapped; /* the hello came within another protocol */
 };
 
 /* Returns 0, or -EACCES if none of what is held or fed may be sent, now or later. */

@@ -6,7 +6,8 @@
  *
  * Nothing here suspends a fiber, and nothing is dropped: when the writer lags
  * the whole process waits for it, and when the writer is gone the process
- * ends. Strings may hold any bytes. A NULL string leaves its field out. */
+ * ends. Strings may hold any bytes. A NULL string leaves its field out, and
+ * so does an `exec`, the number of a `picket exec`, that is 0. */
 #pragma once
 
 #include <stdbool.h>
@@ -37,6 +38,7 @@ enum audit_scope audit_scope(void);
 /* A limit was reached. */
 struct audit_limit {
 	const char *container;
+	uint32_t exec;
 	const char *limit; /* "memory", "pids", "disk", "timeout", "descriptors"... */
 	uint64_t value; /* the limit, in its own unit; 0 leaves it out */
 	int pid; /* the guest that reached it; 0 leaves it out */
@@ -48,6 +50,8 @@ void audit_limit(const struct audit_limit *limit);
 /* A name lookup was answered. */
 struct audit_dns {
 	const char *container;
+	uint32_t exec;
+	int pid; /* the guest that asked */
 	const char *name; /* in lower case, without the trailing dot */
 	const char *query; /* "A", "AAAA"... */
 	const char *status; /* "NOERROR", "NXDOMAIN"... */
@@ -62,6 +66,7 @@ void audit_dns(const struct audit_dns *dns);
 /* A connection across the sandbox's edge ended, or was refused or cut. */
 struct audit_flow {
 	const char *container;
+	uint32_t exec;
 	int pid; /* the guest that opened it; 0 leaves it out */
 	const char *protocol; /* "tcp", "udp" or "icmp" */
 	bool inbound;

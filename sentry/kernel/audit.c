@@ -5,6 +5,7 @@
 
 #include "base/auto.h"
 #include "kernel/container.h"
+#include "kernel/scope.h"
 #include "kernel/task.h"
 #include "kernel/upcalls.h"
 
@@ -55,6 +56,7 @@ void audit_task_limit(struct task *task, const char *limit, uint64_t value)
 	upcalls.limit_met(task, limit);
 	audit_limit(&(struct audit_limit){
 		.container = task ? task_container(task)->id : NULL,
+		.exec = task ? task->process->scope->exec_id : 0,
 		.pid = task ? task_pid(task) : 0,
 		.limit = limit,
 		.value = value,

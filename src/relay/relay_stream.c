@@ -207,6 +207,7 @@ static int inspection_start(struct stream *stream)
 	inspection->stream = stream;
 	inspection->inspector.permits = name_permitted;
 	inspection->inspector.port = stream->peer.port;
+	inspection->inspector.needs_name = stream->by_name;
 	stream->inspector = &inspection->inspector;
 	return 0;
 }

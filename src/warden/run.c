@@ -45,7 +45,12 @@ void run_notice(const struct run *run, const char *format, ...)
 static void record_limit(const struct run *run, const char *limit, uint64_t value, const char *text)
 {
 	audit_limit(&(struct audit_limit){
-		.container = run->id, .limit = limit, .value = value, .message = text });
+		.container = run->id,
+		.exec = run_is_container(run) ? 0 : run->number,
+		.limit = limit,
+		.value = value,
+		.message = text,
+	});
 	run_notice(run, NOTICE_PREFIX "%s\n", text);
 }
 
@@ -62,11 +67,19 @@ static void check_memory(struct run *run)
 	snprintf(text, sizeof(text),
 		 "memory limit of %" PRIu64 " MiB reached: a process was killed",
 		 run->numbers.memory_limit / MIB);
-	record_limit(run, "memory", run->numbers.memory_limit, text);
-	/* Nobody can tell whose process it was, so each exec hears of it too. */
-	list_for_each(struct run, exec, &runs, link)
-		if (exec != run && exec->container == run->number && !exec->ended)
-			run_notice(exec, NOTICE_PREFIX "%s\n", text);
+	/* Nobody can tell whose process it was, so it counts for each exec that is running. */
+	bool has_exec = false;
+
+	list_for_each(struct run, exec, &runs, link) {
+		if (exec != run && exec->container == run->number && !exec->ended) {
+			record_limit(exec, "memory", run->numbers.memory_limit, text);
+			has_exec = true;
+		}
+	}
+	if (has_exec)
+		run_notice(run, NOTICE_PREFIX "%s\n", text);
+	else
+		record_limit(run, "memory", run->numbers.memory_limit, text);
 }
 
 static void recount_oom(struct timer *timer)

@@ -70,6 +70,25 @@ each_sent_name_is_checked() {
 	lacks "$(seen | grep -vx 'counted 0')" counted
 }
 
+each_hello_needs_a_name_under_a_name_rule() {
+	eq "$(probe "--allow good.test:9 --audit $PWD/log --audit-level effects" 'hello good.test 9 - '{100000,7})" \
+		'EACCES EACCES'
+	lacks "$(seen | grep -vx 'counted 0')" counted
+	eq "$(jq -r 'select(.type == "flow") | "\(.name) \(.sent) \(.verdict)"' log | uniq)" 'null 0 deny'
+	eq "$(probe '--allow https://good.test/ --allow 192.0.2.1:443' 'hello good.test 443 - 100000')" answered
+}
+
+test_the_records_of_an_exec_include_its_lookups_flows_and_limits() {
+	sandbox --allow good.test:7 --audit "$PWD/log" --audit-level effects --name steps --detach -- sleep 60
+	picket exec steps python3 -S /mnt/probe.py 'lookup evil.test' 'talk good.test 7' 'connect 10.9.0.1 80'
+	eq "$(status picket exec --timeout 100ms steps sleep 60)" 124
+	picket delete --force steps
+	eq "$(picket audit show --json --exec 2 --type dns,flow,limit log | jq -r '.type + ":" + .verdict' | sort -u | xargs)" \
+		'dns:allow dns:deny flow:allow flow:deny'
+	has "$(picket audit show --summary --exec 2 log)" 'lookup of evil.test'
+	eq "$(picket audit show --json --exec 3 --type dns,flow,limit log | jq -r .limit)" timeout
+}
+
 each_stream_ends_as_it_should() {
 	eq "$(probe '--allow 192.0.2.1 --allow udp://192.0.2.1' 'bulk 192.0.2.1 20000000' \
 		'crowd 192.0.2.1 1000' {reset,late}' 192.0.2.1' 'udp 192.0.2.1 8 connect' \

@@ -27,7 +27,7 @@ static bool permits(struct inspector *inspector)
 
 static struct outcome feed(const char *bytes, size_t size, size_t step)
 {
-	struct inspector inspector = { .permits = permits, .port = 80 };
+	struct inspector inspector = { .permits = permits, .port = 80, .needs_name = true };
 	struct outcome outcome = { 0 };
 
 	for (size_t at = 0; at < size && !outcome.refused; at += step) {
@@ -154,14 +154,14 @@ static void hello_add(struct buffer *out, const char *name, size_t record_size)
 
 UNIT_TEST(a_hello_is_judged_whole_however_it_is_split)
 {
-	static const char *const names[] = { "good.test", NULL, "evil.test" };
+	static const char *const names[] = { "good.test", NULL, "evil.test", "192.0.2.1" };
 
 	for (size_t record_size = 1; record_size <= RECORD_MAX; record_size *= 4) {
 		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 			AUTO(buffer_fini) struct buffer hello = { 0 };
 
 			hello_add(&hello, names[i], record_size);
-			expect(hello.data, hello.size, i < 2);
+			expect(hello.data, hello.size, i == 0);
 			ck_assert_uint_eq(feed(hello.data, hello.size - 1, 1).released, 0);
 		}
 	}
@@ -186,5 +186,53 @@ UNIT_TEST(a_hello_after_starttls_is_judged)
 	ck_assert_int_eq(inspector_feed(&inspector, "STARTTLS\r\n", strlen("STARTTLS\r\n")), 0);
 	ck_assert_int_eq(inspector_feed(&inspector, hello.data, hello.size), -EACCES);
 	ck_assert_str_eq(inspector.name, "evil.test");
+	inspector_fini(&inspector);
+}
+
+UNIT_TEST(a_hello_needs_its_name_whatever_comes_before_it)
+{
+	static const char *const preambles[] = {
+		"STARTTLS\r\n",
+		"no line's end",
+		"word",
+		"<starttls/>",
+		" \r\n",
+		"\x16",
+		"\x15\x03\x01\x01\x02 an alert",
+		"CONNECT good.test:443 HTTP/1.1\r\nHost: good.test\r\n\r\n",
+	};
+	static const char *const names[] = { "good.test", NULL, "evil.test" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(preambles) * ARRAY_SIZE(names); i++) {
+		for (size_t record_size = 1; record_size <= RECORD_MAX; record_size *= 128) {
+			AUTO(buffer_fini) struct buffer stream = { 0 };
+
+			buffer_add_text(&stream, preambles[i / ARRAY_SIZE(names)]);
+			hello_add(&stream, names[i % ARRAY_SIZE(names)], record_size);
+			expect(stream.data, stream.size, i % ARRAY_SIZE(names) == 0);
+		}
+	}
+}
+
+UNIT_TEST(a_hello_in_an_odd_record_needs_its_name_too)
+{
+	static const char ssl2[] = "\x80\x1c\x01\x03\x03\x00\x03\x00\x00\x00\x10\x00\x00\x2f"
+				   "0123456789abcdef";
+	AUTO(buffer_fini) struct buffer hello = { 0 };
+
+	expect(ssl2, sizeof(ssl2) - 1, false);
+	hello_add(&hello, NULL, RECORD_MAX);
+	hello.data[1] = 2;
+	expect(hello.data, hello.size, false);
+}
+
+UNIT_TEST(an_address_rule_asks_for_no_name)
+{
+	struct inspector inspector = { .permits = permits };
+	AUTO(buffer_fini) struct buffer hello = { 0 };
+
+	hello_add(&hello, NULL, RECORD_MAX);
+	ck_assert_int_eq(inspector_feed(&inspector, hello.data, hello.size), 0);
+	ck_assert_uint_eq(inspector.held, 0);
 	inspector_fini(&inspector);
 }

@@ -43,15 +43,21 @@ int origin_copy(struct origin *origin, const struct origin *from)
 
 	if (!container)
 		return -ENOMEM;
-	*origin = (struct origin){ egress_scope_get(from->scope),
-				   memcpy(container, from->container, size), from->pid };
+	*origin =
+		(struct origin){ egress_scope_get(from->scope),
+				 memcpy(container, from->container, size), from->pid, from->exec };
 	return 0;
+}
+
+static struct origin origin_borrow(struct task *task)
+{
+	return (struct origin){ egress_scope_of(task), task_container(task)->id, task_pid(task),
+				task->process->scope->exec_id };
 }
 
 int origin_init(struct origin *origin, struct task *task)
 {
-	const struct origin borrowed = { egress_scope_of(task), task_container(task)->id,
-					 task_pid(task) };
+	const struct origin borrowed = origin_borrow(task);
 
 	return origin_copy(origin, &borrowed);
 }
@@ -76,6 +82,7 @@ void passage_record(const struct passage *passage, const struct ip_endpoint *pee
 	char address[IP_TEXT_SIZE];
 
 	counts.container = passage->origin.container;
+	counts.exec = passage->origin.exec;
 	counts.pid = passage->origin.pid;
 	counts.address = ip_format(&peer->address, address);
 	counts.port = peer->port;
@@ -121,7 +128,7 @@ static int refuse(const struct gate_request *request, const struct verdict *verd
 {
 	struct egress_target target = target_of(request);
 	struct task *task = request->task;
-	struct passage passage = { .origin = { NULL, task_container(task)->id, task_pid(task) } };
+	struct passage passage = { .origin = origin_borrow(task) };
 
 	passage_judge(&passage, verdict);
 	audit_deny(task, "%s", passage.rule);
@@ -158,6 +165,7 @@ static int outbound_admit(const struct gate_request *request, const struct verdi
 	audit_allow(request->task, "%s", outbound->passage.rule);
 	outbound->inspector.permits = name_permitted;
 	outbound->inspector.port = request->destination.port;
+	outbound->inspector.needs_name = true;
 	outbound->flow = request->flow;
 	request->flow->gate_state = outbound;
 	request->flow->inspected = verdict->by_name;
@@ -213,7 +221,11 @@ static int inspection_refuse(struct outbound *outbound, struct task *task)
 	passage->denied = true;
 	if (inspector->fault)
 		snprintf(passage->rule, sizeof(passage->rule), "%s", inspector->fault);
-	if (ip_parse(target.name, &literal) == 0) {
+	if (inspector->is_nameless) {
+		passage->name[0] = '\0';
+		target.name = NULL;
+		target.address = &peer->address;
+	} else if (ip_parse(target.name, &literal) == 0) {
 		target.name = NULL;
 		target.address = &literal;
 	}

@@ -32,6 +32,7 @@ struct origin {
 	struct egress_scope *scope;
 	char *container;
 	int pid;
+	uint32_t exec;
 };
 
 /* Both return 0 or -ENOMEM. */

@@ -59,6 +59,8 @@ static void lookup_record(const struct lookup *lookup, enum dns_status status, b
 
 	audit_dns(&(struct audit_dns){
 		.container = lookup->origin.container,
+		.exec = lookup->origin.exec,
+		.pid = lookup->origin.pid,
 		.name = lookup->query.name,
 		.query = dns_type_format(lookup->query.type, type),
 		.status = dns_status_name(status),

@@ -109,11 +109,13 @@ def get(host, port, *names):
 
 @action
 def hello(host, port, name, step):
-    """Sends a ClientHello of 8 KB in writes of `step` bytes, through a small send buffer."""
+    """Sends a ClientHello of 8 KB in writes of `step` bytes, through a small send buffer.
+    The name "-" leaves the server name out."""
     context, output = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
+    context.check_hostname = False
     context.set_alpn_protocols([f"{n:0200}" for n in range(40)])
     try:
-        context.wrap_bio(ssl.MemoryBIO(), output, server_hostname=name).do_handshake()
+        context.wrap_bio(ssl.MemoryBIO(), output, server_hostname=None if name == "-" else name).do_handshake()
     except ssl.SSLWantReadError:
         pass
     sock = socket.create_connection((host, int(port)))
