@@ -163,6 +163,9 @@ struct oci_config {
 	char *bundle; /* absolute; NULL if built by hand */
 	char *root; /* absolute host path */
 	bool root_readonly;
+	/* With no root: the host's folders as Picket 0.1 showed them, which its snapshots may need.
+	 * That is with /opt, all of /etc, and any home folder in them. */
+	bool wide_host_root;
 	unsigned long root_propagation; /* as a mount's */
 	struct oci_process process;
 	char *hostname, *domainname;

@@ -173,6 +173,8 @@ struct container_spec {
 		uint32_t
 			on_disk; /* the overlays are kept in a store, whose folders are in GRANTS */
 		uint32_t public_only; /* hide what the host's other users cannot read */
+		uint32_t needed_only; /* and what programs do not need of its /etc */
+		uint32_t plain_files_only; /* guests can leave no privileged file on a bind mount */
 		uint32_t mortal_init, idle_init;
 		uint32_t share_pids, share_ipc, share_uts; /* with this run's container; or 0 */
 		uint32_t restored; /* enum restoration */

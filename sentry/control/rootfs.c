@@ -4,6 +4,7 @@
 #include "fs/dev/dev.h"
 #include "fs/disk/disk.h"
 #include "fs/hostfs/hostfs.h"
+#include "fs/hostfs/shown.h"
 #include "fs/proc/proc.h"
 #include "fs/sys/sys.h"
 #include "fs/tmpfs/tmpfs.h"
@@ -66,16 +67,22 @@ static int open_grant(const struct site *site)
 
 static int make_bind(const struct site *site, struct dentry **root)
 {
-	bool public_only = site->spec->numbers.public_only && site->grant == SENTRY_ROOT_GRANT;
+	const struct container_numbers *numbers = &site->spec->numbers;
+	bool is_root = site->grant == SENTRY_ROOT_GRANT;
+	struct hostfs_rules rules = {
+		.public_only = is_root && numbers->public_only,
+		.shown = is_root && numbers->needed_only ? shown_of_host_root : NULL,
+		.plain_files_only = !is_root && numbers->plain_files_only,
+	};
 	struct dentry *host = NULL;
 	int fd = open_grant(site);
-	int result = fd < 0 ? fd : hostfs_new(fd, public_only, site->mount->id_mapping, &host);
+	int result = fd < 0 ? fd : hostfs_new(fd, rules, site->mount->id_mapping, &host);
 
 	if (result < 0 || !site->mount->overlay) {
 		*root = host;
 		return result;
 	}
-	result = site->spec->numbers.on_disk
+	result = numbers->on_disk
 			 ? disk_overlay_new(host, site->mount->destination, root)
 			 : overlay_new(host, &(struct tmpfs_options){ .quota = &overlay_quota },
 				       root);

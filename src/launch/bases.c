@@ -21,6 +21,8 @@ void bases_pack(struct buffer *out, const struct oci_config *config)
 		pack_base(out, "/", "", config->root);
 	for (const char *const *folder = hostroot_folders; !config->root && *folder; folder++)
 		pack_base(out, "/", *folder + 1, *folder);
+	if (!config->root && config->wide_host_root)
+		pack_base(out, "/", &HOSTROOT_APPLICATIONS[1], HOSTROOT_APPLICATIONS);
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (config->mounts[i].overlay)
 			pack_base(out, config->mounts[i].destination, "", config->mounts[i].source);

@@ -170,6 +170,8 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 		.root_overlay = overlay,
 		.on_disk = request->settings->overlay == OVERLAY_DISK,
 		.public_only = request->extras.host_root,
+		.needed_only = request->extras.host_root && !request->config->wide_host_root,
+		.plain_files_only = request->extras.plain_files_only,
 		.mortal_init = request->extras.mortal_init,
 		.idle_init = request->extras.idle_init,
 		.restored = extras_restoration(&request->extras),

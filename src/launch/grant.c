@@ -74,6 +74,8 @@ int grants_prepare(struct grants *grants, const struct sandbox_request *request,
 		if (grants->prepared[i] < 0)
 			return -errno;
 	}
+	if (request->extras.host_root && !config->wide_host_root)
+		return hostroot_list_homes(&grants->homes);
 	return 0;
 }
 
@@ -82,6 +84,7 @@ void grants_close_prepared(struct grants *grants)
 	for (size_t i = 0; grants->prepared && i < grants->request->config->mount_count; i++)
 		fd_close(&grants->prepared[i]);
 	free(TAKE(grants->prepared));
+	strv_fini(&grants->homes);
 }
 
 void grants_close_others(struct grants *grants, int kept)
@@ -107,7 +110,12 @@ static int grant_add_at(struct grants *grants, int tree, const struct oci_mount 
 
 	struct grant *grant = &items[grants->count++];
 
-	*grant = (struct grant){ .tree = tree, .target = strdup(target) };
+	/* Whoever asks for the applications does not mean a home that lies among them. */
+	*grant = (struct grant){ .tree = tree,
+				 .target = strdup(target),
+				 .hides_homes =
+					 mount->destination &&
+					 strcmp(mount->destination, HOSTROOT_APPLICATIONS) == 0 };
 	return grant->target ? tree_list_sources(mount, &grant->sources) : -ENOMEM;
 }
 
@@ -156,20 +164,30 @@ static int grant_add_to_root(struct grants *grants, int tree, const char *source
 	return grant_add(grants, tree, &mount, SENTRY_ROOT_GRANT, below);
 }
 
+static int open_host_folder(struct grants *grants, const char *folder, struct error *error)
+{
+	struct stat status;
+
+	if (lstat(folder, &status) < 0 || !S_ISDIR(status.st_mode))
+		return 0;
+
+	int result =
+		grant_add_to_root(grants, tree_clone(folder, MS_REC | MS_RDONLY), folder, folder);
+	if (result < 0)
+		return error_wrap(error, result, "cannot mount the host's %s", folder);
+	grants->items[grants->count - 1].hides_homes = true;
+	return 0;
+}
+
 static int open_host_folders(struct grants *grants, struct error *error)
 {
-	for (const char *const *folder = hostroot_folders; *folder; folder++) {
-		struct stat status;
+	int result = 0;
 
-		if (lstat(*folder, &status) < 0 || !S_ISDIR(status.st_mode))
-			continue;
-
-		int result = grant_add_to_root(grants, tree_clone(*folder, MS_REC | MS_RDONLY),
-					       *folder, *folder);
-		if (result < 0)
-			return error_wrap(error, result, "cannot mount the host's %s", *folder);
-	}
-	return 0;
+	for (const char *const *folder = hostroot_folders; result == 0 && *folder; folder++)
+		result = open_host_folder(grants, *folder, error);
+	if (result == 0 && grants->request->config->wide_host_root)
+		result = open_host_folder(grants, HOSTROOT_APPLICATIONS, error);
+	return result;
 }
 
 static int open_root(struct grants *grants, struct error *error)

@@ -15,12 +15,14 @@ struct grant {
 	struct strv sources; /* the host folders that it shows, without symlinks */
 	char *target; /* relative to the sentry's root */
 	int tree;
+	bool hides_homes;
 };
 
 struct grants {
 	struct grant *items;
 	size_t count;
 	struct strv masked; /* host paths to hide within them */
+	struct strv homes; /* and these, within the default root */
 	unsigned slot;
 	const struct sandbox_request *request;
 	/* By mount: a tree that grants_prepare() opened, or -1. */

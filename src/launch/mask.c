@@ -128,14 +128,32 @@ static int mask_apply_within(const struct grant *grant, const char *path)
 	return result;
 }
 
+static int mask_homes(const struct grant *grant, const struct strv *homes, struct error *error)
+{
+	for (size_t i = 0; grant->hides_homes && i < homes->count; i++) {
+		const char *home = homes->items[i];
+		/* A home that is mounted by its own name is wanted. */
+		int result =
+			strv_contains(&grant->sources, home) ? 0 : mask_apply_within(grant, home);
+
+		if (result < 0)
+			return error_wrap(error, result, "cannot hide %s", home);
+	}
+	return 0;
+}
+
 int masks_apply(const struct grants *grants, struct error *error)
 {
-	for (size_t i = 0; i < grants->masked.count; i++) {
-		const char *path = grants->masked.items[i];
+	for (const struct grant *grant = grants->items; grant < grants->items + grants->count;
+	     grant++) {
+		int result = mask_homes(grant, &grants->homes, error);
 
-		for (size_t j = 0; j < grants->count; j++) {
-			int result = mask_apply_within(&grants->items[j], path);
+		if (result < 0)
+			return result;
+		for (size_t i = 0; i < grants->masked.count; i++) {
+			const char *path = grants->masked.items[i];
 
+			result = mask_apply_within(grant, path);
 			if (result < 0)
 				return error_wrap(error, result, "cannot hide %s", path);
 		}

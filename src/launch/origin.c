@@ -100,6 +100,12 @@ static void code_origin(struct codec *codec, struct oci_config *config,
 	code_list(codec, &config->masked_paths);
 	code_list(codec, &config->readonly_paths);
 	code_process(codec, &config->process);
+
+	/* The origins of Picket 0.1 end here. */
+	if (codec->in && codec->in->left == 0)
+		config->wide_host_root = !config->root;
+	else
+		codec_flag(codec, &config->wide_host_root);
 }
 
 void origin_pack(struct buffer *out, const struct sandbox_request *request)

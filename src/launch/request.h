@@ -43,6 +43,7 @@ struct sandbox_io {
 /* What only oci-run and `restore` ask for. All zero gives runc's behaviour. */
 struct sandbox_extras {
 	bool host_root; /* ignore root.path: use the host's system folders */
+	bool plain_files_only; /* guests can leave no privileged file on a bind mount */
 	bool mortal_init; /* signals act on the first process as on any other */
 	bool idle_init; /* the first process only waits: it reaps orphans, and SIGTERM ends it */
 	bool report_refusals; /* list refused egress on stderr at the end */

@@ -184,6 +184,7 @@ static int setup_read(struct setup *setup, const char *home, const struct json *
 	setup->extras = (struct sandbox_extras){
 		.detached = json_boolean(json_get(root, "detached")),
 		.report_refusals = true,
+		.plain_files_only = true,
 		.guest_pids = json_unsigned(json_get(root, "guestPids"), INT32_MAX),
 		.changes_path = setup->changes_path,
 		.work_folder = setup->work_folder,

@@ -37,7 +37,7 @@ static const struct option_spec options[] = {
 	  "with --from: take its files, and none of its processes" },
 	{ "resume", 0, &option_string, FIELD(resumed), "NAME",
 	  "start a stopped sandbox again, on its files" },
-	{ "mount", 0, &option_list, FIELD(mounts), "HOST:GUEST[:ro|rw|overlay]",
+	{ "mount", 0, &option_list, FIELD(mounts), "HOST[:GUEST][:ro|rw|overlay]",
 	  "share a host path (ro)" },
 	{ "env", 'e', &option_list, FIELD(environment), "NAME[=VALUE]",
 	  "set a variable, or pass on yours" },

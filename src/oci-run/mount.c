@@ -5,15 +5,19 @@
 #include <string.h>
 
 #include "base/auto.h"
+#include "base/buffer.h"
 #include "base/spelling.h"
+#include "base/tilde.h"
 
+#define MODES "ro|rw|overlay"
+#define MODE_LETTERS "abcdefghijklmnopqrstuvwxyzZ,-"
 #define MOUNT_EXAMPLE "as in ./src:/work:overlay"
 
 static int refuse_mode(const char *mode, struct error *error)
 {
 	struct spelling guess = { .typed = mode };
 
-	spelling_consider_all(&guess, "ro|rw|overlay|read-only|read-write", '|');
+	spelling_consider_all(&guess, MODES "|read-only|read-write", '|');
 	if (strchr(guess.nearest, '-'))
 		memcpy(guess.nearest, strstr(guess.nearest, "only") ? "ro" : "rw", sizeof("ro"));
 	return error_set(error, -EINVAL, "\"%s\" is not ro, rw or overlay%s", mode,
@@ -52,51 +56,119 @@ static bool is_below_root(const char *guest)
 	return depth > 0;
 }
 
-static int check_paths(const char *host, const char *guest, struct error *error)
+/* Takes a last field that is a mode off `text`. */
+static const char *take_mode(char *text)
 {
-	if (!guest && host[0] == '/' && is_below_root(host))
-		return error_set(error, -EINVAL, "expected HOST:GUEST; did you mean %s:%s?", host,
-				 host);
-	if (!guest || !*host)
+	char *colon = strrchr(text, ':');
+
+	if (!colon || spelling_index(MODES, '|', colon + 1, strlen(colon + 1)) < 0)
+		return NULL;
+	*colon = '\0';
+	return colon + 1;
+}
+
+static bool begins_with_host_path(const char *text, const char *end)
+{
+	AUTO(free) char *typed = strndup(text, end - text);
+	AUTO(free) char *path = NULL;
+
+	return typed && tilde_expand(typed, &path, &(struct error){ 0 }) == 0 &&
+	       access(path, F_OK) == 0;
+}
+
+/* Either path may have colons, so HOST ends where the host has such a file. Returns the colon
+ * before GUEST, or NULL if `text` is all HOST. Where nothing fits, it guesses for the error's sake.
+ */
+static char *find_divide(char *text)
+{
+	char *last = NULL;
+
+	for (char *colon = text; (colon = strstr(colon, ":/")); last = colon++)
+		if (begins_with_host_path(text, colon))
+			return colon;
+	if (begins_with_host_path(text, text + strlen(text)))
+		return NULL;
+	return last ?: strrchr(text, ':');
+}
+
+static int check_guest(const char *host, const char *guest, bool has_mode, struct error *error)
+{
+	const char *colon = strrchr(guest, ':');
+
+	if (!has_mode && colon && !colon[1 + strspn(colon + 1, MODE_LETTERS)] &&
+	    strcmp(host, guest) != 0)
+		return refuse_mode(colon + 1, error);
+	if (guest[0] == '~')
 		return error_set(error, -EINVAL,
-				 "expected HOST:GUEST[:ro|rw|overlay], " MOUNT_EXAMPLE);
+				 "GUEST must be an absolute path; did you mean /root%s?",
+				 strchrnul(guest, '/'));
 	if (!is_below_root(guest))
 		return error_set(error, -EINVAL,
 				 "GUEST must be an absolute path below /, " MOUNT_EXAMPLE);
-	if (guest[0] == '/')
-		return 0;
-
-	/* With HOST:rw, it is GUEST that was left out. */
-	if (spelling_index("ro|rw|overlay", '|', guest, strlen(guest)) >= 0)
-		return error_set(error, -EINVAL, "GUEST is missing; did you mean %s:/work:%s?",
-				 host, guest);
-	return error_set(error, -EINVAL, "GUEST must be an absolute path; did you mean /%s?",
-			 guest);
+	if (guest[0] != '/')
+		return error_set(error, -EINVAL,
+				 "GUEST must be an absolute path; did you mean /%s?", guest);
+	return 0;
 }
 
-static int add_mount(struct oci_config *config, char *mode, struct error *error)
+/* The path by which the caller knows `host`, links and all, so that `--workdir "$PWD"` finds it.
+ * Where ".." leads, only `resolved` can say. */
+static const char *own_path(const char *host, const char *resolved, struct buffer *path)
 {
-	const char *host = strsep(&mode, ":");
-	const char *guest = strsep(&mode, ":");
-	bool writable = mode && strcmp(mode, "rw") == 0;
-	bool overlay = mode && strcmp(mode, "overlay") == 0;
-	int result = check_paths(host, guest, error);
+	AUTO(free) char *here = host[0] == '/' ? strdup("") : get_current_dir_name();
 
-	if (result < 0)
-		return result;
-	if (mode && !writable && !overlay && strcmp(mode, "ro") != 0)
-		return refuse_mode(mode, error);
+	if (!here)
+		return resolved;
+	buffer_add_text(path, strcmp(here, "/") == 0 ? "" : here);
+	for (const char *step = host; *(step += strspn(step, "/")); step = strchrnul(step, '/')) {
+		int length = (int)strcspn(step, "/");
 
+		if (strncmp(step, "..", length) != 0)
+			buffer_printf(path, "/%.*s", length, step);
+		else if (length > 1)
+			return resolved;
+	}
+	return path->failed || !path->size ? resolved : path->data;
+}
+
+/* `guest` and `mode` may be NULL. */
+static int add_bind(struct oci_config *config, const char *host, const char *guest,
+		    const char *mode, struct error *error)
+{
+	AUTO(buffer_fini) struct buffer own = { 0 };
 	AUTO(free) char *source = realpath(host, NULL);
 
 	if (!source)
 		return refuse_host(host, errno, error);
+	guest = guest ?: own_path(host, source, &own);
+	if (!is_below_root(guest))
+		return error_set(error, -EINVAL, "the root needs a GUEST path, as in /:/host");
 
-	result = oci_config_add_mount(config, guest, "bind", source,
-				      writable || overlay ? "rbind" : "rbind,ro", error);
+	bool read_only = !mode || strcmp(mode, "ro") == 0;
+	int result = oci_config_add_mount(config, guest, "bind", source,
+					  read_only ? "rbind,ro" : "rbind", error);
 	if (result == 0)
-		config->mounts[config->mount_count - 1].overlay = overlay;
+		config->mounts[config->mount_count - 1].overlay =
+			mode && strcmp(mode, "overlay") == 0;
 	return result;
+}
+
+static int add_mount(struct oci_config *config, char *text, struct error *error)
+{
+	const char *mode = take_mode(text);
+	char *guest = find_divide(text);
+	AUTO(free) char *host = NULL;
+
+	if (guest)
+		*guest++ = '\0';
+	if (!*text)
+		return error_set(error, -EINVAL,
+				 "expected HOST[:GUEST][:" MODES "], " MOUNT_EXAMPLE);
+
+	int result = guest ? check_guest(text, guest, mode, error) : 0;
+
+	result = result ?: tilde_expand(text, &host, error);
+	return result ?: add_bind(config, host, guest, mode, error);
 }
 
 int mount_apply(const char *text, struct oci_config *config, struct error *error)

@@ -1,4 +1,4 @@
-/* --mount HOST:GUEST[:ro|rw|overlay]. */
+/* --mount HOST[:GUEST][:ro|rw|overlay]. */
 #pragma once
 
 #include "oci/config.h"

@@ -228,6 +228,7 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct
 	size_t own_mounts = config->mount_count;
 
 	recipe->extras.host_root = !config->root;
+	recipe->extras.plain_files_only = true;
 	recipe->extras.detached = arguments->detach;
 	for (size_t i = 0; result == 0 && i < arguments->mounts.count; i++)
 		result = mount_apply(arguments->mounts.items[i], config, error);

@@ -65,6 +65,7 @@ int resume_settle(const struct arguments *arguments, const struct image *image,
 		    strcmp(grant_mount_type(mount), "bind") == 0)
 			unnamed = unnamed ?: mount;
 	}
+	config->wide_host_root = config->wide_host_root && image_is_own(image);
 	if ((!root_unnamed && !unnamed) || image_is_own(image))
 		return 0;
 	if (root_unnamed)

@@ -98,6 +98,7 @@ static int replace_sources(const struct scratch *scratch, struct oci_config *con
 {
 	int result = config->root ? replace_source(scratch, &config->root, are_believed) : 0;
 
+	config->wide_host_root &= are_believed;
 	for (size_t i = 0; result == 0 && i < config->mount_count; i++)
 		if (strcmp(grant_mount_type(&config->mounts[i]), "bind") == 0)
 			result = replace_mount(scratch, &config->mounts[i], are_believed);

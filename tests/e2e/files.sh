@@ -572,10 +572,10 @@ test_large_files_are_changed_on_a_hosts_overlayfs_while_others_run() {
 	mkdir top
 	on_host_mounts 'mount -t tmpfs tmpfs top; mkdir top/{upper,work}
 		mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work overlay work' \
-		'echo 1 >>open & echo 2 >>open; wait; chmod 4755 chmod; mv rename renamed; ln link linked
+		'echo 1 >>open & echo 2 >>open; wait; chmod 1755 chmod; mv rename renamed; ln link linked
 		truncate -s 5 truncate; stat -c %s open renamed truncate; stat -c %a chmod; stat -c %h link
 		python3 -S watch.py' >said
-	eq "$(xargs <said)" "$(((24 << 20) + 4)) $((24 << 20)) 5 4755 2 True"
+	eq "$(xargs <said)" "$(((24 << 20) + 4)) $((24 << 20)) 5 1755 2 True"
 }
 
 run_tests "$@"

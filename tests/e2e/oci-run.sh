@@ -50,7 +50,7 @@ test_commands_that_cannot_run() {
 test_bad_flags() {
 	refused 125 'did you mean --memory' --memroy 1G true
 	refused 125 'did you mean overlay' --mount .:/work:overlya true
-	refused 125 'HOST:GUEST' --mount /tmp true
+	refused 125 'HOST[:GUEST]' --mount :/tmp true
 	refused 125 'absent' --mount absent:/work true
 	refused 125 'absolute' --workdir work true
 	refused 125 '--cpus' --cpus many true
@@ -61,7 +61,10 @@ test_bad_flags() {
 	refused 125 'did you mean ro?' --mount .:/work:readonly true
 	refused 125 'did you mean /usr/share?' --mount /usr/shrae:/work true
 	refused 125 'did you mean /work?' --mount .:work true
-	refused 125 'did you mean .:/work:rw?' --mount .:rw true
+	refused 125 'did you mean /root/.cache?' --mount '.:~/.cache' true
+	refused 125 'no such home folder' --mount=~no-such-user/src true
+	refused 125 'as in /:/host' --mount / true
+	refused 125 'run-10:31: No such file' --mount run-10:31:/work true
 	refused 125 'below /' --mount .:/work/.. true
 	refused 125 'did you mean --mount?' -v .:/work true
 	refused 125 'too large' --pids 18446744073709551615 true
@@ -80,6 +83,61 @@ test_the_default_root_shows_nothing_private() {
 	eq "$(status oci-run -- test -e /etc/shadow)" 1
 	eq "$(oci-run -- find /etc ! -type l ! -perm -o=r)" ''
 	lacks "$(HIDDEN=1 oci-run -- env)" HIDDEN
+}
+
+test_the_default_root_hides_applications_and_homes() {
+	mkdir -p upper/{etc/{app,apt},local/{env,passwd,sudo,other}} opt/{app,me} work/{etc,local}
+	touch upper/etc/{app/key,pip.conf,apt/auth.conf} upper/local/{env,passwd,sudo,other}/note opt/{app,me}/note
+	printf '%s\n' root:x:0:0::/usr/local/passwd:/bin/sh me:x:54321:54321::/usr/local/sudo:/bin/sh >upper/etc/passwd
+	cat >script <<-'END'
+		mount -t overlay -o lowerdir=/etc,upperdir=upper/etc,workdir=work/etc overlay /etc
+		mount --bind upper/local /usr/local
+		mount --bind opt /opt
+		HOME=/usr/local/env SUDO_UID=54321 oci-run -- find /opt /usr/local -type f
+		oci-run -- sh -c 'ls /etc/app /etc/pip.conf /etc/apt/auth.conf; ls /etc | grep -x app' 2>/dev/null || true
+		HOME=/opt/me oci-run --mount /opt -- find /opt -type f
+		HOME=/opt/me oci-run --mount /opt/me -- find /opt -type f
+		HOME=/usr/bin oci-run --overlay none --mount /etc/pip.conf -- ls /etc/pip.conf
+	END
+	unshare -m sh -e script >seen
+	eq "$(xargs <seen)" '/usr/local/other/note /opt/app/note /opt/me/note /etc/pip.conf'
+}
+
+test_the_default_root_has_what_programs_need_of_etc() {
+	# shellcheck disable=SC2016
+	local script='id -un; id -gn nobody; getent services https; date -d @0; awk "BEGIN { print 1 }"
+		ldconfig -p | wc -l; . /etc/os-release; echo $ID; su nobody -s /bin/sh -c "id -u"
+		dpkg-vendor --query vendor; apt-get indextargets --no-release-info | wc -l
+		/usr/bin/python3 -c "import mimetypes, ssl
+print(ssl.create_default_context().cert_store_stats(), mimetypes.guess_type(\"a.deb\"))"'
+	eq "$(oci-run -- sh -ec "$script")" "$(env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin sh -ec "$script")"
+}
+
+test_mounts_as_people_type_them() {
+	mkdir run-10:30 a:b
+	echo here | tee run-10:30/file >a:b/file
+	ln -s run-10:30 link
+	eq "$(oci-run --mount run-10:30:/w:overlay -- cat /w/file)" here
+	eq "$(oci-run --mount "$PWD/a:b:$PWD/a:b" -- cat "$PWD/a:b/file")" here
+	eq "$(oci-run --mount ./run-10:30/ -- cat "$PWD/run-10:30/file")" here
+	eq "$(cd link && oci-run --mount . --workdir "$PWD" -- cat file)" here
+	eq "$(cd link && oci-run --mount ../a:b -- cat "$(realpath ../a:b)/file")" here
+	eq "$(HOME=$PWD oci-run --mount=~/a:b:/w -- cat /w/file)" here
+	eq "$(status oci-run --mount . --workdir "$PWD" -- touch new)" 1
+	oci-run --mount .:rw --workdir "$PWD" -- touch new
+	test -e new
+}
+
+test_no_privileged_file_is_left_on_a_mount() {
+	mkdir data
+	oci-run --mount "$top/tests/e2e/privileges.py:/test.py" --mount data:/d:rw --workdir /d \
+		--name box --detach
+	(cd data && python3 "$top/tests/e2e/privileges.py" plant)
+	picket exec box python3 /test.py try
+	picket checkpoint --image-path saved box
+	eq "$(status oci-run --from saved --files-only -- chmod u+s /d/plain)" 1
+	eq "$(find data -perm /6000 -printf '%P\n' | sort | xargs)" 'folder folder/inner setgid setuid'
+	eq "$(cat data/{setuid,setgid,capable})" hosthosthost
 }
 
 test_mounts() {

@@ -128,8 +128,10 @@ static struct mount_table *mount_all(void)
 	ck_assert_int_eq(tmpfs_new(&options, &root), 0);
 	struct mount_table *table = mount_table_new(root, NULL, 0);
 	dentry_put(root);
-	attach(table, "/host", hostfs_new(open("host", O_PATH), false, 0, &root), &root);
-	ck_assert_int_eq(hostfs_new(open("host", O_PATH), false, 0, &lower), 0);
+	attach(table, "/host",
+	       hostfs_new(open("host", O_PATH), (struct hostfs_rules){ 0 }, 0, &root), &root);
+	ck_assert_int_eq(hostfs_new(open("host", O_PATH), (struct hostfs_rules){ 0 }, 0, &lower),
+			 0);
 	attach(table, "/overlay", overlay_new(lower, &options, &root), &root);
 	dentry_put(lower);
 	attach(table, "/tmp", tmpfs_new(&options, &root), &root);

@@ -178,8 +178,10 @@ static void host_file_release(struct file *file)
 
 static int take_descriptor(struct file *file)
 {
-	int fd = is_writable(file) ? host_copy_up(file->dentry, HOST_COPIED_DATA) : 0;
+	int fd = 0;
 
+	if (is_writable(file))
+		fd = host_check_plain(file->dentry) ?: host_copy_up(file->dentry, HOST_COPIED_DATA);
 	if (fd == 0)
 		fd = host_node_fd(file->dentry, is_writable(file) ? HOST_WRITE : HOST_READ);
 	if (fd >= 0)

@@ -5,6 +5,14 @@
 #include <stdint.h>
 
 struct dentry;
+struct shown_name;
+
+/* What a tree keeps from guests. All zeroes is nothing. */
+struct hostfs_rules {
+	const struct shown_name *shown; /* the only names that exist, or NULL for all */
+	bool public_only; /* what the host keeps from other users is absent */
+	bool plain_files_only; /* see privilege.c */
+};
 
 /* What the file systems need of the host. Call it once, before the first of them is made. The
  * sentry's umask must be 0, and /proc/self/fd must be reachable under that name.
@@ -16,6 +24,6 @@ struct dentry;
 void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless);
 
 /* Stores the root of a tree, for mount_attach() or overlay_new(). Takes `fd`, which may be O_PATH,
- * even on failure. With `public_only`, what the host keeps from other users is absent.
- * Trees share their inodes only if they have the same `id_mapping`, since it changes the owners. */
-int hostfs_new(int fd, bool public_only, uint32_t id_mapping, struct dentry **root);
+ * even on failure. Trees share their inodes only if they have the same `id_mapping`, since it
+ * changes the owners. */
+int hostfs_new(int fd, struct hostfs_rules rules, uint32_t id_mapping, struct dentry **root);

@@ -11,6 +11,7 @@
 #include "fs/hostfs/bulk.h"
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/node.h"
+#include "fs/hostfs/shown.h"
 #include "kernel/charge.h"
 
 /* How the host shows an id that the sentry's user namespace does not map. */
@@ -155,16 +156,23 @@ static int host_lookup(struct dentry *child, UNUSED struct task *task, struct in
 	if (!node)
 		return -ENOMEM;
 
+	const struct shown_name *shown =
+		shown_find(host_node_of(child->parent)->rules.shown, child->name);
+	if (!shown)
+		return -ENOENT;
+	node->rules.shown = shown->within;
+
 	int directory = host_node_fd(child->parent, HOST_PATH);
 	if (directory < 0)
 		return directory == -ESTALE ? -ENOENT : directory;
 
 	host_news_asked(child->parent);
 	int result = host_stat(directory, child->name, &found);
-	if (result == 0 && node->public_only && !is_public(found.stx_mode))
+	if (result == 0 && node->rules.public_only && !is_public(found.stx_mode))
 		result = -ENOENT;
 	/* The default root is put together from mounts, which are the sandbox's own. */
-	if (result == 0 && (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) && !node->public_only)
+	if (result == 0 && (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+	    !node->rules.public_only)
 		result = host_submount_begin(child);
 	host_submount_visit(node);
 	if (result == 0)
@@ -301,7 +309,7 @@ static int change_times(int fd, const struct attr_change *change)
 
 static int host_resize(struct dentry *dentry, int64_t size)
 {
-	int result = host_copy_up(dentry, HOST_COPIED_DATA);
+	int result = host_check_plain(dentry) ?: host_copy_up(dentry, HOST_COPIED_DATA);
 
 	if (result < 0)
 		return result;
@@ -333,8 +341,9 @@ static int change_metadata(struct dentry *dentry, const struct attr_change *chan
 int host_change(struct dentry *dentry, const struct attr_change *change)
 {
 	int result =
-		host_copy_up(dentry, HOST_COPIED_ATTRIBUTES) ?: change_metadata(dentry, change);
+		host_check_change(dentry, change) ?: host_copy_up(dentry, HOST_COPIED_ATTRIBUTES);
 
+	result = result ?: change_metadata(dentry, change);
 	/* Permission checks use the mode and owner without asking again. */
 	if (result == 0)
 		inode_attr_apply(&dentry->inode->attr, change);
@@ -442,7 +451,7 @@ void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless)
 	host_descriptors_init(descriptor_limit);
 }
 
-int hostfs_new(int fd, bool public_only, uint32_t id_mapping, struct dentry **root)
+int hostfs_new(int fd, struct hostfs_rules rules, uint32_t id_mapping, struct dentry **root)
 {
 	AUTO(host_close) int held = host_adopt(fd);
 	AUTO(inode_put) struct inode *inode = NULL;
@@ -458,7 +467,7 @@ int hostfs_new(int fd, bool public_only, uint32_t id_mapping, struct dentry **ro
 	struct host_node *node = dentry ? host_node_attach(dentry) : NULL;
 	if (!node)
 		return -ENOMEM;
-	node->public_only = public_only;
+	node->rules = rules;
 	host_node_adopt(dentry, HOST_PATH, fd_take(&held));
 	*root = TAKE(dentry);
 	return 0;

@@ -9,7 +9,6 @@
 #include "fs/hostfs/node.h"
 #include "vfs/directory.h"
 
-#define MODE_SET_IDS (S_ISUID | S_ISGID)
 #define LISTINGS_KEPT_MAX (8 * MIB)
 #define ENTRIES_BUFFER_SIZE (32 * KIB)
 
@@ -76,7 +75,12 @@ int host_create(struct dentry *child, const struct inode_spec *spec, bool unname
 		return directory;
 	node->lookup_turn = 0;
 
-	int result = make(child, directory, spec, unnamed);
+	/* The host would say that a hidden name exists. */
+	if (node->rules.public_only)
+		return -EROFS;
+
+	int result =
+		host_check_new_mode(child, spec->mode) ?: make(child, directory, spec, unnamed);
 	if (result < 0)
 		return result;
 	host_changed(child, NULL);
@@ -96,7 +100,8 @@ int host_create(struct dentry *child, const struct inode_spec *spec, bool unname
 int host_link(struct dentry *existing, struct dentry *child)
 {
 	char name[HOST_FD_NAME_SIZE];
-	int directory = host_copy_up(existing, HOST_COPIED_ATTRIBUTES) ?: directory_of(child);
+	int result = host_check_plain(existing) ?: host_copy_up(existing, HOST_COPIED_ATTRIBUTES);
+	int directory = result ?: directory_of(child);
 	int fd = directory < 0 ? directory : host_node_any_fd(existing);
 
 	if (fd < 0)
@@ -140,10 +145,10 @@ int host_remove(struct dentry *child)
 
 int host_rename(struct dentry *from, struct dentry *to, unsigned flags)
 {
-	int result = host_copy_up(from, HOST_COPIED_ATTRIBUTES);
+	int result = host_check_plain(from) ?: host_copy_up(from, HOST_COPIED_ATTRIBUTES);
 
 	if (result == 0 && (flags & RENAME_EXCHANGE))
-		result = host_copy_up(to, HOST_COPIED_ATTRIBUTES);
+		result = host_check_plain(to) ?: host_copy_up(to, HOST_COPIED_ATTRIBUTES);
 	if (result < 0)
 		return result;
 
@@ -169,7 +174,7 @@ static bool is_listed(struct dentry *directory, const char *name)
 
 	if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
 		return false;
-	if (!host_node_of(directory)->public_only)
+	if (!host_node_of(directory)->rules.public_only)
 		return true;
 	return dentry_lookup(directory, name, strlen(name), NULL, &child) == 0 && child->inode;
 }
@@ -217,7 +222,7 @@ static void keep_listing(struct host_inode *directory, const struct buffer *list
 int host_list(struct dentry *dentry, UNUSED struct task *task, struct buffer *listing)
 {
 	struct host_inode *directory = host_inode_of(dentry->inode);
-	bool is_whole = !host_node_of(dentry)->public_only;
+	bool is_whole = !host_node_of(dentry)->rules.public_only;
 
 	if (is_whole && host_quiet_since(directory, directory->listing_turn)) {
 		if (directory->listing.size > 0)

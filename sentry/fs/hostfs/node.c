@@ -33,11 +33,12 @@ struct host_node *host_node_attach(struct dentry *dentry)
 		return NULL;
 	for (int access = 0; access < HOST_ACCESS_COUNT; access++)
 		node->fds[access] = -1;
-	node->public_only = dentry->parent && host_node_of(dentry->parent)->public_only;
 	node->dentry = dentry;
 	dentry->private = node;
-	if (dentry->parent)
+	if (dentry->parent) {
+		node->rules = host_node_of(dentry->parent)->rules;
 		host_submount_join(dentry);
+	}
 	return node;
 }
 

@@ -9,7 +9,10 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "fs/hostfs/hostfs.h"
 #include "vfs/dentry.h"
+
+#define MODE_SET_IDS (S_ISUID | S_ISGID)
 
 /* How much of a file an overlayfs on the host is known not to have to copy up any more. */
 enum host_copied {
@@ -56,7 +59,7 @@ struct host_node {
 	int fds[HOST_ACCESS_COUNT];
 	uint64_t lookup_turn;
 	unsigned opens, writers;
-	bool public_only;
+	struct hostfs_rules rules; /* its parent's, but for the names that are shown within it */
 	struct list idle; /* among the files that have descriptors and are not open */
 	struct host_submount *submount; /* the host's mount that it is on, if not the grant's own */
 	struct list submount_link;
@@ -140,6 +143,15 @@ int host_file_open(struct file *file, struct task *task);
 SUSPENDS int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
 SUSPENDS int host_sync_directory(struct dentry *dentry);
 SUSPENDS int host_sync_all(struct dentry *root);
+
+/* privilege.c. Each gives -EPERM if the tree takes plain files only, and the guest would make a
+ * privileged one, or alter one otherwise than by taking its privileges away. */
+int host_check_new_mode(const struct dentry *child, mode_t mode);
+int host_check_change(struct dentry *dentry, const struct attr_change *change);
+int host_check_xattr(struct dentry *dentry, const char *name, bool sets);
+
+/* The same, before a file is written, linked or moved. */
+int host_check_plain(struct dentry *dentry);
 
 /* snapshot.c */
 void host_snapshot_unlisted(struct snapshot *snapshot, struct dentry *dentry);

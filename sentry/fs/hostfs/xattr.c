@@ -51,7 +51,10 @@ int host_set_xattr(struct dentry *dentry, const char *name, const void *value, s
 {
 	char file[HOST_FD_NAME_SIZE];
 
-	int result = host_copy_up(dentry, HOST_COPIED_ATTRIBUTES) ?: name_file(dentry, file);
+	int result = host_check_xattr(dentry, name, value)
+			     ?: host_copy_up(dentry, HOST_COPIED_ATTRIBUTES);
+
+	result = result ?: name_file(dentry, file);
 	if (result < 0)
 		return result;
 	if ((value ? setxattr(file, name, value, size, flags) : removexattr(file, name)) < 0)
