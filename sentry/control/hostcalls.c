@@ -19,6 +19,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -81,6 +82,7 @@ HOST(int syncfs(int fd), syncfs, fd)
 HOST(int fstatfs(int fd, struct statfs *status), fstatfs, fd, status)
 HOST(ssize_t getdents64(int fd, void *entries, size_t size), getdents64, fd, entries, size)
 HOST(int fcntl(int fd, int command, ...), fcntl, fd, command, OPTIONAL(long, command))
+HOST(int flock(int fd, int operation), flock, fd, operation)
 HOST(int ioctl(int fd, unsigned long command, ...), ioctl, fd, command, OPTIONAL(long, command))
 
 /* A negative descriptor could be AT_FDCWD. */

@@ -16,6 +16,7 @@
 #include "vfs/async.h"
 #include "vfs/inode.h"
 #include "vfs/inotify.h"
+#include "vfs/lock.h"
 #include "vfs/mount.h"
 #include "vfs/open.h"
 
@@ -87,6 +88,7 @@ static void file_free(struct file *file)
 		dependent->closed(dependent);
 	}
 	file_async_release(file);
+	lock_file_released(file);
 	if (file->ops && file->ops->release)
 		file->ops->release(file);
 	vfs_file_release(file);

@@ -141,6 +141,11 @@ struct inode_ops {
 	int (*set_xattr)(struct dentry *dentry, const char *name, const void *value, size_t size,
 			 int flags);
 
+	/* For a file that the host can lock too: returns a host descriptor that stays open until it
+	 * is released, or -EOPNOTSUPP if this file's locks concern the sandbox alone. */
+	int (*hold_for_locks)(struct dentry *dentry, bool writable);
+	void (*release_for_locks)(struct dentry *dentry, bool writable);
+
 	/* The guest begins or ceases to watch the file with inotify. */
 	int (*watch)(struct dentry *dentry, bool begin);
 

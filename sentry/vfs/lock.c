@@ -1,11 +1,14 @@
 /* Advisory locks. A file that has any has a list of them, in order of their start.
  *
  * All three kinds are ranges with an owner: a descriptor table for POSIX locks, an open file for
- * the other two. flock() locks cover the whole file and meet only each other. */
+ * the other two. flock() locks cover the whole file and meet only each other.
+ * host_lock.c makes them hold against those outside the sandbox. */
 #include "vfs/lock.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/sysmacros.h>
 
@@ -17,6 +20,8 @@
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 #include "vfs/file_snapshot.h"
+#include "vfs/lock_state.h"
+#include "vfs/mount.h"
 
 /* How long a chain of waiters is searched for a cycle, as on Linux. */
 #define DEADLOCK_STEPS_MAX 10
@@ -24,30 +29,12 @@
 /* Each change walks the list, so its length bounds how long one call can hold the loop. */
 #define LOCKS_PER_FILE_MAX 65536
 
-enum lock_kind {
-	LOCK_POSIX,
-	LOCK_OFD,
-	LOCK_FLOCK,
-};
-
-struct lock {
-	struct list link;
-	enum lock_kind kind;
-	const void *owner;
-	struct pid *pid;
-	short type; /* F_RDLCK or F_WRLCK; or, in a request, F_UNLCK */
-	int64_t first, last;
-};
-
-struct lock_set {
-	struct hash_link link;
-	struct inode *inode; /* borrowed from the files that hold or want the locks; may be NULL */
-	uint64_t ino;
-	struct list locks;
-	size_t count;
-	struct waitq changed;
-	unsigned users; /* calls in progress */
-};
+/* The host tells of a lock that has come free only by ending a blocked call, which would take a
+ * thread for each waiter and could not be interrupted. So a waiter asks again, after a fraction of
+ * the time that it has waited. */
+#define RETRY_FRACTION 16
+#define RETRY_MIN (100 * NS_PER_US)
+#define RETRY_MAX (100 * NS_PER_MS)
 
 /* A POSIX request that waits. */
 struct blocked {
@@ -103,7 +90,7 @@ DEFINE_AUTO(struct lock_set *, set_put)
 
 static bool same_family(const struct lock *a, const struct lock *b)
 {
-	return (a->kind == LOCK_FLOCK) == (b->kind == LOCK_FLOCK);
+	return lock_family(a) == lock_family(b);
 }
 
 static bool same_owner(const struct lock *a, const struct lock *b)
@@ -170,10 +157,12 @@ static struct lock *find_split(const struct lock_set *set, const struct lock *re
 	return NULL;
 }
 
-/* Takes the range out of the owner's locks of other types, and widens it by those of its own. */
-static void clear_range(struct lock_set *set, struct lock *range)
+/* Takes the range out of the owner's locks of other types, and widens it by those of its own.
+ * Returns whether any of the former has lost something. */
+static bool clear_range(struct lock_set *set, struct lock *range)
 {
 	const struct lock asked = *range;
+	bool cleared = false;
 
 	list_for_each_safe(struct lock, lock, &set->locks, link) {
 		if (!same_owner(lock, &asked))
@@ -182,9 +171,12 @@ static void clear_range(struct lock_set *set, struct lock *range)
 			range->first = MIN(range->first, lock->first);
 			range->last = MAX(range->last, lock->last);
 			discard(set, lock);
-		} else if (!overlap(lock, &asked)) {
 			continue;
-		} else if (lock->first < asked.first) {
+		}
+		if (!overlap(lock, &asked))
+			continue;
+		cleared = true;
+		if (lock->first < asked.first) {
 			lock->last = asked.first - 1;
 		} else if (lock->last > asked.last) {
 			lock->first = asked.last + 1;
@@ -194,10 +186,12 @@ static void clear_range(struct lock_set *set, struct lock *range)
 			discard(set, lock);
 		}
 	}
+	return cleared;
 }
 
-/* Grants a request that conflicts with nothing. Unlocking a whole file cannot fail. */
-static int apply(struct lock_set *set, const struct lock *request)
+/* Grants a request that no guest is in the way of, or gives -EAGAIN if someone outside is. Without
+ * `file`, the host is not asked for the lock. Unlocking a whole file cannot fail. */
+static int apply(struct lock_set *set, struct file *file, const struct lock *request)
 {
 	struct lock *split = find_split(set, request);
 	bool adds = request->type != F_UNLCK;
@@ -208,16 +202,26 @@ static int apply(struct lock_set *set, const struct lock *request)
 	if ((split && !tail) || (adds && !added) ||
 	    ((split || adds) && set->count >= LOCKS_PER_FILE_MAX))
 		return -ENOLCK;
+
+	int result = adds && file ? host_lock_take(set, file, request) : 0;
+
+	if (result < 0)
+		return result;
 	if (split) {
 		struct lock rest = *split;
 
 		rest.first = request->last + 1;
 		place(set, TAKE(tail), &rest);
 	}
-	clear_range(set, &range);
+
+	bool cleared = clear_range(set, &range);
+
 	if (adds)
 		place(set, TAKE(added), &range);
-	waitq_wake(&set->changed, WAIT_ANY);
+	else if (cleared)
+		host_lock_drop(set, request);
+	if (cleared)
+		waitq_wake(&set->changed, WAIT_ANY);
 	return 0;
 }
 
@@ -241,35 +245,63 @@ static bool would_deadlock(const struct lock *request, const struct lock *confli
 	return false;
 }
 
-static int acquire(struct task *task, struct lock_set *set, const struct lock *request, bool waits)
-{
-	struct blocked blocked = { .set = set, .request = request };
-
-	for (const struct lock *conflict; (conflict = find_conflict(set, request));) {
-		if (!waits)
-			return -EAGAIN;
-		if (request->kind == LOCK_POSIX) {
-			if (would_deadlock(request, conflict))
-				return -EDEADLK;
-			list_append(&blocked_requests, &blocked.link);
-		}
-
-		int result = task_wait(task, &set->changed, WAIT_ANY, NO_DEADLINE);
-		list_remove(&blocked.link);
-		if (result < 0)
-			return result;
-	}
-	return apply(set, request);
-}
-
 static void release_all(const struct file *file, enum lock_kind kind, const void *owner)
 {
 	AUTO(set_put) struct lock_set *set = set_find(file);
 
 	if (set)
-		apply(set,
+		apply(set, NULL,
 		      &(struct lock){
 			      .kind = kind, .owner = owner, .type = F_UNLCK, .last = INT64_MAX });
+}
+
+/* All who have waited long ask at the same moments, and so share one wake-up of the sentry. */
+static int64_t next_retry(int64_t since)
+{
+	int64_t now = clock_now();
+	int64_t rest = MAX((now - since) / RETRY_FRACTION, RETRY_MIN);
+
+	return rest < RETRY_MAX ? now + rest : now - now % RETRY_MAX + RETRY_MAX;
+}
+
+static int await_change(struct task *task, struct lock_set *set, const struct lock *request,
+			int64_t deadline)
+{
+	struct blocked blocked = { .set = set, .request = request };
+
+	if (request->kind == LOCK_POSIX)
+		list_append(&blocked_requests, &blocked.link);
+
+	int result = task_wait(task, &set->changed, WAIT_ANY, deadline);
+
+	list_remove(&blocked.link);
+	return result == -ETIMEDOUT ? 0 : result;
+}
+
+static int acquire(struct task *task, struct file *file, const struct lock *request, bool waits)
+{
+	AUTO(set_put) struct lock_set *set = set_get(file);
+	int64_t since = waits ? clock_now() : 0;
+	int result = set ? 0 : -ENOLCK;
+
+	while (result == 0) {
+		const struct lock *conflict = find_conflict(set, request);
+
+		result = conflict ? -EAGAIN : apply(set, file, request);
+		if (result != -EAGAIN)
+			break;
+		/* A conversion that cannot be made at once gives up the old lock, so that two
+		 * holders cannot wait for each other. */
+		if (request->kind == LOCK_FLOCK)
+			release_all(file, LOCK_FLOCK, file);
+		if (!waits)
+			break;
+		if (request->kind == LOCK_POSIX && would_deadlock(request, conflict))
+			return -EDEADLK;
+		result = await_change(task, set, request,
+				      conflict ? NO_DEADLINE : next_retry(since));
+	}
+	return result;
 }
 
 void lock_descriptor_closed(struct file *file, const struct fdtable *table)
@@ -297,15 +329,10 @@ int lock_flock(struct task *task, struct file *file, int operation)
 		return -EINVAL;
 	if (wanted != LOCK_UN && !(file->mode & (FILE_READABLE | FILE_WRITABLE)))
 		return -EBADF;
-
-	/* A conversion gives up the old lock first, so that two holders cannot wait for each other.
-	 */
+	if (wanted != LOCK_UN)
+		return acquire(task, file, &request, !(operation & LOCK_NB));
 	release_all(file, LOCK_FLOCK, file);
-	if (wanted == LOCK_UN)
-		return 0;
-
-	AUTO(set_put) struct lock_set *set = set_get(file);
-	return set ? acquire(task, set, &request, !(operation & LOCK_NB)) : -ENOLCK;
+	return 0;
 }
 
 static int64_t range_origin(struct file *file, int whence)
@@ -314,8 +341,10 @@ static int64_t range_origin(struct file *file, int whence)
 
 	if (whence == SEEK_SET)
 		return 0;
+	/* The offset of a standard stream is the host's. */
 	if (whence == SEEK_CUR)
-		return file->pos;
+		return !file->inode && file->ops->host_fd ? file_seek(file, 0, SEEK_CUR)
+							  : file->pos;
 	if (whence != SEEK_END)
 		return -EINVAL;
 
@@ -358,26 +387,29 @@ static int test_lock(struct task *task, struct file *file, const struct lock *re
 	if (request->type == F_UNLCK)
 		return -EINVAL;
 	answer->l_type = F_UNLCK;
-	if (conflict) {
-		answer->l_type = conflict->type;
-		answer->l_whence = SEEK_SET;
-		answer->l_start = conflict->first;
-		answer->l_len =
-			conflict->last == INT64_MAX ? 0 : conflict->last - conflict->first + 1;
-		answer->l_pid = shown_pid(conflict, task);
-	}
+	if (!conflict)
+		return host_lock_test(set, file, request, answer);
+	answer->l_type = conflict->type;
+	answer->l_whence = SEEK_SET;
+	answer->l_start = conflict->first;
+	answer->l_len = conflict->last == INT64_MAX ? 0 : conflict->last - conflict->first + 1;
+	answer->l_pid = shown_pid(conflict, task);
 	return 0;
+}
+
+static bool file_may_take(const struct file *file, const struct lock *lock)
+{
+	return lock->kind == LOCK_FLOCK || lock->type == F_UNLCK ||
+	       (file->mode & (lock->type == F_RDLCK ? FILE_READABLE : FILE_WRITABLE));
 }
 
 static int set_lock(struct task *task, int fd, struct file *file, const struct lock *request,
 		    bool waits)
 {
-	if ((request->type == F_RDLCK && !(file->mode & FILE_READABLE)) ||
-	    (request->type == F_WRLCK && !(file->mode & FILE_WRITABLE)))
+	if (!file_may_take(file, request))
 		return -EBADF;
 
-	AUTO(set_put) struct lock_set *set = set_get(file);
-	int result = set ? acquire(task, set, request, waits) : -ENOLCK;
+	int result = acquire(task, file, request, waits);
 
 	/* Had another thread closed the descriptor meanwhile, nothing would ever drop the lock. */
 	if (result == 0 && request->kind == LOCK_POSIX && fdtable_peek(task->fds, fd) != file) {
@@ -473,10 +505,40 @@ static void load_lock(struct snapshot *snapshot, struct file *file)
 	visit_lock(snapshot, &lock, &table);
 	lock.owner = table ? (const void *)table : file;
 	if (snapshot_check_memory(snapshot, set))
-		snapshot_check(snapshot, !find_conflict(set, &lock) && apply(set, &lock) == 0,
+		snapshot_check(snapshot, !find_conflict(set, &lock) && apply(set, NULL, &lock) == 0,
 			       "locks conflict");
 	pid_put(lock.pid);
 	fdtable_put(table);
+}
+
+static void fail_to_retake(struct snapshot *snapshot, const struct file *file, int code)
+{
+	struct path root = mount_table_root(snapshot_container(snapshot)->mounts);
+	char name[PATH_MAX];
+
+	if (path_format(&(struct path){ file->mount, file->dentry }, &root, name, sizeof(name)) < 0)
+		name[0] = '\0';
+	snapshot_fail(snapshot, code, "cannot lock \"%s\" again: %s", name,
+		      code == -EAGAIN ? "the host or another sandbox has a lock on it"
+				      : strerror(-code));
+}
+
+/* A POSIX lock that this file could not have taken is left to the one that did. */
+static void retake_on_host(struct snapshot *snapshot, void *object)
+{
+	struct file *file = object;
+	AUTO(set_put) struct lock_set *set = set_find(file);
+	int result = 0;
+
+	if (!set)
+		return;
+	list_for_each(struct lock, lock, &set->locks, link) {
+		if (result == 0 && (lock->kind == LOCK_POSIX || lock->owner == file) &&
+		    file_may_take(file, lock))
+			result = host_lock_take(set, file, lock);
+	}
+	if (result < 0)
+		fail_to_retake(snapshot, file, result);
 }
 
 void lock_snapshot(struct snapshot *snapshot, struct file *file)
@@ -485,7 +547,10 @@ void lock_snapshot(struct snapshot *snapshot, struct file *file)
 	size_t count = 0;
 
 	if (!set) {
-		for (count = snapshot_count(snapshot, 0, LOCKS_PER_FILE_MAX); count > 0; count--)
+		count = snapshot_count(snapshot, 0, LOCKS_PER_FILE_MAX);
+		if (count > 0)
+			snapshot_later(snapshot, SNAPSHOT_CONNECT, retake_on_host, file);
+		for (; count > 0; count--)
 			load_lock(snapshot, file);
 		return;
 	}

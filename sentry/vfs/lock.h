@@ -1,5 +1,5 @@
-/* Advisory locks: flock(), POSIX record locks and open file description locks. They hold among
- * the sandbox's processes; the host does not see them. */
+/* Advisory locks: flock(), POSIX record locks and open file description locks. On a file that
+ * the sandbox shares with the host, they hold against the host and other sandboxes too. */
 #pragma once
 
 #include <stdint.h>
@@ -22,11 +22,16 @@ SUSPENDS long lock_fcntl(struct task *task, int fd, struct file *file, int comma
 /* A descriptor for `file` leaves `table`: drops the table's POSIX locks on that inode. */
 void lock_descriptor_closed(struct file *file, const struct fdtable *table);
 
-/* Drops the locks that the open file itself owns. */
+/* Drops the locks that the open file itself owns. It comes before the `release` operation. */
 void lock_file_released(struct file *file);
 
 /* Appends /proc/locks, with process ids as `viewer` sees them. */
 int lock_show_all(struct task *viewer, struct buffer *out);
 
-/* Saves or loads the locks that the open file owns, and the POSIX locks on its inode. */
+/* Saves or loads the locks that the open file owns, and the POSIX locks on its inode. A load
+ * fails if it cannot take them on the host again. */
 void lock_snapshot(struct snapshot *snapshot, struct file *file);
+
+/* For a sandbox that will never run: it takes no lock on the host, where the sandbox that it is a
+ * copy of still has them. */
+void lock_keep_inside(void);

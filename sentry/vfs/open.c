@@ -14,7 +14,6 @@
 #include "vfs/file.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/lease.h"
-#include "vfs/lock.h"
 #include "vfs/mount.h"
 #include "vfs/name.h"
 #include "vfs/notify.h"
@@ -120,7 +119,6 @@ int path_open_unchecked(struct task *task, const struct path *path, unsigned fla
 
 void vfs_file_release(struct file *file)
 {
-	lock_file_released(file);
 	if (!file->inode)
 		return;
 	if (file->mode & FILE_OPENED) {

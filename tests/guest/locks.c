@@ -79,6 +79,30 @@ TEST(a_deadlock_is_refused_and_a_waiter_is_woken)
 	CHECK_EQ(child_status(child), 0);
 }
 
+TEST(a_read_lock_becomes_a_write_lock_through_another_file)
+{
+	int writer = open_file();
+	int reader = CHECK_OK(open("file", O_RDONLY));
+
+	CHECK_OK(lock(reader, F_SETLK, F_RDLCK, 0, 20));
+	CHECK_OK(lock(writer, F_SETLK, F_WRLCK, 0, 10));
+	CHECK_STR(first_lock(writer, 0), "W 0+10");
+	CHECK_STR(first_lock(writer, 10), "R 10+10");
+	close(reader);
+	CHECK_STR(first_lock(writer, 0), "none");
+}
+
+TEST(a_failed_conversion_loses_the_old_flock)
+{
+	int first = open_file();
+	int second = open_file();
+
+	CHECK_OK(flock(first, LOCK_SH));
+	CHECK_OK(flock(second, LOCK_SH));
+	CHECK_ERRNO(flock(first, LOCK_EX | LOCK_NB), EWOULDBLOCK);
+	CHECK_OK(flock(second, LOCK_EX | LOCK_NB));
+}
+
 TEST(flock_belongs_to_the_open_file)
 {
 	int fd = open_file();
