@@ -6,6 +6,7 @@
 #include "control/confine.h"
 #include "control/crash.h"
 #include "fs/hostfs/hostfs.h"
+#include "kernel/clock_step.h"
 #include "kernel/container.h"
 #include "kernel/machine.h"
 #include "net/egress/relay.h"
@@ -151,7 +152,7 @@ int boot(struct message *request, struct error *error)
 	if (result < 0)
 		return result;
 	prepare_process(&spec);
-	result = start_platform(error) ?: start_kernel(&spec, error) ?: watch_termination();
+	result = start_platform(error) ?: start_kernel(&spec, error) ?: watch_termination() ?: clock_steps_watch();
 	crash_reports_init();
 	return result ?: confine_calls(error);
 }

@@ -250,19 +250,21 @@ struct wake_operation {
 	unsigned shift : 1;
 };
 
-static uint32_t operation_apply(struct wake_operation operation, uint32_t old)
+static struct word_update update_of(struct wake_operation operation)
 {
 	uint32_t operand = operation.operand;
 
 	if (operation.shift)
 		operand = 1U << operand % WORD_BITS;
 
-	const uint32_t results[] = {
-		[FUTEX_OP_SET] = operand,	[FUTEX_OP_ADD] = old + operand,
-		[FUTEX_OP_OR] = old | operand,	[FUTEX_OP_ANDN] = old & ~operand,
-		[FUTEX_OP_XOR] = old ^ operand,
+	const struct word_update updates[] = {
+		[FUTEX_OP_SET] = { .flip = operand },
+		[FUTEX_OP_ADD] = { .keep = UINT32_MAX, .add = operand },
+		[FUTEX_OP_OR] = { .keep = ~operand, .flip = operand },
+		[FUTEX_OP_ANDN] = { .keep = ~operand },
+		[FUTEX_OP_XOR] = { .keep = UINT32_MAX, .flip = operand },
 	};
-	return results[operation.change];
+	return updates[operation.change];
 }
 
 static bool operation_holds(struct wake_operation operation, int32_t old)
@@ -292,11 +294,8 @@ int futex_wake_op(struct task *task, struct futex_word first, struct futex_word 
 		return result;
 	if (operation.fields.change > FUTEX_OP_XOR || operation.fields.comparison > FUTEX_OP_CMP_GE)
 		return -ENOSYS;
-	if (copy_from_guest(task, &old, second.address, sizeof(old)) < 0)
-		return -EFAULT;
-
-	uint32_t new = operation_apply(operation.fields, old);
-	if (copy_to_guest(task, second.address, &new, sizeof(new)) < 0)
+	if (thread_update_word(task->thread, second.address.value, update_of(operation.fields),
+			       &old) < 0)
 		return -EFAULT;
 
 	int woken = wake_key(&keys[0], first_count, FUTEX_BITSET_MATCH_ANY);

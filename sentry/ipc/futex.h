@@ -27,8 +27,8 @@ SUSPENDS int futex_wait(struct task *task, const struct futex_expectation *expec
 int futex_wake(struct task *task, struct futex_word word, int count, uint32_t bitset);
 int futex_requeue(struct task *task, struct futex_word from, struct futex_word to, int wake_count,
 		  int move_count, const uint32_t *expected);
-int futex_wake_op(struct task *task, struct futex_word first, struct futex_word second,
-		  int first_count, int second_count, uint32_t encoded);
+SUSPENDS int futex_wake_op(struct task *task, struct futex_word first, struct futex_word second,
+			   int first_count, int second_count, uint32_t encoded);
 
 /* The wake-up that follows the clearing of a dead task's id. */
 void futex_wake_one(struct task *task, uaddr_t address);

@@ -1,10 +1,10 @@
 /* Mutexes whose word holds the owner's thread id. There are no real-time priorities to inherit,
  * so waiters are served in order of arrival.
  *
- * The sentry has no atomic operation on guest memory, and needs none. User space only ever swaps 0
- * for its id and back, and both swaps fail while FUTEX_WAITERS is set. So the sentry first stores
- * the one byte that holds that bit, which freezes the word, and can then read and write it at
- * leisure. A bit set in vain only costs the owner one call. */
+ * An atomic operation on guest memory costs a ptrace stop, and none is needed. User space only ever
+ * swaps 0 for its id and back, and both swaps fail while FUTEX_WAITERS is set. So the sentry first
+ * stores the one byte that holds that bit, which freezes the word, and can then read and write it
+ * at leisure. A bit set in vain only costs the owner one call. */
 #include "ipc/futex_queue.h"
 
 #include <linux/futex.h>

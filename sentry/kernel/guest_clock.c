@@ -104,5 +104,9 @@ int copy_deadline_from_guest(struct task *task, int64_t *deadline, uaddr_t from,
 	int result = from.value ? copy_timespec_from_guest(task, &target, from) : 0;
 
 	*deadline = wall_clock_deadline(id, target);
+	if (id == CLOCK_REALTIME && *deadline != NO_DEADLINE) {
+		task->real_timeout.deadline = *deadline;
+		task->real_timeout.target = target;
+	}
 	return result;
 }

@@ -39,13 +39,14 @@ int guest_clock_check_waitable(const struct guest_clock *clock);
 int64_t guest_clock_read(const struct guest_clock *clock);
 
 /* A reading of clock_now() at which to look again whether the clock has reached `target`. It is
- * exact for a wall clock that nobody sets, and early or slightly late for a CPU clock. */
+ * exact for a wall clock until `clock_stepped`, and early or slightly late for a CPU clock. */
 int64_t guest_clock_deadline(const struct guest_clock *clock, int64_t target);
 
 /* The same for a wall clock. */
 int64_t wall_clock_deadline(clockid_t id, int64_t target);
 
 /* The deadline for an absolute struct timespec on a wall clock; NO_DEADLINE if `from` is NULL.
+ * Until the call ends, task_sleep() makes one on CLOCK_REALTIME follow the steps of that clock.
  * Returns 0, -EFAULT or -EINVAL. */
 int copy_deadline_from_guest(struct task *task, int64_t *deadline, uaddr_t from, clockid_t id);
 

@@ -7,6 +7,7 @@
 
 #include "base/timer.h"
 #include "kernel/charge.h"
+#include "kernel/clock_step.h"
 #include "kernel/signal.h"
 #include "kernel/snapshot.h"
 
@@ -25,11 +26,13 @@ struct process_timer {
 	struct guest_clock clock;
 	struct timer_notice notice;
 	bool armed;
+	bool is_duration; /* it was set relative to CLOCK_REALTIME, whose steps it must ignore */
 	int64_t expiry, interval;
 	int overrun; /* of the last signal that was taken */
 	int64_t idle_rest; /* see rest_while_idle() */
 	int64_t last_reading;
 	struct timer look;
+	struct waiter step; /* of a POSIX timer */
 };
 
 struct process_timers {
@@ -39,6 +42,13 @@ struct process_timers {
 };
 
 static void timer_look(struct timer *look);
+
+static const struct guest_clock *clock_of(const struct process_timer *timer)
+{
+	static const struct guest_clock monotonic = { .id = CLOCK_MONOTONIC };
+
+	return timer->is_duration ? &monotonic : &timer->clock;
+}
 
 /* A CPU clock that stands still, just short of the expiry, must not keep the sentry awake. */
 static int64_t rest_while_idle(struct process_timer *timer, int64_t reading)
@@ -57,8 +67,19 @@ static void timer_schedule(struct process_timer *timer, int64_t rest)
 		return;
 	}
 
-	int64_t deadline = guest_clock_deadline(&timer->clock, timer->expiry);
+	int64_t deadline = guest_clock_deadline(clock_of(timer), timer->expiry);
 	timer_arm(&timer->look, MAX(deadline, clock_now() + rest), timer_look);
+}
+
+static void timer_follow_step(struct waiter *step, UNUSED uint32_t events)
+{
+	timer_schedule(container_of(step, struct process_timer, step), 0);
+}
+
+static void posix_timer_add(struct process_timer *timer)
+{
+	hash_add(&timer->process->timers->posix, &timer->link, hash_number(timer->id));
+	waiter_add(&timer->step, &clock_stepped, WAIT_ANY, timer_follow_step);
 }
 
 /* Moves the expiry past `now`, and returns how often the timer has expired on the way. */
@@ -131,7 +152,7 @@ static bool builtin_signal(struct process_timer *timer, int64_t now)
 static void timer_look(struct timer *look)
 {
 	struct process_timer *timer = container_of(look, struct process_timer, look);
-	int64_t now = guest_clock_read(&timer->clock);
+	int64_t now = guest_clock_read(clock_of(timer));
 	int64_t count = timer_advance(timer, now);
 	int64_t rest = rest_while_idle(timer, now);
 
@@ -151,7 +172,7 @@ void posix_timer_signal_taken(struct process *process, siginfo_t *info)
 	if (!timer)
 		return;
 	if (timer->interval > 0) {
-		add_overrun(info, timer_advance(timer, guest_clock_read(&timer->clock)));
+		add_overrun(info, timer_advance(timer, guest_clock_read(clock_of(timer))));
 		timer_schedule(timer, REST_SHORT);
 	}
 	timer->overrun = info->si_overrun;
@@ -181,7 +202,7 @@ static struct process_timers *timers_of(struct process *process)
 struct timer_setting posix_timer_get(struct process_timer *timer)
 {
 	struct timer_setting setting = { .interval = timer->interval };
-	int64_t now = guest_clock_read(&timer->clock);
+	int64_t now = guest_clock_read(clock_of(timer));
 
 	if (timer->notice.notify == SIGEV_NONE)
 		timer_advance(timer, now);
@@ -195,7 +216,9 @@ struct timer_setting posix_timer_get(struct process_timer *timer)
 
 int posix_timer_set(struct process_timer *timer, struct timer_setting setting, bool absolute)
 {
-	int64_t now = guest_clock_read(&timer->clock);
+	timer->is_duration = !absolute && timer->clock.id == CLOCK_REALTIME;
+
+	int64_t now = guest_clock_read(clock_of(timer));
 
 	if (now < 0)
 		return -ESRCH;
@@ -288,7 +311,7 @@ int posix_timer_create(struct process *process, const struct guest_clock *clock,
 		timer->notice = *notice;
 	pid_get(timer->clock.owner);
 	pid_get(timer->notice.thread);
-	hash_add(&timers->posix, &timer->link, hash_number(timer->id));
+	posix_timer_add(timer);
 	return timer->id;
 }
 
@@ -301,6 +324,7 @@ static void posix_timer_free(struct process_timer *timer)
 {
 	hash_remove(&timer->process->timers->posix, &timer->link);
 	timer_cancel(&timer->look);
+	waiter_remove(&timer->step);
 	pid_put(timer->clock.owner);
 	pid_put(timer->notice.thread);
 	charged_free(timer);
@@ -360,6 +384,8 @@ static void visit_posix_timer(struct snapshot *snapshot, struct process_timer *t
 	SNAPSHOT_FIELD(snapshot, "timer.signo", notice->signo);
 	SNAPSHOT_FIELD(snapshot, "timer.value", notice->value);
 	snapshot_pid(snapshot, &notice->thread);
+	if (snapshot_has(snapshot, "timer.is_duration"))
+		snapshot_bool(snapshot, &timer->is_duration);
 
 	bool signals_well = notice->signo > 0 && notice->signo <= SIGNAL_COUNT;
 	snapshot_check(snapshot,
@@ -377,7 +403,7 @@ static void load_posix_timer(struct snapshot *snapshot, struct process *process)
 		return;
 	timer->process = process;
 	visit_posix_timer(snapshot, timer);
-	hash_add(&process->timers->posix, &timer->link, hash_number(timer->id));
+	posix_timer_add(timer);
 }
 
 void process_timers_snapshot(struct snapshot *snapshot, struct process *process)

@@ -63,6 +63,9 @@ struct task {
 	bool in_call;
 	bool may_restart; /* the registers may hold a restart code */
 	int64_t restart_deadline; /* see task_deadline(); 0 for none */
+	struct {
+		int64_t deadline, target;
+	} real_timeout; /* see copy_deadline_from_guest(); zeroes for none */
 	struct buffer copies; /* see guest_copy_find() */
 	bool keep_copies;
 

@@ -1,5 +1,7 @@
 #include "kernel/wait.h"
 
+#include "kernel/clock_step.h"
+#include "kernel/guest_clock.h"
 #include "kernel/signal.h"
 
 static int sleep_until(struct task *task, int64_t deadline)
@@ -14,11 +16,29 @@ static int sleep_until(struct task *task, int64_t deadline)
 
 /* A signal that comes during the sleep gives 0 first, so that what was waited for wins if it has
  * happened too, as on Linux. */
-int task_sleep(struct task *task, int64_t deadline)
+static int sleep_interruptibly(struct task *task, int64_t deadline)
 {
 	if (deadline != NO_DEADLINE && deadline <= clock_now())
 		return -ETIMEDOUT;
 	return signal_pending(task) ? -ERESTARTSYS : sleep_until(task, deadline);
+}
+
+static int sleep_until_real_time(struct task *task, int64_t target)
+{
+	struct waiter step;
+
+	waiter_add(&step, &clock_stepped, WAIT_ANY, NULL);
+
+	int result = sleep_interruptibly(task, wall_clock_deadline(CLOCK_REALTIME, target));
+	waiter_remove(&step);
+	return result == -ETIMEDOUT && clock_read(CLOCK_REALTIME) < target ? 0 : result;
+}
+
+int task_sleep(struct task *task, int64_t deadline)
+{
+	if (deadline && deadline == task->real_timeout.deadline)
+		return sleep_until_real_time(task, task->real_timeout.target);
+	return sleep_interruptibly(task, deadline);
 }
 
 int task_sleep_killable(struct task *task, int64_t deadline)

@@ -39,7 +39,6 @@ static long map_loan(struct task *task, uint64_t address, size_t length, int pro
 	};
 
 	task->mm->has_shared |= shared;
-	task->mm->has_locked |= (flags & MAP_LOCKED) != 0;
 	loans[slot] = loan;
 	return thread_host_calls(task->thread, &call, 1, loan.fd < 0 ? NULL : loans);
 }

@@ -36,7 +36,6 @@ struct mm {
 	size_t prune_at;
 	bool has_shared; /* some mapping is or was MAP_SHARED */
 	bool watched; /* see mm_watch() */
-	bool has_locked;
 	bool awaits_patches; /* see mm_patch_when_due() */
 	uint64_t copies_followed; /* see mm/follow.h */
 	struct buffer imaged; /* see mm/image.h */

@@ -73,6 +73,8 @@ static const struct filter_rule stub_rules[] = {
 	{ .number = SYS_msync },
 	{ .number = SYS_mlock2 },
 	{ .number = SYS_munlock },
+	{ .number = SYS_mlockall },
+	{ .number = SYS_munlockall },
 	{ SYS_close_range, { IS(0, HOST_SLOT_FIRST), IS(1, HOST_SLOTS - 1), IS(2, 0) } },
 	{ SYS_clone, { IS(0, HOST_CLONE_FORK) } },
 	{ SYS_clone, { IS(0, HOST_CLONE_VFORK) } },

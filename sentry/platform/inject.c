@@ -85,6 +85,23 @@ int inject_call(struct thread *thread, const struct host_call *call)
 	return await_stub_stop(thread);
 }
 
+int thread_update_word(struct thread *thread, uint64_t address, struct word_update update,
+		       uint32_t *old)
+{
+	struct user_regs_struct regs = stub_regs(thread, stub_update_word);
+
+	regs.rdi = address;
+	regs.rsi = update.keep;
+	regs.rdx = update.flip;
+	regs.r8 = update.add;
+	trace_resume(thread, &regs, PTRACE_CONT);
+	if (await_stub_stop(thread) != W_STOPCODE(SIGTRAP) ||
+	    ptrace(PTRACE_GETREGS, thread->tid, NULL, &regs) < 0)
+		return -EFAULT;
+	*old = regs.rax;
+	return 0;
+}
+
 /* Whether the filter has stopped the thread at the start of this call. The stub is untrusted, but
  * the registers at that stop are what the host will use. */
 static bool asks_leave_for(struct thread *thread, int status, const struct host_call *call,

@@ -105,6 +105,15 @@ struct host_loan {
 SUSPENDS long thread_host_calls(struct thread *thread, struct host_call *calls, size_t count,
 				const struct host_loan *loans);
 
+/* Makes a word ((word & keep) ^ flip) + add. */
+struct word_update {
+	uint32_t keep, flip, add;
+};
+
+/* Has the thread do that atomically, and stores the old value. Returns 0 or -EFAULT. */
+SUSPENDS int thread_update_word(struct thread *thread, uint64_t address, struct word_update update,
+				uint32_t *old);
+
 enum thread_kinship {
 	THREAD_FORK, /* a process with a copy of the memory */
 	THREAD_VFORK, /* a process that shares the memory */

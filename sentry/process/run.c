@@ -27,6 +27,7 @@ static void serve_call(struct task *task)
 	long result = task->killed ? -EINTR : upcalls.serve_call(task);
 	errands_await();
 	task->in_call = false;
+	task->real_timeout.deadline = 0;
 	thread_set_result(task->thread, result);
 
 	/* What sigreturn gives back is the guest's own register, whatever it looks like. */

@@ -3,6 +3,7 @@
 
 #include <sys/timex.h>
 
+#include "kernel/clock_step.h"
 #include "kernel/guest_clock.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
@@ -118,7 +119,8 @@ static int64_t sleep_until(struct task *task, const struct guest_clock *clock, i
 
 		if (left <= 0 || interrupted)
 			return MAX(left, 0);
-		interrupted = task_sleep(task, guest_clock_deadline(clock, target)) == -ERESTARTSYS;
+		interrupted = task_wait(task, &clock_stepped, WAIT_ANY,
+					guest_clock_deadline(clock, target)) == -ERESTARTSYS;
 	}
 }
 

@@ -4,8 +4,10 @@
 #include <sys/ioctl.h>
 
 #include "fs/pipe/pipe.h"
+#include "fs/stream/stream.h"
 #include "fs/tmpfs/tmpfs.h"
 #include "kernel/uaccess.h"
+#include "net/socket/socket.h"
 #include "syscall/handlers.h"
 #include "vfs/async.h"
 #include "vfs/attr.h"
@@ -27,7 +29,12 @@
 
 long sys_close(struct task *task, int fd)
 {
-	return fdtable_close(task->fds, fd);
+	AUTO(file_put) struct file *file = fdtable_get_any(task->fds, fd);
+	int result = fdtable_close(task->fds, fd);
+
+	if (file && file->references == 1)
+		socket_linger(task, file);
+	return result;
 }
 
 long sys_close_range(struct task *task, unsigned first, unsigned last, unsigned flags)
@@ -163,9 +170,10 @@ static long control_file(struct task *task, int fd, struct file *file, int cmd, 
 	case F_OFD_SETLKW:
 		return lock_fcntl(task, fd, file, cmd, arg);
 	case F_GETPIPE_SZ:
-		return pipe_of(file) ? pipe_size(pipe_of(file)) : -EBADF;
+		return pipe_of(file) ? pipe_size(pipe_of(file)) : stream_pipe_fcntl(file, cmd, 0);
 	case F_SETPIPE_SZ:
-		return pipe_of(file) ? pipe_resize(pipe_of(file), task, arg) : -EBADF;
+		return pipe_of(file) ? pipe_resize(pipe_of(file), task, arg)
+				     : stream_pipe_fcntl(file, cmd, arg);
 	case F_GETLEASE:
 		return lease_get(file);
 	case F_SETLEASE:

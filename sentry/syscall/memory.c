@@ -160,7 +160,6 @@ long sys_mincore(struct task *task, uint64_t addr, size_t len, uaddr_t vec)
 
 long sys_mlock2(struct task *task, uint64_t addr, size_t len, unsigned flags)
 {
-	task->mm->has_locked = true;
 	return pass_on(task, SYS_mlock2, addr, len, flags);
 }
 
@@ -174,49 +173,24 @@ long sys_munlock(struct task *task, uint64_t addr, size_t len)
 	return pass_on(task, SYS_munlock, addr, len, 0);
 }
 
-static int add_range(const struct mm_region *region, void *context)
-{
-	if (region->prot && region->end <= UADDR_LIMIT)
-		buffer_add(context, &(uint64_t[]){ region->start, region->end - region->start },
-			   2 * sizeof(uint64_t));
-	return 0;
-}
-
-/* The list comes first, since no visitor may suspend. */
-static long pass_on_for_all(struct task *task, int number, unsigned flags)
-{
-	AUTO(buffer_fini) struct buffer ranges = { 0 };
-	long result = mm_for_each_region(task, add_range, &ranges);
-	struct reader next = reader_of(ranges.data, ranges.size);
-
-	while (result == 0 && next.left) {
-		uint64_t start = reader_u64(&next);
-
-		result = pass_on(task, number, start, reader_u64(&next), flags);
-	}
-	return ranges.failed ? -ENOMEM : result;
-}
-
 long sys_mlockall(struct task *task, unsigned flags)
 {
 	if (!(flags & (MCL_CURRENT | MCL_FUTURE)) ||
 	    (flags & ~(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT)))
 		return -EINVAL;
-	if (flags & MCL_FUTURE) {
+	/* A guest with the capability would count on having no limit, and fail at some later
+	 * allocation: the host still holds it to one. */
+	if ((flags & MCL_FUTURE) && cred_capable(task->cred, CAP_IPC_LOCK) &&
+	    task_rlimit(task, RLIMIT_MEMLOCK) != RLIM_INFINITY) {
 		audit_unsupported(task);
 		return -EPERM;
 	}
-	task->mm->has_locked = true;
-
-	long result = pass_on_for_all(task, SYS_mlock2, flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0);
-	if (result < 0)
-		sys_munlockall(task);
-	return result;
+	return pass_on(task, SYS_mlockall, flags, 0, 0);
 }
 
 long sys_munlockall(struct task *task)
 {
-	return task->mm->has_locked ? pass_on_for_all(task, SYS_munlock, 0) : 0;
+	return pass_on(task, SYS_munlockall, 0, 0, 0);
 }
 
 long sys_membarrier(struct task *task, int command, unsigned flags, int cpu UNUSED)

@@ -81,6 +81,11 @@ static long move(struct ends *ends, size_t len, unsigned flags, bool keep)
 	if (!source && !sink && !keep && file_type(ends->to.file) == S_IFIFO &&
 	    file_type(ends->from.file) == S_IFREG)
 		return splice_copy(&ends->from, &ends->to, MIN(len, FILE_TRANSFER_MAX));
+	if (!source && !keep && file_type(ends->from.file) == S_IFIFO &&
+	    file_type(ends->to.file) == S_IFREG && !ends->to.io.append) {
+		ends->from.io.nonblock |= nonblock;
+		return splice_drain(&ends->from, &ends->to, len);
+	}
 	if (source == sink || (keep && !(source && sink)))
 		return -EINVAL;
 	if (!is_streamable(&ends->from) || !is_streamable(&ends->to))

@@ -224,9 +224,10 @@ static int path_truncate(struct task *task, const struct path *path, int64_t siz
 
 int file_truncate(struct task *task, struct file *file, int64_t size)
 {
-	if (size < 0 || !file->dentry || file_type(file) != S_IFREG ||
-	    !(file->mode & FILE_WRITABLE))
+	if (size < 0 || file_type(file) != S_IFREG || !(file->mode & FILE_WRITABLE))
 		return -EINVAL;
+	if (!file->dentry)
+		return file->ops->resize ? file->ops->resize(file, size) : -EINVAL;
 	return dentry_resize(task, file->dentry, size);
 }
 
@@ -256,7 +257,8 @@ static int may_allocate(struct file *file, int mode, int64_t offset, int64_t len
 		return file_type(file) == S_IFIFO ? -ESPIPE : -ENODEV;
 	if (length > INT64_MAX - offset)
 		return -EFBIG;
-	return file->inode && file->inode->sb->ops->allocate ? 0 : -EOPNOTSUPP;
+	return (file->inode ? file->inode->sb->ops->allocate : file->ops->allocate) ? 0
+										    : -EOPNOTSUPP;
 }
 
 int file_allocate(struct task *task, struct file *file, int mode, int64_t offset, int64_t length)
@@ -264,6 +266,8 @@ int file_allocate(struct task *task, struct file *file, int mode, int64_t offset
 	int result = may_allocate(file, mode, offset, length);
 	if (result < 0)
 		return result;
+	if (file->ops->allocate)
+		return file->ops->allocate(file, mode, offset, length);
 
 	MUTEX_GUARD(&file->inode->data_lock);
 	if (!(mode & FALLOC_FL_KEEP_SIZE))

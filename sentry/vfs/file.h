@@ -108,6 +108,10 @@ struct file_ops {
 	/* Fills in the answer. Access modes have been checked. NULL: ENODEV. */
 	SUSPENDS int (*mmap)(struct file *file, struct file_mapping *mapping);
 
+	/* ftruncate() and fallocate() of a regular file that has no inode. Both or neither. */
+	SUSPENDS int (*resize)(struct file *file, int64_t size);
+	SUSPENDS int (*allocate)(struct file *file, int mode, int64_t offset, int64_t length);
+
 	/* Lists a directory from file->pos. */
 	int (*iterate)(struct file *file, struct dir_context *context);
 

@@ -55,6 +55,45 @@ assert waiting() and os.read(0, 9) and not waiting()
 os.splice(os.open("/mnt/file", os.O_RDONLY), os.open("/dev/stdout", os.O_RDWR), 99)' <&3)" spliced
 }
 
+# on_both FUNCTION: runs it with a command prefix for Linux, and then with one for a sandbox.
+on_both() {
+	"$1" env
+	"$1" oci-run --
+}
+
+use_files() {
+	printf 'one\ntwo\n' >in
+	echo 'a long old text' >out
+	"$@" python3 -c 'import array, fcntl, os, termios
+assert os.read(0, 4) == b"one\n"
+assert open("/dev/stdin").read() == open("/dev/stdin").read() == "one\ntwo\n"
+assert array.array("i", fcntl.ioctl(0, termios.FIONREAD, bytes(4)))[0] == 4
+assert os.read(0, 9) == b"two\n"
+os.posix_fallocate(1, 0, 99)
+assert os.fstat(1).st_size == 99
+os.ftruncate(1, os.write(1, b"new"))' <in 1<>out
+	eq "$(wc -c <out) $(cat out)" '3 new'
+}
+
+test_files_act_as_on_linux() { on_both use_files; }
+
+test_a_log_that_is_appended_to_cannot_be_cut() {
+	echo kept >log
+	has "$(oci-run -- python3 -c 'import os; os.ftruncate(1, 0)' 2>&1 >>log)" PermissionError
+	eq "$(cat log)" kept
+}
+
+use_pipe() {
+	echo spliced | "$@" python3 -c 'import array, fcntl, os, select, termios
+select.select([0], [], [])
+assert array.array("i", fcntl.ioctl(0, termios.FIONREAD, bytes(4)))[0] == 8
+assert fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 8192) == fcntl.fcntl(0, fcntl.F_GETPIPE_SZ) == 8192
+assert os.splice(0, 1, 99) == 8 and os.splice(0, 1, 99) == 0' >out
+	eq "$(cat out)" spliced
+}
+
+test_pipes_act_as_on_linux() { on_both use_pipe; }
+
 test_closed_reader_gives_sigpipe() {
 	{ status oci-run -- yes >code; } 2>&1 | head -n 1 || true
 	eq "$(cat code)" 141

@@ -211,3 +211,45 @@ TEST(a_circular_robust_list_ends)
 		_exit(syscall(SYS_set_robust_list, &head, sizeof(head)) != 0);
 	CHECK_EQ(child_status(child), 0);
 }
+
+TEST(wake_op_makes_each_change)
+{
+	static const struct {
+		int change, operand;
+		uint32_t result;
+	} steps[] = { { FUTEX_OP_SET, 12, 12 },
+		      { FUTEX_OP_ADD, -2, 10 },
+		      { FUTEX_OP_OR, 3, 11 },
+		      { FUTEX_OP_ANDN, 6, 9 },
+		      { FUTEX_OP_XOR, 5, 12 } };
+	uint32_t *words = shared_page();
+
+	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++) {
+		CHECK_OK(futex(words, FUTEX_WAKE_OP, 1, 1, words + 1,
+			       FUTEX_OP(steps[i].change, steps[i].operand, FUTEX_OP_CMP_EQ, 0)));
+		CHECK_EQ(words[1], steps[i].result);
+	}
+	CHECK_OK(mprotect(words, 1, PROT_READ));
+	CHECK_ERRNO(futex(words, FUTEX_WAKE_OP, 1, 1, words + 1, 0), EFAULT);
+}
+
+TEST(wake_op_loses_nobodys_change)
+{
+	uint32_t *words = shared_page();
+	uint32_t *counter = words + 1, *stop = words + 2, *added = words + 3;
+	pid_t child = CHECK_OK(fork());
+
+	if (child == 0) {
+		for (; !__atomic_load_n(stop, __ATOMIC_SEQ_CST); ++*added)
+			__atomic_add_fetch(counter, 1, __ATOMIC_SEQ_CST);
+		_exit(0);
+	}
+	while (!__atomic_load_n(counter, __ATOMIC_SEQ_CST))
+		usleep(100);
+	for (int round = 0; round < 200; round++)
+		CHECK_OK(futex(words, FUTEX_WAKE_OP, 1, 1, counter,
+			       FUTEX_OP(FUTEX_OP_ADD, 1, FUTEX_OP_CMP_EQ, 0)));
+	__atomic_store_n(stop, 1, __ATOMIC_SEQ_CST);
+	CHECK_EQ(child_status(child), 0);
+	CHECK_EQ(*counter - *added, 200);
+}

@@ -77,6 +77,31 @@ TEST(locked_pages_are_counted)
 	CHECK_ERRNO(munlock(map, PAGE), ENOMEM);
 }
 
+/* Whether a new page is in memory before it is touched. */
+static bool comes_resident(void)
+{
+	void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	unsigned char resident;
+
+	CHECK_OK(mincore(page, 1, &resident));
+	return resident & 1;
+}
+
+TEST(mlockall_covers_later_mappings)
+{
+	CHECK_OK(setuid(1));
+	CHECK(!comes_resident());
+	CHECK_OK(mlockall(MCL_FUTURE));
+	CHECK(comes_resident());
+
+	pid_t child = CHECK_OK(fork());
+	if (child == 0)
+		_exit(comes_resident());
+	CHECK_EQ(child_status(child), 0);
+	CHECK_OK(munlockall());
+	CHECK(!comes_resident());
+}
+
 TEST(mlockall_keeps_to_the_limit)
 {
 	CHECK_ERRNO(mlockall(0), EINVAL);

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Hosts with hardened settings. It changes sysctls, so only the virtual machines of `./dev hosts`
-# run it.
+# Hosts with hardened settings. It changes sysctls and the clock, so only the virtual machines of
+# `./dev hosts` run it.
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "$0")/../e2e/lib.sh"
 [ -e /etc/picket-test-machine ] || die 'this is for ./dev hosts'
@@ -76,6 +76,13 @@ test_5_yama_at_3() {
 	eq "$(status picket doctor 2>findings)" 1
 	grep '^FAIL *ptrace .*ptrace_scope is 3' findings
 	lacks "$(grep -v 'not installed' findings | cut -c1-3)" ok
+}
+
+test_steps_of_the_clock() {
+	while sleep 1; do date -s "@$(($(date +%s) + 86400))" >/dev/null; done &
+	CLOCK_STEPS=1 "$build/guest-tests" clock_steps
+	oci-run --mount "$build:/opt/tests" --env CLOCK_STEPS=1 --workdir /tmp -- \
+		/opt/tests/guest-tests clock_steps
 }
 
 run_tests "$@"

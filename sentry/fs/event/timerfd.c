@@ -10,6 +10,7 @@
 
 #include "base/timer.h"
 #include "kernel/charge.h"
+#include "kernel/clock_step.h"
 #include "kernel/uio.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/readiness.h"
@@ -18,10 +19,13 @@ struct timerfd {
 	clockid_t clock;
 	unsigned set_flags;
 	bool armed;
+	bool cancelled; /* by a step of the clock, of which the guest has yet to hear */
 	int64_t next; /* by clock_now() */
+	int64_t lead; /* how far its own clock was ahead of that, when `next` was worked out */
 	int64_t interval;
 	uint64_t ticks;
 	struct timer timer;
+	struct waiter step;
 	struct waitq changed;
 };
 
@@ -58,6 +62,44 @@ static void start_over(struct timerfd *timer)
 	timer_arm(&timer->timer, timer->armed ? timer->next : NO_DEADLINE, expire);
 }
 
+/* A time that was given relative to CLOCK_REALTIME is a duration, which no step changes. */
+static int64_t lead_of(const struct timerfd *timer)
+{
+	bool follows = timer->clock == CLOCK_BOOTTIME ||
+		       (timer->clock == CLOCK_REALTIME && (timer->set_flags & TFD_TIMER_ABSTIME));
+	/* In this order, the time between the two readings makes an expiry late, never early. */
+	int64_t own = follows ? clock_read(timer->clock) : 0;
+
+	return follows ? own - clock_now() : 0;
+}
+
+static bool is_cancellable(const struct timerfd *timer)
+{
+	return timer->clock == CLOCK_REALTIME &&
+	       timer->set_flags == (TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET);
+}
+
+static void follow_step(struct waiter *step, UNUSED uint32_t events)
+{
+	struct timerfd *timer = container_of(step, struct timerfd, step);
+	int64_t lead = lead_of(timer);
+
+	if (timer->armed && timer->next != NO_DEADLINE) {
+		timer->next = ns_add(timer->next, timer->lead - lead);
+		timer_arm(&timer->timer, timer->next, expire);
+	}
+	timer->lead = lead;
+	timer->cancelled = is_cancellable(timer);
+	if (timer->cancelled)
+		expire(&timer->timer);
+}
+
+static void timerfd_init(struct timerfd *timer)
+{
+	waitq_init(&timer->changed);
+	waiter_add(&timer->step, &clock_stepped, WAIT_ANY, follow_step);
+}
+
 int timerfd_get(struct file *file, struct timerfd_setting *setting)
 {
 	if (file->ops != &timerfd_ops)
@@ -77,14 +119,16 @@ int timerfd_set(struct file *file, unsigned flags, struct timerfd_setting settin
 		return -EINVAL;
 
 	struct timerfd *timer = file->private;
-	int64_t delay = setting.value - (flags & TFD_TIMER_ABSTIME ? clock_read(timer->clock) : 0);
+	bool was_cancelled = timer->cancelled;
 
 	timer->set_flags = flags;
 	timer->armed = setting.value != 0;
-	timer->next = ns_add(clock_now(), delay);
+	timer->cancelled = false;
+	timer->lead = lead_of(timer);
+	timer->next = ns_add(setting.value, flags & TFD_TIMER_ABSTIME ? -timer->lead : clock_now());
 	timer->interval = setting.interval;
 	start_over(timer);
-	return 0;
+	return was_cancelled && timer->armed && is_cancellable(timer) ? -ECANCELED : 0;
 }
 
 static long timerfd_read(struct file *file, struct uio *dst, struct file_io *io)
@@ -93,11 +137,16 @@ static long timerfd_read(struct file *file, struct uio *dst, struct file_io *io)
 
 	if (dst->left < sizeof(timer->ticks))
 		return -EINVAL;
-	for (catch_up(timer); timer->ticks == 0; catch_up(timer)) {
+	for (catch_up(timer); timer->ticks == 0 && !timer->cancelled; catch_up(timer)) {
 		int result = file_io_wait(io, &timer->changed, POLLIN);
 
 		if (result < 0)
 			return result;
+	}
+	if (timer->cancelled) {
+		timer->cancelled = false;
+		start_over(timer);
+		return -ECANCELED;
 	}
 	if (uio_copy_out(dst, &timer->ticks, sizeof(timer->ticks)) != sizeof(timer->ticks))
 		return -EFAULT;
@@ -111,7 +160,7 @@ static unsigned timerfd_poll(struct file *file, struct poll_table *table)
 
 	poll_watch(table, &timer->changed);
 	catch_up(timer);
-	return timer->ticks ? POLLIN : 0;
+	return timer->ticks || timer->cancelled ? POLLIN : 0;
 }
 
 static int timerfd_describe(struct file *file, char *text, size_t size)
@@ -136,6 +185,7 @@ static void timerfd_release(struct file *file)
 	struct timerfd *timer = file->private;
 
 	timer_cancel(&timer->timer);
+	waiter_remove(&timer->step);
 	charged_free(timer);
 }
 
@@ -150,7 +200,7 @@ struct file *timerfd_new(clockid_t clock, unsigned flags)
 	struct timerfd *timer = file->private;
 
 	timer->clock = clock;
-	waitq_init(&timer->changed);
+	timerfd_init(timer);
 	return file;
 }
 
@@ -165,6 +215,8 @@ static void timerfd_snapshot(struct snapshot *snapshot, struct file *file)
 	SNAPSHOT_FIELD(snapshot, "timerfd.interval", timer->interval);
 	SNAPSHOT_FIELD(snapshot, "timerfd.ticks", timer->ticks);
 	snapshot_bool(snapshot, &timer->armed);
+	if (snapshot_has(snapshot, "timerfd.cancelled"))
+		snapshot_bool(snapshot, &timer->cancelled);
 	if (!snapshot_check(snapshot, timerfd_has_clock(timer->clock), "a timerfd's clock"))
 		return;
 
@@ -177,7 +229,8 @@ static void timerfd_snapshot(struct snapshot *snapshot, struct file *file)
 	if (!snapshot_check(snapshot, expiry >= 0 && timer->interval >= 0, "a timerfd") ||
 	    !snapshot_is_loading(snapshot))
 		return;
-	waitq_init(&timer->changed);
+	timerfd_init(timer);
+	timer->lead = lead_of(timer);
 	timer->next = ns_add(expiry, -lead);
 	timer_arm(&timer->timer, timer->armed ? timer->next : NO_DEADLINE, expire);
 }

@@ -22,5 +22,5 @@ struct file *timerfd_new(clockid_t clock, unsigned flags);
 
 int timerfd_get(struct file *file, struct timerfd_setting *setting);
 
-/* `flags` are timerfd_settime()'s. */
+/* `flags` are timerfd_settime()'s. With -ECANCELED, the timer is set all the same. */
 int timerfd_set(struct file *file, unsigned flags, struct timerfd_setting setting);

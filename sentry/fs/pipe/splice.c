@@ -113,6 +113,19 @@ long splice_move(struct splice_end *from, struct splice_end *to, size_t size, bo
 	return pipe_of(from->file) ? out_of_pipe(from, to, size, keep) : into_pipe(from, to, size);
 }
 
+long splice_drain(struct splice_end *from, struct splice_end *to, size_t size)
+{
+	AUTO(chunk_put) char *chunk = chunk_get();
+	long got = chunk ? read_chunk(from->file, &from->io, chunk, size) : -ENOMEM;
+
+	for (long done = 0, count; done < got; done += count) {
+		count = write_chunk(to, chunk + done, got - done);
+		if (count <= 0)
+			return count ?: -EIO;
+	}
+	return got;
+}
+
 static long copy_from(struct file *source, struct file_io *at, struct splice_end *to, size_t size)
 {
 	AUTO(chunk_put) char *chunk = chunk_get();

@@ -1,7 +1,8 @@
 /* A host stream is shared with whoever started the sandbox, so its O_NONBLOCK is not ours to set,
  * and yet the loop must never block on it. Each transfer therefore asks for RWF_NOWAIT. Where the
  * host lacks that, it polls first and moves no more than readiness promises. A regular file uses
- * the host's own offset, so that `(a; sandbox; b) >log` comes out in order. */
+ * the host's own offset, so that `(a; sandbox; b) >log` comes out in order. Only one that is opened
+ * again by name, for reading, has an offset of its own. */
 #include "fs/stream/stream.h"
 
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 
 #include "base/loop.h"
 #include "base/suspend.h"
+#include "fs/hostfs/bulk.h"
 #include "fs/hostfs/worker.h"
 #include "kernel/charge.h"
 #include "kernel/prefault.h"
@@ -34,6 +36,7 @@ struct stream {
 	unsigned references;
 	int fd;
 	unsigned access; /* the host's O_ACCMODE */
+	bool appends; /* the host's O_APPEND: what the file holds is not the guest's to lose */
 	mode_t host_type;
 	enum stream_method method;
 	struct watch watch;
@@ -163,6 +166,18 @@ static long stream_read(struct file *file, struct uio *dst, struct file_io *io)
 	return transfer(file->private, false, dst, io);
 }
 
+static long stream_read_apart(struct file *file, struct uio *dst, struct file_io *io)
+{
+	struct file_io at = *io;
+
+	at.positioned = true;
+
+	long count = transfer(file->private, false, dst, &at);
+
+	io->pos = at.pos;
+	return count;
+}
+
 static long stream_write(struct file *file, struct uio *src, struct file_io *io)
 {
 	return transfer(file->private, true, src, io);
@@ -181,13 +196,48 @@ static unsigned stream_poll(struct file *file, struct poll_table *table)
 	return result < 0 && result != -EPERM ? POLLERR : host_poll(stream, (short)events);
 }
 
-/* The sentry may make no such request of the host, so FIONREAD gives what a poll proves: whether
- * one byte can be read without waiting. Java's System.in fails if it gets no answer. */
+/* A device may not know FIONREAD, but it passes for a pipe, and Java's System.in fails if it gets
+ * no answer. A poll proves whether one byte can be read without waiting. */
 static long stream_ioctl(struct file *file, struct task *task, unsigned request, uint64_t arg)
 {
+	const struct stream *stream = file->private;
+	int count;
+
 	if (request != FIONREAD)
 		return -ENOTTY;
-	return file_ioctl_answer(task, arg, !!(host_poll(file->private, POLLIN) & POLLIN));
+	if (ioctl(stream->fd, FIONREAD, &count) < 0)
+		count = !!(host_poll(stream, POLLIN) & POLLIN);
+	return file_ioctl_answer(task, arg, count);
+}
+
+static int64_t stream_size(const struct stream *stream)
+{
+	struct stat host;
+
+	return fstat(stream->fd, &host) < 0 ? -errno : host.st_size;
+}
+
+static int64_t stream_seek_apart(struct file *file, int64_t offset, int whence)
+{
+	int64_t size = stream_size(file->private);
+
+	return size < 0 ? size : file_seek_within(file, offset, whence, size);
+}
+
+static int stream_resize(struct file *file, int64_t size)
+{
+	const struct stream *stream = file->private;
+
+	return stream->appends ? -EPERM : bulk_truncate(stream->fd, size);
+}
+
+static int stream_allocate(struct file *file, int mode, int64_t offset, int64_t length)
+{
+	const struct stream *stream = file->private;
+
+	if (stream->appends && (mode & ~FALLOC_FL_KEEP_SIZE))
+		return -EPERM;
+	return bulk_allocate(stream->fd, mode, offset, length);
 }
 
 static int64_t stream_seek(struct file *file, int64_t offset, int whence)
@@ -252,6 +302,8 @@ static struct file *file_of_stream(struct stream *stream, const struct file_ops 
 	return file;
 }
 
+static const struct file_ops regular_ops, apart_ops;
+
 static int stream_reopen(struct file *file, UNUSED struct task *task, unsigned flags,
 			 struct file **opened)
 {
@@ -262,7 +314,10 @@ static int stream_reopen(struct file *file, UNUSED struct task *task, unsigned f
 	if (!(file_access_mode(stream->access) & file_access_mode(flags)))
 		return -EACCES;
 
-	struct file *again = file_of_stream(stream, file->ops, flags);
+	const struct file_ops *ops = stream->host_type != S_IFREG      ? file->ops
+				     : (flags & O_ACCMODE) == O_RDONLY ? &apart_ops
+								       : &regular_ops;
+	struct file *again = file_of_stream(stream, ops, flags);
 
 	if (!again)
 		return -ENOMEM;
@@ -296,6 +351,9 @@ static const struct file_ops regular_ops = {
 	.read = stream_read,
 	.write = stream_write,
 	.seek = stream_seek,
+	.ioctl = stream_ioctl,
+	.resize = stream_resize,
+	.allocate = stream_allocate,
 	.mmap = stream_mmap,
 	.sync = stream_sync,
 	.host_fd = stream_host_fd,
@@ -304,6 +362,19 @@ static const struct file_ops regular_ops = {
 	.release = stream_release,
 };
 FILE_KIND(regular_ops);
+
+static const struct file_ops apart_ops = {
+	.name = "host-stream-reader",
+	.read = stream_read_apart,
+	.seek = stream_seek_apart,
+	.mmap = stream_mmap,
+	.sync = stream_sync,
+	.host_fd = stream_host_fd,
+	.reopen = stream_reopen,
+	.snapshot = stream_snapshot,
+	.release = stream_release,
+};
+FILE_KIND(apart_ops);
 
 static const struct file_ops null_ops = {
 	.name = "host-stream-null",
@@ -342,6 +413,7 @@ int stream_open(int fd, uid_t uid, gid_t gid, struct file **opened)
 	stream->references = 1;
 	stream->fd = fd_take(&owned);
 	stream->access = flags & O_ACCMODE;
+	stream->appends = flags & O_APPEND;
 	stream->host_type = host.st_mode & S_IFMT;
 	stream->method = ops != &piped_ops || (flags & O_NONBLOCK) ? STREAM_PLAIN : STREAM_NOWAIT;
 	waitq_init(&stream->changed);
@@ -355,4 +427,14 @@ int stream_open(int fd, uid_t uid, gid_t gid, struct file **opened)
 	file->anon.gid = gid;
 	*opened = file;
 	return 0;
+}
+
+int stream_pipe_fcntl(struct file *file, int command, unsigned size)
+{
+	if (file->ops != &piped_ops)
+		return -EBADF;
+
+	int result = fcntl(((const struct stream *)file->private)->fd, command, (long)size);
+
+	return result < 0 ? -errno : result;
 }

@@ -5,6 +5,7 @@
 
 #include "kernel/account.h"
 #include "kernel/charge.h"
+#include "kernel/wait.h"
 #include "net/link/interface.h"
 
 static const struct socket_ops stream_ops;
@@ -250,6 +251,21 @@ static int stream_shutdown(struct socket *socket, enum socket_shut how)
 	return 0;
 }
 
+/* With data unread, the close that follows resets the connection, and there is nothing to await. */
+static void stream_linger(struct socket *socket, struct task *task, int64_t deadline)
+{
+	struct stream_socket *self = stream_of(socket);
+
+	if (!stream_is_open(self) || self->flow->receive.length > 0)
+		return;
+	stream_shutdown(socket, SOCKET_SHUT_SEND);
+	while (stream_is_open(self) && flow_sendable(self->flow) > 0) {
+		self->flow->send_blocked = true;
+		if (task_wait(task, &socket->changed, WAIT_ANY, deadline) < 0)
+			return;
+	}
+}
+
 /* The peer must learn that its data went unread (RFC 2525), or that nobody ever accepted it. */
 static void stream_close(struct socket *socket)
 {
@@ -305,5 +321,6 @@ static const struct socket_ops stream_ops = {
 	.configure = stream_configure,
 	.at_mark = stream_at_mark,
 	.visit = stream_visit,
+	.linger = stream_linger,
 	.close = stream_close,
 };

@@ -282,6 +282,19 @@ static const struct file_ops socket_file_ops = {
 };
 FILE_KIND(socket_file_ops);
 
+void socket_linger(struct task *task, struct file *file)
+{
+	struct socket *socket = file->ops == &socket_file_ops ? file->private : NULL;
+
+	if (!socket || !socket->ops->linger || !socket->options.linger.l_onoff)
+		return;
+
+	int64_t seconds = (unsigned)socket->options.linger.l_linger;
+
+	if (seconds > 0)
+		socket->ops->linger(socket, task, clock_now() + seconds * NS_PER_SECOND);
+}
+
 struct file *socket_open(struct socket *socket, struct task *task, bool nonblock)
 {
 	struct file *file =

@@ -77,7 +77,7 @@ struct socket_summary {
 struct snapshot;
 struct socket;
 
-/* Failure is a negative errno. Only `connect` may suspend. A NULL member gives EOPNOTSUPP. */
+/* Failure is a negative errno. A NULL member gives EOPNOTSUPP. */
 struct socket_ops {
 	int (*bind)(struct socket *socket, struct task *task, const struct socket_address *address);
 	SUSPENDS int (*connect)(struct socket *socket, struct task *task,
@@ -113,6 +113,10 @@ struct socket_ops {
 
 	/* Saves or loads the family's own fields, and checks `family`, `type` and `protocol`. */
 	void (*visit)(struct socket *socket, struct snapshot *snapshot);
+
+	/* Ends the stream, and waits until all of it has left, for a signal, or for the deadline.
+	 * May be NULL. */
+	SUSPENDS void (*linger)(struct socket *socket, struct task *task, int64_t deadline);
 
 	/* Lets go of everything but the socket's memory. */
 	void (*close)(struct socket *socket);
@@ -246,3 +250,6 @@ void socket_close_arrivals(struct socket *listener);
 
 /* The POLL* bits that follow from `error` and `shut`. */
 unsigned socket_poll_state(const struct socket *socket);
+
+/* For close() of any file's last descriptor: waits as a socket's SO_LINGER asks. */
+SUSPENDS void socket_linger(struct task *task, struct file *file);

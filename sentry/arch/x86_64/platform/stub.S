@@ -1,7 +1,8 @@
 /* The stub, as a whole ELF file in the sentry's read-only data. Every guest process begins as an
  * exec of it, and keeps it mapped. It does two jobs.
  *
- * It makes host calls for the sentry: one, set up in registers, or a script of them.
+ * It makes host calls for the sentry: one, set up in registers, or a script of them. It also
+ * changes a word atomically, which the sentry cannot do from outside.
  *
  * It carries the calls of patched sites (patch.c), by mailbox if the thread has one and otherwise
  * by notify. On that path it changes only what a syscall instruction would, the flags, one word under
@@ -89,6 +90,17 @@ LABEL(stub_single)
 .Ltrap:
 	int3
 	ud2
+
+/* See thread_update_word(). */
+LABEL(stub_update_word)
+	mov (%rdi), %eax
+1:	mov %eax, %ecx
+	and %esi, %ecx
+	xor %edx, %ecx
+	add %r8d, %ecx
+	lock cmpxchg %ecx, (%rdi)
+	jne 1b
+	jmp .Ltrap
 
 /* For a thread that resumes inside a host call, whose result would overwrite rax. */
 LABEL(stub_fix_result)

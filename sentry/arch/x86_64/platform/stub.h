@@ -132,6 +132,7 @@ _Static_assert(sizeof(struct stub_script) <= PAGE_SIZE, "a script has one page")
 /* The stub's ELF file, and the labels within it. */
 extern const char stub_image[], stub_image_end[], stub_argv[], stub_carried[];
 extern const char stub_single[], stub_fix_result[], stub_fix_jump[], stub_script[];
+extern const char stub_update_word[];
 extern const char stub_enter_any[], stub_enter[], stub_saved[], stub_stored[], stub_posted[];
 extern const char stub_answered[], stub_plain[], stub_plain_called[], stub_call_end[];
 
