@@ -59,6 +59,7 @@ struct boot_spec {
 	uint32_t has_oom_score;
 	int32_t oom_score;
 	uint32_t rootless; /* one host id is mapped, as 0 */
+	uint32_t is_scratch; /* no guest will ever run */
 };
 
 /* Plain data: the cgroup's limits, for guests to read. 0 is no limit. */

@@ -13,6 +13,7 @@
 #include "platform/platform.h"
 #include "protocol/audit.h"
 #include "protocol/spec.h"
+#include "vfs/lock.h"
 
 #include <fcntl.h>
 #include <linux/oom.h>
@@ -82,6 +83,8 @@ static int start_kernel(const struct boot_spec *spec, struct error *error)
 	if (store < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
 		return error_errno(error, "the sentry's root is incomplete");
 	hostfs_init(store, files.rlim_cur, spec->rootless);
+	if (spec->is_scratch)
+		lock_keep_inside();
 	return 0;
 }
 

@@ -27,6 +27,7 @@ void describe_boot(struct buffer *body, const struct sandbox_request *request)
 		/* No guest's can be higher than 1,000, and each must rank far above the sentry. */
 		.oom_score = (int32_t)MIN(process->oom_score_adj.value, 0),
 		.rootless = idmap_is_single(request->config),
+		.is_scratch = request->extras.is_scratch,
 	};
 
 	buffer_add(body, &boot, sizeof(boot));

@@ -162,6 +162,23 @@ void host_node_opened(struct dentry *dentry, bool writes)
 	node->writers += writes;
 }
 
+/* Nobody asked to share the default root with the host. A FIFO there is the sentry's own, and
+ * device 0 has what was deleted before a checkpoint. */
+int host_node_hold(struct dentry *dentry, bool writes)
+{
+	const struct inode_attr *attr = &dentry->inode->attr;
+
+	if (host_node_of(dentry)->rules.public_only || attr->dev == 0 ||
+	    !(S_ISREG(attr->mode) || S_ISDIR(attr->mode)))
+		return -EOPNOTSUPP;
+
+	int fd = host_node_fd(dentry, writes ? HOST_WRITE : HOST_READ);
+
+	if (fd >= 0)
+		host_node_opened(dentry, writes);
+	return fd;
+}
+
 void host_node_closed(struct dentry *dentry, bool writes)
 {
 	struct host_node *node = host_node_of(dentry);

@@ -101,6 +101,9 @@ void host_node_keep(struct dentry *dentry);
 void host_node_opened(struct dentry *dentry, bool writes);
 void host_node_closed(struct dentry *dentry, bool writes);
 
+/* The `hold_for_locks` operation, which counts as an open until host_node_closed(). */
+int host_node_hold(struct dentry *dentry, bool writes);
+
 /* inode.c */
 
 /* statx() of a name, or of `fd` itself for "", never following a link. */
