@@ -158,10 +158,11 @@ static unsigned score(const struct inet_socket *self, const struct ip_endpoint *
 	       (self->connected ? CONNECTED : 0);
 }
 
-/* Among equals, each peer goes to the socket with which it hashes highest. */
+/* Among equals, each peer goes to the socket with which it hashes highest. Under some keys one
+ * round leaves the high bits alike for neighbouring ports, which would then all pick the same. */
 static uint64_t affinity(const struct inet_socket *self, const struct ip_endpoint *remote)
 {
-	return hash_bytes(remote, sizeof(*remote), (uintptr_t)self);
+	return hash_number(hash_bytes(remote, sizeof(*remote), (uintptr_t)self));
 }
 
 struct inet_socket *port_find(int protocol, const struct ip_endpoint *local,
