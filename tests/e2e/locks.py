@@ -1,5 +1,6 @@
 """The scenes of locks.sh. Each actor is a Python, on the host or in a sandbox, that is told what to
 do a line at a time, in the folder that they all share."""
+import json
 import os
 import select
 import subprocess
@@ -176,6 +177,25 @@ def private():
     take = "flock(fds.setdefault('system', os.open(sys.executable, 0)), LOCK_EX | LOCK_NB)"
     inside.do(take)
     outside.do(take)
+    inside.end()
+
+
+def plain_root():
+    outside = host()
+    outside.do("lock('flock', 'w')")
+    subprocess.run(["picket", "spec"], check=True)
+    with open("config.json") as file:
+        config = json.load(file)
+    config["root"] = {"path": "shared"}
+    config["process"].update(terminal=False, args=["python3", "-c", ACTOR])
+    config["mounts"] += [{"destination": folder, "source": folder, "options": ["rbind", "ro"]}
+                         for folder in ("/usr", "/lib", "/lib64")]
+    with open("config.json", "w") as file:
+        json.dump(config, file)
+    inside = Actor(["picket", "run", "plain"])
+    inside.do("lock('flock', 'r')", "EAGAIN")
+    inside.do("lock('posix', 'w')")
+    outside.do("picture(1)", "w")
     inside.end()
 
 

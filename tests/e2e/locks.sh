@@ -13,6 +13,7 @@ test_locks_end_as_on_linux() { scene lifetimes; }
 test_a_wait_ends_with_the_lock_or_a_signal() { scene waits; }
 test_a_read_only_mount_and_a_folder() { scene read_only; }
 test_private_files_keep_nobody_waiting() { scene private; }
+test_a_bundles_plain_root() { scene plain_root; }
 test_a_standard_stream() { scene stream; }
 test_a_restore_takes_locks_again() { scene restore; }
 test_sqlite_with_a_rollback_journal() { scene database delete; }

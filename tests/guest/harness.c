@@ -145,15 +145,23 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return 0;
 }
 
+static time_t steady_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec;
+}
+
 /* Returns the wait status, having killed whatever the test left in its process group. */
 static int await_test(pid_t child, const sigset_t *child_signal)
 {
-	time_t end = time(NULL) + TIMEOUT_SECONDS;
+	time_t end = steady_seconds() + TIMEOUT_SECONDS;
 	siginfo_t info = { 0 };
 	int status = -1;
 
 	while (waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && !info.si_pid &&
-	       time(NULL) < end)
+	       steady_seconds() < end)
 		sigtimedwait(child_signal, NULL, &(struct timespec){ .tv_sec = 1 });
 	if (!info.si_pid)
 		fprintf(stderr, "     timed out\n");
