@@ -21,7 +21,7 @@ class Sandbox:
                          "--audit-level", "effects", "--changes", self.output / "changes.tar",
                          "--mount", f"{pathlib.Path(folder).resolve()}:/src:overlay"]
         self.output.mkdir(exist_ok=True)
-        self.start("--workdir", "/src", "--", "sleep", "infinity")
+        self.start("--workdir", "/src")
 
     def start(self, *words):
         subprocess.run(["oci-run", *self.settings, *words], check=True,

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -75,15 +76,16 @@ struct placement {
 	const char *path; /* from the hierarchy's root if absolute, or else from our own cgroup */
 	bool unified;
 	bool limits_only; /* no engine will look, so skip hierarchies that limit nothing */
+	bool bare; /* and of the others, all but memory and pids */
 };
 
-static bool controller_limits(const char *controller)
+static bool controller_limits(const char *controller, bool bare)
 {
 	static const char *const useful[] = {
 		"memory", "pids", "cpu", "cpuacct", "cpuset", "blkio"
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(useful); i++) {
+	for (size_t i = 0; i < (bare ? 2 : ARRAY_SIZE(useful)); i++) {
 		if (strcmp(controller, useful[i]) == 0)
 			return true;
 	}
@@ -133,7 +135,8 @@ static int hierarchy_add(struct cgroup *cgroup, char *line, const struct placeme
 	int status = folder ? 0 : -ENOMEM;
 
 	for (char *name; status == 0 && (name = strsep(&controllers, ","));) {
-		if (placement->unified || !placement->limits_only || controller_limits(name))
+		if (placement->unified || !placement->limits_only ||
+		    controller_limits(name, placement->bare))
 			status = strv_assign(&cgroup->folders, name, folder);
 	}
 	return status;
@@ -194,18 +197,28 @@ static bool path_climbs(const char *path)
 	return climbs;
 }
 
+static void name_choose(char name[NAME_MAX + 1], const struct cgroup_request *request)
+{
+	uint32_t number = 0;
+
+	if (request->unique && getrandom(&number, sizeof(number), 0) == sizeof(number))
+		snprintf(name, NAME_MAX + 1, "picket-%.*s-%08x", NAME_MAX / 2, request->id, number);
+	else
+		snprintf(name, NAME_MAX + 1, "picket-%s", request->id);
+}
+
 int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error)
 {
 	char fallback[sizeof("picket-") + NAME_MAX];
 	struct placement placement = { .path = request->path };
 
-	if (!request->path && request->optional && !oci_resources_any(request->resources))
-		return 0;
 	if (request->systemd)
 		return scope_plan(cgroup, request, error);
 	if (!request->path) {
-		snprintf(fallback, NAME_MAX + 1, "picket-%s", request->id);
-		placement = (struct placement){ .path = fallback, .limits_only = true };
+		name_choose(fallback, request);
+		placement = (struct placement){ .path = fallback,
+						.limits_only = true,
+						.bare = request->bare };
 	}
 	if (path_climbs(placement.path))
 		return error_set(

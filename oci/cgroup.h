@@ -26,7 +26,8 @@ struct cgroup_request {
 	const char *id;
 	const char *path; /* linux.cgroupsPath, or NULL */
 	const struct oci_resources *resources;
-	bool optional; /* with no path and no limit, do without */
+	bool bare; /* with no path: only memory and pids need a hierarchy */
+	bool unique; /* with no path: no other caller can choose the same name, even with this id */
 	bool systemd; /* path is SLICE:PREFIX:NAME */
 };
 
@@ -41,6 +42,10 @@ int cgroup_plan(struct cgroup *cgroup, const struct cgroup_request *request, str
  * if there is no limit to enforce, and otherwise an error with the fix.
  */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_request *request, struct error *error);
+
+/* Whether a cgroup that nobody has asked for would do no harm. On v2 it goes beside the caller's,
+ * so it must be possible to enter it, and that must not lead out of a limit. */
+bool cgroup_is_on_offer(void);
 
 /* On a host with systemd, moves the caller to a scope of its own, so that what it starts does not
  * end with the service or the login that it came from. */

@@ -6,20 +6,26 @@
 #include <string.h>
 
 #include "base/auto.h"
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "base/spelling.h"
+#include "base/tilde.h"
 #include "policy/network.h"
+#include "policy/pattern.h"
 
 #define POLICY_VERSION 1
 
 /* For the disk, 0 means the default, so "no limit" has to be a size. */
 #define DISK_UNLIMITED "1048576T"
 
-/* What an annotation may do to a setting. */
+#define VALUE_TEXT_SIZE sizeof("18446744073709551615ns")
+
+/* What an annotation may do to a setting. It also tells which settings are restrictions. */
 enum leeway {
 	FIXED, /* nothing: it would name a host path, or open a way in or out */
+	WATCH, /* nothing either: it says how the audit log is kept */
 	GRANT, /* add rules that `grantable` covers */
 	EXTEND, /* add to a list of refusals */
 	LOWER, /* lower a limit, or set one where there is none */
@@ -46,15 +52,15 @@ static setting_check check_rule, check_dns, check_publish, check_secret, check_f
 	    "expose a guest port on the host") \
 	ROW("secret", secret, list, check_secret, FIXED, "NAME=FILE@HOST[:PORT]", \
 	    "send FILE to HOST in place of the guest's $NAME") \
-	ROW("audit", audit, string, check_filled, FIXED, "PATH", \
+	ROW("audit", audit, string, check_filled, WATCH, "PATH", \
 	    "the audit log, or a folder for ID.jsonl") \
 	ROW("audit-level", audit_level, choice, NULL, FIRST, "all|effects", \
 	    "record every call, or only those with effects") \
-	ROW("audit-key", audit_key, string, check_filled, FIXED, "FILE", \
+	ROW("audit-key", audit_key, string, check_filled, WATCH, "FILE", \
 	    "the Ed25519 key that signs the log") \
-	ROW("audit-max", audit_max, size, NULL, FIXED, "SIZE", \
+	ROW("audit-max", audit_max, size, NULL, WATCH, "SIZE", \
 	    "end the sandbox when its log is this large") \
-	ROW("audit-rotate", audit_rotate, size, NULL, FIXED, "SIZE", \
+	ROW("audit-rotate", audit_rotate, size, NULL, WATCH, "SIZE", \
 	    "go on in a new file at this size") \
 	ROW("timeout", timeout, duration, NULL, LOWER, "DURATION", \
 	    "the wall-clock limit, such as 30s") \
@@ -62,11 +68,17 @@ static setting_check check_rule, check_dns, check_publish, check_secret, check_f
 	    "each way: 10M is bytes a second, 80Mbit is bits") \
 	ROW("disk", disk, size, NULL, LOWER, "SIZE", \
 	    "the most that the overlay may hold") \
+	ROW("memory", memory, memory, NULL, LOWER, "SIZE|max", \
+	    "limit memory, as in 512M") \
+	ROW("cpus", cpus, cpus, NULL, LOWER, "N|max", \
+	    "limit CPU time, as in 1.5") \
+	ROW("pids", pids, pids, NULL, LOWER, "N|max", \
+	    "limit processes and threads") \
 	ROW("overlay", overlay, choice, NULL, SECOND, "none|memory|disk|auto", \
 	    "where to keep writes to the root file system") \
-	ROW("deny-path", deny_path, list, check_filled, EXTEND, "GLOB", \
+	ROW("deny-path", deny_path, list, pattern_check_path, EXTEND, "GLOB", \
 	    "refuse access to these files") \
-	ROW("deny-exec", deny_exec, list, check_filled, EXTEND, "GLOB", \
+	ROW("deny-exec", deny_exec, list, pattern_check_program, EXTEND, "GLOB", \
 	    "refuse to run these programs") \
 	ROW("deny-syscall", deny_syscall, list, check_filled, EXTEND, "NAME", \
 	    "refuse this system call") \
@@ -77,7 +89,8 @@ static setting_check check_rule, check_dns, check_publish, check_secret, check_f
 
 #define AS_INDEX(name, field, ...) SETTING_##field,
 #define AS_OPTION(name, field, type, check, leeway, argument, help) \
-	{ name, 0, &option_setting, offsetof(struct settings, field), argument, help },
+	{ name, SETTING_##field == SETTING_memory ? 'm' : 0, &option_setting, \
+	  offsetof(struct settings, field), argument, help },
 #define AS_DETAIL(name, field, type, check, leeway, ...) { &option_##type, check, leeway },
 /* clang-format on */
 
@@ -92,12 +105,12 @@ struct setting {
 	enum leeway leeway;
 };
 
-static const struct option_type option_setting;
+static const struct option_type option_setting, option_policy;
 static const struct setting details[] = { SETTINGS(AS_DETAIL) };
 
 const struct option_spec settings_options[] = {
 	SETTINGS(AS_OPTION) /* and one flag that is no setting: */
-	{ "policy", 0, &option_string, offsetof(struct settings, policy), "FILE",
+	{ "policy", 0, &option_policy, offsetof(struct settings, policy), "FILE",
 	  "settings in JSON (" SETTINGS_DEFAULT_POLICY ")" },
 	{ 0 },
 };
@@ -169,15 +182,37 @@ static int setting_set(struct settings *settings, enum setting_index index, cons
 				    error);
 }
 
+/* Appends NAME=TEXT, unless there is no text. */
+static int entry_add(struct strv *entries, const char *name, const char *text)
+{
+	AUTO(buffer_fini) struct buffer entry = { 0 };
+
+	if (!text)
+		return 0;
+	buffer_printf(&entry, "%s=%s", name, text);
+	return entry.failed ? -ENOMEM : strv_add(entries, entry.data);
+}
+
 static int flag_parse(const struct option_spec *spec, const char *text, void *field,
 		      struct error *error)
 {
 	struct settings *settings = (struct settings *)((char *)field - spec->offset);
 
-	return setting_set(settings, spec - settings_options, text, error);
+	return setting_set(settings, spec - settings_options, text, error)
+		       ?: entry_add(&settings->flags, spec->name, text);
+}
+
+static int policy_flag_parse(const struct option_spec *spec, const char *text, void *field,
+			     struct error *error)
+{
+	struct settings *settings = container_of((char **)field, struct settings, policy);
+
+	return option_string.parse(spec, text, field, error)
+		       ?: entry_add(&settings->flags, spec->name, text);
 }
 
 static const struct option_type option_setting = { flag_parse, NULL };
+static const struct option_type option_policy = { policy_flag_parse, NULL };
 
 static int setting_find(const char *name, struct error *error)
 {
@@ -195,7 +230,24 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
 {
 	int index = setting_find(name, error);
 
-	return index < 0 ? index : setting_set(settings, index, text, error);
+	return index < 0 ? index : setting_set(settings, index, text, error) ?: entry_add(&settings->flags, name, text);
+}
+
+bool settings_has_flag(const struct settings *settings, const char *name)
+{
+	return strv_lookup(&settings->flags, name);
+}
+
+static bool is_cgroup_limit(const struct option_type *type)
+{
+	return type == &option_memory || type == &option_cpus || type == &option_pids;
+}
+
+/* Whether the field is a uint64_t. */
+static bool is_amount(const struct option_type *type)
+{
+	return type == &option_size || type == &option_rate || type == &option_duration ||
+	       is_cgroup_limit(type);
 }
 
 /* Numbers may be written bare. */
@@ -203,13 +255,12 @@ static void policy_read_value(struct settings *settings, enum setting_index inde
 			      const struct json *value)
 {
 	const struct option_type *type = details[index].type;
-	bool is_amount = type == &option_size || type == &option_rate || type == &option_duration;
 	const char *text =
-		is_amount && value->type == JSON_NUMBER ? value->text : json_string(value);
+		is_amount(type) && value->type == JSON_NUMBER ? value->text : json_string(value);
 	struct error error = { 0 };
 
-	if (is_amount && json_is_unlimited(value))
-		text = index == SETTING_disk ? DISK_UNLIMITED : "0";
+	if (is_amount(type) && json_is_unlimited(value))
+		text = index == SETTING_disk ? DISK_UNLIMITED : is_cgroup_limit(type) ? "max" : "0";
 	if (text && setting_set(settings, index, text, &error) < 0)
 		json_fail(value, "%s", error.text);
 }
@@ -254,11 +305,27 @@ int settings_read_policy(struct settings *settings, const struct json *root)
 	return json_status(root);
 }
 
+/* Replaces the "~" at that place in the text. */
+static int home_expand(char **text, size_t place, struct error *error)
+{
+	AUTO(free) char *path = NULL;
+	char *whole;
+	int status = tilde_expand(*text + place, &path, error);
+
+	if (status < 0 || asprintf(&whole, "%.*s%s", (int)place, *text, path) < 0)
+		return status ?: -ENOMEM;
+	free(*text);
+	*text = whole;
+	return 0;
+}
+
 /* Makes a relative path absolute, from the folder of the file `beside` or the working one. */
 static int path_anchor(char **path, const char *beside, struct error *error)
 {
 	if (!*path || **path == '/')
 		return 0;
+	if (**path == '~')
+		return home_expand(path, 0, error);
 
 	AUTO(free) char *base = realpath(beside ? beside : ".", NULL);
 	char *whole;
@@ -274,6 +341,12 @@ static int paths_anchor(struct settings *settings, const char *beside, struct er
 {
 	int status = path_anchor(&settings->audit, beside, error);
 
+	for (size_t i = 0; i < settings->secret.count && status == 0; i++) {
+		char **secret = &settings->secret.items[i];
+		size_t file = strcspn(*secret, "=") + 1;
+
+		status = (*secret)[file] == '~' ? home_expand(secret, file, error) : 0;
+	}
 	return status < 0 ? status : path_anchor(&settings->audit_key, beside, error);
 }
 
@@ -294,6 +367,8 @@ int settings_resolve(struct settings *settings, enum overlay_kind overlay, struc
 {
 	int status = paths_anchor(settings, NULL, error);
 
+	if (status == 0 && settings->policy && settings->policy[0] == '~')
+		status = home_expand(&settings->policy, 0, error);
 	if (status == 0)
 		status = policy_load(settings, error);
 	if (!setting_given(settings, SETTING_overlay))
@@ -333,7 +408,8 @@ static int annotate_list(struct settings *settings, enum setting_index index, co
 			 struct error *error)
 {
 	struct strv wanted = { 0 };
-	int status = strv_add_split(&wanted, value, ',');
+	int status = details[index].leeway == EXTEND ? pattern_split(value, &wanted)
+						     : strv_add_split(&wanted, value, ',');
 
 	if (status == 0 && details[index].leeway == GRANT)
 		status = grant_check(settings, &wanted, error);
@@ -357,7 +433,7 @@ static bool is_tighter(enum setting_index index, const void *wanted, const void 
 	if (details[index].leeway == LOWER) {
 		uint64_t amount = *(const uint64_t *)wanted, limit = *(const uint64_t *)present;
 
-		return limit == 0 || (amount != 0 && amount <= limit);
+		return limit == 0 ? amount != LIMIT_LIFTED : amount != 0 && amount <= limit;
 	}
 
 	unsigned choice = *(const unsigned *)wanted;
@@ -390,7 +466,7 @@ static int annotate(struct settings *settings, const char *name, const char *val
 
 	if (index < 0)
 		return index;
-	if (details[index].leeway == FIXED)
+	if (details[index].leeway == FIXED || details[index].leeway == WATCH)
 		return error_set(error, -EPERM, "only --%s or the policy file may set this", name);
 	if (details[index].type == &option_list)
 		return annotate_list(settings, index, value, error);
@@ -410,44 +486,156 @@ int settings_annotate(struct settings *settings, const char *key, const char *va
 	return status < 0 ? error_wrap(error, status, "annotation %s", key) : 0;
 }
 
-static void duration_write(struct json_writer *writer, const char *name, uint64_t nanoseconds)
+static const char *amount_format(const struct option_type *type, uint64_t amount,
+				 char text[VALUE_TEXT_SIZE])
 {
-	char text[sizeof("18446744073709551615ns")];
-
-	if (nanoseconds % NS_PER_SECOND == 0)
-		snprintf(text, sizeof(text), "%" PRIu64 "s", nanoseconds / (uint64_t)NS_PER_SECOND);
+	if (amount == 0 || amount == LIMIT_LIFTED)
+		return amount ? "max" : NULL;
+	if (type == &option_cpus)
+		snprintf(text, VALUE_TEXT_SIZE, "%.10g", (double)amount / CPUS_SCALE);
+	else if (type == &option_duration && amount % NS_PER_SECOND == 0)
+		snprintf(text, VALUE_TEXT_SIZE, "%" PRIu64 "s", amount / (uint64_t)NS_PER_SECOND);
 	else
-		snprintf(text, sizeof(text), "%" PRIu64 "ns", nanoseconds);
-	json_put_string(writer, name, text);
+		snprintf(text, VALUE_TEXT_SIZE, "%" PRIu64 "%s", amount,
+			 type == &option_duration ? "ns" : "");
+	return text;
 }
 
-static void choice_write(struct json_writer *writer, const struct option_spec *spec,
-			 unsigned choice)
+/* Spells a single value as its flag would; NULL if it has none. */
+static const char *setting_format(enum setting_index index, const void *field,
+				  char text[VALUE_TEXT_SIZE])
 {
-	struct strv choices = { 0 };
+	const struct option_type *type = details[index].type;
+	const char *choice = settings_options[index].argument;
 
-	if (strv_add_split(&choices, spec->argument, '|') == 0 && choice < choices.count)
-		json_put_string(writer, spec->name, choices.items[choice]);
-	else
-		writer->failed = true;
-	strv_fini(&choices);
+	if (type == &option_string)
+		return *(char *const *)field;
+	if (is_amount(type))
+		return amount_format(type, *(const uint64_t *)field, text);
+	for (unsigned i = 0; i < *(const unsigned *)field && strchr(choice, '|'); i++)
+		choice = strchr(choice, '|') + 1;
+	snprintf(text, VALUE_TEXT_SIZE, "%.*s", (int)strcspn(choice, "|"), choice);
+	return text;
 }
 
 static void setting_write(struct json_writer *writer, enum setting_index index, const void *field)
 {
-	const struct option_spec *spec = &settings_options[index];
+	const char *name = settings_options[index].name;
 	const struct option_type *type = details[index].type;
+	char room[VALUE_TEXT_SIZE];
+	uint64_t number;
 
-	if (type == &option_string)
-		json_put_string(writer, spec->name, *(char *const *)field);
-	else if (type == &option_choice)
-		choice_write(writer, spec, *(const unsigned *)field);
-	else if (type == &option_list && ((const struct strv *)field)->count)
-		json_put_strings(writer, spec->name, field);
-	else if ((type == &option_size || type == &option_rate) && *(const uint64_t *)field)
-		json_put_unsigned(writer, spec->name, *(const uint64_t *)field);
-	else if (type == &option_duration && *(const uint64_t *)field)
-		duration_write(writer, spec->name, *(const uint64_t *)field);
+	if (type == &option_list) {
+		if (((const struct strv *)field)->count)
+			json_put_strings(writer, name, field);
+		return;
+	}
+
+	const char *text = setting_format(index, field, room);
+
+	if (text && is_amount(type) && count_parse(text, &number, &(struct error){ 0 }) == 0)
+		json_put_unsigned(writer, name, number);
+	else
+		json_put_string(writer, name, text);
+}
+
+/* The overlay is none: a snapshot decides that by what it holds. */
+static bool is_restriction(enum setting_index index)
+{
+	enum leeway leeway = details[index].leeway;
+
+	return leeway != FIXED && leeway != GRANT && leeway != SECOND;
+}
+
+bool settings_is_restriction(const char *name)
+{
+	int index = setting_find(name, &(struct error){ 0 });
+
+	return index >= 0 && is_restriction(index);
+}
+
+static bool restricts(const struct settings *settings, enum setting_index index)
+{
+	switch (details[index].leeway) {
+	case WATCH:
+	case FIRST:
+		return settings->audit;
+	case LAST:
+		return *(const unsigned *)setting_field(settings, index) ==
+		       last_choice(settings_options[index].argument);
+	default:
+		return is_restriction(index);
+	}
+}
+
+static int setting_list(struct strv *entries, enum setting_index index, const void *field)
+{
+	const struct strv *list = field;
+	char room[VALUE_TEXT_SIZE];
+	int status = 0;
+
+	if (details[index].type != &option_list)
+		return entry_add(entries, settings_options[index].name,
+				 setting_format(index, field, room));
+	for (size_t i = 0; i < list->count && status == 0; i++)
+		status = entry_add(entries, settings_options[index].name, list->items[i]);
+	return status;
+}
+
+int settings_list_restrictions(const struct settings *settings, struct strv *entries)
+{
+	int status = 0;
+
+	for (int index = 0; index < SETTING_COUNT && status == 0; index++)
+		if (restricts(settings, index))
+			status = setting_list(entries, index, setting_field(settings, index));
+	return status;
+}
+
+void settings_write_restrictions(const struct settings *settings, struct json_writer *writer)
+{
+	for (int index = 0; index < SETTING_COUNT; index++)
+		if (restricts(settings, index))
+			setting_write(writer, index, setting_field(settings, index));
+}
+
+static int inherit(struct settings *settings, const char *name, const char *text,
+		   struct error *error)
+{
+	int index = setting_find(name, error);
+
+	if (index < 0 || !is_restriction(index))
+		return index < 0 ? index : error_set(error, -EPERM, "it is no restriction");
+	if (details[index].type == &option_list)
+		return strv_contains(setting_field(settings, index), text)
+			       ? 0
+			       : setting_set(settings, index, text, error);
+	if (!setting_given(settings, index))
+		return setting_set(settings, index, text, error);
+	if (settings_has_flag(settings, name) || details[index].leeway == WATCH)
+		return 0;
+
+	struct settings older = { 0 };
+	int status = setting_set(&older, index, text, error);
+
+	if (status < 0 ||
+	    !is_tighter(index, setting_field(&older, index), setting_field(settings, index)))
+		return status;
+	return setting_set(settings, index, text, error);
+}
+
+int settings_inherit(struct settings *settings, const struct strv *entries, struct error *error)
+{
+	for (size_t i = 0; i < entries->count; i++) {
+		const char *entry = entries->items[i], *equals = strchrnul(entry, '=');
+		AUTO(free) char *name = strndup(entry, equals - entry);
+		int status =
+			name ? inherit(settings, name, equals + (*equals != '\0'), error) : -ENOMEM;
+
+		if (status < 0)
+			return error_wrap(error, status, "%s", name ?: "");
+	}
+	return 0;
 }
 
 char *settings_to_json(const struct settings *settings)
@@ -469,5 +657,7 @@ void settings_fini(struct settings *settings)
 		if (details[index].type->release)
 			details[index].type->release(setting_field(settings, index));
 	}
-	options_release(settings_options, settings);
+	free(TAKE(settings->policy));
+	strv_fini(&settings->masks);
+	strv_fini(&settings->flags);
 }

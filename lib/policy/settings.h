@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/option.h"
 #include "base/strv.h"
+#include "policy/limits.h"
 
 #define SETTINGS_DEFAULT_POLICY "/etc/picket/policy.json"
 #define SETTINGS_ANNOTATION_PREFIX "io.picket."
@@ -59,6 +60,7 @@ struct settings {
 	uint64_t timeout; /* nanoseconds; 0: none */
 	uint64_t bandwidth; /* bytes a second; 0: no limit */
 	uint64_t disk; /* bytes; 0: half of the memory limit, or of what the host has */
+	uint64_t memory, cpus, pids; /* see limits.h */
 	enum overlay_kind overlay;
 	struct strv deny_path;
 	struct strv deny_exec;
@@ -66,7 +68,14 @@ struct settings {
 	enum platform_choice platform;
 	enum mailbox_choice mailbox;
 
-	char *policy; /* --policy; not a key of the file */
+	/* The rest are no keys of the file. */
+	char *policy; /* --policy */
+	struct strv masks; /* host paths that an earlier sandbox hid, and so this one must */
+	struct {
+		bool wanted; /* bound memory and pids where nothing else does, if a cgroup can */
+		bool memory, pids; /* which of the config's limits came about so */
+	} defaults;
+	struct strv flags; /* NAME=TEXT for each, as it was typed */
 	uint32_t given; /* a bit for each row that a flag or the file has set */
 };
 
@@ -93,6 +102,24 @@ int settings_read_policy(struct settings *settings, const struct json *root);
  */
 int settings_annotate(struct settings *settings, const char *key, const char *value,
 		      struct error *error);
+
+/* Whether the command line has --NAME. */
+bool settings_has_flag(const struct settings *settings, const char *name);
+
+/* A *restriction* is a setting that takes something from guests, or watches them. It grants
+ * nothing, so it can pass from one sandbox to the next. */
+bool settings_is_restriction(const char *name);
+
+/* Appends NAME=TEXT for each restriction that is in force. */
+int settings_list_restrictions(const struct settings *settings, struct strv *entries);
+
+/* Puts such entries under the settings. A list grows, and a flag stays. Against the policy file,
+ * the tighter value wins. */
+int settings_inherit(struct settings *settings, const struct strv *entries, struct error *error);
+
+/* Writes the restrictions that are in force, as members of a policy file. */
+struct json_writer;
+void settings_write_restrictions(const struct settings *settings, struct json_writer *writer);
 
 /* Returns the settings as one line in the policy file's format, for the caller to free. */
 char *settings_to_json(const struct settings *settings);

@@ -103,6 +103,8 @@ static void load_backing(struct snapshot *snapshot, struct planned_region *regio
 	}
 }
 
+/* A restore is a fork: random generators learn of it by finding their MADV_WIPEONFORK pages empty.
+ */
 static void load_runs(struct snapshot *snapshot, struct mm_plan *plan,
 		      struct planned_region *region)
 {
@@ -121,7 +123,7 @@ static void load_runs(struct snapshot *snapshot, struct mm_plan *plan,
 		if (saved->kind == SAVED_SHARED) {
 			run.position += saved->offset - saved->start;
 			snapshot_copy_extent(snapshot, &run, region->host_fd);
-		} else {
+		} else if (!(saved->details & REGION_WIPED_ON_FORK)) {
 			buffer_add(&plan->runs, &run, sizeof(run));
 			region->run_count++;
 		}
@@ -241,7 +243,7 @@ static bool is_copied(const struct mm_plan *plan, const struct saved_region *sav
 		      const struct snapshot_extent *run)
 {
 	return saved->kind == SAVED_FILE || run->size < plan->shortest_mapped ||
-	       (saved->details & (REGION_GROWS_DOWN | REGION_WIPED_ON_FORK));
+	       (saved->details & REGION_GROWS_DOWN);
 }
 
 static void advise(struct map_batch *batch, const struct saved_region *saved, unsigned detail,

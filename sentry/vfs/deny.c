@@ -2,10 +2,11 @@
  * above it bears the rule's mark. The pattern catches files that come later. Marks make the denial
  * follow a file to other names, and are laid at three moments:
  *
- *  - when the rule takes effect, on what the pattern names outright, through symbolic links;
+ *  - when the rule takes effect, on what the pattern names outright, and on what it reaches through
+ *    a symbolic link. A pattern that may match at any depth takes a search of the tree for those;
  *  - before any task renames or links something that matches or holds a match;
- *  - when a file with several links is first used, on every such file that matches. Only this
- *    search can be long, which is why it waits until it matters.
+ *  - when a file with several links is first used, on every such file that matches. This
+ *    search is the longest, which is why it waits until it matters.
  *
  * Where a search cannot finish, the operation that needed it is refused. */
 #include "vfs/deny.h"
@@ -23,6 +24,7 @@
 #include "vfs/glob.h"
 #include "vfs/mount.h"
 #include "vfs/snapshot.h"
+#include "vfs/symlinks.h"
 #include "vfs/walk.h"
 
 #define RULE_MARKS_MAX 100000
@@ -278,6 +280,51 @@ static int rules_add(struct ruleset *set, char *const *texts, bool exec)
 	return result;
 }
 
+/* Goes on from the target of a link whose name the pattern has matched. */
+static int rule_follow_link(struct ruleset *set, struct rule *rule, const struct path *directory,
+			    const char *name, glob_state state)
+{
+	AUTO(walk_end) struct walk walk = { 0 };
+	AUTO(path_put) struct path target = { 0 };
+
+	walk_begin_at(&walk, &set->root, directory, name, LOOKUP_FOLLOW);
+
+	int result = walk_finish(&walk, &target);
+	if (result < 0)
+		return result == -ENOMEM || result == -ENFILE ? result : 0;
+	/* A link to /dev/null blanks a file, and hides nothing. */
+	if (S_ISCHR(path_inode(&target)->attr.mode))
+		return 0;
+	return search_from(set, rule, SEARCH_SHALLOW, &target, state);
+}
+
+static int ruleset_see_link(void *context, const struct path *directory, const char *folder,
+			    const char *name)
+{
+	struct ruleset *set = context;
+	int result = 0;
+
+	list_for_each(struct rule, rule, &set->rules, link) {
+		const struct glob *glob = &rule->glob;
+		glob_state state = glob_run(glob, folder);
+
+		if (result < 0 || glob_matched(glob, state) || !glob_is_deep(glob, state))
+			continue;
+		state = glob_advance(glob, state, name);
+		result = state ? rule_follow_link(set, rule, directory, name, state) : 0;
+	}
+	return result;
+}
+
+/* One search serves all the rules. */
+static int ruleset_follow_links(struct ruleset *set)
+{
+	list_for_each(struct rule, rule, &set->rules, link)
+		if (glob_is_deep(&rule->glob, ~(glob_state)0))
+			return symlinks_visit(&set->root, ruleset_see_link, set);
+	return 0;
+}
+
 static void rulesets_free(void *first)
 {
 	for (struct ruleset *set = first, *next; set; set = next) {
@@ -302,6 +349,8 @@ static int ruleset_new(const struct scope *scope, const struct path *root, struc
 	int result = rules_add(set, scope->deny_paths, false);
 	if (result == 0)
 		result = rules_add(set, scope->deny_execs, true);
+	if (result == 0)
+		result = ruleset_follow_links(set);
 	if (result < 0)
 		rulesets_free(set);
 	else

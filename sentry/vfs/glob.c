@@ -67,19 +67,27 @@ glob_state glob_start(const struct glob *glob)
 	return settle(glob, position(0));
 }
 
-glob_state glob_step(const struct glob *glob, glob_state state, const char *name)
+glob_state glob_advance(const struct glob *glob, glob_state state, const char *name)
 {
-	glob_state next = state & position(glob->count);
+	glob_state next = 0;
 
 	for (unsigned i = 0; i < glob->count; i++) {
-		if (!(state & position(i)))
-			continue;
-		if (glob->parts[i] == any_depth)
-			next |= position(i);
-		else if (fnmatch(glob->parts[i], name, 0) == 0)
+		if ((state & position(i)) && glob->parts[i] != any_depth &&
+		    fnmatch(glob->parts[i], name, 0) == 0)
 			next |= position(i + 1);
 	}
 	return settle(glob, next);
+}
+
+glob_state glob_step(const struct glob *glob, glob_state state, const char *name)
+{
+	glob_state staying = state & position(glob->count);
+
+	for (unsigned i = 0; i < glob->count; i++) {
+		if (glob->parts[i] == any_depth)
+			staying |= state & position(i);
+	}
+	return settle(glob, staying) | glob_advance(glob, state, name);
 }
 
 glob_state glob_run(const struct glob *glob, const char *path)

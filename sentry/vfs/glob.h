@@ -30,6 +30,9 @@ glob_state glob_start(const struct glob *glob);
 
 glob_state glob_step(const struct glob *glob, glob_state state, const char *name);
 
+/* The part of that step in which `name` matches a component other than "**". */
+glob_state glob_advance(const struct glob *glob, glob_state state, const char *name);
+
 /* The state after every component of a path that has no "." or "..". */
 glob_state glob_run(const struct glob *glob, const char *path);
 

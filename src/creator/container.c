@@ -3,11 +3,14 @@
 #include <sys/sysinfo.h>
 
 #include "base/auto.h"
+#include "creator/denials.h"
 #include "creator/hooks.h"
+#include "creator/limits.h"
 #include "creator/pod.h"
 #include "creator/run.h"
 #include "creator/work.h"
 #include "oci/cgroup_pod.h"
+#include "sandbox/flags.h"
 #include "sandbox/parts.h"
 #include "snapshot/parent.h"
 
@@ -36,24 +39,10 @@ static int annotations_apply(struct settings *settings, const struct oci_config 
 	return status;
 }
 
-static int cgroup_prepare(struct oci_state *state, const struct creation *creation,
-			  struct error *error)
+static int cgroup_prepare(struct oci_state *state, struct creation *creation, struct error *error)
 {
-	const struct oci_config *config = &creation->config;
-	struct cgroup_request wanted = {
-		.id = state->id,
-		.path = config->cgroups_path,
-		.resources = &config->resources,
-		/* A sandbox that lives for one command cannot be asked for statistics later. */
-		.optional = !config->bundle,
-		.systemd = creation->create.systemd_cgroup,
-	};
-	int status = cgroup_plan(&state->cgroup, &wanted, error);
+	int status = limits_impose(state, creation, error);
 
-	if (status == 0)
-		status = oci_state_save(state, error);
-	if (status == 0)
-		status = cgroup_create(&state->cgroup, &wanted, error);
 	if (status == 0 && !sandbox_ref_of(&creation->host, state).joins)
 		status = cgroup_plan_sentry(&state->sentry_cgroup, &state->cgroup, error);
 	return status;
@@ -89,7 +78,7 @@ static int sandbox_prepare(struct oci_state *state, const struct sandbox_request
 static int container_build(struct oci_state *state, struct creation *creation,
 			   const struct pod *pod, struct error *error)
 {
-	int status = pod_enter(pod, state, error) ?: cgroup_prepare(state, creation, error);
+	int status = flags_save(state, &creation->settings.flags, error) ?: pod_enter(pod, state, error) ?: cgroup_prepare(state, creation, error);
 	AUTO(close) int home = -1;
 
 	status = status ?: work_prepare(state, creation, &home, error);
@@ -132,7 +121,8 @@ static int request_settle(struct creation *creation, struct error *error)
 	if (creation->create.extras.snapshot)
 		creation->config.hooks[OCI_HOOK_START_CONTAINER].count = 0;
 
-	int status = annotations_apply(&creation->settings, config, error);
+	int status = annotations_apply(&creation->settings, config, error)
+			     ?: denials_resolve(&creation->settings, config, error);
 
 	if (status < 0)
 		error->kind = ERROR_INVALID;

@@ -213,7 +213,7 @@ int grants_open(struct grants *grants, struct error *error)
 	if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
 		return error_errno(error, "cannot detach from the host's mounts");
 
-	int result = masks_list(&grants->masked, request) ?: open_root(grants, error) ?: open_store(grants, error);
+	int result = masks_list(&grants->masked, request) ?: strv_extend(&grants->masked, &request->settings->masks) ?: open_root(grants, error) ?: open_store(grants, error);
 
 	for (size_t i = 0; result == 0 && i < config->mount_count; i++) {
 		const struct oci_mount *mount = &config->mounts[i];

@@ -129,12 +129,35 @@ int origin_unpack(const struct buffer *in, struct oci_config *config, struct ori
 	return 0;
 }
 
-void origin_repeat(const struct origin_traits *traits, struct settings *settings,
-		   struct sandbox_extras *extras)
+struct reader origin_rest(const struct buffer *in)
 {
-	if (traits->root_overlay)
-		settings->overlay =
-			traits->root_overlay == OVERLAY_DISK ? OVERLAY_DISK : OVERLAY_MEMORY;
+	struct reader reader = reader_of(in->data, in->size);
+	AUTO(codec_fini) struct codec codec = { .in = &reader };
+	struct oci_config config = { 0 };
+
+	code_origin(&codec, &config, &(struct origin_traits){ 0 });
+	oci_config_fini(&config);
+	return reader;
+}
+
+int origin_repeat(const struct origin_traits *traits, struct settings *settings,
+		  struct sandbox_extras *extras, struct error *error)
+{
+	enum overlay_kind kind =
+		traits->root_overlay == OVERLAY_DISK ? OVERLAY_DISK : OVERLAY_MEMORY;
+	/* Without one for its root, it has those of its mounts in memory, and can be given one. */
+	bool fits = settings->overlay == kind || settings->overlay == OVERLAY_AUTO ||
+		    (settings->overlay == OVERLAY_NONE && !traits->root_overlay);
+
 	extras->idle_init = traits->idle_init;
 	extras->mortal_init = traits->mortal_init;
+	if (!fits && settings_has_flag(settings, "overlay"))
+		return error_raise(
+			error, ERROR_INVALID,
+			"--overlay %s: the snapshot keeps its files %s, and a restore cannot move them; leave the flag out",
+			strv_lookup(&settings->flags, "overlay"),
+			kind == OVERLAY_DISK ? "on disk" : "in memory");
+	if (traits->root_overlay || !fits)
+		settings->overlay = kind;
+	return 0;
 }

@@ -1,5 +1,5 @@
 /* How a snapshot's container was set up, so that `oci-run --from` needs no bundle. It holds no
- * setting: the policy is the one given at restore. */
+ * setting: those are in the bequest (bequest.h) that follows it. */
 #pragma once
 
 #include "base/buffer.h"
@@ -19,5 +19,9 @@ void origin_pack(struct buffer *out, const struct sandbox_request *request);
 int origin_unpack(const struct buffer *in, struct oci_config *config, struct origin_traits *traits,
 		  struct error *error);
 
-void origin_repeat(const struct origin_traits *traits, struct settings *settings,
-		   struct sandbox_extras *extras);
+/* The bytes that follow an origin; a failed reader if that is malformed. */
+struct reader origin_rest(const struct buffer *in);
+
+/* Fails if --overlay asks for another kind than the snapshot's files are in. */
+int origin_repeat(const struct origin_traits *traits, struct settings *settings,
+		  struct sandbox_extras *extras, struct error *error);

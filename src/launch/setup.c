@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "host/home.h"
+#include "launch/bequest.h"
 #include "oci/path.h"
 #include "store/store.h"
 
@@ -40,6 +41,7 @@ static void origin_write(struct json_writer *writer, const struct sandbox_reques
 	AUTO(buffer_fini) struct buffer text = { 0 };
 
 	origin_pack(&origin, request);
+	bequest_pack(&origin, request, NULL);
 	for (size_t i = 0; i < origin.size; i++)
 		buffer_printf(&text, "%02x", (unsigned char)origin.data[i]);
 	writer->failed |= origin.failed || text.failed;
@@ -50,8 +52,13 @@ static char *setup_text(const struct sandbox_request *request, const char *creat
 {
 	const struct sandbox_extras *extras = &request->extras;
 	AUTO(free) char *settings = settings_to_json(request->settings);
+	struct oci_resources given = request->config->resources;
 	struct json_writer writer;
 
+	/* A default is worked out again at each start. */
+	given.memory_limit.set &= !request->settings->defaults.memory;
+	given.memory_swap.set &= !request->settings->defaults.memory;
+	given.pids_limit.set &= !request->settings->defaults.pids;
 	json_writer_init(&writer, true);
 	writer.failed |= !settings;
 	json_begin_object(&writer, NULL);
@@ -62,9 +69,10 @@ static char *setup_text(const struct sandbox_request *request, const char *creat
 	json_put_boolean(&writer, "detached", extras->detached);
 	json_put_string(&writer, "bundle", request->config->bundle);
 	json_put_string(&writer, "settings", settings);
-	json_put_unsigned(&writer, "guestPids", extras->guest_pids);
+	json_put_unsigned(&writer, "guestPids",
+			  request->settings->defaults.pids ? 0 : extras->guest_pids);
 	for (const struct limit *limit = limits; limit < limits + ARRAY_SIZE(limits); limit++) {
-		const struct oci_number *number = limit_in(&request->config->resources, limit);
+		const struct oci_number *number = limit_in(&given, limit);
 
 		if (number->set)
 			json_put_signed(&writer, limit->key, number->value);
@@ -86,7 +94,7 @@ int setup_save(const char *home, const struct sandbox_request *request, const ch
 	return result < 0 ? error_wrap(error, result, "cannot save the settings in %s", home) : 0;
 }
 
-static int origin_read(const struct json *node, struct oci_config *config,
+static int origin_read(const struct json *node, struct oci_config *config, struct bequest *bequest,
 		       struct origin_traits *traits, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer origin = { 0 };
@@ -97,7 +105,7 @@ static int origin_read(const struct json *node, struct oci_config *config,
 			   &(char){ (char)strtoul((char[]){ text[0], text[1], 0 }, NULL,
 						  HEXADECIMAL) },
 			   1);
-	return origin.failed ? -ENOMEM : origin_unpack(&origin, config, traits, error);
+	return origin.failed ? -ENOMEM : origin_unpack(&origin, config, traits, error) ?: bequest_unpack(&origin, bequest, error);
 }
 
 #define EXCHANGE(a, b)                 \
@@ -139,11 +147,14 @@ static int config_reread(struct oci_config *config, const char *bundle, struct e
 	return result;
 }
 
-static int config_read(struct setup *setup, const struct json *root, struct error *error)
+static int config_read(struct setup *setup, const struct json *root, struct settings *settings,
+		       struct error *error)
 {
 	const char *bundle = json_string(json_get(root, "bundle"));
+	AUTO(bequest_fini) struct bequest bequest = { 0 };
 	struct origin_traits traits = { 0 };
-	int result = origin_read(json_require(root, "origin"), &setup->config, &traits, error);
+	int result =
+		origin_read(json_require(root, "origin"), &setup->config, &bequest, &traits, error);
 
 	if (result == 0 && bundle)
 		result = config_reread(&setup->config, bundle, error);
@@ -155,6 +166,8 @@ static int config_read(struct setup *setup, const struct json *root, struct erro
 				(struct oci_number){ true,
 						     json_signed(value, INT64_MIN, INT64_MAX) };
 	}
+	bequest_hand_over(&bequest, &setup->config, settings);
+	settings->defaults.wanted = true;
 	setup->extras.host_root = !setup->config.root;
 	setup->extras.idle_init = traits.idle_init;
 	setup->extras.mortal_init = traits.mortal_init;
@@ -193,7 +206,7 @@ static int setup_read(struct setup *setup, const char *home, const struct json *
 	int result = json_status(root) ?: setup->work_folder ? 0 : -ENOMEM;
 	if (result < 0 || !settings)
 		return result;
-	return config_read(setup, root, error) ?: settings_read(json_require(root, "settings"), settings, error) ?: json_status(root);
+	return config_read(setup, root, settings, error) ?: settings_read(json_require(root, "settings"), settings, error) ?: json_status(root);
 }
 
 int setup_load(struct setup *setup, const char *home, struct settings *settings,

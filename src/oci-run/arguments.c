@@ -1,31 +1,7 @@
 #include "oci-run/arguments.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
-
-#include "oci/config.h"
-
-#define CPUS_MIN 0.01
-#define CPUS_MAX 65536
-
-/* Below these, Picket's own processes would leave no room for a command. */
-#define MEMORY_MIN (6 * MIB)
-
-static int parse_cpus(UNUSED const struct option_spec *spec, const char *text, void *field,
-		      struct error *error)
-{
-	char *end;
-	double cpus = strtod(text, &end);
-
-	if (*end || !(cpus >= CPUS_MIN && cpus <= CPUS_MAX))
-		return error_set(error, -EINVAL, "\"%s\" is not a number of CPUs, such as 2 or 0.5",
-				 text);
-	*(uint64_t *)field = (uint64_t)(cpus * OCI_CPU_PERIOD_DEFAULT);
-	return 0;
-}
-
-static const struct option_type option_cpus = { parse_cpus, NULL };
 
 #define FIELD(name) offsetof(struct arguments, name)
 
@@ -35,6 +11,10 @@ static const struct option_spec options[] = {
 	{ "from", 0, &option_string, FIELD(snapshot), "SNAPSHOT", "resume a snapshot" },
 	{ "files-only", 0, &option_flag, FIELD(files_only), NULL,
 	  "with --from: take its files, and none of its processes" },
+	{ "fork", 0, &option_flag, FIELD(fork), NULL,
+	  "with --from: accept that copies share their random state" },
+	{ "no-inherit", 0, &option_flag, FIELD(no_inherit), NULL,
+	  "with --from: use only the settings given now" },
 	{ "resume", 0, &option_string, FIELD(resumed), "NAME",
 	  "start a stopped sandbox again, on its files" },
 	{ "mount", 0, &option_list, FIELD(mounts), "HOST[:GUEST][:ro|rw|overlay]",
@@ -43,9 +23,6 @@ static const struct option_spec options[] = {
 	  "set a variable, or pass on yours" },
 	{ "workdir", 'w', &option_string, FIELD(workdir), "DIR", "start here (/)" },
 	{ "user", 'u', &option_string, FIELD(user), "USER[:GROUP]", "run as this user (root)" },
-	{ "memory", 'm', &option_size, FIELD(memory), "SIZE", "limit memory, as in 512M" },
-	{ "cpus", 0, &option_cpus, FIELD(cpu_quota), "N", "limit CPU time, as in 1.5" },
-	{ "pids", 0, &option_count, FIELD(pids), "N", "limit processes and threads" },
 	{ "name", 0, &option_string, FIELD(name), "NAME", "the id that `picket` knows it by" },
 	{ "detach", 'd', &option_flag, FIELD(detach), NULL,
 	  "leave it running, and print its name" },
@@ -80,8 +57,12 @@ static int check(const struct arguments *arguments, struct error *error)
 {
 	if (arguments->bundle && (arguments->rootfs || arguments->snapshot))
 		return error_set(error, -EINVAL, "--bundle goes with neither --rootfs nor --from");
-	if (arguments->files_only && !arguments->snapshot)
-		return error_set(error, -EINVAL, "--files-only needs --from SNAPSHOT");
+	if ((arguments->files_only || arguments->fork || arguments->no_inherit) &&
+	    !arguments->snapshot)
+		return error_set(error, -EINVAL, "--%s needs --from SNAPSHOT",
+				 arguments->files_only ? "files-only"
+				 : arguments->fork     ? "fork"
+						       : "no-inherit");
 	if (arguments->resumed &&
 	    (arguments->bundle || arguments->rootfs || arguments->snapshot || arguments->name ||
 	     arguments->mounts.count || arguments->settings.policy))
@@ -91,13 +72,6 @@ static int check(const struct arguments *arguments, struct error *error)
 	if (arguments->workdir && arguments->workdir[0] != '/')
 		return error_set(error, -EINVAL, "--workdir: \"%s\" is not an absolute path",
 				 arguments->workdir);
-	if (arguments->pids > INT32_MAX)
-		return error_set(error, -EINVAL, "--pids: %" PRIu64 " is too large",
-				 arguments->pids);
-	if (arguments->memory && arguments->memory < MEMORY_MIN)
-		return error_set(error, -EINVAL,
-				 "--memory: %" PRIu64 " bytes is too little; the least is %zuM",
-				 arguments->memory, MEMORY_MIN / MIB);
 	return 0;
 }
 

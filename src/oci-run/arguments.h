@@ -8,10 +8,8 @@ struct arguments {
 	char *bundle, *rootfs, *snapshot, *resumed;
 	struct strv mounts, environment;
 	char *workdir, *user;
-	uint64_t memory, pids;
-	uint64_t cpu_quota; /* microseconds in each OCI_CPU_PERIOD_DEFAULT */
 	char *name, *changes, *state_root, *data_root;
-	bool detach, files_only, version;
+	bool detach, files_only, fork, no_inherit, version;
 	char **command; /* borrowed; ends with NULL, and may be empty */
 };
 

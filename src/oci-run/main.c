@@ -3,6 +3,7 @@
 #include "base/auto.h"
 #include "base/io.h"
 #include "host/home.h"
+#include "oci-run/fork.h"
 #include "oci-run/recipe.h"
 #include "picket/foreground.h"
 #include "picket/report.h"
@@ -24,7 +25,17 @@ static int launch(const struct sandbox_host *host, const char *id, const struct 
 			.foreground = !arguments->detach },
 		.extras = recipe->extras,
 	};
-	int status = foreground_run(host, &request, false, error);
+	AUTO(fork_guard_fini)
+	struct fork_guard guard = {
+		.host = host, .recipe = recipe, .id = id, .consents = arguments->fork
+	};
+	struct foreground_starter guarded = { fork_guard_start, &guard };
+	bool resumes = extras_restoration(&recipe->extras) == RESTORE_ALL;
+	int status = resumes ? fork_guard_prepare(&guard, error) : 0;
+
+	status = status
+			 ?: foreground_run_by(host, &request, resumes ? &guarded : NULL, false,
+					      error);
 
 	if (status == 0 && arguments->detach)
 		puts(id);

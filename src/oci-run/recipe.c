@@ -1,6 +1,7 @@
 #include "oci-run/recipe.h"
 
 #include "base/auto.h"
+#include "oci-run/inherit.h"
 #include "oci-run/mount.h"
 #include "oci-run/resume.h"
 #include "oci-run/user.h"
@@ -115,21 +116,19 @@ static int set_process(const struct arguments *arguments, struct oci_config *con
 	return result;
 }
 
-static void set_number(struct oci_number *number, uint64_t value)
+/* A setting only lowers a limit that the config has, but a flag takes its place. */
+static void yield_to_flags(const struct settings *settings, struct recipe *recipe)
 {
-	if (value)
-		*number = (struct oci_number){ true, (int64_t)MIN(value, (uint64_t)INT64_MAX) };
-}
+	struct oci_resources *resources = &recipe->config.resources;
 
-static void set_limits(const struct arguments *arguments, struct oci_resources *resources)
-{
-	set_number(&resources->memory_limit, arguments->memory);
-	/* Memory and swap together, so that swap is no way round the limit. */
-	set_number(&resources->memory_swap, arguments->memory);
-	set_number(&resources->pids_limit,
-		   arguments->pids ? arguments->pids + SANDBOX_OWN_PIDS_MAX : 0);
-	set_number(&resources->cpu_quota, arguments->cpu_quota);
-	set_number(&resources->cpu_period, arguments->cpu_quota ? OCI_CPU_PERIOD_DEFAULT : 0);
+	if (settings_has_flag(settings, "memory"))
+		resources->memory_limit = resources->memory_swap = (struct oci_number){ 0 };
+	if (settings_has_flag(settings, "cpus"))
+		resources->cpu_quota = resources->cpu_period = (struct oci_number){ 0 };
+	if (settings_has_flag(settings, "pids")) {
+		resources->pids_limit = (struct oci_number){ 0 };
+		recipe->extras.guest_pids = 0;
+	}
 }
 
 static int warn_of_closed_network(const struct settings *settings, struct oci_config *config)
@@ -150,7 +149,7 @@ static int start_from_snapshot(struct recipe *recipe, struct arguments *argument
 	struct origin_traits traits = { 0 };
 	int result = resume_load(arguments, &recipe->snapshot, config, &traits, error);
 
-	origin_repeat(&traits, &arguments->settings, &recipe->extras);
+	result = result ?: inherit(recipe, arguments, &traits, error);
 	recipe->extras.mortal_init = !arguments->detach;
 	recipe->extras.snapshot = &recipe->snapshot;
 	recipe->extras.files_only = arguments->files_only;
@@ -194,7 +193,6 @@ static int start_again(struct recipe *recipe, struct arguments *arguments,
 	arguments->detach |= extras->detached && !arguments->command[0];
 	extras->restarts = true;
 	extras->mortal_init = !arguments->detach;
-	extras->guest_pids = arguments->pids ?: extras->guest_pids;
 	extras->changes_path = arguments->changes ?: extras->changes_path;
 	return 0;
 }
@@ -219,7 +217,7 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct
 
 	*recipe = (struct recipe){ .extras = { .mortal_init = !arguments->detach,
 					       .report_refusals = true,
-					       .guest_pids = arguments->pids,
+
 					       .changes_path = arguments->changes },
 				   .snapshot = IMAGE_INIT };
 
@@ -236,7 +234,8 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct
 		result = result
 				 ?: resume_settle(arguments, &recipe->snapshot, config, own_mounts,
 						  error);
-	set_limits(arguments, &config->resources);
+	arguments->settings.defaults.wanted = true;
+	yield_to_flags(&arguments->settings, recipe);
 	result = result ?: set_process(arguments, config, error);
 	return result ?: warn_of_closed_network(&arguments->settings, config);
 }

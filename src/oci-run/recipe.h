@@ -14,8 +14,8 @@ struct recipe {
 	struct setup earlier; /* of a sandbox that is resumed */
 };
 
-/* Call recipe_fini() even after a failure. A snapshot may change the `overlay` setting, and
- * --resume adds to the settings and may set `detach`. */
+/* Call recipe_fini() even after a failure. --from and --resume add to the settings, and the latter
+ * may set `detach`. */
 int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct sandbox_host *host,
 		struct error *error);
 

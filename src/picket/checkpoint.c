@@ -62,7 +62,7 @@ static int checkpoint_run(const struct checkpoint *checkpoint, const struct sand
 int verb_checkpoint(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	struct checkpoint checkpoint = { 0 };
-	int status = verb_parse(&syntax, &checkpoint, argc, argv, error);
+	int status = verb_parse_for(globals, &syntax, &checkpoint, argc, argv, error);
 
 	if (status > 0)
 		status = checkpoint_run(&checkpoint, &globals->host, argv[status], error);

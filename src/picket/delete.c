@@ -25,7 +25,7 @@ static const struct verb_syntax syntax = {
 int verb_delete(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	struct delete_options given = { 0 };
-	int first = verb_parse(&syntax, &given, argc, argv, error);
+	int first = verb_parse_for(globals, &syntax, &given, argc, argv, error);
 	unsigned flags = (given.force ? DELETE_FORCE : 0) | (given.discard ? DELETE_DISCARD : 0);
 
 	return first <= 0 ? first : sandbox_delete(&globals->host, argv[first], flags, error);

@@ -81,7 +81,7 @@ int verb_events(struct globals *globals, int argc, char **argv, struct error *er
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
 	struct events events = { .interval = DEFAULT_INTERVAL };
-	int first = verb_parse(&syntax, &events, argc, argv, error);
+	int first = verb_parse_for(globals, &syntax, &events, argc, argv, error);
 
 	if (first <= 0)
 		return first;

@@ -4,6 +4,7 @@
 #include "oci/names.h"
 #include "picket/foreground.h"
 #include "picket/launch.h"
+#include "picket/repeated.h"
 #include "picket/report.h"
 
 /* runc's status for its own failure here, so that it is not taken for the command's. */
@@ -229,7 +230,10 @@ int verb_exec(struct globals *globals, int argc, char **argv, struct error *erro
 	if (first > 0)
 		status = verb_parse(&after_id, &exec, argc - first, argv + first, error);
 	if (status > 0)
-		status = exec_run(&exec, &globals->host, argv[first], argv + first + status, error);
+		status = repeated_narrow(globals, argv[first], exec.process_file, &exec.narrowing,
+					 error)
+				 ?: exec_run(&exec, &globals->host, argv[first],
+					     argv + first + status, error);
 	options_release(options, &exec);
 	free(exec.launch.fds);
 	settings_fini(&exec.narrowing);

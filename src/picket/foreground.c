@@ -67,13 +67,16 @@ static void signals_resume(void)
 }
 
 static int create_and_wait(const struct sandbox_host *host, const struct create_request *request,
-			   struct sandbox_run *run, struct error *error)
+			   const struct foreground_starter *starter, struct sandbox_run *run,
+			   struct error *error)
 {
 	AUTO(terminal_restore) struct terminal terminal = { 0 };
 	int status = terminal_lend(&terminal, &request->config->process, &request->io, error)
 			     ?: sandbox_create(host, request, run, error);
 
-	status = status ?: sandbox_start(host, request->id, error);
+	if (status == 0)
+		status = starter ? starter->start(starter->context, error)
+				 : sandbox_start(host, request->id, error);
 	return status < 0 || !request->io.foreground ? status : await_exit(&run->stand_in);
 }
 
@@ -86,12 +89,12 @@ static void suggest_files_only(struct error *error)
 }
 
 /* A sandbox that was restarted stays, as it was found. */
-int foreground_run(const struct sandbox_host *host, const struct create_request *request, bool keep,
-		   struct error *error)
+int foreground_run_by(const struct sandbox_host *host, const struct create_request *request,
+		      const struct foreground_starter *starter, bool keep, struct error *error)
 {
 	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
 	struct error problem = { 0 };
-	int status = create_and_wait(host, request, &run, error);
+	int status = create_and_wait(host, request, starter, &run, error);
 	bool stays = request->extras.restarts || (status >= 0 && (keep || !request->io.foreground));
 
 	if (status < 0 && error->kind == ERROR_CANNOT_RESUME)
@@ -100,6 +103,12 @@ int foreground_run(const struct sandbox_host *host, const struct create_request 
 	if (run.stand_in.pid && !stays && sandbox_discard(host, request->id, &run, &problem) < 0)
 		report(REPORT_WARNING, "%s", problem.text);
 	return status;
+}
+
+int foreground_run(const struct sandbox_host *host, const struct create_request *request, bool keep,
+		   struct error *error)
+{
+	return foreground_run_by(host, request, NULL, keep, error);
 }
 
 int foreground_exec(const struct sandbox_host *host, const struct exec_request *request,

@@ -12,3 +12,12 @@ int foreground_run(const struct sandbox_host *host, const struct create_request 
 /* The same for an exec. */
 int foreground_exec(const struct sandbox_host *host, const struct exec_request *request,
 		    struct error *error);
+
+/* Takes the place of sandbox_start(), for a caller that must look at the new container first. */
+struct foreground_starter {
+	int (*start)(void *context, struct error *error);
+	void *context;
+};
+
+int foreground_run_by(const struct sandbox_host *host, const struct create_request *request,
+		      const struct foreground_starter *starter, bool keep, struct error *error);

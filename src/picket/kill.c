@@ -69,7 +69,7 @@ static int signal_parse(const char *text, struct error *error)
 int verb_kill(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	bool all = false;
-	int first = verb_parse(&syntax, &all, argc, argv, error);
+	int first = verb_parse_for(globals, &syntax, &all, argc, argv, error);
 
 	if (first <= 0)
 		return first;

@@ -19,6 +19,8 @@
 /* In the last two lists, a rule only serves to hold a name with its address or port. */
 struct lesson {
 	const struct zone_host *host;
+	struct settings *kept;
+	bool had_overlay;
 	struct rule_list learned;
 	struct rule_list looked_up;
 	struct rule_list mentioned;
@@ -113,11 +115,33 @@ static void word_learn(struct lesson *lesson, const char *word)
 	}
 }
 
+/* The audit settings are left out: they name the very log, and one from elsewhere could name any
+ * file. */
+static int restrictions_learn(struct lesson *lesson, const struct json *policy, struct error *error)
+{
+	struct settings earlier = { 0 };
+	struct strv entries = { 0 };
+	int result = settings_read_policy(&earlier, policy);
+
+	free(TAKE(earlier.audit));
+	lesson->had_overlay |= earlier.overlay != OVERLAY_NONE;
+	result = result ?: settings_list_restrictions(&earlier, &entries) ?: settings_inherit(lesson->kept, &entries, error);
+	strv_fini(&entries);
+	settings_fini(&earlier);
+	return result < 0 ? error_wrap(error, result, "the run's settings") : 0;
+}
+
 static int entry_learn(const struct entry *entry, void *context, struct error *error)
 {
 	const struct json *words = entry_member(entry->args, "argv");
+	const struct json *policy = entry_member(entry->json, "policy");
 	int result = 0;
 
+	if (policy && policy->type == JSON_OBJECT)
+		return restrictions_learn(context, policy, error);
+	if (strcmp(entry->type, "start") == 0 && entry_member(entry->json, "truncated"))
+		return error_set(error, -E2BIG,
+				 "the run's settings were too long for its log, and would be lost");
 	if (strcmp(entry->type, "flow") == 0)
 		result = flow_learn(context, entry);
 	else if (strcmp(entry->type, "dns") == 0)
@@ -203,14 +227,18 @@ static int policy_print(const struct lesson *lesson, struct error *error)
 		if (!is_redundant(lesson, i))
 			json_put_string(&writer, NULL, rule_format(&rules->rules[i], text));
 	json_end_array(&writer);
+	settings_write_restrictions(lesson->kept, &writer);
+	/* What matters is that writes do not reach the root file system. */
+	json_put_string(&writer, "overlay", lesson->had_overlay ? "auto" : NULL);
 	json_end_object(&writer);
 	return verb_print(json_writer_finish(&writer), error);
 }
 
-int policy_learn(const struct zone_host *host, const char *path, struct error *error)
+int policy_learn(const struct zone_host *host, struct settings *kept, const char *path,
+		 struct error *error)
 {
 	AUTO(stream_close) struct stream log = { 0 };
-	struct lesson lesson = { .host = host };
+	struct lesson lesson = { .host = host, .kept = kept };
 	int result = stream_open(&log, path, error);
 
 	if (!result)

@@ -7,41 +7,54 @@
 #include "base/io.h"
 #include "base/spelling.h"
 #include "host/home.h"
+#include "picket/repeated.h"
 #include "picket/report.h"
 #include "picket/verb.h"
+
+/* What a verb does about the settings before it. Only the first kind reads the policy file here,
+ * so the others work even while that is broken. */
+enum settings_use {
+	APPLIES,
+	CHECKS, /* by itself: see repeated.h */
+	/* The same, but it only warns: an engine must be able to end a container with any flags. */
+	WARNS,
+	REFUSES,
+	WARNS_OF_ALL,
+	IGNORES, /* Docker asks for the features with each runtime's flags */
+};
 
 struct verb {
 	const char *name;
 	verb_function *run;
-	bool uses_settings; /* the others work even while the policy file is broken */
+	enum settings_use settings;
 	const char *summary;
 };
 
 static const struct verb verbs[] = {
-	{ "create", verb_create, true, "create a container from a bundle" },
-	{ "start", verb_start, false, "run the process of a created container" },
-	{ "run", verb_run, true, "create a container, start it and wait for it" },
-	{ "exec", verb_exec, false, "run one more process in a container" },
-	{ "kill", verb_kill, false, "send a signal to a container" },
-	{ "delete", verb_delete, false, "remove a container and all that it holds" },
-	{ "state", verb_state, false, "print the state of a container" },
-	{ "list", verb_list, false, "list the containers" },
-	{ "ps", verb_ps, false, "list the processes of a container" },
-	{ "diff", verb_diff, false, "list what a container has changed in its overlays" },
-	{ "apply", verb_apply, false, "make those changes in a folder of the host" },
-	{ "pause", verb_pause, false, "stop every process of a container" },
-	{ "resume", verb_resume, false, "let a paused container go on" },
-	{ "update", verb_update, false, "change the limits of a container" },
-	{ "events", verb_events, false, "print statistics and OOM events" },
-	{ "checkpoint", verb_checkpoint, false, "save a container with its running processes" },
-	{ "restore", verb_restore, true, "resume a snapshot as a new container" },
-	{ "rollback", verb_rollback, false, "return a detached sandbox to a snapshot" },
-	{ "spec", verb_spec, false, "write a config.json to start from" },
-	{ "features", verb_features, false, "print what this runtime supports" },
-	{ "doctor", verb_doctor, false, "check this host, and say how to fix it" },
-	{ "policy", verb_policy, true, "check a destination, or learn rules from a log" },
-	{ "audit", verb_audit, false, "show, report on or verify an audit log, or make a key" },
-	{ "syscalls", verb_syscalls, false,
+	{ "create", verb_create, APPLIES, "create a container from a bundle" },
+	{ "start", verb_start, CHECKS, "run the process of a created container" },
+	{ "run", verb_run, APPLIES, "create a container, start it and wait for it" },
+	{ "exec", verb_exec, CHECKS, "run one more process in a container" },
+	{ "kill", verb_kill, WARNS, "send a signal to a container" },
+	{ "delete", verb_delete, WARNS, "remove a container and all that it holds" },
+	{ "state", verb_state, WARNS, "print the state of a container" },
+	{ "list", verb_list, WARNS_OF_ALL, "list the containers" },
+	{ "ps", verb_ps, CHECKS, "list the processes of a container" },
+	{ "diff", verb_diff, REFUSES, "list what a container has changed in its overlays" },
+	{ "apply", verb_apply, REFUSES, "make those changes in a folder of the host" },
+	{ "pause", verb_pause, CHECKS, "stop every process of a container" },
+	{ "resume", verb_resume, CHECKS, "let a paused container go on" },
+	{ "update", verb_update, CHECKS, "change the limits of a container" },
+	{ "events", verb_events, CHECKS, "print statistics and OOM events" },
+	{ "checkpoint", verb_checkpoint, CHECKS, "save a container with its running processes" },
+	{ "restore", verb_restore, APPLIES, "resume a snapshot as a new container" },
+	{ "rollback", verb_rollback, CHECKS, "return a detached sandbox to a snapshot" },
+	{ "spec", verb_spec, REFUSES, "write a config.json to start from" },
+	{ "features", verb_features, IGNORES, "print what this runtime supports" },
+	{ "doctor", verb_doctor, CHECKS, "check this host, and say how to fix it" },
+	{ "policy", verb_policy, CHECKS, "check a destination, or learn rules from a log" },
+	{ "audit", verb_audit, REFUSES, "show, report on or verify an audit log, or make a key" },
+	{ "syscalls", verb_syscalls, REFUSES,
 	  "list the system calls, and how far each is supported" },
 };
 
@@ -104,6 +117,15 @@ static const struct verb *verb_find(const char *name, struct error *error)
 	return NULL;
 }
 
+static int settings_prepare(struct globals *globals, const struct verb *verb, struct error *error)
+{
+	globals->is_lenient = verb->settings == WARNS || verb->settings == WARNS_OF_ALL;
+	if (verb->settings == REFUSES || verb->settings == WARNS_OF_ALL)
+		return repeated_refuse(globals, verb->name, NULL, error);
+	return verb->settings == APPLIES ? settings_resolve(&globals->settings, OVERLAY_NONE, error)
+					 : 0;
+}
+
 static int verb_dispatch(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	static char help_flag[] = "--help";
@@ -127,7 +149,7 @@ static int verb_dispatch(struct globals *globals, int argc, char **argv, struct 
 	globals->host = (struct sandbox_host){ .root = globals->root,
 					       .data_root = globals->data_root,
 					       .warn = report_warning };
-	if (verb->uses_settings && settings_resolve(&globals->settings, OVERLAY_NONE, error) < 0)
+	if (settings_prepare(globals, verb, error) < 0)
 		return -EINVAL;
 	report(REPORT_DEBUG, "%s, with state in %s", verb->name, globals->root);
 	return verb->run(globals, argc, argv, error);

@@ -17,14 +17,14 @@ static const struct verb_syntax resume_syntax = {
 
 int verb_pause(struct globals *globals, int argc, char **argv, struct error *error)
 {
-	int first = verb_parse(&pause_syntax, NULL, argc, argv, error);
+	int first = verb_parse_for(globals, &pause_syntax, NULL, argc, argv, error);
 
 	return first <= 0 ? first : sandbox_pause(&globals->host, argv[first], error);
 }
 
 int verb_resume(struct globals *globals, int argc, char **argv, struct error *error)
 {
-	int first = verb_parse(&resume_syntax, NULL, argc, argv, error);
+	int first = verb_parse_for(globals, &resume_syntax, NULL, argc, argv, error);
 
 	return first <= 0 ? first : sandbox_resume(&globals->host, argv[first], error);
 }

@@ -6,6 +6,7 @@
 #include "base/auto.h"
 #include "base/spelling.h"
 #include "picket/learn.h"
+#include "picket/repeated.h"
 #include "picket/verb.h"
 #include "policy/egress.h"
 
@@ -16,7 +17,8 @@ static const struct verb_syntax syntax = {
 	.about =
 		"check prints the verdict on a destination and its rule, and exits 0 for allow or 1 for\n"
 		"deny. It sends nothing, so give @ADDRESS to ask about a name that resolves there.\n"
-		"learn prints the smallest policy file that allows what an audited run attempted.\n\n"
+		"learn prints the smallest policy file that allows what an audited run attempted,\n"
+		"and keeps its other restrictions.\n\n"
 		"  picket --allow '*.example.org' policy check api.example.org:443\n"
 		"  picket policy learn job.jsonl > policy.json",
 	.min_operands = 2,
@@ -138,6 +140,16 @@ static int policy_check(const struct settings *settings, const struct egress_vie
 	return EXIT_FAILURE;
 }
 
+static bool bears_on_check(const char *name)
+{
+	return strcmp(name, "allow") == 0 || strcmp(name, "policy") == 0;
+}
+
+static bool bears_on_learn(const char *name)
+{
+	return settings_is_restriction(name) && strncmp(name, "audit", strlen("audit")) != 0;
+}
+
 int verb_policy(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	int first = verb_parse(&syntax, NULL, argc, argv, error);
@@ -155,11 +167,16 @@ int verb_policy(struct globals *globals, int argc, char **argv, struct error *er
 				 spelling_hint(&guess));
 	}
 
-	int result = zone_host_load(&view.host);
+	int result = check ? repeated_refuse(globals, "policy check", bears_on_check, error)
+				     ?: settings_resolve(&globals->settings, OVERLAY_NONE, error)
+			   : repeated_refuse(globals, "policy learn", bears_on_learn, error);
+	if (result < 0)
+		return result;
+	result = zone_host_load(&view.host);
 	if (result < 0)
 		return error_wrap(error, result, "reading this host's addresses");
 	result = check ? policy_check(&globals->settings, &view, argv[first + 1], error)
-		       : policy_learn(&view.host, argv[first + 1], error);
+		       : policy_learn(&view.host, &globals->settings, argv[first + 1], error);
 	egress_view_fini(&view);
 	return result;
 }

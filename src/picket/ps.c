@@ -60,7 +60,7 @@ static int pids_print(const struct sandbox_host *host, const char *id, struct er
 int verb_ps(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	enum output_format format = FORMAT_TABLE;
-	int first = verb_parse(&syntax, &format, argc, argv, error);
+	int first = verb_parse_for(globals, &syntax, &format, argc, argv, error);
 
 	if (first <= 0)
 		return first;

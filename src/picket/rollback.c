@@ -15,7 +15,7 @@ static const struct verb_syntax syntax = {
 int verb_rollback(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
-	int first = verb_parse(&syntax, NULL, argc, argv, error);
+	int first = verb_parse_for(globals, &syntax, NULL, argc, argv, error);
 
 	return first <= 0 ? first
 			  : sandbox_rollback(&globals->host, argv[first], argv[first + 1], &run,

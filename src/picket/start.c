@@ -9,7 +9,7 @@ static const struct verb_syntax syntax = {
 
 int verb_start(struct globals *globals, int argc, char **argv, struct error *error)
 {
-	int first = verb_parse(&syntax, NULL, argc, argv, error);
+	int first = verb_parse_for(globals, &syntax, NULL, argc, argv, error);
 
 	return first <= 0 ? first : sandbox_start(&globals->host, argv[first], error);
 }

@@ -11,7 +11,7 @@ static const struct verb_syntax syntax = {
 int verb_state(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
-	int first = verb_parse(&syntax, NULL, argc, argv, error);
+	int first = verb_parse_for(globals, &syntax, NULL, argc, argv, error);
 
 	if (first <= 0)
 		return first;

@@ -80,7 +80,7 @@ static int update_run(struct update *update, const struct sandbox_host *host, co
 int verb_update(struct globals *globals, int argc, char **argv, struct error *error)
 {
 	struct update update = { 0 };
-	int status = verb_parse(&syntax, &update, argc, argv, error);
+	int status = verb_parse_for(globals, &syntax, &update, argc, argv, error);
 
 	if (status > 0)
 		status = update_run(&update, &globals->host, argv[status], error);

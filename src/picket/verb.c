@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/auto.h"
+#include "picket/repeated.h"
 
 static void help_print(const struct verb_syntax *syntax)
 {
@@ -33,6 +34,14 @@ int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **
 		return error_set(error, -EINVAL, "unexpected argument \"%s\"; usage: picket %s",
 				 argv[first + syntax->max_operands], syntax->usage);
 	return first;
+}
+
+int verb_parse_for(const struct globals *globals, const struct verb_syntax *syntax, void *target,
+		   int argc, char **argv, struct error *error)
+{
+	int first = verb_parse(syntax, target, argc, argv, error);
+
+	return first <= 0 ? first : repeated_check(globals, argv[first], error) ?: first;
 }
 
 int verb_print(char *text, struct error *error)

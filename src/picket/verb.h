@@ -17,6 +17,7 @@ struct globals {
 	struct sandbox_host host; /* with those roots */
 	bool systemd_cgroup;
 	struct settings settings; /* resolved, for the verbs that use them */
+	bool is_lenient; /* the verb warns of a setting that it cannot honour, and goes on */
 };
 
 typedef int verb_function(struct globals *globals, int argc, char **argv, struct error *error);
@@ -41,6 +42,11 @@ struct verb_syntax {
  */
 int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **argv,
 	       struct error *error);
+
+/* The same for a verb whose first operand is a container that exists, and whose settings are
+ * therefore fixed: see repeated.h. */
+int verb_parse_for(const struct globals *globals, const struct verb_syntax *syntax, void *target,
+		   int argc, char **argv, struct error *error);
 
 /* The values of --format. */
 enum output_format {

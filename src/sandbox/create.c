@@ -150,9 +150,8 @@ int sandbox_open_snapshot(struct image *image, const char *folder, struct settin
 			     ?: origin_unpack(&image->origin, &recorded, &traits, error);
 
 	oci_config_fini(&recorded);
-	origin_repeat(&traits, settings, extras);
 	extras->snapshot = image;
-	return result;
+	return result ?: origin_repeat(&traits, settings, extras, error);
 }
 
 int sandbox_create(const struct sandbox_host *host, const struct create_request *request,

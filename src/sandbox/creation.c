@@ -66,7 +66,7 @@ EXPECT_SIZE(struct oci_process, 576);
 EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
-EXPECT_SIZE(struct settings, 224);
+EXPECT_SIZE(struct settings, 288);
 EXPECT_SIZE(struct create_request, 144);
 EXPECT_SIZE(struct exec_request, 96);
 
@@ -177,6 +177,8 @@ static void code_settings(struct codec *codec, struct settings *settings)
 	code_list(codec, &settings->deny_exec);
 	code_list(codec, &settings->deny_syscall);
 	code_text(codec, &settings->policy);
+	code_list(codec, &settings->masks);
+	code_list(codec, &settings->flags);
 }
 
 static void code_io(struct codec *codec, struct sandbox_io *io)

@@ -39,13 +39,13 @@ static int create(struct scratch *scratch, const struct sandbox_host *host,
 	scratch->host = *host;
 	scratch->host.root = scratch->folder;
 	scratch->host.data_root = scratch->data_root;
-	origin_repeat(traits, &settings, &request.extras);
 	request.id = SCRATCH_ID;
 	request.settings = &settings;
 	request.io.foreground = true;
 	request.extras.host_root = !request.config->root;
 	request.extras.is_scratch = true;
-	return sandbox_create(&scratch->host, &request, &scratch->run, error);
+	return origin_repeat(traits, &settings, &request.extras, error)
+		       ?: sandbox_create(&scratch->host, &request, &scratch->run, error);
 }
 
 int scratch_try_restore(const struct sandbox_host *host, const struct image *image,

@@ -161,6 +161,8 @@ static void remove_other_parts(const struct image *image)
 			continue;
 		if (fnmatch(FILES_KIND ANY_NUMBER, entry->d_name, 0) == 0)
 			files_remove(image->folder, entry->d_name);
+		if (fnmatch(IMAGE_RESTORED_MARK ANY_NUMBER, entry->d_name, 0) == 0)
+			unlinkat(image->folder, entry->d_name, AT_REMOVEDIR);
 		if (fnmatch("@(state|memory)" ANY_NUMBER "?(.+([0-9]))", entry->d_name,
 			    FNM_EXTMATCH) == 0)
 			unlinkat(image->folder, entry->d_name, 0);

@@ -5,6 +5,7 @@
  *	memory.NNNNNNNN		the guests' pages, which a restore maps
  *	memory.NNNNNNNN.K	more of them, shared with earlier snapshots: see parent.h
  *	files.NNNNNNNN/		the files of a disk overlay: see files.h
+ *	restored.NNNNNNNN/	empty; its programs have been resumed: see oci-run/fork.h
  *
  * A checkpoint writes parts under a new number and then replaces the manifest, so an earlier
  * snapshot in the folder is whole until the new one is.
@@ -21,6 +22,7 @@
 #include <limits.h>
 
 #define PART_NAME_SIZE 32
+#define IMAGE_RESTORED_MARK "restored"
 
 enum {
 	IMAGE_STATE,

@@ -2,6 +2,7 @@
 
 #include "base/auto.h"
 #include "host/child.h"
+#include "launch/bequest.h"
 #include "launch/grant.h"
 #include "launch/origin.h"
 #include "policy/settings.h"
@@ -47,6 +48,9 @@ static struct timer listening_again;
 static unsigned last_slot;
 /* The one that asked for the last checkpoint, until guests are resumed. */
 static const struct connection *sealer;
+/* What `update` has changed of the first container's limits, for its snapshots. */
+static struct limits_spec updated = { LIMIT_NOT_GIVEN, LIMIT_NOT_GIVEN, LIMIT_NOT_GIVEN,
+				      LIMIT_NOT_GIVEN };
 static int network_namespace = -1; /* as relay_connect() takes it */
 
 static int64_t forward_deadline(const struct exchange *exchange)
@@ -196,6 +200,12 @@ static int handle_update(struct exchange *exchange, struct run *container)
 	if (!reader_copy(&body, &limits, sizeof(limits)))
 		return -EBADMSG;
 	limit_update(&container->numbers.memory_limit, limits.memory);
+	if (container->number == RUN_FIRST) {
+		limit_update(&updated.memory, limits.memory);
+		limit_update(&updated.pids, limits.pids);
+		limit_update(&updated.cpu_quota, limits.cpu_quota);
+		limit_update(&updated.cpu_period, limits.cpu_period);
+	}
 	run_watch_memory(container);
 	return forward(exchange, container) ?: pod_balance(&exchange->error);
 }
@@ -252,6 +262,7 @@ static int handle_origin(struct exchange *exchange, struct run *container)
 		return error_set(&exchange->error, -ENOTSUP,
 				 "a container that joined a pod cannot be checkpointed");
 	origin_pack(&exchange->reply.body, warden_request());
+	bequest_pack(&exchange->reply.body, warden_request(), &updated);
 	return exchange->reply.body.failed ? -ENOMEM : 0;
 }
 

@@ -94,13 +94,13 @@ class Steps:
         return self.checkpoint(name, f"step{number}")
 
     def restore(self, label: str) -> float:
-        with self.sandbox("--from", self.snapshots / label) as (_, seconds):
+        with self.sandbox("--fork", "--from", self.snapshots / label) as (_, seconds):
             return 1000 * seconds
 
     def forks(self, count: int) -> float:
         with contextlib.ExitStack() as stack:
             for _ in range(count):
-                stack.enter_context(self.sandbox("--from", self.snapshots / "first"))
+                stack.enter_context(self.sandbox("--fork", "--from", self.snapshots / "first"))
             return disk_use(self.folder) / 2**20
 
     def measure(self, runs: int) -> dict[str, float]:

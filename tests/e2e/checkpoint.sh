@@ -48,7 +48,7 @@ test_a_checkpoint_shares_the_memory_that_has_not_changed() {
 	oci-run --from one --name first --detach
 	rm -r one
 	oci-run --from three --name third --detach
-	oci-run --from copy --name copied --detach
+	oci-run --from copy --name copied --detach --fork
 	eq "$(ask first "$sum") $(ask third "$sum") $(ask copied "$sum")" "$one $two $two"
 	remove first third copied
 }
@@ -179,7 +179,7 @@ test_a_mapped_file_is_judged_by_its_contents() {
 	remove box
 	echo 'after!' >shared/data
 	touch -r time shared/data
-	eq "$(status oci-run --from warm --detach 2>words)" 125
+	eq "$(status oci-run --from warm --fork --detach 2>words)" 125
 	has "$(<words)" 'the mapped file /shared/data: it has changed'
 	has "$(<words)" --files-only
 }
@@ -216,7 +216,7 @@ test_the_clocks_under_another_vdso() {
 	eq "$(picket exec box grep -c 'r-xp 00000000 00:00 0 *$' /proc/1/maps)" 2
 	remove box
 	mkdir signal && touch signal/go
-	eq "$(oci-run --from forged --mount signal:/mnt 2>&1)" 'all kept'
+	eq "$(oci-run --from forged --fork --mount signal:/mnt 2>&1)" 'all kept'
 }
 
 # shellcheck disable=SC2016

@@ -95,7 +95,7 @@ test_exec_works_at_the_pids_limit() {
 }
 
 test_a_memory_limit_that_is_set_later_is_announced_too() {
-	oci-run --name "$tag" --detach
+	oci-run --name "$tag" --detach --memory max --pids max
 	has "$(picket update --memory 64M "$tag" 2>&1)" 'has no cgroup to change'
 	picket delete --force "$tag"
 	oci-run --name "$tag" --detach --pids 64

@@ -457,7 +457,7 @@ test_files_come_through_a_snapshot() {
 		seen=$(call "$describe" 2>&1 || true)
 		picket checkpoint --image-path image "$name"
 		picket delete --force "$name"
-		start "$mode" --deny-path /work/keys/key --from image
+		start "$mode" --deny-path /work/keys/key --from image --data-root data
 		eq "$(call "$describe" 2>&1 || true)" "$seen"
 		call 'touch /tmp/go'
 		retry 20 call 'test -s /tmp/said'

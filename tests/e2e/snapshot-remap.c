@@ -95,10 +95,15 @@ static void move_about(char *block, char *elsewhere)
 int main(int argc, char **argv)
 {
 	char *blocks[] = { make_block(), make_block(), make_block(), make_block() };
+	char *wiped = make_block();
+	/* With the file there from the start, this is a run on Linux, with no restore. */
+	char kept = argc == 3 && access(argv[2], F_OK) == 0 ? FILLING : 0;
 
+	EXPECT(madvise(wiped, SIZE, MADV_WIPEONFORK) == 0);
 	EXPECT(argc == 3 && close(creat(argv[1], 0600)) == 0);
 	while (access(argv[2], F_OK) < 0)
 		usleep(10000);
+	EXPECT(wiped[PAGE] == kept && wiped[SIZE - 1] == kept);
 	beside_a_writer(blocks[0], resize_in_place);
 	beside_a_writer(blocks[1], wipe_on_fork);
 	move_about(blocks[2], blocks[3]);

@@ -26,7 +26,7 @@ warm() {
 remove() { printf '%s\n' "$@" | xargs -n 1 picket delete --force; }
 
 refused() {
-	eq "$(status oci-run --from "$1" --name never --detach 2>words)" 125
+	eq "$(status oci-run --from "$1" --fork --name never --detach 2>words)" 125
 	has "$(<words)" "$2"
 	eq "$(picket list -q)" ''
 }
@@ -43,7 +43,7 @@ test_forks_go_their_own_ways() {
 	local before
 	before=$(find warm -type f -exec sha256sum {} +)
 	oci-run --from warm --name one --detach
-	oci-run --from warm --name two --detach
+	oci-run --from warm --name two --detach --fork
 	eq "$(ask one) $(ask one) $(ask two)" '2 3 2'
 	picket exec one touch /only-one
 	eq "$(status picket exec two test -e /only-one)" 1
@@ -195,11 +195,11 @@ test_a_strangers_snapshot_gets_no_host_path() {
 	mkdir shared
 	warm --mount shared:/shared:rw
 	cp -a warm copy
-	oci-run --from copy --name own --detach
+	oci-run --from copy --name own --detach --fork
 	picket delete --force own
 	rm /var/lib/picket-snapshot.key
 	refused copy 'give --mount HOST:/shared'
-	oci-run --from copy --mount shared:/shared --name named --detach
+	oci-run --from copy --mount shared:/shared --name named --detach --fork
 	eq "$(ask named)" 2
 	picket delete --force named
 }

@@ -45,7 +45,7 @@ def mutate(original, places, chance):
 
 
 def resume(folder, flags):
-    command = ["oci-run", "--from", str(folder), "--timeout", "300ms", *flags]
+    command = ["oci-run", "--from", str(folder), "--fork", "--timeout", "300ms", *flags]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
     return done.stderr.decode(errors="replace")
 

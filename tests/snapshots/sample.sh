@@ -27,7 +27,7 @@ sample_make() {
 # sample_resume FOLDER: prints "all kept" if the guest finds everything as it left it.
 sample_resume() {
 	mkdir -p signal && touch signal/go
-	oci-run --from "$1" --rootfs root --mount signal:/mnt
+	oci-run --from "$1" --fork --no-inherit --rootfs root --mount signal:/mnt
 }
 
 # forge SNAPSHOT OFFSET: copies it to ./forged with a byte of the state inverted, and makes the

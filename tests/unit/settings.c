@@ -122,3 +122,25 @@ UNIT_TEST(an_annotation_never_widens)
 
 	ck_assert_str_eq(before, after);
 }
+
+UNIT_TEST(only_a_restriction_can_be_inherited)
+{
+	struct strv entries = { 0 };
+
+	strv_add(&entries, "timeout=2h");
+	strv_add(&entries, "disk=1M");
+	sample_load();
+	ck_assert_int_eq(settings_inherit(&settings, &entries, &error), 0);
+	ck_assert_uint_eq(settings.timeout, 5400 * NS_PER_SECOND);
+	ck_assert_uint_eq(settings.disk, MIB);
+	strv_add(&entries, "allow=public");
+	ck_assert_int_eq(settings_inherit(&settings, &entries, &error), -EPERM);
+	strv_fini(&entries);
+}
+
+UNIT_TEST(an_annotation_lifts_no_limit)
+{
+	ck_assert_int_eq(settings_annotate(&settings, "io.picket.memory", "max", &error), -EPERM);
+	ck_assert_int_eq(settings_annotate(&settings, "io.picket.cpus", "1.5", &error), 0);
+	ck_assert_int_eq(settings_annotate(&settings, "io.picket.cpus", "2", &error), -EPERM);
+}
