@@ -82,7 +82,10 @@ static size_t bytes_before_wrap(uint64_t position, size_t size)
 
 static bool has_room(const struct audit_ring *ring, size_t size)
 {
-	return ring->position + size - atomic_load(&ring->memory->consumed) <= AUDIT_RING_CAPACITY;
+	uint64_t used = ring->position - atomic_load(&ring->memory->consumed);
+
+	return used == 0 ||
+	       used + size + atomic_load(&ring->memory->withheld) <= AUDIT_RING_CAPACITY;
 }
 
 static int wait_for_room(struct audit_ring *ring, size_t size)
@@ -92,7 +95,7 @@ static int wait_for_room(struct audit_ring *ring, size_t size)
 		if (has_room(ring, size))
 			break;
 
-		int result = bell_hear(ring->bell, 0);
+		int result = bell_ring(ring->bell) ?: bell_hear(ring->bell, 0);
 		if (result < 0)
 			return result;
 	}
@@ -156,6 +159,12 @@ void audit_ring_release(struct audit_ring *ring)
 	/* A producer that has died shows as the bell's end of file. */
 	if (atomic_exchange(&ring->memory->producer_asleep, false))
 		(void)bell_ring(ring->bell);
+}
+
+void audit_ring_narrow(struct audit_ring *ring, uint64_t window)
+{
+	atomic_store(&ring->memory->withheld,
+		     AUDIT_RING_CAPACITY - MIN(window, (uint64_t)AUDIT_RING_CAPACITY));
 }
 
 bool audit_ring_sleep(struct audit_ring *ring)

@@ -23,6 +23,7 @@ enum {
 struct audit_ring_memory {
 	_Alignas(AUDIT_RING_ALIGNMENT) _Atomic uint64_t produced;
 	_Alignas(AUDIT_RING_ALIGNMENT) _Atomic uint64_t consumed;
+	_Atomic uint64_t withheld; /* of the capacity */
 	_Alignas(AUDIT_RING_ALIGNMENT) atomic_uint consumer_asleep;
 	atomic_uint producer_asleep;
 	_Alignas(AUDIT_RING_ALIGNMENT) uint8_t bytes[AUDIT_RING_CAPACITY];
@@ -52,6 +53,9 @@ ssize_t audit_ring_take(struct audit_ring *ring, void *record, size_t capacity);
 
 /* Gives the room of the records taken so far back to the producer. */
 void audit_ring_release(struct audit_ring *ring);
+
+/* Has the producer wait once it is `window` bytes ahead. One record may always be larger. */
+void audit_ring_narrow(struct audit_ring *ring, uint64_t window);
 
 /* Asks for the bell at the next record. False if one has arrived meanwhile. */
 bool audit_ring_sleep(struct audit_ring *ring);

@@ -118,6 +118,10 @@ static int load(struct guest_run *run, const struct guest_run_request *request, 
 	result = result
 			 ?: identity_complete_environment(run->task, &environment,
 							  request->more_environment);
+	if (result == 0 &&
+	    (result = relay_trust_keep(run->task, &request->process->env, &environment)) < 0)
+		error_wrap(error, result,
+			   "cannot copy the certificates that its environment names into /dev");
 	result = result
 			 ?: spawn_load(run->task, request->process->args.items, environment.items,
 				       error);

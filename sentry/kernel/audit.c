@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/auto.h"
 #include "kernel/container.h"
@@ -51,6 +52,30 @@ void audit_unsupported(struct task *task)
 		task->audit.verdict = AUDIT_VERDICT_UNSUPPORTED;
 }
 
+/* Short of memory, the record has the name as it was spelled. */
+void audit_name_resolved(struct task *task, int dirfd, const char *spelled, const char *resolved)
+{
+	struct audit_name *names = task->audit.names;
+	struct audit_name *name = names[0].spelled ? &names[1] : &names[0];
+
+	if (!name->spelled) {
+		name->spelled = strdup(spelled);
+		name->resolved = name->spelled ? strdup(resolved) : NULL;
+		name->dirfd = dirfd;
+	}
+}
+
+const char *audit_name_find(const struct audit_call *call, int dirfd, const char *spelled,
+			    size_t length)
+{
+	for (const struct audit_name *name = call->names;
+	     name < call->names + ARRAY_SIZE(call->names); name++)
+		if (name->spelled && name->dirfd == dirfd && strlen(name->spelled) == length &&
+		    memcmp(name->spelled, spelled, length) == 0)
+			return name->resolved;
+	return NULL;
+}
+
 void audit_task_limit(struct task *task, const char *limit, uint64_t value)
 {
 	upcalls.limit_met(task, limit);
@@ -65,6 +90,10 @@ void audit_task_limit(struct task *task, const char *limit, uint64_t value)
 
 void audit_call_reset(struct audit_call *call)
 {
+	for (size_t i = 0; i < ARRAY_SIZE(call->names) && call->names[i].spelled; i++) {
+		free(call->names[i].spelled);
+		free(call->names[i].resolved);
+	}
 	free(call->rule);
 	*call = (struct audit_call){ 0 };
 }

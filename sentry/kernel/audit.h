@@ -10,6 +10,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "protocol/audit.h"
@@ -22,10 +23,17 @@ enum audit_verdict {
 	AUDIT_VERDICT_UNSUPPORTED, /* outside the vetted set */
 };
 
+/* Where a name led that the call makes, removes or moves. */
+struct audit_name {
+	int dirfd;
+	char *spelled, *resolved; /* owned */
+};
+
 /* Embedded in each task as `audit`, initially zero, and never inherited. */
 struct audit_call {
 	enum audit_verdict verdict;
 	char *rule; /* owned */
+	struct audit_name names[2];
 	/* Set while a call that deserves a record is in progress and the writer
 	 * has not heard of it yet. */
 	void (*announce)(struct task *task);
@@ -41,6 +49,13 @@ void audit_allow(struct task *task, const char *format, ...) __attribute__((form
 
 /* Marks the call as using a flag or command that Linux has and the sentry lacks. */
 void audit_unsupported(struct task *task);
+
+/* Notes the absolute path that a name of the call has proved to stand for. */
+void audit_name_resolved(struct task *task, int dirfd, const char *spelled, const char *resolved);
+
+/* That path, or NULL. */
+const char *audit_name_find(const struct audit_call *call, int dirfd, const char *spelled,
+			    size_t length);
 
 /* Writes a limit record naming the task. limit is a word such as "pids" or
  * "disk", and value the limit in its own unit. */

@@ -97,6 +97,12 @@ static void add_path(struct audit_record *record, struct task *task, int dirfd, 
 		     size_t length)
 {
 	static char text[2 * PATH_MAX + 1];
+	const char *resolved = audit_name_find(&task->audit, dirfd, name, length);
+
+	if (resolved) {
+		audit_record_string(record, NULL, resolved);
+		return;
+	}
 
 	int used = length && name[0] == '/' ? -1 : format_descriptor(task, dirfd, text, PATH_MAX);
 	if (used < 0) {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/inotify.h>
 
+#include "kernel/audit.h"
 #include "kernel/cred.h"
 #include "kernel/task.h"
 #include "vfs/attr.h"
@@ -28,6 +29,23 @@ static void last_fini_auto(struct last *last)
 	walk_end(&last->walk);
 }
 
+static struct path last_path(const struct last *last)
+{
+	return (struct path){ last->walk.at.mount, last->dentry };
+}
+
+/* The log must name the file itself, whatever links and dots led to it. Afterwards it may be gone.
+ */
+static void last_audit(const struct last *last, struct task *task, struct name_at at)
+{
+	static char text[PATH_MAX];
+	struct path path = last_path(last);
+
+	if (task && audit_scope() != AUDIT_SCOPE_NONE &&
+	    path_format_name(&path, &last->walk.root, text, sizeof(text)) >= 0)
+		audit_name_resolved(task, at.dirfd, at.name, text);
+}
+
 /* Leaves `dentry` NULL unless the component is a WALK_NAME. */
 static int last_find(struct last *last, struct task *task, struct name_at at)
 {
@@ -36,12 +54,9 @@ static int last_find(struct last *last, struct task *task, struct name_at at)
 		result = walk_to_parent(&last->walk);
 	if (result == 0 && last->walk.kind == WALK_NAME)
 		result = walk_child(&last->walk, &last->dentry);
+	if (result == 0 && last->dentry)
+		last_audit(last, task, at);
 	return result;
-}
-
-static struct path last_path(const struct last *last)
-{
-	return (struct path){ last->walk.at.mount, last->dentry };
 }
 
 static int last_find_absent(struct last *last, struct task *task, struct name_at at, bool directory)

@@ -1,5 +1,6 @@
 #include "audit/digest.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -16,6 +17,7 @@ void digest_init(struct digest *digest)
 	*digest = (struct digest){ .first_time = -1, .last_time = -1 };
 	lineage_init(&digest->lineage);
 	tally_init(&digest->names);
+	tally_init(&digest->ports);
 	for (size_t topic = 0; topic < DIGEST_TOPIC_COUNT; topic++)
 		tally_init(&digest->topics[topic]);
 }
@@ -24,23 +26,43 @@ void digest_fini(struct digest *digest)
 {
 	buffer_fini(&digest->container);
 	buffer_fini(&digest->began);
-	buffer_fini(&digest->outcome);
+	buffer_fini(&digest->reason);
 	buffer_fini(&digest->scratch);
 	lineage_fini(&digest->lineage);
 	tally_fini(&digest->names);
+	tally_fini(&digest->ports);
 	for (size_t topic = 0; topic < DIGEST_TOPIC_COUNT; topic++)
 		tally_fini(&digest->topics[topic]);
 }
 
+static const struct {
+	const char *title, *key;
+	bool is_optional;
+} topics[DIGEST_TOPIC_COUNT] = {
+	[DIGEST_REFUSALS] = { "Refusals", "refusals", false },
+	[DIGEST_LIMITS] = { "Limits reached", "limits", true },
+	[DIGEST_COMMANDS] = { "Commands run", "commands", false },
+	[DIGEST_FILES] = { "Files changed", "files", false },
+	[DIGEST_HOSTS] = { "Hosts contacted", "hosts", false },
+	[DIGEST_LISTENING] = { "Listening on", "listening", true },
+	[DIGEST_VISITORS] = { "Reached from", "inbound", true },
+	[DIGEST_UNSUPPORTED] = { "Unsupported calls", "unsupported", true },
+	[DIGEST_PROBES] = { "Harmless probes", "probes", true },
+};
+
 const char *digest_title(enum digest_topic topic)
 {
-	static const char *const titles[DIGEST_TOPIC_COUNT] = {
-		[DIGEST_REFUSALS] = "Refusals",	    [DIGEST_LIMITS] = "Limits reached",
-		[DIGEST_COMMANDS] = "Commands run", [DIGEST_FILES] = "Files changed",
-		[DIGEST_HOSTS] = "Hosts contacted", [DIGEST_UNSUPPORTED] = "Unsupported calls",
-	};
+	return topics[topic].title;
+}
 
-	return titles[topic];
+const char *digest_key(enum digest_topic topic)
+{
+	return topics[topic].key;
+}
+
+bool digest_shows(const struct digest *digest, enum digest_topic topic)
+{
+	return !topics[topic].is_optional || digest->topics[topic].by_text.count;
 }
 
 /* The scratch buffer, holding `text` made visible. */
@@ -62,13 +84,27 @@ static void count(struct digest *digest, struct tally *tally, const char *note)
 	}
 }
 
+/* Libraries try these on their own, and do without them unnoticed. */
+static bool is_probe(const struct entry *entry)
+{
+	static const char *const probes[] = { "rseq",	       "pkey_alloc",	"map_shadow_stack",
+					      "mseal",	       "get_mempolicy", "mbind",
+					      "set_mempolicy", "statmount",	"listmount" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(probes); i++)
+		if (strcmp(entry->syscall, probes[i]) == 0)
+			return true;
+	return false;
+}
+
 static void add_refusal(struct digest *digest, const struct entry *entry)
 {
-	bool denied = strcmp(entry->verdict, "deny") == 0;
-
 	describe_target(scratch(digest, ""), entry);
-	count(digest, &digest->topics[denied ? DIGEST_REFUSALS : DIGEST_UNSUPPORTED],
-	      denied ? entry->rule : entry->comm);
+	if (strcmp(entry->verdict, "deny") == 0)
+		count(digest, &digest->topics[DIGEST_REFUSALS], entry->rule);
+	else
+		count(digest, &digest->topics[is_probe(entry) ? DIGEST_PROBES : DIGEST_UNSUPPORTED],
+		      entry->comm);
 }
 
 static bool starts_with(const char *text, const char *prefix)
@@ -76,17 +112,22 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Opening /dev/null or a terminal to write changes no file. */
-static bool is_device(const char *path)
+/* Opening /dev/null or a terminal to write changes no file. A path that is recorded as it was
+ * spelled may lead out of /dev again. */
+static bool is_device_use(const struct entry *entry, const char *path)
 {
-	return starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/");
+	if (starts_with(entry->syscall, "unlink") || starts_with(entry->syscall, "rename") ||
+	    strcmp(entry->syscall, "rmdir") == 0)
+		return false;
+	return starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/") &&
+	       !strstr(path, "/fd/") && !strstr(path, "/../");
 }
 
 static void add_change(struct digest *digest, const struct entry *entry)
 {
 	for (const struct json *path = entry->paths ? entry->paths->first : NULL; path;
 	     path = path->next) {
-		if (path->text && !is_device(path->text)) {
+		if (path->text && !is_device_use(entry, path->text)) {
 			struct buffer *text = scratch(digest, path->text);
 
 			while (text->size > 1 && text->data[text->size - 1] == '/')
@@ -96,13 +137,17 @@ static void add_change(struct digest *digest, const struct entry *entry)
 	}
 }
 
-/* Lookups never reach the address that they are sent to: Picket answers them. */
-static bool is_outside(const char *peer)
+/* Lookups never reach the address that they are sent to: Picket answers them. A call to a port of
+ * the guest's own stayed inside, unless a rule let it out. */
+static bool is_outside(struct digest *digest, const struct entry *entry, const char *peer)
 {
 	const char *port = strrchr(peer, ':');
 
-	return port && strcmp(port, ":53") != 0 && !starts_with(peer, "127.") &&
-	       !starts_with(peer, "[::1]");
+	if (!port || strcmp(port, ":53") == 0 || starts_with(peer, "127.") ||
+	    starts_with(peer, "[::1]") || starts_with(peer, "0.0.0.0:") ||
+	    starts_with(peer, "[::]"))
+		return false;
+	return entry->rule[0] || !tally_find(&digest->ports, scratch(digest, port));
 }
 
 /* These errors come from the peer, or while waiting for it. Any other means that nothing left. */
@@ -124,17 +169,33 @@ static void add_contact(struct digest *digest, const struct entry *entry)
 {
 	const char *peer = entry_text(entry->json, "peer");
 
-	if (is_outside(peer) && was_attempted(entry)) {
+	if (is_outside(digest, entry, peer) && was_attempted(entry)) {
 		scratch(digest, peer);
 		count(digest, &digest->topics[DIGEST_HOSTS], "");
 	}
+}
+
+/* A client binds too, to choose its address, but leaves the port to the kernel. */
+static void add_binding(struct digest *digest, const struct entry *entry)
+{
+	const char *address = entry_text(entry->args, "addr");
+	const char *port = strrchr(address, ':');
+	bool is_ip = address[0] == '[' || isdigit((unsigned char)address[0]);
+
+	if (entry->error_name[0] || !is_ip || !port || strcmp(port, ":0") == 0)
+		return;
+	tally_row(&digest->ports, scratch(digest, port));
+	scratch(digest, address);
+	count(digest, &digest->topics[DIGEST_LISTENING], entry->comm);
 }
 
 static void add_call(struct digest *digest, const struct entry *entry)
 {
 	bool succeeded = !entry->error_name[0];
 
-	if (strcmp(entry->effect, "network") == 0) {
+	if (strcmp(entry->syscall, "bind") == 0) {
+		add_binding(digest, entry);
+	} else if (strcmp(entry->effect, "network") == 0) {
 		add_contact(digest, entry);
 	} else if (succeeded && strcmp(entry->effect, "change") == 0) {
 		add_change(digest, entry);
@@ -153,14 +214,14 @@ static void add_flow(struct digest *digest, const struct entry *entry)
 	else
 		describe_peer(scratch(digest, ""), entry);
 
-	struct tally_row *row = tally_row(&digest->topics[DIGEST_HOSTS], &digest->scratch);
+	struct tally_row *row = tally_row(&digest->topics[inbound ? DIGEST_VISITORS : DIGEST_HOSTS],
+					  &digest->scratch);
 	if (!row)
 		return;
 	row->flows++;
 	row->sent += entry_number(entry->json, "sent");
 	row->received += entry_number(entry->json, "received");
-	tally_note(row, inbound ? "inbound"
-				: tally_shorten(scratch(digest, entry_text(entry->json, "name"))));
+	tally_note(row, tally_shorten(scratch(digest, entry_text(entry->json, "name"))));
 }
 
 static void add_lookup(struct digest *digest, const struct entry *entry)
@@ -180,11 +241,10 @@ static void add_bound(struct digest *digest, const struct entry *entry)
 		buffer_clear(&digest->container);
 		visible_add_text(&digest->container, entry->container);
 	} else if (strcmp(entry->type, "end") == 0) {
-		buffer_clear(&digest->outcome);
-		buffer_printf(&digest->outcome, "status %" PRId64 " (",
-			      entry_number(entry->json, "status"));
-		visible_add_text(&digest->outcome, entry_text(entry->json, "reason"));
-		buffer_add_text(&digest->outcome, ")");
+		digest->has_ended = true;
+		digest->status = entry_number(entry->json, "status");
+		buffer_clear(&digest->reason);
+		visible_add_text(&digest->reason, entry_text(entry->json, "reason"));
 	}
 }
 
@@ -237,21 +297,28 @@ static void name_host(struct digest *digest, struct tally_row *host)
 		tally_note(host, known->note);
 }
 
+static void note_traffic(struct digest *digest, struct tally_row *host)
+{
+	host->count = MAX(host->count, host->flows);
+	if (host->flows == 0)
+		return;
+
+	struct buffer *traffic = scratch(digest, "sent ");
+	describe_size(traffic, host->sent);
+	buffer_add_text(traffic, ", received ");
+	describe_size(traffic, host->received);
+	tally_note(host, tally_shorten(traffic));
+}
+
 void digest_finish(struct digest *digest)
 {
 	tally_sort(&digest->topics[DIGEST_FILES]);
 	list_for_each(struct tally_row, host, &digest->topics[DIGEST_HOSTS].rows, link) {
 		name_host(digest, host);
-		host->count = MAX(host->count, host->flows);
-		if (host->flows == 0)
-			continue;
-
-		struct buffer *traffic = scratch(digest, "sent ");
-		describe_size(traffic, host->sent);
-		buffer_add_text(traffic, ", received ");
-		describe_size(traffic, host->received);
-		tally_note(host, tally_shorten(traffic));
+		note_traffic(digest, host);
 	}
+	list_for_each(struct tally_row, visitor, &digest->topics[DIGEST_VISITORS].rows, link)
+		note_traffic(digest, visitor);
 }
 
 void digest_headline(const struct digest *digest, struct buffer *out)
@@ -261,8 +328,9 @@ void digest_headline(const struct digest *digest, struct buffer *out)
 	buffer_printf(out, "%" PRIu64 " call%s recorded in ", digest->calls,
 		      digest->calls == 1 ? "" : "s");
 	describe_duration(out, digest->last_time - digest->first_time);
-	if (digest->outcome.size)
-		buffer_printf(out, ". Ended with %s.", digest->outcome.data);
+	if (digest->has_ended)
+		buffer_printf(out, ". Ended with status %" PRId64 " (%s).", digest->status,
+			      digest->reason.data ?: "");
 	else
 		buffer_add_text(out, ". The log is unfinished.");
 }

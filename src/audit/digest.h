@@ -12,19 +12,25 @@ enum digest_topic {
 	DIGEST_COMMANDS,
 	DIGEST_FILES,
 	DIGEST_HOSTS,
+	DIGEST_LISTENING,
+	DIGEST_VISITORS,
 	DIGEST_UNSUPPORTED,
+	DIGEST_PROBES,
 	DIGEST_TOPIC_COUNT,
 };
 
 struct digest {
 	struct buffer container;
 	struct buffer began; /* the time, as the log has it */
-	struct buffer outcome; /* empty for a log without an end */
+	bool has_ended; /* and if so: */
+	int64_t status;
+	struct buffer reason;
 	int64_t first_time, last_time;
 	uint64_t records, calls;
 	struct lineage lineage;
 	struct tally topics[DIGEST_TOPIC_COUNT];
 	struct tally names; /* an address, and in its note the names that resolved to it */
+	struct tally ports; /* those that guests have bound, as ":80" */
 	struct buffer scratch;
 };
 
@@ -38,6 +44,10 @@ int digest_add(const struct entry *entry, void *context, struct error *error);
 void digest_finish(struct digest *digest);
 
 const char *digest_title(enum digest_topic topic);
+const char *digest_key(enum digest_topic topic); /* in JSON */
+
+/* Some topics are left out while they are empty. */
+bool digest_shows(const struct digest *digest, enum digest_topic topic);
 
 /* Appends one sentence: when the run began, how long it took and how it ended. */
 void digest_headline(const struct digest *digest, struct buffer *out);

@@ -92,7 +92,7 @@ int entries_read(struct stream *log, entry_visitor *visit, void *context, struct
 					  log->line_number);
 	}
 	/* What is left over is the start of a record, unless this is no log at all. */
-	if (result == 0 && log->line_number == 0 && stream_is_cut(log) &&
+	if (result == 0 && log->line_number == 0 && log->pending.size &&
 	    log->pending.data[0] != '{')
 		return error_set(error, -EBADMSG, "%s: not an audit log", log->name);
 	return result;

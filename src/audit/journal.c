@@ -1,5 +1,7 @@
 #include "audit/journal.h"
 
+#include <limits.h>
+#include <poll.h>
 #include <string.h>
 
 #include "audit/line.h"
@@ -11,6 +13,8 @@
 #define SEAL_INTERVAL (900 * NS_PER_MS)
 #define QUIET_WAIT_MAX NS_PER_SECOND
 #define FLUSH_BYTES (128 * KIB)
+/* For one more record of a usual size, and the two that end a file. */
+#define ROTATE_MARGIN (2 * KIB)
 #define HELD_BYTES_MAX (64 * MIB)
 
 struct wait {
@@ -48,13 +52,39 @@ void journal_fini(struct journal *journal)
 	buffer_fini(&journal->ending);
 }
 
+/* A pipe keeps a write whole up to PIPE_BUF, so others' output can come only between lines. Those
+ * others may also have made it non-blocking. */
+static int write_shared(int fd, const char *lines, size_t size)
+{
+	while (size) {
+		const char *end = memrchr(lines, '\n', MIN(size, (size_t)PIPE_BUF))
+					  ?: memchr(lines, '\n', size);
+		ssize_t done = TEMP_FAILURE_RETRY(
+			write(fd, lines, end ? (size_t)(end + 1 - lines) : size));
+
+		if (done < 0 && errno != EAGAIN)
+			return -errno;
+		if (done < 0) {
+			ppoll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, NULL, NULL);
+			continue;
+		}
+		lines += done;
+		size -= done;
+	}
+	return 0;
+}
+
 static void write_out(struct journal *journal)
 {
 	if (!journal->failure && journal->out.failed)
 		journal->failure = -ENOMEM;
 	if (!journal->failure && journal->out.size) {
 		chain_add(&journal->chain, journal->out.data, journal->out.size);
-		journal->failure = io_write_all(journal->fd, journal->out.data, journal->out.size);
+		journal->failure =
+			journal->is_shared
+				? write_shared(journal->fd, journal->out.data, journal->out.size)
+				: io_write_all(journal->fd, journal->out.data, journal->out.size);
+		journal->size += journal->out.size;
 	}
 	buffer_clear(&journal->out);
 }
@@ -81,10 +111,76 @@ static void add_public_key(struct journal *journal)
 	line_add_hex(&journal->out, public, sizeof(public));
 }
 
+/* The signature covers the seal's own line up to that point, and so its number and time. */
+static void seal(struct journal *journal)
+{
+	struct buffer *out = &journal->out;
+	uint8_t digest[SHA256_DIGEST_LENGTH] = { 0 };
+	uint8_t signature[KEY_SIGNATURE_SIZE] = { 0 };
+
+	write_out(journal);
+	bool made = chain_digest(&journal->chain, digest);
+
+	size_t start = line_open(out, journal->seq, "seal", clock_read(CLOCK_REALTIME));
+	buffer_add_text(out, ",\"sha256\":");
+	line_add_hex(out, digest, sizeof(digest));
+	if (journal->key) {
+		made = made && key_sign(journal->key, out->data, out->size, signature);
+		buffer_add_text(out, ",\"signature\":");
+		line_add_hex(out, signature, sizeof(signature));
+	}
+	if (!made && !journal->failure)
+		journal->failure = -EIO;
+	finish_line(journal, start);
+	journal->seal_due = NO_DEADLINE;
+}
+
+static void add_link(struct journal *journal, const char *type, unsigned part,
+		     const uint8_t link[static SHA256_DIGEST_LENGTH])
+{
+	size_t start = line_open(&journal->out, journal->seq, type, clock_read(CLOCK_REALTIME));
+
+	buffer_printf(&journal->out, ",\"part\":%u,\"link\":", part);
+	line_add_hex(&journal->out, link, SHA256_DIGEST_LENGTH);
+	finish_line(journal, start);
+}
+
+/* The next file exists before a record names it, so a reader never misses it. */
+static void rotate(struct journal *journal)
+{
+	uint8_t link[SHA256_DIGEST_LENGTH];
+
+	write_out(journal);
+
+	int next = chain_digest(&journal->chain, link) ? clerk_next_part(&journal->clerk) : -EIO;
+	if (next < 0) {
+		journal->failure = journal->failure ?: next;
+		return;
+	}
+	add_link(journal, "rotate", journal->part + 1, link);
+	seal(journal);
+	write_out(journal);
+	if (journal->part && close(journal->fd) < 0)
+		journal->failure = journal->failure ?: -errno;
+	journal->fd = next;
+	journal->part_start = journal->size;
+	add_link(journal, "continue", ++journal->part, link);
+}
+
+static bool file_is_full(const struct journal *journal)
+{
+	return journal->rotate_size && !journal->failure &&
+	       journal->size - journal->part_start + journal->out.size + ROTATE_MARGIN >
+		       journal->rotate_size;
+}
+
 /* A blocked record that is written as a syscall record is one whose call never returned. */
 static int add_line(struct journal *journal, enum audit_type type, int64_t time,
 		    const struct audit_record *record, size_t size)
 {
+	if (file_is_full(journal))
+		rotate(journal);
+
 	bool resumes = type == AUDIT_TYPE_START && journal->first_seq > 0;
 	size_t start = line_open(&journal->out, journal->seq,
 				 resumes ? "resume" : render_type(type), time);
@@ -161,30 +257,6 @@ int journal_add(struct journal *journal, const struct audit_record *record, size
 	if (ended)
 		wait_forget(journal, ended);
 	return add_line(journal, type, (int64_t)record->header.time, record, size);
-}
-
-/* The signature covers the seal's own line up to that point, and so its number and time. */
-static void seal(struct journal *journal)
-{
-	struct buffer *out = &journal->out;
-	uint8_t digest[SHA256_DIGEST_LENGTH] = { 0 };
-	uint8_t signature[KEY_SIGNATURE_SIZE] = { 0 };
-
-	write_out(journal);
-	bool made = chain_digest(&journal->chain, digest);
-
-	size_t start = line_open(out, journal->seq, "seal", clock_read(CLOCK_REALTIME));
-	buffer_add_text(out, ",\"sha256\":");
-	line_add_hex(out, digest, sizeof(digest));
-	if (journal->key) {
-		made = made && key_sign(journal->key, out->data, out->size, signature);
-		buffer_add_text(out, ",\"signature\":");
-		line_add_hex(out, signature, sizeof(signature));
-	}
-	if (!made && !journal->failure)
-		journal->failure = -EIO;
-	finish_line(journal, start);
-	journal->seal_due = NO_DEADLINE;
 }
 
 int64_t journal_flush(struct journal *journal, int64_t now)

@@ -9,13 +9,15 @@
 #pragma once
 
 #include "audit/chain.h"
+#include "audit/parts.h"
 #include "base/buffer.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "protocol/audit_record.h"
 
 struct journal {
-	int fd;
+	int fd; /* borrowed while `part` is 0 */
+	bool is_shared; /* a pipe or the like, to which others may write too */
 	int failure;
 	EVP_PKEY *key; /* borrowed; may be NULL */
 	struct chain chain;
@@ -24,6 +26,12 @@ struct journal {
 	uint64_t first_seq; /* not 0 in a log that goes on after a restart */
 	int64_t seal_due; /* NO_DEADLINE while all is sealed */
 
+	uint64_t size; /* written, in all its files */
+	uint64_t part_start; /* how much of that is in earlier files */
+	unsigned part;
+	uint64_t rotate_size; /* 0: never */
+	struct clerk clerk;
+
 	struct hash waits; /* by ticket */
 	struct list quiet_waits; /* not yet written, oldest first */
 	struct list written_waits;
@@ -31,12 +39,18 @@ struct journal {
 	struct buffer ending; /* the end record, kept for last */
 };
 
-/* Opens the file for a log at `path`, or for `container` in the folder `path`, and locks it. An
- * earlier log of that name is kept, under the first free name among NAME.1, NAME.2... But if the
- * journal `continues`, and that log has no end, is sealed to its last byte and has the same key,
- * the journal takes it up. Its start record is then written as a resume record. */
+/* Opens the file for a log at `path`, or for `container` in the folder `path`, locks it and makes
+ * it private. Stores its name, for the caller to free. An earlier log of that name is kept, as
+ * NAME.1, NAME.2 and so on. But if the journal `continues`, and that log has no end, is sealed to
+ * its last byte and has the same key, the journal takes it up. Its start record is then written as
+ * a resume record. */
 int journal_open_file(struct journal *journal, const char *path, const char *container,
-		      bool continues, struct error *error);
+		      bool continues, char **name, struct error *error);
+
+/* Goes on in the last file of a log that was taken up, and prepares to rotate at `rotate_size`
+ * unless that is 0. */
+int journal_open_parts(struct journal *journal, const char *name, uint64_t rotate_size,
+		       struct error *error);
 
 /* Borrows `fd` and `key`. */
 void journal_init(struct journal *journal, int fd, EVP_PKEY *key);

@@ -99,6 +99,8 @@ static void print_header(const struct digest *digest)
 	for (enum digest_topic topic = 0; topic < DIGEST_TOPIC_COUNT; topic++) {
 		const struct tally *tally = &digest->topics[topic];
 
+		if (!digest_shows(digest, topic))
+			continue;
 		printf("<a href=\"#topic%d\"%s><b>%zu%s</b>%s</a>\n", topic,
 		       is_alarming(topic) && tally->by_text.count ? " class=\"bad\"" : "",
 		       tally->by_text.count, tally->left_out ? "+" : "", digest_title(topic));
@@ -186,7 +188,7 @@ static void print_page(struct digest *digest)
 	print_topic(digest, DIGEST_REFUSALS);
 	print_processes(digest);
 	for (enum digest_topic topic = 0; topic < DIGEST_TOPIC_COUNT; topic++)
-		if (topic != DIGEST_REFUSALS)
+		if (topic != DIGEST_REFUSALS && digest_shows(digest, topic))
 			print_topic(digest, topic);
 	fputs("</html>\n", stdout);
 }

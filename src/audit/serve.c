@@ -2,13 +2,18 @@
  *
  * While records flow it looks at the rings on a short timer, so that producers need not wake it;
  * after a quiet turn it asks for the bell and sleeps. It ends when the warden's channel closes,
- * or at the first record that it cannot write, which stops the sandbox. */
+ * or at the first record that it cannot write, which stops the sandbox.
+ *
+ * A log has a bound. Near it the sentry may run less and less far ahead; at it the writer tells the
+ * warden, which ends the sandbox, and goes on writing until that is done. */
 #include <fcntl.h>
 #include <poll.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "audit/journal.h"
 #include "audit/verbs.h"
@@ -22,14 +27,24 @@
 /* How long the sentry may take to follow a warden that was killed. */
 #define SENTRY_GRACE NS_PER_SECOND
 
+/* For this long past the bound the writer dawdles, so that the warden acts before much is added. */
+#define BRAKING_TIME (300 * NS_PER_MS)
+#define WINDOW_MIN (2 * KIB)
+
 enum {
-	RECORDS_PER_TURN = 1024
+	RECORDS_PER_TURN = 1024,
+	/* A record grows as JSON, and other logs may be filling the same room. */
+	HEADROOM_PER_WINDOW = 8,
 };
 
 enum {
 	ARG_LIFELINE = 1,
 	ARG_WARDEN,
 	ARG_SENTRY,
+	ARG_ALARM,
+	ARG_LENT,
+	ARG_MAX,
+	ARG_ROTATE,
 	ARG_MODE,
 	ARG_SCOPE,
 	ARG_CONTAINER,
@@ -40,6 +55,7 @@ enum {
 	FD_LIFELINE = STDERR_FILENO + 1,
 	FD_WARDEN,
 	FD_SENTRY,
+	FD_ALARM,
 	FD_LOG,
 	FD_LIMIT
 };
@@ -59,6 +75,9 @@ struct source {
 static struct source sources[SOURCE_COUNT];
 static struct journal journal;
 static int lifeline = STDERR_FILENO;
+static uint64_t size_max; /* 0: the room that is left */
+static bool is_on_disk;
+static int64_t bound_reached_at; /* 0 until then */
 
 /* Moves the descriptors to their FD_ places, and lets go of all others that were inherited. */
 static int keep_only(int fds[static FD_LIMIT - FD_LIFELINE])
@@ -96,6 +115,7 @@ static int confine(void)
 		SCMP_SYS(write),   SCMP_SYS(close),	    SCMP_SYS(ppoll), SCMP_SYS(sendmsg),
 		SCMP_SYS(recvmsg), SCMP_SYS(clock_gettime), SCMP_SYS(brk),   SCMP_SYS(mmap),
 		SCMP_SYS(mremap),  SCMP_SYS(munmap),	    SCMP_SYS(futex), SCMP_SYS(exit_group),
+		SCMP_SYS(fstatfs), SCMP_SYS(wait4),
 	};
 
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
@@ -118,17 +138,63 @@ static void stand_apart(void)
 	setsid();
 }
 
+static uint64_t number_of(const char *text)
+{
+	return strtoull(text, NULL, DECIMAL);
+}
+
 static int descriptor_of(const char *text)
 {
-	struct error ignored = { 0 };
-	uint64_t number;
+	return (int)strtol(text, NULL, DECIMAL);
+}
 
-	return count_parse(text, &number, &ignored) == 0 && number <= INT32_MAX ? (int)number : -1;
+/* How much the log may still grow. What it takes is missing from the room, hence the half. */
+static uint64_t headroom(void)
+{
+	struct statfs disk;
+
+	if (size_max)
+		return size_max - MIN(journal.size, size_max);
+	if (!is_on_disk || fstatfs(FD_LOG, &disk) < 0 || disk.f_blocks == 0)
+		return UINT64_MAX;
+
+	uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
+	return (room - MIN(journal.size, room)) / 2;
+}
+
+static void keep_bound(void)
+{
+	uint64_t left = bound_reached_at ? 0 : headroom();
+
+	audit_ring_narrow(&sources[SOURCE_SENTRY].ring,
+			  MAX(left / HEADROOM_PER_WINDOW, WINDOW_MIN));
+	if (left == 0 && !bound_reached_at) {
+		bound_reached_at = clock_now();
+		(void)io_write_all(FD_ALARM, &journal.size, sizeof(journal.size));
+	}
+	if (left == 0 && !sources[SOURCE_SENTRY].closed &&
+	    clock_now() < bound_reached_at + BRAKING_TIME) {
+		struct timespec pause = ns_to_timespec(BUSY_INTERVAL);
+
+		ppoll(NULL, 0, &pause, NULL);
+	}
+}
+
+static int open_log(char **argv, char **name, struct error *error)
+{
+	int lent = descriptor_of(argv[ARG_LENT]);
+
+	journal.is_shared = lent >= 0;
+	return lent >= 0 ? lent
+			 : journal_open_file(&journal, argv[ARG_PATH], argv[ARG_CONTAINER],
+					     strcmp(argv[ARG_MODE], "continue") == 0, name, error);
 }
 
 static int set_up(int argc, char **argv, struct error *error)
 {
+	AUTO(free) char *name = NULL;
 	EVP_PKEY *key = NULL;
+	struct stat status;
 
 	if (argc < ARG_KEY)
 		return error_set(error, -EINVAL, "only the warden starts the writer\n");
@@ -140,17 +206,23 @@ static int set_up(int argc, char **argv, struct error *error)
 		return result;
 	journal_init(&journal, FD_LOG, key);
 
-	int log = journal_open_file(&journal, argv[ARG_PATH], argv[ARG_CONTAINER],
-				    strcmp(argv[ARG_MODE], "continue") == 0, error);
+	int log = open_log(argv, &name, error);
 	if (log < 0)
 		return log;
 
 	int fds[] = { lifeline, descriptor_of(argv[ARG_WARDEN]), descriptor_of(argv[ARG_SENTRY]),
-		      log };
+		      descriptor_of(argv[ARG_ALARM]), log };
 	enum audit_scope scope =
 		strcmp(argv[ARG_SCOPE], "all") == 0 ? AUDIT_SCOPE_ALL : AUDIT_SCOPE_EFFECTS;
+	size_max = number_of(argv[ARG_MAX]);
+	is_on_disk = fstat(log, &status) == 0 && S_ISREG(status.st_mode);
 	result = keep_only(fds);
-	if (result == 0 && (chdir("/") < 0 || (key && prctl(PR_SET_DUMPABLE, 0) < 0)))
+	if (result == 0 && key && prctl(PR_SET_DUMPABLE, 0) < 0)
+		result = -errno;
+	if (result == 0 && journal_open_parts(&journal, name ?: argv[ARG_PATH],
+					      number_of(argv[ARG_ROTATE]), error) < 0)
+		return -EINVAL;
+	if (result == 0 && chdir("/") < 0)
 		result = -errno;
 	if (result == 0)
 		result = source_open(&sources[SOURCE_SENTRY], FD_SENTRY, scope);
@@ -234,6 +306,8 @@ static int run(void)
 
 		int64_t now = clock_now();
 		int64_t due = journal_flush(&journal, now);
+		if (!last && !journal.failure)
+			keep_bound();
 		if (count == RECORDS_PER_TURN || journal.failure)
 			continue;
 		if (last)
@@ -255,7 +329,8 @@ static int serve(int argc, char **argv, struct error *error)
 
 	result = run();
 	journal_close(&journal);
-	if (!journal.failure && close(FD_LOG) < 0)
+	clerk_stop(&journal.clerk);
+	if (!journal.failure && (close(FD_LOG) < 0 || (journal.part && close(journal.fd) < 0)))
 		journal.failure = -errno;
 	if (journal.failure)
 		return error_wrap(error, journal.failure, "writing %s", argv[ARG_PATH]);

@@ -2,11 +2,11 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "audit/describe.h"
 #include "audit/digest.h"
+#include "audit/summary.h"
 #include "audit/verbs.h"
 #include "base/auto.h"
 #include "protocol/syscalls.h"
@@ -99,7 +99,7 @@ static const struct option_spec specs[] = {
 	{ "summary", 's', &option_flag, FIELD(summary), NULL,
 	  "list the refusals, commands run, files changed and hosts contacted" },
 	{ "json", 0, &option_flag, FIELD(json), NULL,
-	  "print the chosen records as they are stored" },
+	  "print the chosen records as they are stored, or the summary as JSON" },
 	{ "pid", 'p', &numbers, FIELD(pids), "PID,...", "only these processes or threads" },
 	{ "comm", 0, &option_list, FIELD(comms), "NAME", "only processes of this name" },
 	{ "exec", 0, &words, FIELD(execs), "ID,...", "only what these `picket exec` calls did" },
@@ -109,7 +109,8 @@ static const struct option_spec specs[] = {
 	  "only calls on these files, or below them" },
 	{ "verdict", 0, &choices, FIELD(verdicts), "allow|deny|unsupported",
 	  "only these verdicts" },
-	{ "type", 0, &choices, FIELD(types), "start|syscall|blocked|dns|flow|limit|seal|end|resume",
+	{ "type", 0, &choices, FIELD(types),
+	  "start|syscall|blocked|dns|flow|limit|seal|end|resume|rotate|continue",
 	  "only these types; seals are shown only when named" },
 	{ 0 },
 };
@@ -200,37 +201,6 @@ static int print_entry(const struct entry *entry, void *context, struct error *e
 	return 0;
 }
 
-static void print_topic(const struct digest *digest, enum digest_topic topic)
-{
-	const struct tally *tally = &digest->topics[topic];
-
-	if (tally->by_text.count == 0 && (topic == DIGEST_LIMITS || topic == DIGEST_UNSUPPORTED))
-		return;
-	printf("\n%s: %zu\n", digest_title(topic), tally->by_text.count);
-	list_for_each(struct tally_row, row, &tally->rows, link) {
-		printf("%7" PRIu64 "  %s", row->count, row->text);
-		if (row->note)
-			printf("  (%s)", row->note);
-		putchar('\n');
-	}
-	if (tally->left_out)
-		printf("%7" PRIu64 "  more, which a filter such as --path or --pid will show\n",
-		       tally->left_out);
-}
-
-static void print_summary(struct view *view)
-{
-	struct digest *digest = &view->digest;
-
-	digest_finish(digest);
-	if (digest->container.size)
-		buffer_printf(&view->line, "%s: ", digest->container.data);
-	digest_headline(digest, &view->line);
-	puts(view->line.data ? view->line.data : "");
-	for (enum digest_topic topic = 0; topic < DIGEST_TOPIC_COUNT; topic++)
-		print_topic(digest, topic);
-}
-
 static int show_file(const char *path, const struct show_options *options, struct error *error)
 {
 	AUTO(stream_close) struct stream log = { 0 };
@@ -246,7 +216,7 @@ static int show_file(const char *path, const struct show_options *options, struc
 	digest_init(&view.digest);
 	result = entries_read(&log, options->summary ? summarise_entry : print_entry, &view, error);
 	if (result == 0 && options->summary)
-		print_summary(&view);
+		result = summary_print(&view.digest, options->json, error);
 	digest_fini(&view.digest);
 	buffer_fini(&view.line);
 	return result;
@@ -258,9 +228,7 @@ int audit_verb_show(int argc, char **argv, struct error *error)
 	const char *path;
 
 	int result = audit_usage_parse(&usage, &options, argc, argv, &path, error);
-	if (path && options.summary && options.json)
-		result = error_set(error, -EINVAL, "--summary has no --json form");
-	else if (path)
+	if (path)
 		result = show_file(path, &options, error);
 	options_release(specs, &options);
 	return result;

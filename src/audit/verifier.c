@@ -118,6 +118,8 @@ static int check_line(struct verifier *verifier, const char *text, size_t size, 
 		return error_set(error, -EBADMSG, "added after the last seal");
 	if (!read_opening(&line, &seq) || !line_is_intact(text, size))
 		return error_set(error, -EBADMSG, "altered: it does not match its checksum");
+	if (seq != 0 && verifier->count == 0 && skip(&line, "\"continue\""))
+		return error_set(error, -EBADMSG, "a later file of a rotated log: name its first");
 	if (seq != verifier->count)
 		return error_set(error, -EBADMSG,
 				 "removed or moved: record %" PRIu64 " is in its place", seq);
@@ -139,7 +141,7 @@ int verifier_add(struct verifier *verifier, const char *line, size_t size, struc
 	int result = check_line(verifier, line, size, error);
 	if (result < 0)
 		return error_wrap(error, result, "record %" PRIu64 " (line %" PRIu64 ")",
-				  verifier->count, verifier->count + 1);
+				  verifier->count, verifier->count - verifier->file_start + 1);
 
 	chain_add(&verifier->chain, line, size);
 	chain_add(&verifier->chain, "\n", 1);

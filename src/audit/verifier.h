@@ -10,6 +10,7 @@ struct verifier {
 	uint64_t count; /* of good records */
 	uint64_t sealed; /* how many of them the last good seal covers, itself included */
 	uint64_t seals;
+	uint64_t file_start; /* the first record of the file that is being read, for messages */
 	bool ended;
 };
 

@@ -29,6 +29,8 @@ static int verify_stream(struct verifier *verifier, struct stream *log, struct e
 	int result;
 
 	while ((result = stream_next(log, &line, &size, error)) > 0) {
+		if (log->line_number == 1)
+			verifier->file_start = verifier->count;
 		result = verifier_add(verifier, line, size, error);
 		if (result < 0)
 			return error_wrap(error, result, "%s", log->name);
@@ -56,8 +58,10 @@ static int verify_file(const char *path, const char *key_path, struct error *err
 	if (result == 0) {
 		const char *unchecked =
 			verifier.key ? "signed, but by whom only --key can tell" : "not signed";
-		printf("%s: whole: %" PRIu64 " records, %" PRIu64 " of them seals; %s\n", log.name,
-		       verifier.count, verifier.seals,
+		printf("%s: whole: %" PRIu64 " records", log.path ?: log.name, verifier.count);
+		if (log.part)
+			printf(" in %u files", log.part + 1);
+		printf(", %" PRIu64 " of them seals; %s\n", verifier.seals,
 		       key ? "signed with the given key" : unchecked);
 	}
 	verifier_fini(&verifier);

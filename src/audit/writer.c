@@ -1,6 +1,7 @@
 #include "audit/writer.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -18,6 +19,8 @@
 #include "base/part.h"
 #include "protocol/audit_record.h"
 
+#define ROTATE_SIZE_MIN (4 * KIB)
+
 /* The warden also keeps the deadline, so it cannot wait for a stuck writer for ever. */
 static const struct timeval warden_patience = { .tv_sec = 30 };
 
@@ -31,6 +34,7 @@ struct plumbing {
 	int lifeline[END_COUNT];
 	int warden[END_COUNT];
 	int sentry[END_COUNT];
+	int alarm[END_COUNT];
 };
 
 static void plumbing_close(struct plumbing *plumbing, int end)
@@ -38,6 +42,7 @@ static void plumbing_close(struct plumbing *plumbing, int end)
 	fd_close(&plumbing->lifeline[end]);
 	fd_close(&plumbing->warden[end]);
 	fd_close(&plumbing->sentry[end]);
+	fd_close(&plumbing->alarm[end]);
 }
 
 static void plumbing_close_auto(struct plumbing *plumbing)
@@ -48,7 +53,7 @@ static void plumbing_close_auto(struct plumbing *plumbing)
 
 static int plumbing_open(struct plumbing *plumbing, struct error *error)
 {
-	if (pipe2(plumbing->lifeline, O_CLOEXEC) < 0 ||
+	if (pipe2(plumbing->lifeline, O_CLOEXEC) < 0 || pipe2(plumbing->alarm, O_CLOEXEC) < 0 ||
 	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, plumbing->warden) < 0 ||
 	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, plumbing->sentry) < 0 ||
 	    setsockopt(plumbing->warden[END_OURS], SOL_SOCKET, SO_RCVTIMEO, &warden_patience,
@@ -61,8 +66,10 @@ static int spawn_writer(const struct audit_options *options, const struct plumbi
 			pid_t *pid, struct error *error)
 {
 	const int passed[] = { plumbing->lifeline[END_WRITERS], plumbing->warden[END_WRITERS],
-			       plumbing->sentry[END_WRITERS] };
+			       plumbing->sentry[END_WRITERS], plumbing->alarm[END_WRITERS],
+			       options->lent };
 	char numbers[ARRAY_SIZE(passed)][sizeof("2147483647")];
+	char size_max[sizeof("18446744073709551615")], rotate_size[sizeof(size_max)];
 	char program[PATH_MAX];
 	posix_spawn_file_actions_t actions;
 
@@ -73,8 +80,11 @@ static int spawn_writer(const struct audit_options *options, const struct plumbi
 	int cause = posix_spawn_file_actions_init(&actions);
 	for (size_t i = 0; i < ARRAY_SIZE(passed) && !cause; i++) {
 		snprintf(numbers[i], sizeof(numbers[i]), "%d", passed[i]);
-		cause = posix_spawn_file_actions_adddup2(&actions, passed[i], passed[i]);
+		if (passed[i] >= 0)
+			cause = posix_spawn_file_actions_adddup2(&actions, passed[i], passed[i]);
 	}
+	snprintf(size_max, sizeof(size_max), "%" PRIu64, options->size_max);
+	snprintf(rotate_size, sizeof(rotate_size), "%" PRIu64, options->rotate_size);
 
 	const char *scope = options->scope == AUDIT_SCOPE_ALL ? "all" : "effects";
 	const char *argv[] = { "picket-audit",
@@ -82,6 +92,10 @@ static int spawn_writer(const struct audit_options *options, const struct plumbi
 			       numbers[0],
 			       numbers[1],
 			       numbers[2],
+			       numbers[3],
+			       numbers[4],
+			       size_max,
+			       rotate_size,
 			       options->continues ? "continue" : "begin",
 			       scope,
 			       options->container,
@@ -141,8 +155,15 @@ static void send_start(const struct audit_options *options)
 int audit_writer_start(const struct audit_options *options, struct audit_writer *writer,
 		       struct error *error)
 {
-	AUTO(plumbing_close) struct plumbing plumbing = { { -1, -1 }, { -1, -1 }, { -1, -1 } };
+	AUTO(plumbing_close)
+	struct plumbing plumbing = { { -1, -1 }, { -1, -1 }, { -1, -1 }, { -1, -1 } };
 	struct audit_writer started = { .sentry_channel = -1 };
+
+	if (options->rotate_size && options->rotate_size < ROTATE_SIZE_MIN)
+		return error_set(error, -EINVAL,
+				 "--audit-rotate: %" PRIu64
+				 " bytes is too little; the least is %zuK",
+				 options->rotate_size, ROTATE_SIZE_MIN / KIB);
 
 	int result = plumbing_open(&plumbing, error);
 	if (result == 0)
@@ -167,6 +188,7 @@ int audit_writer_start(const struct audit_options *options, struct audit_writer 
 	send_start(options);
 
 	started.sentry_channel = fd_take(&plumbing.sentry[END_OURS]);
+	started.alarm = fd_take(&plumbing.alarm[END_OURS]);
 	*writer = started;
 	return 0;
 }

@@ -15,6 +15,9 @@
 
 struct audit_options {
 	const char *path; /* a file, or a folder that receives CONTAINER.jsonl */
+	int lent; /* a descriptor to write to in place of opening `path`, or -1 */
+	uint64_t size_max; /* 0: the room that is left on its file system */
+	uint64_t rotate_size; /* 0: never */
 	const char *key_path; /* NULL for seals without signatures */
 	enum audit_scope scope;
 	const char *container; /* the id of the sandbox's first container */
@@ -28,6 +31,9 @@ struct audit_writer {
 	/* Becomes readable only when the writer has ended, as on a full disk.
 	 * The warden must then stop the sandbox. */
 	int lifeline;
+	/* Brings the log's size, as a uint64_t, when that has reached its bound. The warden must
+	 * then end the sandbox. The caller owns it. */
+	int alarm;
 	/* For the sentry's audit_attach(). The caller owns it, and must close
 	 * its own copy once the sentry has one. Close-on-exec. */
 	int sentry_channel;

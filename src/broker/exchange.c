@@ -1,8 +1,10 @@
 #include "broker/exchange.h"
 
 #include <openssl/x509v3.h>
+#include <sys/socket.h>
 
 #include "base/auto.h"
+#include "base/channel.h"
 
 #define HANDSHAKE_TIME (60 * NS_PER_SECOND)
 
@@ -76,6 +78,35 @@ static int server_handshake(struct exchange *exchange, int64_t deadline)
 	return tls_handshake(&exchange->server, deadline);
 }
 
+static bool is_issuer_unknown(long verification)
+{
+	return verification == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+	       verification == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE ||
+	       verification == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+	       verification == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN;
+}
+
+/* An alert cannot say why. All the words are OpenSSL's or Picket's, and none the server's. */
+static void rejection_report(const struct exchange *exchange, int result, long verification)
+{
+	AUTO(buffer_fini) struct buffer line = { .limit = BROKER_COMPLAINT_MAX };
+
+	buffer_printf(&line, "--secret: the broker rejected %s:%u: ", exchange->target.host,
+		      exchange->target.port);
+	if (verification != X509_V_OK)
+		buffer_printf(&line, "its certificate does not verify: %s",
+			      X509_verify_cert_error_string(verification));
+	else if (result == -ETIMEDOUT)
+		buffer_add_text(&line, "it did not finish the TLS handshake in time");
+	else
+		buffer_printf(&line, "the TLS handshake failed: %s",
+			      exchange->server.fault ?: "the connection was closed");
+	if (is_issuer_unknown(verification))
+		buffer_add_text(&line, "; to trust a private CA, set SSL_CERT_FILE on the host");
+	if (!line.failed)
+		channel_send(STDIN_FILENO, line.data, line.size, NULL, 0, MSG_DONTWAIT);
+}
+
 static int handshakes(struct exchange *exchange)
 {
 	int64_t deadline = clock_now() + HANDSHAKE_TIME;
@@ -87,6 +118,7 @@ static int handshakes(struct exchange *exchange)
 
 	/* The guest's handshake fails too, as it would have without the broker. */
 	long verification = SSL_get_verify_result(exchange->server.ssl);
+	rejection_report(exchange, result, verification);
 	SSL_set_app_data(exchange->guest.ssl, &verification);
 	tls_handshake(&exchange->guest, deadline);
 	return result;

@@ -144,9 +144,10 @@ static int start(char **secrets, struct buffer *authority, struct error *error)
 	static struct watch targets;
 	int result = 0;
 
-	for (; !result && *secrets; secrets++)
-		result = vault_load(&broker.vault, *secrets, error);
-	descriptors_drop(); /* not before, since a FILE may be /dev/fd/N */
+	for (; !result && secrets[0] && secrets[1]; secrets += 2)
+		result = vault_load(&broker.vault, secrets[0],
+				    (int)strtol(secrets[1], NULL, DECIMAL), error);
+	descriptors_drop();
 	if (!result)
 		result = contexts_create(authority, error);
 	if (result < 0)

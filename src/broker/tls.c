@@ -38,6 +38,8 @@ static int tls_wait(struct tls *tls, int returned, int64_t deadline)
 {
 	int cause = SSL_get_error(tls->ssl, returned);
 
+	if (cause == SSL_ERROR_SSL)
+		tls->fault = ERR_reason_error_string(ERR_peek_error());
 	ERR_clear_error();
 	if (cause == SSL_ERROR_ZERO_RETURN)
 		return -ENODATA;

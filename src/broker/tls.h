@@ -15,6 +15,7 @@ struct tls {
 	struct waitq changed;
 	struct buffer input; /* read, and not yet consumed */
 	bool hung_up, cancelled;
+	const char *fault; /* OpenSSL's words for its last failure, or NULL */
 };
 
 /* Takes over `fd`, even when it fails. Call tls_fini() either way. */

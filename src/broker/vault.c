@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/auto.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "protocol/broker.h"
 
@@ -91,7 +92,27 @@ int vault_add(struct vault *vault, const struct secret *secret, const char *valu
 	return entry->placeholder.failed ? -ENOMEM : 0;
 }
 
-int vault_load(struct vault *vault, const char *text, struct error *error)
+/* A pipe can be read only once, however many hosts its secret is for. */
+static int value_read(const struct vault *vault, const char *path, int fd, struct buffer *value)
+{
+	int result;
+
+	for (const struct vault_entry *entry = vault->entries;
+	     entry < vault->entries + vault->count; entry++) {
+		if (strcmp(entry->secret.path, path) == 0) {
+			buffer_add(value, entry->forms[VAULT_PLAIN].data,
+				   entry->forms[VAULT_PLAIN].size);
+			return value->failed ? -ENOMEM : 0;
+		}
+	}
+	if (fd < 0)
+		return io_read_file(AT_FDCWD, path, value);
+	while ((result = io_read_all(fd, value)) == -EAGAIN)
+		io_await_input(fd, NO_DEADLINE);
+	return result;
+}
+
+int vault_load(struct vault *vault, const char *text, int fd, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer value = { .limit = SECRET_SIZE_MAX };
 	struct rule_problem problem;
@@ -100,7 +121,7 @@ int vault_load(struct vault *vault, const char *text, struct error *error)
 	if (secret_parse(text, &secret, &problem) < 0)
 		return error_set(error, -EINVAL, "secret: %s", problem.text);
 
-	int result = io_read_file(AT_FDCWD, secret.path, &value);
+	int result = value_read(vault, secret.path, fd, &value);
 	if (result < 0)
 		return error_wrap(error, result, "secret %s: %s", secret.name, secret.path);
 
@@ -110,7 +131,11 @@ int vault_load(struct vault *vault, const char *text, struct error *error)
 	size_t size = value.size;
 	while (size && (value.data[size - 1] == '\n' || value.data[size - 1] == '\r'))
 		size--;
-	if (!size || strcspn(value.data, "\r\n") < size)
+	if (!size)
+		return error_set(error, -EINVAL,
+				 "secret %s: %s: must hold one line of text, and is empty",
+				 secret.name, secret.path);
+	if (strcspn(value.data, "\r\n") < size)
 		return error_set(error, -EINVAL, "secret %s: %s: must hold one line of text",
 				 secret.name, secret.path);
 	result = vault_add(vault, &secret, value.data, size);

@@ -26,9 +26,9 @@ struct vault {
 	size_t count;
 };
 
-/* Takes NAME=FILE@HOST[:PORT], and reads FILE. A byte-order mark, and line ends at its end, are
- * not part of the secret. */
-int vault_load(struct vault *vault, const char *text, struct error *error);
+/* Takes NAME=FILE@HOST[:PORT], and reads FILE, or `fd` unless that is negative. A byte-order mark,
+ * and line ends at its end, are not part of the secret. */
+int vault_load(struct vault *vault, const char *text, int fd, struct error *error);
 
 /* As vault_load(), with the value given. */
 int vault_add(struct vault *vault, const struct secret *secret, const char *value, size_t size);

@@ -33,6 +33,8 @@ static int anchor_paths(struct creation *creation)
 	struct strv *secrets = &creation->settings.secret;
 	int result = *changes ? anchor(changes, *changes) : 0;
 
+	if (result == 0 && creation->settings.audit)
+		result = anchor(&creation->settings.audit, creation->settings.audit);
 	for (size_t i = 0; result == 0 && i < secrets->count; i++)
 		result = anchor(&secrets->items[i], strchr(secrets->items[i], '=') + 1);
 	return result;

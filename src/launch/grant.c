@@ -224,7 +224,7 @@ int grants_open(struct grants *grants, struct error *error)
 					   tree >= 0 ? tree : tree_open(config, mount, error),
 					   mount, SENTRY_MOUNT_GRANT(i), "");
 	}
-	return result;
+	return result ?: masks_add_kin(grants, error);
 }
 
 static int grant_attach(const struct grant *grant)

@@ -1,5 +1,6 @@
 #include "launch/mask.h"
 
+#include "audit/parts.h"
 #include "base/auto.h"
 #include "launch/grant.h"
 #include "launch/hostroot.h"
@@ -26,6 +27,17 @@ static int add_resolved(struct strv *paths, const char *path)
 	return resolved ? strv_add(paths, resolved) : 0;
 }
 
+static int add_with_parts(struct strv *paths, const char *log)
+{
+	AUTO(free) char *resolved = realpath(log, NULL);
+	char parts[PATH_MAX];
+
+	if (!resolved)
+		return 0;
+	snprintf(parts, sizeof(parts), "%s" PARTS_SUFFIX, resolved);
+	return strv_add(paths, resolved) ?: add_resolved(paths, parts);
+}
+
 /* A pod's log bears the id of its first container, so one that joins has the whole folder hidden.
  */
 static int add_audit_log(struct strv *paths, const struct sandbox_request *request)
@@ -35,9 +47,9 @@ static int add_audit_log(struct strv *paths, const struct sandbox_request *reque
 	struct stat status;
 
 	if (request->ref.joins || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
-		return add_resolved(paths, path);
+		return add_with_parts(paths, path);
 	snprintf(inside, sizeof(inside), "%s/%s.jsonl", path, request->ref.id);
-	return add_resolved(paths, inside);
+	return add_with_parts(paths, inside);
 }
 
 /* They hold other sandboxes' work, and say what each is granted when it is resumed. */
@@ -57,22 +69,23 @@ int masks_list(struct strv *paths, const struct sandbox_request *request)
 		result = add_resolved(paths, settings->audit_key);
 	if (request->extras.home)
 		result = result ?: add_homes(paths, request->extras.home);
-	if (settings->audit)
+	if (settings->audit && !request->extras.lent[LENT_LOG])
 		result = result ?: add_audit_log(paths, request);
 	for (size_t i = 0; result == 0 && i < settings->secret.count; i++) {
 		struct rule_problem problem;
 		struct secret secret;
 
 		result = secret_parse(settings->secret.items[i], &secret, &problem);
-		result = result ?: add_resolved(paths, secret.path);
+		if (result == 0 &&
+		    !(i < LENT_MAX - LENT_SECRETS && request->extras.lent[LENT_SECRETS + i]))
+			result = add_resolved(paths, secret.path);
 	}
 	for (size_t i = 0; request->extras.host_root && hostroot_private[i]; i++)
 		result = result ?: strv_add(paths, hostroot_private[i]);
 	return result;
 }
 
-/* Returns what is left of `path` below `folder`, or NULL if it lies elsewhere. */
-static const char *path_below(const char *path, const char *folder)
+const char *mask_path_below(const char *path, const char *folder)
 {
 	size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
 
@@ -121,7 +134,7 @@ static int mask_apply_within(const struct grant *grant, const char *path)
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < grant->sources.count; i++) {
-		const char *below = path_below(path, grant->sources.items[i]);
+		const char *below = mask_path_below(path, grant->sources.items[i]);
 
 		result = below ? mask_apply(grant->target, below) : 0;
 	}

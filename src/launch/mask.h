@@ -12,5 +12,12 @@ struct strv;
 /* Adds the host path of each such file. Call with the host in view. */
 int masks_list(struct strv *paths, const struct sandbox_request *request);
 
+/* Adds the earlier logs, and the other hard links of each file, that lie within the grants. Call
+ * with the host in view and the grants open. */
+int masks_add_kin(struct grants *grants, struct error *error);
+
+/* Returns what is left of `path` below `folder`, or NULL if it lies elsewhere. */
+const char *mask_path_below(const char *path, const char *folder);
+
 /* Call with the grants attached, in the sentry's root. */
 int masks_apply(const struct grants *grants, struct error *error);

@@ -40,6 +40,13 @@ struct sandbox_io {
 	bool foreground; /* the caller will wait for the run, and its death kills the run */
 };
 
+/* The settings whose path may stand for a descriptor of the caller's: see sandbox/loans.h. */
+enum {
+	LENT_LOG,
+	LENT_SECRETS, /* by their order */
+	LENT_MAX = LENT_SECRETS + 32,
+};
+
 /* What only oci-run and `restore` ask for. All zero gives runc's behaviour. */
 struct sandbox_extras {
 	bool host_root; /* ignore root.path: use the host's system folders */
@@ -61,6 +68,7 @@ struct sandbox_extras {
 	 * restart that goes on with the same files. */
 	const char *home, *work_folder;
 	const struct image *snapshot; /* resume this in place of the process, or NULL */
+	int lent[LENT_MAX]; /* sandbox_create() sets these descriptors; 0 is none */
 };
 
 enum restoration extras_restoration(const struct sandbox_extras *extras);

@@ -31,7 +31,8 @@ static int refuse(const char *flag, const char *id, struct error *error)
 			   flag, id, advice(flag));
 }
 
-int repeated_check(const struct globals *globals, const char *id, struct error *error)
+int repeated_check_except(const struct globals *globals, const char *id, const char *honoured,
+			  struct error *error)
 {
 	const struct strv *flags = &globals->settings.flags;
 	struct strv created = { 0 };
@@ -41,7 +42,8 @@ int repeated_check(const struct globals *globals, const char *id, struct error *
 	int result = 0;
 
 	for (size_t i = 0; i < flags->count && is_known >= 0 && result == 0; i++) {
-		if (strv_contains(&created, flags->items[i]))
+		if (strv_contains(&created, flags->items[i]) ||
+		    (honoured && is_among(flags->items[i], honoured)))
 			continue;
 		if (is_known && !globals->is_lenient)
 			result = refuse(flags->items[i], id, error);
@@ -52,6 +54,11 @@ int repeated_check(const struct globals *globals, const char *id, struct error *
 	}
 	strv_fini(&created);
 	return result;
+}
+
+int repeated_check(const struct globals *globals, const char *id, struct error *error)
+{
+	return repeated_check_except(globals, id, NULL, error);
 }
 
 static bool are_same(const struct strv *one, const struct strv *other)

@@ -9,6 +9,10 @@
 /* Refuses each setting that the container lacks; or only warns of it, for a lenient verb. */
 int repeated_check(const struct globals *globals, const char *id, struct error *error);
 
+/* The same, for a verb that acts on the settings in `honoured`, as "a|b". */
+int repeated_check_except(const struct globals *globals, const char *id, const char *honoured,
+			  struct error *error);
+
 /* For exec: puts the settings that can narrow a call into `narrowing`, and refuses the rest. */
 int repeated_narrow(const struct globals *globals, const char *id, bool by_engine,
 		    struct settings *narrowing, struct error *error);

@@ -36,9 +36,10 @@ static bool publishes;
 static bool connected;
 static void (*listener)(const char *line);
 
-void relay_set_listener(void (*notice)(const char *line))
+void relay_set_listeners(void (*on_change)(const char *line), void (*on_failure)(const char *line))
 {
-	listener = notice;
+	listener = on_change;
+	relay.on_failure = on_failure;
 }
 
 void relay_notice(const char *what, const struct error *cause)
@@ -64,7 +65,7 @@ int relay_admit(const struct settings *settings, struct error *error)
 }
 
 int relay_open(const struct settings *settings, const struct oci_config *config,
-	       struct error *error)
+	       const int *secret_fds, struct error *error)
 {
 	int pair[2];
 
@@ -78,7 +79,7 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 	if (!result)
 		result = upstream_locate(settings, config, error);
 	if (!result)
-		result = relay_secrets_open(settings, error);
+		result = relay_secrets_open(settings, secret_fds, error);
 	for (size_t i = 0; !result && i < settings->publish.count; i++)
 		result = relay_publish(settings->publish.items[i], error);
 	if (result < 0)

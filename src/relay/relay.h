@@ -22,14 +22,16 @@ struct settings;
 #define RELAY_NO_NETWORK (-2)
 
 /* Call once, after loop_init(), for the sandbox's first container. Binds published ports, and
- * starts the credential broker if there are secrets. Returns the descriptor that the sentry must
+ * starts the credential broker if there are secrets. It reads each from its borrowed descriptor in
+ * `secret_fds`, or from its file if that is 0. Returns the descriptor that the sentry must
  * pass to relay_attach(), for the caller to close afterwards; or a negative errno. `config` must
  * outlive the relay. */
 int relay_open(const struct settings *settings, const struct oci_config *config,
-	       struct error *error);
+	       const int *secret_fds, struct error *error);
 
-/* Names who passes on lines for the user, about a change to a running sandbox's network. */
-void relay_set_listener(void (*notice)(const char *line));
+/* Names who passes on lines for the user: about a change to a running sandbox's network, and about
+ * why a guest's connection has failed. */
+void relay_set_listeners(void (*on_change)(const char *line), void (*on_failure)(const char *line));
 
 /* Takes in the rules of a container that joins the pod. */
 int relay_admit(const struct settings *settings, struct error *error);

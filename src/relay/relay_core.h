@@ -17,6 +17,7 @@ struct throttle {
 };
 
 struct relay {
+	void (*on_failure)(const char *line); /* may be NULL */
 	struct relay_channel channel;
 	const struct oci_config *config; /* of the first container */
 	enum link_kind wanted_link;
@@ -117,7 +118,7 @@ relay_handler relay_on_refused;
 
 /* relay_secret.c */
 
-int relay_secrets_open(const struct settings *settings, struct error *error);
+int relay_secrets_open(const struct settings *settings, const int *fds, struct error *error);
 void relay_secrets_close(void);
 /* Fills in the secrets' ports, and returns the CA's certificate, which is empty without any. */
 const struct buffer *relay_secrets_describe(struct relay_setup *setup);

@@ -28,6 +28,7 @@ static struct secret *secrets;
 static size_t secret_count;
 static struct buffer authority;
 static int broker_channel = -1;
+static struct watch complaints;
 static pid_t broker_pid;
 
 static int secrets_parse(const struct strv *texts, struct error *error)
@@ -46,16 +47,23 @@ static int secrets_parse(const struct strv *texts, struct error *error)
 	return 0;
 }
 
-static int broker_spawn(char *path, const struct strv *texts, int channel)
+static int broker_spawn(char *path, const struct strv *texts, const int *fds, int channel)
 {
-	char *arguments[1 + RELAY_SECRETS_MAX + 1] = { path };
+	char *arguments[1 + 2 * RELAY_SECRETS_MAX + 1] = { path };
+	char numbers[RELAY_SECRETS_MAX][sizeof("-2147483648")];
 	posix_spawn_file_actions_t actions;
 
-	memcpy(arguments + 1, texts->items, texts->count * sizeof(*arguments));
 	int failure = posix_spawn_file_actions_init(&actions);
 	if (failure)
 		return -failure;
 	failure = posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
+	for (size_t i = 0; i < texts->count && !failure; i++) {
+		snprintf(numbers[i], sizeof(numbers[i]), "%d", fds[i] ?: -1);
+		arguments[1 + 2 * i] = texts->items[i];
+		arguments[2 + 2 * i] = numbers[i];
+		if (fds[i])
+			failure = posix_spawn_file_actions_adddup2(&actions, fds[i], fds[i]);
+	}
 	if (!failure)
 		failure = posix_spawn(&broker_pid, path, &actions, NULL, arguments, environ);
 	posix_spawn_file_actions_destroy(&actions);
@@ -78,7 +86,19 @@ static int greeting_receive(struct error *error)
 	return authority.failed ? error_wrap(error, -ENOMEM, "secret") : 0;
 }
 
-int relay_secrets_open(const struct settings *settings, struct error *error)
+static void complaint_ready(struct watch *watch, UNUSED uint32_t events)
+{
+	char line[BROKER_COMPLAINT_MAX + 1] = "";
+	ssize_t size =
+		channel_receive(broker_channel, line, BROKER_COMPLAINT_MAX, NULL, MSG_DONTWAIT);
+
+	if (size > 0 && relay.on_failure)
+		relay.on_failure(line);
+	if (size <= 0 && size != -EAGAIN)
+		watch_remove(watch);
+}
+
+int relay_secrets_open(const struct settings *settings, const int *fds, struct error *error)
 {
 	char path[PATH_MAX];
 	int pair[2];
@@ -94,13 +114,17 @@ int relay_secrets_open(const struct settings *settings, struct error *error)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_errno(error, "secret");
 	broker_channel = pair[0];
-	result = broker_spawn(path, &settings->secret, pair[1]);
+	result = broker_spawn(path, &settings->secret, fds, pair[1]);
 	close(pair[1]);
-	return result < 0 ? error_wrap(error, result, "%s", path) : greeting_receive(error);
+	if (result < 0)
+		return error_wrap(error, result, "%s", path);
+	return greeting_receive(error)
+		       ?: watch_add(&complaints, broker_channel, EPOLLIN, complaint_ready);
 }
 
 void relay_secrets_close(void)
 {
+	watch_remove(&complaints);
 	fd_close(&broker_channel);
 	/* If someone else has reaped it, the number may be another's by now. */
 	if (broker_pid > 0 && waitpid(broker_pid, NULL, WNOHANG) == 0) {

@@ -5,6 +5,7 @@
 #include "host/child.h"
 #include "launch/origin.h"
 #include "sandbox/creation.h"
+#include "sandbox/loans.h"
 #include "sandbox/parts.h"
 
 #include <signal.h>
@@ -159,6 +160,7 @@ int sandbox_create(const struct sandbox_host *host, const struct create_request 
 {
 	AUTO(image_fini) struct image image = IMAGE_INIT;
 	AUTO(close) int home = -1;
+	AUTO(loans_fini) struct loans loans = { 0 };
 	struct creation creation = { .host = *host, .create = *request };
 	struct settings settings = *request->settings;
 	int result = 0;
@@ -167,13 +169,14 @@ int sandbox_create(const struct sandbox_host *host, const struct create_request 
 	if (request->snapshot_folder)
 		result = sandbox_open_snapshot(&image, request->snapshot_folder, &settings,
 					       &creation.create.extras, error);
+	result = result ?: loans_open(&loans, &settings, &creation.create, error);
 	if (result == 0 && request->extras.restarts) {
 		home = sandbox_vacate(host, &creation.create, error);
 		result = MIN(home, 0);
 	} else {
 		sandbox_revive(host, request->id);
 	}
-	return result ?: creator_call(&creation, &request->io, run, error);
+	return result ?: creator_call(&creation, &creation.create.io, run, error);
 }
 
 int sandbox_exec(const struct sandbox_host *host, const struct exec_request *request,

@@ -67,7 +67,7 @@ EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
 EXPECT_SIZE(struct settings, 288);
-EXPECT_SIZE(struct create_request, 144);
+EXPECT_SIZE(struct create_request, 280);
 EXPECT_SIZE(struct exec_request, 96);
 
 static void code_process(struct codec *codec, struct oci_process *process)
@@ -212,7 +212,15 @@ static struct sandbox_io *io_of(struct creation *creation)
 	return creation->is_exec ? &creation->exec.io : &creation->create.io;
 }
 
-/* The descriptors are those of the run from 3 on, and then the snapshot's parts and files. */
+static int add_copy(struct message *message, int fd)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return message_add_fd(message, copy < 0 ? -errno : copy);
+}
+
+/* The descriptors are those of the run from 3 on, those that are lent, and then the snapshot's
+ * parts and files. */
 int creation_pack(const struct creation *creation, struct message *message)
 {
 	const struct image *snapshot = creation->create.extras.snapshot;
@@ -234,17 +242,15 @@ int creation_pack(const struct creation *creation, struct message *message)
 	message->header.type = creation->is_exec ? MESSAGE_EXEC : MESSAGE_CREATE;
 	code_creation(&(struct codec){ .out = &message->body }, &whole);
 
-	for (size_t i = STDIO_COUNT; i < io->fd_count && result == 0; i++) {
-		int copy = fcntl(io->fds[i], F_DUPFD_CLOEXEC, 0);
-
-		result = message_add_fd(message, copy < 0 ? -errno : copy);
-	}
+	for (size_t i = STDIO_COUNT; i < io->fd_count && result == 0; i++)
+		result = add_copy(message, io->fds[i]);
+	for (size_t i = 0; i < LENT_MAX && result == 0; i++)
+		if (creation->create.extras.lent[i])
+			result = add_copy(message, creation->create.extras.lent[i]);
 	result = result ?: snapshot ? image_pass(snapshot, message) : 0;
 	if (result < 0 || !snapshot || snapshot->files < 0)
 		return result;
-
-	int files = fcntl(snapshot->files, F_DUPFD_CLOEXEC, 0);
-	return message_add_fd(message, files < 0 ? -errno : files);
+	return add_copy(message, snapshot->files);
 }
 
 static int take_fds(struct creation *creation, const struct channel_fds *passed)
@@ -253,14 +259,20 @@ static int take_fds(struct creation *creation, const struct channel_fds *passed)
 	size_t parts = creation->create.extras.snapshot ? creation->snapshot.part_count : 0;
 	bool has_files = creation->create.extras.snapshot && creation->snapshot.files >= 0;
 	const int *next = passed->fds;
+	int *lent = creation->create.extras.lent;
+	size_t lent_count = 0;
 
+	for (size_t i = 0; i < LENT_MAX; i++)
+		lent_count += lent[i] != 0;
 	io->fds = creation->fds;
 	io->fd_count = MAX(io->fd_count, (size_t)STDIO_COUNT);
 	if (io->fd_count > CREATION_FDS_MAX || parts > IMAGE_PARTS_MAX ||
-	    passed->count != io->fd_count - STDIO_COUNT + parts + has_files)
+	    passed->count != io->fd_count - STDIO_COUNT + lent_count + parts + has_files)
 		return -EBADMSG;
 	for (int fd = 0; fd < (int)io->fd_count; fd++)
 		creation->fds[fd] = fd < STDIO_COUNT ? fd : *next++;
+	for (size_t i = 0; i < LENT_MAX; i++)
+		lent[i] = lent[i] ? *next++ : 0;
 	creation->snapshot.folder = -1;
 	creation->snapshot.files = has_files ? next[parts] : -1;
 	for (size_t i = 0; i < parts; i++)

@@ -2,6 +2,7 @@
 #include "base/auto.h"
 #include "host/home.h"
 #include "launch/setup.h"
+#include "sandbox/loans.h"
 #include "sandbox/parts.h"
 #include "snapshot/image.h"
 
@@ -23,9 +24,11 @@ int sandbox_recall(const struct sandbox_host *host, const char *id, struct setup
 		   struct settings *settings, struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	size_t new_secrets = settings->secret.count;
+	bool has_new_log = settings->audit;
+	int result = sandbox_state(host, id, &state, error) ?: check_home(&state, error);
 
-	return sandbox_state(host, id, &state, error) ?: check_home(&state, error)
-		?: setup_load(setup, state.home, settings, error);
+	return result ?: setup_load(setup, state.home, settings, error) ?: loans_renew(settings, new_secrets, has_new_log, id, error);
 }
 
 int sandbox_vacate(const struct sandbox_host *host, const struct create_request *request,
@@ -73,13 +76,21 @@ static int open_snapshot(struct image *image, const char *folder, struct setup *
 	return result;
 }
 
+static int settings_renew(struct settings *settings, const struct settings *renewed,
+			  struct error *error)
+{
+	int result = renewed->audit ? settings_set(settings, "audit", renewed->audit, error) : 0;
+
+	return result ?: strv_extend(&settings->secret, &renewed->secret);
+}
+
 int sandbox_rollback(const struct sandbox_host *host, const char *id, const char *snapshot,
-		     struct sandbox_run *run, struct error *error)
+		     const struct settings *renewed, struct sandbox_run *run, struct error *error)
 {
 	AUTO(setup_fini) struct setup setup = { 0 };
 	AUTO(image_fini) struct image image = IMAGE_INIT;
 	struct settings settings = { 0 };
-	int result = sandbox_recall(host, id, &setup, &settings, error)
+	int result = settings_renew(&settings, renewed, error) ?: sandbox_recall(host, id, &setup, &settings, error)
 		?: open_snapshot(&image, snapshot, &setup, &settings, error)
 		?: check_rollback(id, &setup, &image, error);
 	struct create_request request = { id, &setup.config, &settings, .extras = setup.extras };

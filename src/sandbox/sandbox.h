@@ -126,9 +126,10 @@ int sandbox_recall(const struct sandbox_host *host, const char *id, struct setup
 		   struct settings *settings, struct error *error);
 
 /* Replaces a detached container that has a disk overlay by one that runs from the snapshot, and
- * fills the zeroed `run`. A failure may leave it stopped, but with the files that it had. */
+ * fills the zeroed `run`. A failure may leave it stopped, but with the files that it had. Of
+ * `renewed` it takes the secrets and the log, which it needs if the earlier ones were pipes. */
 int sandbox_rollback(const struct sandbox_host *host, const char *id, const char *snapshot,
-		     struct sandbox_run *run, struct error *error);
+		     const struct settings *renewed, struct sandbox_run *run, struct error *error);
 
 enum delete_flag {
 	DELETE_FORCE = 1 << 0, /* in any status and after any crash; an unknown id is no error */

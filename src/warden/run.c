@@ -1,6 +1,7 @@
 #include "warden/run.h"
 
 #include "base/auto.h"
+#include "base/hash.h"
 #include "protocol/audit.h"
 #include "protocol/limit.h"
 #include "protocol/message.h"
@@ -40,6 +41,17 @@ void run_notice(const struct run *run, const char *format, ...)
 		return;
 	buffer_add_text(&notice.body, text);
 	message_send(run->connection, &notice, MSG_DONTWAIT);
+}
+
+void runs_notice(const char *line)
+{
+	uint64_t hash = hash_bytes(line, strlen(line), 0);
+
+	list_for_each(struct run, run, &runs, link) {
+		if (!run->ended && run->last_notice != hash)
+			run_notice(run, NOTICE_PREFIX "%s\n", line);
+		run->last_notice = hash;
+	}
 }
 
 static void record_limit(const struct run *run, const char *limit, uint64_t value, const char *text)

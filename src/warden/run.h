@@ -25,6 +25,7 @@ struct run {
 	bool started, timed_out, ended, released;
 	int status;
 	unsigned limits_met; /* a bit for each of the sentry's that has been announced */
+	uint64_t last_notice; /* the hash of the latest from runs_notice() */
 
 	/* Of a container's first run only. */
 	struct cgroup cgroup;
@@ -87,6 +88,9 @@ bool run_await_change(int64_t deadline);
 
 /* Prints on the run's standard error. */
 void run_notice(const struct run *run, const char *format, ...) PRINTF(2, 3);
+
+/* Prints a line for every run that has not ended, unless it has just had the same. */
+void runs_notice(const char *line);
 
 /* The oldest container that has not been released, ended or not; or NULL. It hears of what befalls
  * the sandbox as a whole. */

@@ -29,7 +29,7 @@
 static struct {
 	const struct sandbox_request *request;
 	struct audit_writer audit; /* its pid is 0 if there is no log */
-	struct watch audit_lifeline;
+	struct watch audit_lifeline, audit_alarm;
 	struct layer_target changes;
 	struct watch termination;
 	struct timer last_call;
@@ -218,6 +218,31 @@ static void on_log_lost(struct watch *watch, UNUSED uint32_t events)
 	warden_finish(STATUS_OWN_FAILURE, "audit");
 }
 
+/* The writer goes on meanwhile, so the changes are written and the log gets its end. */
+static void on_log_full(struct watch *watch, UNUSED uint32_t events)
+{
+	uint64_t size_max = warden.request->settings->audit_max;
+	const char *limit = size_max ? "audit-max" : "audit-room";
+	const char *text =
+		size_max
+			? "the audit log has reached --audit-max: the sandbox was stopped"
+			: "the audit log is larger than the room left on its file system: the sandbox was stopped; make room, or set --audit-max";
+	uint64_t size;
+
+	watch_remove(watch);
+	if (read(warden.audit.alarm, &size, sizeof(size)) != sizeof(size) || warden_is_finishing())
+		return;
+	kill_containers(NULL);
+	audit_limit(&(struct audit_limit){
+		.container = warden.request->ref.id,
+		.limit = limit,
+		.value = size_max ?: size,
+		.message = text,
+	});
+	runs_notice(text);
+	warden_finish(STATUS_OWN_FAILURE, limit);
+}
+
 /* A shutdown, or a service's stop. Guests hear of it too, and have a moment to end by themselves.
  */
 static void on_terminated(struct watch *watch, UNUSED uint32_t events)
@@ -240,6 +265,9 @@ static int open_log(struct message *boot, struct error *error)
 	AUTO(free) char *policy = settings_to_json(settings);
 	struct audit_options options = {
 		.path = settings->audit,
+		.lent = warden.request->extras.lent[LENT_LOG] ?: -1,
+		.size_max = settings->audit_max,
+		.rotate_size = settings->audit_rotate,
 		.key_path = settings->audit_key,
 		.scope = settings->audit_level == AUDIT_DETAIL_ALL ? AUDIT_SCOPE_ALL
 								   : AUDIT_SCOPE_EFFECTS,
@@ -256,7 +284,7 @@ static int open_log(struct message *boot, struct error *error)
 	}
 	return message_add_fd(boot, warden.audit.sentry_channel)
 		       ?: watch_add(&warden.audit_lifeline, warden.audit.lifeline, EPOLLIN,
-				    on_log_lost);
+				    on_log_lost) ?: watch_add(&warden.audit_alarm, warden.audit.alarm, EPOLLIN, on_log_full);
 }
 
 static void on_network_notice(const char *line)
@@ -270,15 +298,20 @@ static int start_sentry(struct error *error)
 						     on_zygote_lost, on_sentry_lost };
 	const struct sandbox_request *request = warden.request;
 	AUTO(message_release) struct message boot = { .header.type = MESSAGE_BOOT };
+	const int *lent = request->extras.lent;
 	int channel = -1;
 	pid_t pid = 0;
 
 	describe_boot(&boot.body, request);
-	relay_set_listener(on_network_notice);
+	relay_set_listeners(on_network_notice, runs_notice);
 
-	int result = message_add_fd(&boot, relay_open(request->settings, request->config, error));
+	int result = message_add_fd(
+		&boot, relay_open(request->settings, request->config, lent + LENT_SECRETS, error));
 
 	result = result ?: open_log(&boot, error);
+	for (size_t i = 0; i < LENT_MAX; i++)
+		if (lent[i])
+			close(lent[i]);
 	result = result ?: launch_sentry(request, &boot, &pid, &channel, error);
 	return result ?: sentry_adopt(pid, channel, &events);
 }
@@ -286,7 +319,9 @@ static int start_sentry(struct error *error)
 /* Lets go of everything of the caller's. A caller that waits lends its standard error. */
 static int leave_caller(int listener, int connection)
 {
-	const int kept[] = { listener, connection, warden.changes.folder, warden.changes.file };
+	int kept[] = {
+		[LENT_MAX] = listener, connection, warden.changes.folder, warden.changes.file
+	};
 	struct rlimit files;
 	sigset_t none;
 
@@ -294,6 +329,7 @@ static int leave_caller(int listener, int connection)
 	signal(SIGPIPE, SIG_IGN);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
+	memcpy(kept, warden.request->extras.lent, sizeof(warden.request->extras.lent));
 	child_close_others(kept, ARRAY_SIZE(kept));
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });

@@ -139,8 +139,148 @@ test_no_log_means_no_sandbox() {
 test_a_full_disk_stops_the_sandbox() {
 	mkdir /run/small
 	mount -t tmpfs -o size=256k tmpfs /run/small
-	eq "$(status oci-run --rootfs $root --audit /run/small/log -- subject repeat 1000000000 2>said)" 125
+	eq "$(status oci-run --rootfs $root --audit /run/small/log --audit-max 1G -- subject repeat 1000000000 2>said)" 125
 	has "$(<said)" 'No space left on device'
+}
+
+test_a_log_that_outgrows_the_room_ends_only_its_own_sandbox() {
+	mkdir /run/shared
+	mount -t tmpfs -o size=2m tmpfs /run/shared
+	oci-run --rootfs $root --audit /run/shared/ --name quiet --detach -- subject pause
+	eq "$(status oci-run --rootfs $root --audit /run/shared/ --name loud -- subject repeat 1000000000 2>said)" 125
+	has "$(<said)" 'larger than the room left'
+	picket audit verify /run/shared/loud.jsonl
+	eq "$(jq -r 'select(.type == "end").reason' /run/shared/loud.jsonl)" audit-room
+	picket exec quiet true
+	picket delete --force quiet
+	picket audit verify /run/shared/quiet.jsonl
+}
+
+test_audit_max_ends_the_sandbox_in_order() {
+	eq "$(status audited --audit-max 300K --changes work.tar -- sh -c 'echo >/made; subject repeat 1000000000' 2>said)" 125
+	has "$(<said)" 'has reached --audit-max'
+	picket audit verify log
+	eq "$(jq -c 'select(.type == "limit") | [.limit, .value]' log)" '["audit-max",307200]'
+	has "$(tar -tf work.tar)" made
+	(($(wc -c <log) >= 307200))
+}
+
+test_a_rotated_log_reads_as_one() {
+	picket audit keygen key
+	audited --audit-rotate 32K --audit-key key -- subject repeat 200
+	has "$(picket audit verify --key key.pub log)" "in $(find log log.parts -type f | wc -l) files"
+	eq "$(find log log.parts -type f \( -size +32k -o ! -perm 600 \))" ''
+	eq "$(picket audit show --syscall getppid log | wc -l)" 200
+	cat log log.parts/* | picket audit verify --key key.pub -
+	has "$(picket audit show log.parts/000002.jsonl | tail -n 1)" '--- end'
+	has "$(complaint log.parts/000002.jsonl)" 'name its first'
+	has "$(complaint - <log)" 'goes on in part 1'
+	audited --audit-rotate 1M -- true
+	picket audit verify --key key.pub log.1
+	eq "$(echo log*)" 'log log.1 log.1.parts'
+	has "$(audited --audit-rotate 100 -- true 2>&1)" 'the least is 4K'
+}
+
+test_a_missing_or_swapped_part_is_noticed() {
+	local verb
+	audited --audit-rotate 32K -- subject repeat 200
+	audited --audit-rotate 32K -- subject repeat 200
+	rm log.parts/000002.jsonl
+	for verb in verify show; do
+		eq "$(status picket audit $verb log 2>said)" 1
+		has "$(tail -n 1 said)" 'log.parts/000002.jsonl is missing'
+	done
+	for other in log.1.parts/000002.jsonl log.parts/000003.jsonl; do
+		cp $other log.parts/000002.jsonl
+		has "$(complaint log)" 'a file was swapped'
+		has "$(picket audit show --summary log 2>&1)" 'a file was swapped'
+	done
+	: >log.parts/000002.jsonl
+	has "$(complaint log)" unfinished
+}
+
+test_a_rotated_log_goes_on_across_a_rollback_and_is_followed() {
+	audited --audit-rotate 16K --name turning --detach
+	picket checkpoint --image-path before --leave-running turning
+	picket exec turning subject repeat 100
+	picket rollback turning before
+	timeout 60 picket audit show --follow --syscall getppid log >followed &
+	picket exec turning subject repeat 100
+	picket kill turning KILL
+	wait $!
+	eq "$(wc -l <followed)" 200
+	picket audit verify log
+	retry 10 eval 'picket state turning | grep -q stopped'
+	eq "$(picket audit show --type resume log | wc -l)" 1
+	eq "$(picket audit show --syscall getppid log | wc -l)" 200
+	oci-run --resume turning -- subject repeat 100
+	picket audit verify log
+	picket audit verify log.1
+	picket delete --force turning
+}
+
+test_no_guest_sees_a_log_in_its_mount() {
+	mkdir work
+	echo '{"mine":1}' | tee work/log.txt >work/data.jsonl
+	local look='subject repeat 100; cd /w; grep -rl "\"seq\":" .; cat log.txt data.jsonl | wc -l' target
+	for target in work/log work/; do
+		for _ in 1 2 3; do
+			eq "$(oci-run --rootfs $root --audit $target --audit-rotate 16K --mount work:/w:rw -- sh -c "$look")" 2
+		done
+		(($(grep -rl '"seq":' work | wc -l) > 6))
+		find work -mindepth 1 ! -name log.txt ! -name data.jsonl -delete
+	done
+}
+
+test_a_log_that_was_made_beforehand_becomes_private() {
+	install -m 666 /dev/null log
+	audited -- true
+	chmod 644 log
+	audited -- true
+	eq "$(stat -c %a log log.1 | xargs)" '600 600'
+}
+
+test_a_log_may_go_to_a_stream_of_the_caller() {
+	local run=(oci-run --rootfs "$root" --audit)
+	"${run[@]}" /dev/stdout -- true | picket audit verify -
+	ln -s /dev/stderr link
+	"${run[@]}" link -- true 2>&1 | picket audit verify -
+	"${run[@]}" >(picket audit verify - >verdict) -- true
+	retry 10 grep -qs whole verdict
+	"${run[@]}" /dev/fd/7 -- true 7>seventh
+	picket audit verify seventh
+	"${run[@]}" /dev/stdout -- echo hello >both
+	eq "$(grep -cx hello both)" 1
+	grep -vx hello both | picket audit verify -
+	has "$(script -qec "${run[*]} /dev/tty -- true" /dev/null)" '"type":"end"'
+	has "$("${run[@]}" /dev/fd/9 -- true 2>&1)" '/dev/fd/9: Bad file descriptor'
+	has "$("${run[@]}" /dev/stdout --audit-rotate 1M -- true 2>&1)" 'a file of its own'
+	python3 - "${run[@]}" <<-'END' | picket audit verify -
+		import socket, subprocess, sys
+		ours, theirs = socket.socketpair()
+		theirs.setblocking(False)
+		subprocess.Popen([*sys.argv[1:], "/dev/stdout", "--", "subject", "repeat", "2000"], stdout=theirs)
+		theirs.close()
+		sys.stdout.write(ours.makefile().read())
+	END
+}
+
+test_the_summary_names_a_deleted_file_however_it_was_spelled() {
+	audited --audit-level effects -- sh -c 'echo >/dev/null; cd /dev; rm ../bin/ls; exec 3</bin; rm /dev/fd/3/id
+		ln -s /etc /tmp/link; mv /tmp/link/group /proc/self/root/tmp/../moved; rm /dev/zero'
+	eq "$(picket audit show --summary --json log | jq -r '.files[].target' | xargs)" \
+		'/bin/id /bin/ls /dev/zero /etc/group /moved /tmp/link'
+	eq "$(picket audit show --path /bin --syscall unlink,unlinkat log | wc -l)" 2
+}
+
+test_the_summary_sets_listeners_and_probes_apart() {
+	audited --audit-level effects -- sh -c 'httpd -p 8000; wget -q http://0.0.0.0:8000/; subject unsupported'
+	echo '{"seq":0,"type":"flow","direction":"in","address":"192.0.2.7","port":40000,"sent":5}' >>log
+	picket audit show --summary --json log >summary
+	eq "$(jq -c '[.status, .hosts, (.listening[].target | endswith(":8000")), .inbound[].target, .inbound[].sent]' summary)" \
+		'[0,[],true,"192.0.2.7",5]'
+	eq "$(jq -r '.probes[].target' summary)" rseq
+	eq "$(jq -r '.unsupported[].target' summary | xargs)" 'io_uring_setup bpf userfaultfd unknown'
 }
 
 test_a_disk_that_is_full_from_the_start_is_named() {
@@ -219,7 +359,6 @@ test_a_filter_is_not_silently_empty_for_its_spelling() {
 		has "$(picket audit show --verdict DENY --path $folder "$sample")" 'deny-path /etc/shadow'
 	done
 	has "$(picket audit show --syscall opneat "$sample" 2>&1)" 'did you mean openat?'
-	eq "$(status picket audit show --summary --json "$sample")" 1
 }
 
 test_the_summary_keeps_a_name_that_is_part_of_another() {

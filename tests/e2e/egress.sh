@@ -313,9 +313,81 @@ test_a_snapshot_has_no_secret_and_is_restored_under_new_settings() {
 	lacks "$(seen)" evil
 }
 
+test_a_secret_may_come_from_a_pipe() {
+	forget
+	export SSL_CERT_FILE=$world/ca.pem
+	local ask=(-- sh -c 'curl -sS -H "Authorization: $TOKEN" https://good.test/; cat')
+	sandbox --allow good.test --secret TOKEN=<(echo substituted)@good.test "${ask[@]}"
+	echo piped | sandbox --allow good.test --secret=TOKEN=/dev/stdin@{evil,good}.test "${ask[@]}"
+	lacks "$(sandbox --allow good.test --secret TOKEN=/dev/stdin@good.test "${ask[@]}" <"$world/token")" "$secret"
+	eq "$(seen | sed -n 's|^http good.test / ||p' | xargs)" "substituted piped $secret"
+	has "$(oci-run --secret TOKEN=<(false)@good.test -- true 2>&1)" 'is empty'
+}
+
+test_a_restart_asks_for_a_piped_secret_again() {
+	forget
+	export SSL_CERT_FILE=$world/ca.pem
+	local ask=(sh -c 'curl -sS -H "Authorization: $TOKEN" https://good.test/')
+	oci-run --allow good.test --secret TOKEN=<(echo first-one)@good.test --name piped --detach
+	picket checkpoint --image-path before --leave-running piped
+	has "$(picket rollback piped before 2>&1)" 'give --secret TOKEN=FILE@good.test again'
+	picket exec piped "${ask[@]}"
+	picket --secret TOKEN=<(echo second-one)@good.test rollback piped before
+	picket exec piped "${ask[@]}"
+	picket kill piped KILL
+	retry 10 eval 'picket state piped | grep -q stopped'
+	has "$(oci-run --resume piped -- true 2>&1)" 'give --secret TOKEN=FILE@good.test again'
+	oci-run --resume piped --secret TOKEN=<(echo third-one)@good.test -- "${ask[@]}"
+	picket delete --force piped
+	eq "$(seen | sed -n 's|^http good.test / ||p' | xargs)" 'first-one second-one third-one'
+}
+
+test_a_secret_leaves_the_guest_its_own_trust() {
+	local both='curl -fsS https://good.test/ https://evil.test/ | xargs' own
+	mkdir "$world/share/hashed"
+	cp "$world/ca.pem" "$world/share/hashed/$(openssl x509 -noout -hash -in "$world/ca.pem").0"
+	for own in {SSL_CERT_FILE,CURL_CA_BUNDLE}=/mnt/ca.pem SSL_CERT_DIR=/mnt/hashed; do
+		eq "$own: $(with_secret "$both" --env "$own")" "$own: hello hello"
+	done
+	cat "$world"/ca.{key,pem} >"$world/share/keyed.pem"
+	SSL_CERT_FILE=$world/ca.pem sandbox --allow '*.test' --secret "TOKEN=$world/token@good.test" \
+		--name trusting --detach --env CURL_CA_BUNDLE=/mnt/ca.pem -- sh -c \
+		"until [ -e /tmp/go ]; do sleep 0.05; done; $both >/tmp/heard; mv /tmp/heard /tmp/done; sleep 60"
+	for own in NODE_EXTRA_CA_CERTS PIP_CERT GIT_SSL_CAINFO REQUESTS_CA_BUNDLE CARGO_HTTP_CAINFO AWS_CA_BUNDLE; do
+		eq "$(picket exec --read-only --env $own=/mnt/keyed.pem trusting sh -c \
+			"grep -c BEGIN \$$own; export CURL_CA_BUNDLE=\$$own; $both" | xargs)" '2 hello hello'
+	done
+	picket checkpoint --image-path before --leave-running trusting
+	SSL_CERT_FILE=$world/ca.pem picket rollback trusting before
+	picket exec trusting touch /tmp/go
+	retry 20 picket exec trusting test -e /tmp/done
+	eq "$(picket exec trusting cat /tmp/done)" 'hello hello'
+	picket delete --force trusting
+}
+
+test_the_broker_says_why_it_rejects_a_server() {
+	has "$(store=/etc/ssl/certs/ca-certificates.crt with_secret 'ask https://good.test/' 2>&1)" \
+		'rejected good.test:443: its certificate does not verify: unable to get local issuer'
+	SSL_CERT_FILE=$world/ca.pem sandbox --allow '*.test' --allow good.test:80 --name doubting --detach \
+		--secret="TOKEN=$world/token@"{alias.test,good.test:80} -- sleep 60
+	has "$(picket exec doubting curl -s https://alias.test/ 2>&1)" 'hostname mismatch'
+	has "$(picket exec doubting curl -s https://good.test:80/ 2>&1)" 'the TLS handshake failed'
+	picket delete --force doubting
+}
+
+test_no_name_of_a_secret_is_readable_in_a_mount() {
+	mkdir -p work/deep
+	echo "$secret" | tee work/token >outside
+	ln work/token work/deep/link
+	ln outside work/deep/other
+	ln outside single
+	eq "$(oci-run --secret=A=work/token@good.test --secret=B=outside@good.test --mount work:/w \
+		--mount single:/single -- sh -c 'cat /w/token /w/deep/* /single 2>/dev/null; ls /w/deep' | xargs)" 'link other'
+}
+
 test_a_missing_secret_stops_the_start() {
 	eq "$(status oci-run --secret TOKEN=absent@good.test -- true 2>said)" 125
-	has "$(cat said)" 'secret TOKEN: absent: No such file'
+	has "$(cat said)" "secret TOKEN: $PWD/absent: No such file"
 }
 
 on_each_link

@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	started = true;
 
 	AUTO(close)
-	int sentry = relay_open(&(struct settings){ 0 }, &(struct oci_config){ 0 }, &error);
+	int sentry = relay_open(&(struct settings){ 0 }, &(struct oci_config){ 0 }, NULL, &error);
 	if (sentry < 0)
 		abort();
 	channel_send(sentry, data, size, NULL, 0, MSG_DONTWAIT);

@@ -97,7 +97,8 @@ static void relay_face(void (*play)(void))
 	resolver = socket_at(&upstream, SOCK_DGRAM);
 	strv_add_split(&settings.allow, "good.test:8080@10.9.0.0/16,127.0.0.0/8", ',');
 	ck_assert_int_eq(loop_init(), 0);
-	sentry = relay_open(&settings, &(struct oci_config){ 0 }, &error);
+	sentry = relay_open(&settings, &(struct oci_config){ 0 },
+			    (const int[RELAY_SECRETS_MAX]){ 0 }, &error);
 	ck_assert_msg(sentry >= 0 && relay_connect(-1, &error) == 0, "%s", error.text);
 	strv_fini(&settings.allow);
 	fiber_start(play_then_stop, play);

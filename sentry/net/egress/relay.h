@@ -6,6 +6,7 @@
 
 #include "base/macro.h"
 
+struct strv;
 struct task;
 
 /* Call once, after loop_init(). Keeps `channel`, and installs the gate. */
@@ -16,3 +17,8 @@ int relay_attach(int channel);
  * secrets, also writes the certificates that guests must trust into the container's /dev.
  * With `task` NULL, as before a snapshot is loaded, it only starts the netstack. */
 SUSPENDS int relay_prepare(struct task *task);
+
+/* Call for a process that is about to be loaded. `own` is the environment that it was given, and
+ * `environment` has the warden's variables in their place. Where that would lose certificates,
+ * this points the variables at files that have both. */
+SUSPENDS int relay_trust_keep(struct task *task, const struct strv *own, struct strv *environment);

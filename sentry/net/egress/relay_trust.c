@@ -1,21 +1,38 @@
 /*
- * Makes guests trust the credential broker. The variables that name a file of certificates replace
- * the system's store, so the file has the broker's CA and then the container's own store.
- * It goes in /dev, which is the sentry's memory even when the root is read-only.
+ * Makes guests trust the credential broker, and go on trusting what they did.
+ *
+ * The variables that name a file of certificates replace the system's store. So RELAY_TRUST_PATH
+ * has the broker's CA and then the container's store. A process that came with such variables gets
+ * numbered files: for each of those, the CA and what it named; and for the rest, the CA, the store
+ * and all that they named. Processes that need the same certificates share a file.
+ *
+ * The files go in /dev, which is the sentry's memory even when the root is read-only. Each is the
+ * CA, a line that divides it from the rest, and the rest; so a restore can put its new CA in.
  */
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
+#include "base/strv.h"
+#include "kernel/scope.h"
 #include "kernel/uio.h"
 #include "net/egress/egress.h"
+#include "net/egress/relay.h"
 #include "vfs/context.h"
 #include "vfs/file.h"
 #include "vfs/open.h"
+
+#define NUMBERED_FORMAT "/dev/picket-ca-%u.pem"
+#define DIVIDER "# Above: Picket's broker. Below: the container's own.\n"
 
 enum {
 	STORE_SIZE_MAX = 4 * MIB,
 	COPY_SIZE = 16 * KIB,
 	TRUST_MODE = 0644,
+	NUMBERED_MAX = 256,
+	FOLDER_FILES_MAX = 1024,
 };
 
 /* Debian and Alpine; Fedora; SUSE; others. */
@@ -26,43 +43,134 @@ static const char *const stores[] = {
 	"/etc/ssl/cert.pem",
 };
 
-static int trust_append(struct task *task, struct file *trust, void *bytes, size_t size)
+/* A guest may have put anything there, so it is opened only if it cannot make the reader wait. */
+static int open_as(struct task *task, const char *name, mode_t type, struct file **file)
 {
-	struct uio source = uio_local(bytes, size);
-	long written = file_write(task, trust, &source);
+	AUTO(path_put) struct path path = { 0 };
+	int result = path_lookup(task, AT_FDCWD, name, LOOKUP_FOLLOW, &path);
+
+	if (result == 0 && (path_inode(&path)->attr.mode & S_IFMT) != type)
+		return -EINVAL;
+	return result ?: path_open(task, &path, O_RDONLY, file);
+}
+
+/* Reads as much as the buffer's limit lets it. */
+static int text_read(struct task *task, const char *name, struct buffer *text)
+{
+	AUTO(file_put) struct file *file = NULL;
+	int result = open_as(task, name, S_IFREG, &file);
+
+	for (void *room; result == 0 && (room = buffer_reserve(text, COPY_SIZE));) {
+		struct uio piece = uio_local(room, COPY_SIZE);
+		long size = file_read(task, file, &piece);
+
+		if (size <= 0)
+			break;
+		buffer_commit(text, size);
+	}
+	return result;
+}
+
+/* Adds those that are new. Any guest may read the copy, so a key in the same file stays out. */
+static int certificates_add_file(struct task *task, const char *name, struct buffer *certificates)
+{
+	static const char last[] = "CERTIFICATE-----";
+	AUTO(buffer_fini) struct buffer text = { .limit = STORE_SIZE_MAX };
+	int result = text_read(task, name, &text);
+	size_t known = certificates->size;
+
+	for (const char *at = text.size ? text.data : ""; (at = strstr(at, "-----BEGIN ")); at++) {
+		const char *end = strstr(at, "\n-----END ");
+		const char *label_end = at + strcspn(at, "\r\n");
+
+		if (!end)
+			break;
+		end += 1 + strcspn(end + 1, "\r\n");
+		if (memmem(at, label_end - at, last, strlen(last)) &&
+		    !(known && memmem(certificates->data, known, at, end - at))) {
+			buffer_add(certificates, at, end - at);
+			buffer_add_text(certificates, "\n");
+		}
+		at = end - 1;
+	}
+	return result;
+}
+
+struct listing {
+	struct dir_context context;
+	const char *folder;
+	struct strv paths;
+};
+
+/* OpenSSL looks only at names such as 9d66eef0.0. */
+static bool listing_add(struct dir_context *context, const char *name, UNUSED uint64_t ino,
+			UNUSED unsigned type, UNUSED int64_t next)
+{
+	struct listing *listing = container_of(context, struct listing, context);
+	AUTO(free) char *path = NULL;
+
+	if (fnmatch("????????.[0-9]", name, 0) != 0)
+		return true;
+	if (listing->paths.count == FOLDER_FILES_MAX ||
+	    asprintf(&path, "%s/%s", listing->folder, name) < 0) {
+		path = NULL;
+		return false;
+	}
+	return strv_add(&listing->paths, path) == 0;
+}
+
+/* `name` is a file, a folder, or nothing that can be read. */
+static void certificates_add(struct task *task, const char *name, struct buffer *certificates)
+{
+	AUTO(file_put) struct file *folder = NULL;
+	struct listing listing = { { listing_add, task }, name, { 0 } };
+
+	if (certificates_add_file(task, name, certificates) != -EINVAL ||
+	    open_as(task, name, S_IFDIR, &folder) < 0 || !folder->ops->iterate)
+		return;
+	folder->ops->iterate(folder, &listing.context);
+	for (size_t i = 0; i < listing.paths.count; i++)
+		certificates_add_file(task, listing.paths.items[i], certificates);
+	strv_fini(&listing.paths);
+}
+
+static void certificates_add_store(struct task *task, struct buffer *certificates)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(stores); i++)
+		if (certificates_add_file(task, stores[i], certificates) == 0)
+			return;
+}
+
+static int trust_append(struct task *task, struct file *trust, const void *bytes, size_t size)
+{
+	struct uio source = uio_local((void *)bytes, size);
+	long written = size ? file_write(task, trust, &source) : 0;
 
 	if (written < 0)
 		return (int)written;
 	return (size_t)written == size ? 0 : -ENOSPC;
 }
 
-static int store_copy(struct task *task, const char *name, struct file *trust)
+static int trust_fill(struct task *task, const char *name, unsigned flags, const char *certificates)
 {
-	const struct open_request request = { .flags = O_RDONLY | O_NONBLOCK };
-	AUTO(file_put) struct file *store = NULL;
-	char bytes[COPY_SIZE];
-	int result = 0;
+	const struct open_request request = { O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | flags,
+					      TRUST_MODE, 0 };
+	AUTO(file_put) struct file *trust = NULL;
+	int result = path_open_at(task, AT_FDCWD, name, &request, &trust);
 
-	if (path_open_at(task, AT_FDCWD, name, &request, &store) < 0 || file_type(store) != S_IFREG)
-		return -ENOENT;
-	for (size_t total = 0; !result && total < STORE_SIZE_MAX; total += sizeof(bytes)) {
-		struct uio piece = uio_local(bytes, sizeof(bytes));
-		long size = file_read(task, store, &piece);
-
-		if (size <= 0)
-			break;
-		result = trust_append(task, trust, bytes, (size_t)size);
-	}
-	return result;
+	result = result ?: trust_append(task, trust, egress.authority.data, egress.authority.size);
+	result = result ?: trust_append(task, trust, DIVIDER, strlen(DIVIDER));
+	return result ?: trust_append(task, trust, certificates, strlen(certificates));
 }
 
-/* The process may be an ordinary user's, who cannot write to /dev. */
-static int trust_create(struct task *task, struct file **trust)
+/* The process, which has not run yet, may be an ordinary user's or an exec that may write nothing.
+ */
+static int trust_write(struct task *task, const char *name, unsigned flags,
+		       const char *certificates)
 {
-	const struct open_request request = { O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, TRUST_MODE,
-					      0 };
 	struct cred *own = task->cred;
 	struct cred *root = cred_new(0, 0);
+	struct scope *scope = task->process->scope;
 	mode_t umask = task->fs->umask;
 
 	if (!root)
@@ -70,25 +178,125 @@ static int trust_create(struct task *task, struct file **trust)
 	root->cap_effective = CRED_CAP(CAP_DAC_OVERRIDE);
 	task->cred = root;
 	task->fs->umask = 0;
+	if (scope->exec_id)
+		task->process->scope = scope->parent;
 
-	int result = path_open_at(task, AT_FDCWD, RELAY_TRUST_PATH, &request, trust);
+	int result = trust_fill(task, name, flags, certificates);
+	task->process->scope = scope;
 	task->fs->umask = umask;
 	task->cred = own;
 	cred_put(root);
 	return result;
 }
 
+/* Reads a numbered file, and returns what follows its divider; NULL if there is no such file. */
+static const char *numbered_read(struct task *task, unsigned number, char name[static NAME_MAX],
+				 struct buffer *text)
+{
+	snprintf(name, NAME_MAX, NUMBERED_FORMAT, number);
+	if (text_read(task, name, text) == -ENOENT)
+		return NULL;
+
+	const char *divider = text->size ? strstr(text->data, DIVIDER) : NULL;
+	return divider ? divider + strlen(DIVIDER) : "";
+}
+
+/* Finds or makes the numbered file for these certificates. */
+static int numbered_provide(struct task *task, const struct buffer *certificates,
+			    char name[static NAME_MAX])
+{
+	if (certificates->failed)
+		return -EFBIG;
+	for (unsigned number = 1; number <= NUMBERED_MAX; number++) {
+		AUTO(buffer_fini) struct buffer text = { .limit = (size_t)2 * STORE_SIZE_MAX };
+		const char *present = numbered_read(task, number, name, &text);
+		int result =
+			present ? -EEXIST : trust_write(task, name, O_EXCL, certificates->data);
+
+		if (present && strcmp(present, certificates->data) == 0)
+			return 0;
+		if (result != -EEXIST)
+			return result;
+	}
+	return -ENOSPC;
+}
+
+/* Stores the name of the variable in `entry`, if that points at the broker's file. */
+static bool is_trust_variable(const char *entry, char key[static NAME_MAX])
+{
+	int length = (int)strcspn(entry, "=");
+
+	snprintf(key, NAME_MAX, "%.*s", length, entry);
+	return strcmp(entry + length, "=" RELAY_TRUST_PATH) == 0;
+}
+
+static int variable_keep(struct task *task, const char *key, const char *value,
+			 struct strv *environment, struct buffer *all)
+{
+	AUTO(buffer_fini) struct buffer certificates = { .limit = STORE_SIZE_MAX };
+	char name[NAME_MAX];
+
+	certificates_add(task, value, &certificates);
+	if (!certificates.size)
+		return 0;
+	certificates_add(task, value, all);
+	return numbered_provide(task, &certificates, name) ?: strv_assign(environment, key, name);
+}
+
+/* A variable that was not set may outrank one that was, as CURL_CA_BUNDLE does SSL_CERT_FILE. */
+static int other_variables_point(struct task *task, struct strv *environment, struct buffer *all)
+{
+	char key[NAME_MAX], name[NAME_MAX];
+
+	certificates_add_store(task, all);
+
+	int result = numbered_provide(task, all, name);
+	for (size_t i = 0; result == 0 && i < environment->count; i++)
+		if (is_trust_variable(environment->items[i], key))
+			result = strv_assign(environment, key, name);
+	return result;
+}
+
+int relay_trust_keep(struct task *task, const struct strv *own, struct strv *environment)
+{
+	AUTO(buffer_fini) struct buffer all = { .limit = STORE_SIZE_MAX };
+	const char *folder = strv_lookup(own, "SSL_CERT_DIR");
+	bool is_brokered = false;
+	char key[NAME_MAX];
+	int result = 0;
+
+	for (size_t i = 0; result == 0 && i < environment->count; i++) {
+		if (!is_trust_variable(environment->items[i], key))
+			continue;
+
+		const char *value = strv_lookup(own, key) ?: "";
+
+		is_brokered |= strcmp(value, RELAY_TRUST_PATH) != 0;
+		if (*value && strcmp(value, RELAY_TRUST_PATH) != 0)
+			result = variable_keep(task, key, value, environment, &all);
+	}
+	if (is_brokered && folder)
+		certificates_add(task, folder, &all);
+	return result < 0 || !all.size ? result : other_variables_point(task, environment, &all);
+}
+
 int relay_trust_install(struct task *task)
 {
-	AUTO(file_put) struct file *trust = NULL;
-	int result = trust_create(task, &trust);
+	AUTO(buffer_fini) struct buffer store = { .limit = STORE_SIZE_MAX };
+	char name[NAME_MAX];
 
-	if (!result)
-		result = trust_append(task, trust, egress.authority.data, egress.authority.size);
-	if (result < 0)
-		return result;
-	result = -ENOENT;
-	for (size_t i = 0; result == -ENOENT && i < ARRAY_SIZE(stores); i++)
-		result = store_copy(task, stores[i], trust);
-	return result == -ENOENT ? 0 : result;
+	certificates_add_store(task, &store);
+
+	int result = trust_write(task, RELAY_TRUST_PATH, O_TRUNC, store.size ? store.data : "");
+
+	/* These were made before the CA was known, or by the sandbox that a snapshot came from. */
+	for (unsigned number = 1; result == 0 && number <= NUMBERED_MAX; number++) {
+		AUTO(buffer_fini) struct buffer text = { .limit = (size_t)2 * STORE_SIZE_MAX };
+		const char *certificates = numbered_read(task, number, name, &text);
+
+		if (!certificates)
+			break;
+		result = trust_write(task, name, O_TRUNC, certificates);
+	}
+	return result;
 }
