@@ -72,6 +72,7 @@ static int make_bind(const struct site *site, struct dentry **root)
 	struct hostfs_rules rules = {
 		.public_only = is_root && numbers->public_only,
 		.shown = is_root && numbers->needed_only ? shown_of_host_root : NULL,
+		.is_shared = !is_root,
 		.plain_files_only = !is_root && numbers->plain_files_only,
 	};
 	struct dentry *host = NULL;

@@ -4,6 +4,7 @@
 #include "kernel/charge.h"
 #include "kernel/uio.h"
 #include "process/ptrace.h"
+#include "vfs/acl.h"
 #include "vfs/context.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
@@ -172,9 +173,9 @@ static int find_cred(struct program *program, struct task *task)
 	/* Reading the file has suspended. The mode that grants an identity must be one that lets
 	 * this task run it: an installer may have made it set-user-ID and barred others in one
 	 * step. */
-	if (attr_permits(&file->inode->attr, task->cred, PERMIT_EXEC) < 0)
+	if (acl_permits(file->dentry, task->cred, PERMIT_EXEC) < 0)
 		return -EACCES;
-	program->unreadable = attr_permits(&file->inode->attr, task->cred, PERMIT_READ) < 0;
+	program->unreadable = acl_permits(file->dentry, task->cred, PERMIT_READ) < 0;
 	if (!file->mount || !(file->mount->flags & MOUNT_NOSUID)) {
 		const struct inode_attr *attr = &file->inode->attr;
 		long size = xattr_get_raw(file->dentry, CRED_FILE_CAPS_NAME, caps, sizeof(caps));

@@ -1,66 +1,117 @@
 #include "vfs/acl.h"
 
 #include <errno.h>
-#include <linux/posix_acl.h>
-#include <linux/posix_acl_xattr.h>
-#include <linux/xattr.h>
 #include <string.h>
+#include <sys/inotify.h>
 
+#include "kernel/charge.h"
+#include "kernel/cred.h"
 #include "kernel/task.h"
 #include "vfs/attr.h"
+#include "vfs/notify.h"
 #include "vfs/xattr.h"
 
-#define CLASS_BITS 3
-
-bool acl_is_name(const char *xattr_name)
+static int load(struct dentry *dentry, const char *name, char bytes[XATTR_SIZE_MAX],
+		struct acl *acl)
 {
-	return strcmp(xattr_name, XATTR_NAME_POSIX_ACL_ACCESS) == 0 ||
-	       strcmp(xattr_name, XATTR_NAME_POSIX_ACL_DEFAULT) == 0;
-}
+	long size = xattr_get_raw(dentry, name, bytes, XATTR_SIZE_MAX);
 
-/* Returns the number of entries that follow the header, or an errno. */
-static long count_entries(const void *value, size_t size)
-{
-	struct posix_acl_xattr_header header;
-
-	if (!value || size == 0)
+	*acl = (struct acl){ bytes, MAX(size, 0) };
+	/* A host file that cannot be found again cannot be opened either. */
+	if (size == -ENODATA || size == -EOPNOTSUPP || size == -ENOENT || size == -ESTALE)
 		return 0;
-	if (size < sizeof(header))
-		return -EINVAL;
-	memcpy(&header, value, sizeof(header));
-	if (header.a_version != POSIX_ACL_XATTR_VERSION)
-		return -EOPNOTSUPP;
-	size -= sizeof(header);
-	if (size % sizeof(struct posix_acl_xattr_entry))
-		return -EINVAL;
-	return (long)(size / sizeof(struct posix_acl_xattr_entry));
+	return (int)MIN(size, 0);
 }
 
-/* Returns the permission bits that the list stands for, or an errno. */
-static int equivalent_mode(const char *value, size_t count)
+int acl_permits(struct dentry *dentry, const struct cred *cred, unsigned mask)
 {
-	static const int classes[] = { ACL_USER_OBJ, ACL_GROUP_OBJ, ACL_OTHER };
-	struct posix_acl_xattr_entry entries[ARRAY_SIZE(classes)];
-	int mode = 0;
+	static char bytes[XATTR_SIZE_MAX];
+	const struct inode_attr *attr = &dentry->inode->attr;
+	struct acl acl;
 
-	if (count != ARRAY_SIZE(classes))
-		return count < ARRAY_SIZE(classes) ? -EINVAL : -EOPNOTSUPP;
-	memcpy(entries, value + sizeof(struct posix_acl_xattr_header), sizeof(entries));
-	for (size_t i = 0; i < count; i++) {
-		if (entries[i].e_tag != classes[i] || (entries[i].e_perm & ~S_IRWXO))
-			return -EINVAL;
-		mode = mode << CLASS_BITS | entries[i].e_perm;
+	/* Like Linux, it does not look at a list whose mask is empty. */
+	if (cred->fsuid == attr->uid || !(attr->mode & S_IRWXG))
+		return attr_permits(attr, cred, mask);
+	if (capabilities_permit(attr->mode, cred, mask))
+		return 0;
+
+	int result = load(dentry, ACL_NAME_ACCESS, bytes, &acl);
+	if (result < 0 || acl.size == 0)
+		return result ?: attr_permits(attr, cred, mask);
+	return acl_grants(acl, attr, cred, mask) ? 0 : -EACCES;
+}
+
+int acl_inherit(struct dentry *directory, mode_t umask, mode_t *mode, struct acl_heritage *heritage)
+{
+	static char default_bytes[XATTR_SIZE_MAX], access_bytes[XATTR_SIZE_MAX];
+	struct acl defaults;
+
+	*heritage = (struct acl_heritage){ 0 };
+	if (S_ISLNK(*mode))
+		return 0;
+	dentry_refresh(directory);
+
+	int result = load(directory, ACL_NAME_DEFAULT, default_bytes, &defaults);
+	if (result < 0)
+		return result;
+	*mode &= defaults.size ? acl_to_mode(defaults, *mode) : ~umask;
+	if (S_ISDIR(*mode))
+		heritage->defaults = defaults;
+	if (acl_is_extended(defaults)) {
+		heritage->access = (struct acl){ memcpy(access_bytes, default_bytes, defaults.size),
+						 defaults.size };
+		acl_follow_mode(heritage->access, *mode);
 	}
-	return mode;
+	return 0;
+}
+
+static int store(struct dentry *dentry, const char *name, struct acl acl)
+{
+	int result = dentry->sb->ops->set_xattr(dentry, name, acl.bytes, acl.size, 0);
+
+	if (result == 0)
+		notify_dentry(dentry, IN_ATTRIB);
+	return result;
+}
+
+/* The look spares a copy-up, and a host that has no lists. */
+static int discard(struct dentry *dentry, const char *name)
+{
+	long size = xattr_get_raw(dentry, name, NULL, 0);
+
+	return size == -ENODATA || size == -EOPNOTSUPP ? 0 : store(dentry, name, (struct acl){ 0 });
+}
+
+static int set_access(struct task *task, const struct path *path, struct acl acl)
+{
+	const struct inode_attr *attr = &path_inode(path)->attr;
+	struct attr_change change = { ATTR_MODE, .mode = acl_to_mode(acl, attr->mode) };
+
+	/* Archivers and copiers set such a list on every file that they make. */
+	if (!acl_is_extended(acl))
+		return path_change(task, path, &change) ?: discard(path->dentry, ACL_NAME_ACCESS);
+
+	int result = store(path->dentry, ACL_NAME_ACCESS, acl);
+	if (result < 0)
+		return result;
+	dentry_refresh(path->dentry);
+	/* As a chmod would, it takes the bit from one who is not in the group. */
+	return attr->mode & S_ISGID ? path_change(task, path, &change) : 0;
 }
 
 int acl_set(struct task *task, const struct path *path, const char *name, const void *value,
 	    size_t size)
 {
 	const struct inode_attr *attr = &path_inode(path)->attr;
-	bool is_default = strcmp(name, XATTR_NAME_POSIX_ACL_DEFAULT) == 0;
+	bool is_default = strcmp(name, ACL_NAME_DEFAULT) == 0;
+	AUTO(charged_free) char *copy = value ? charged_alloc(size) : NULL;
 
-	long count = count_entries(value, size);
+	if (value && !copy)
+		return -ENOMEM;
+
+	struct acl acl =
+		value ? (struct acl){ memcpy(copy, value, size), size } : (struct acl){ 0 };
+	long count = acl_vet(acl);
 	if (count < 0)
 		return (int)count;
 	if (!path->dentry->sb->ops->set_xattr || S_ISLNK(attr->mode))
@@ -69,16 +120,7 @@ int acl_set(struct task *task, const struct path *path, const char *name, const 
 		return count > 0 ? -EACCES : 0;
 	if (!attr_is_owner(attr, task->cred))
 		return -EPERM;
-	/* A list that the host keeps would outlast the call. */
-	if (xattr_get_raw(path->dentry, name, NULL, 0) > 0)
-		return -EOPNOTSUPP;
 	if (count == 0)
-		return 0;
-
-	int mode = is_default ? -EOPNOTSUPP : equivalent_mode(value, count);
-	if (mode < 0)
-		return mode;
-
-	struct attr_change change = { ATTR_MODE, .mode = (attr->mode & ~ACCESSPERMS) | mode };
-	return path_change(task, path, &change);
+		return discard(path->dentry, name);
+	return is_default ? store(path->dentry, name, acl) : set_access(task, path, acl);
 }

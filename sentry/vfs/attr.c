@@ -314,14 +314,14 @@ static int vet_mode(struct attr_change *change, const struct inode_attr *attr,
 	return 0;
 }
 
-static int vet_times(const struct attr_change *change, struct task *task, struct inode *inode)
+static int vet_times(const struct attr_change *change, struct task *task, struct dentry *dentry)
 {
 	bool touches = (change->fields & ATTR_TIMES) == ATTR_TIMES &&
 		       change->atime.tv_nsec == UTIME_NOW && change->mtime.tv_nsec == UTIME_NOW;
 
-	if (attr_is_owner(&inode->attr, task->cred))
+	if (attr_is_owner(&dentry->inode->attr, task->cred))
 		return 0;
-	return touches ? inode_permits(inode, task, task->cred, PERMIT_WRITE) : -EPERM;
+	return touches ? dentry_permits(dentry, task, task->cred, PERMIT_WRITE) : -EPERM;
 }
 
 static uint32_t change_event(unsigned fields)
@@ -345,7 +345,7 @@ int path_change(struct task *task, const struct path *path, const struct attr_ch
 	if (result == 0 && (vetted.fields & ATTR_MODE))
 		result = vet_mode(&vetted, &inode->attr, task->cred);
 	if (result == 0 && (vetted.fields & ATTR_TIMES))
-		result = vet_times(&vetted, task, inode);
+		result = vet_times(&vetted, task, path->dentry);
 	if (result == 0)
 		result = apply(path->dentry, &vetted);
 	if (result < 0)

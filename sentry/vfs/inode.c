@@ -76,7 +76,7 @@ void inode_attr_apply(struct inode_attr *attr, const struct attr_change *change)
 	attr->ctime = now;
 }
 
-static bool capabilities_permit(mode_t mode, const struct cred *cred, unsigned mask)
+bool capabilities_permit(mode_t mode, const struct cred *cred, unsigned mask)
 {
 	bool only_reads = S_ISDIR(mode) ? !(mask & PERMIT_WRITE) : mask == PERMIT_READ;
 

@@ -19,6 +19,7 @@
 #include "base/list.h"
 #include "base/mutex.h"
 
+struct acl_heritage;
 struct buffer;
 struct cred;
 struct dentry;
@@ -74,6 +75,7 @@ struct inode_spec {
 	gid_t gid;
 	dev_t rdev;
 	const char *target; /* of a symbolic link */
+	const struct acl_heritage *heritage; /* or NULL. The host hands its lists down by itself. */
 };
 
 /* Receives the entries of a directory. `next` is the offset of the entry after this one; `type`
@@ -112,7 +114,8 @@ struct inode_ops {
 	/* `to` may be negative. `flags` are RENAME_NOREPLACE or RENAME_EXCHANGE. */
 	int (*rename)(struct dentry *from, struct dentry *to, unsigned flags);
 
-	/* Never given ATTR_SIZE. */
+	/* Never given ATTR_SIZE. An access list follows the mode, and in `set_xattr` the reverse.
+	 */
 	int (*change)(struct dentry *dentry, const struct attr_change *change);
 
 	/* Of a regular file, whose `data_lock` the caller holds. Without the first: EINVAL. */
@@ -257,6 +260,9 @@ enum permit {
 	PERMIT_WRITE = 2,
 	PERMIT_READ = 4,
 };
+
+/* Whether `cred` has what overrides any mode or list, for a PERMIT_* mask. */
+bool capabilities_permit(mode_t mode, const struct cred *cred, unsigned mask);
 
 /* Judges a PERMIT_* mask by mode bits and capabilities. Returns 0 or -EACCES. */
 int attr_permits(const struct inode_attr *attr, const struct cred *cred, unsigned mask);

@@ -8,6 +8,7 @@
 #include "kernel/audit.h"
 #include "kernel/cred.h"
 #include "kernel/task.h"
+#include "vfs/acl.h"
 #include "vfs/attr.h"
 #include "vfs/context.h"
 #include "vfs/deny.h"
@@ -85,14 +86,15 @@ static int may_add(struct task *task, const struct path *path)
 		return result;
 	if (directory->attr.nlink == 0 || directory->sb->synthetic)
 		return -ENOENT;
-	return inode_permits(directory, task, task->cred, PERMIT_WRITE | PERMIT_EXEC);
+	return dentry_permits(path->dentry->parent, task, task->cred, PERMIT_WRITE | PERMIT_EXEC);
 }
 
 static int may_take(struct task *task, const struct path *path)
 {
 	struct inode *directory = path->dentry->parent->inode;
 
-	int result = inode_permits(directory, task, task->cred, PERMIT_WRITE | PERMIT_EXEC);
+	int result =
+		dentry_permits(path->dentry->parent, task, task->cred, PERMIT_WRITE | PERMIT_EXEC);
 	if (result < 0)
 		return result;
 	if ((directory->attr.mode & S_ISVTX) && directory->attr.uid != task->cred->fsuid &&
@@ -121,8 +123,6 @@ static void set_ownership(struct inode_spec *spec, const struct task *task,
 	else if ((spec->mode & MODE_SETGID_PROGRAM) == MODE_SETGID_PROGRAM &&
 		 !cred_in_group(cred, spec->gid) && !cred_capable(cred, CAP_FSETID))
 		spec->mode &= ~S_ISGID;
-	if (!S_ISLNK(spec->mode))
-		spec->mode &= ~task->fs->umask;
 }
 
 static bool needs_cap_mknod(const struct inode_spec *spec)
@@ -136,6 +136,7 @@ int name_make(struct task *task, const struct path *path, const struct inode_spe
 {
 	struct dentry *child = path->dentry;
 	struct inode_spec owned = *spec;
+	struct acl_heritage heritage;
 
 	int result = may_add(task, path);
 	if (result < 0)
@@ -145,7 +146,9 @@ int name_make(struct task *task, const struct path *path, const struct inode_spe
 		return -EPERM;
 
 	set_ownership(&owned, task, &child->parent->inode->attr);
-	result = child->sb->ops->create(child, &owned, unnamed, &child->inode);
+	owned.heritage = &heritage;
+	result = acl_inherit(child->parent, task->fs->umask, &owned.mode, &heritage)
+			 ?: child->sb->ops->create(child, &owned, unnamed, &child->inode);
 	if (result == 0 && !unnamed)
 		announce(child, child->inode, IN_CREATE, 0);
 	return result;
@@ -169,15 +172,16 @@ int name_create(struct task *task, struct name_at at, const struct inode_spec *s
 
 /* Linux's fs.protected_hardlinks: others' files can be pinned only by those who could change them.
  */
-static bool may_pin(struct task *task, struct inode *inode)
+static bool may_pin(struct task *task, struct dentry *dentry)
 {
+	const struct inode *inode = dentry->inode;
 	mode_t mode = inode->attr.mode;
 
 	if (attr_is_owner(&inode->attr, task->cred))
 		return true;
 	return S_ISREG(mode) && !(mode & S_ISUID) &&
 	       (mode & MODE_SETGID_PROGRAM) != MODE_SETGID_PROGRAM &&
-	       inode_permits(inode, task, task->cred, PERMIT_READ | PERMIT_WRITE) == 0;
+	       dentry_permits(dentry, task, task->cred, PERMIT_READ | PERMIT_WRITE) == 0;
 }
 
 static int may_link(struct task *task, const struct path *existing, const struct path *path)
@@ -194,7 +198,7 @@ static int may_link(struct task *task, const struct path *existing, const struct
 		result = may_add(task, path);
 	if (result < 0)
 		return result;
-	if (!may_pin(task, inode) || inode_is_dir(inode) || !inode->sb->ops->link)
+	if (!may_pin(task, existing->dentry) || inode_is_dir(inode) || !inode->sb->ops->link)
 		return -EPERM;
 	return inode->attr.nlink == 0 && !inode->linkable ? -ENOENT : 0;
 }
@@ -312,7 +316,7 @@ static int may_carry(struct task *task, const struct path *path, const struct de
 
 	int result = may_take(task, path);
 	if (result == 0 && inode_is_dir(inode) && path->dentry->parent != other->parent)
-		result = inode_permits(inode, task, task->cred, PERMIT_WRITE);
+		result = dentry_permits(path->dentry, task, task->cred, PERMIT_WRITE);
 	return result < 0 ? result : deny_before_move(path);
 }
 

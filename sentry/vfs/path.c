@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernel/task.h"
+#include "vfs/acl.h"
 #include "vfs/anon_inode.h"
 #include "vfs/context.h"
 #include "vfs/deny.h"
@@ -29,15 +30,17 @@ int path_of_file(struct file *file, struct path *path)
 	return 0;
 }
 
-int inode_permits(struct inode *inode, struct task *task, const struct cred *cred, unsigned mask)
+int dentry_permits(struct dentry *dentry, struct task *task, const struct cred *cred, unsigned mask)
 {
+	struct inode *inode = dentry->inode;
+
 	if (!task)
 		return 0;
 
 	int result = inode->sb->ops->permit ? inode->sb->ops->permit(inode, task, mask) : 0;
 	if (result != 0)
 		return result < 0 ? result : 0;
-	return attr_permits(&inode->attr, cred, mask);
+	return acl_permits(dentry, cred, mask);
 }
 
 int path_may_change(struct task *task, const struct path *path)
@@ -58,7 +61,7 @@ int path_permits_as(struct task *task, const struct cred *cred, const struct pat
 		return -EACCES;
 
 	int result = changes ? path_may_change(task, path) : deny_check(task, path, false);
-	return result < 0 ? result : inode_permits(path_inode(path), task, cred, mask);
+	return result < 0 ? result : dentry_permits(path->dentry, task, cred, mask);
 }
 
 int path_permits(struct task *task, const struct path *path, unsigned mask)

@@ -247,7 +247,7 @@ int walk_to_parent(struct walk *walk)
 		if (!inode_is_dir(directory))
 			return -ENOTDIR;
 
-		int result = inode_permits(directory, walk->task, walk->cred, PERMIT_EXEC);
+		int result = dentry_permits(walk->at.dentry, walk->task, walk->cred, PERMIT_EXEC);
 		if (result < 0 || last)
 			return result;
 		result = step(walk, NULL, true);

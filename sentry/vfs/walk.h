@@ -62,7 +62,8 @@ int walk_last(struct walk *walk, struct dentry *child);
 int walk_finish(struct walk *walk, struct path *found);
 
 /* Judges a PERMIT_* mask by the file alone, whatever its mount and the task's scope say. */
-int inode_permits(struct inode *inode, struct task *task, const struct cred *cred, unsigned mask);
+int dentry_permits(struct dentry *dentry, struct task *task, const struct cred *cred,
+		   unsigned mask);
 
 /* path_permits() with the ids of the caller's choice. */
 int path_permits_as(struct task *task, const struct cred *cred, const struct path *path,

@@ -1,4 +1,4 @@
-/* Three namespaces exist: user, trusted and security. Nothing is stored in system: see acl.h. */
+/* Three namespaces are open: user, trusted and security. System has only the lists of acl.h. */
 #include "vfs/xattr.h"
 
 #include <linux/limits.h>
@@ -17,6 +17,7 @@ enum xattr_space {
 	XATTR_USER,
 	XATTR_TRUSTED,
 	XATTR_SECURITY,
+	XATTR_ACL,
 };
 
 static const char *const prefixes[] = {
@@ -28,6 +29,10 @@ static const char *const prefixes[] = {
 /* Returns an enum xattr_space, or an errno. */
 static int space_of(const char *name)
 {
+	if (acl_is_name(name))
+		return XATTR_ACL;
+	if (strcmp(name, XATTR_NAME_OWNER) == 0)
+		return -EOPNOTSUPP;
 	for (size_t space = 0; space < ARRAY_SIZE(prefixes); space++) {
 		size_t length = strlen(prefixes[space]);
 
@@ -37,31 +42,34 @@ static int space_of(const char *name)
 	return -EOPNOTSUPP;
 }
 
-static int may_use_user(struct task *task, struct inode *inode, bool writes)
+static int may_use_user(struct task *task, struct dentry *dentry, bool writes)
 {
+	const struct inode *inode = dentry->inode;
 	mode_t mode = inode->attr.mode;
 
 	if (!S_ISREG(mode) && !S_ISDIR(mode))
 		return writes ? -EPERM : -ENODATA;
 	if (writes && S_ISDIR(mode) && (mode & S_ISVTX) && !attr_is_owner(&inode->attr, task->cred))
 		return -EPERM;
-	return inode_permits(inode, task, task->cred, writes ? PERMIT_WRITE : PERMIT_READ);
+	return dentry_permits(dentry, task, task->cred, writes ? PERMIT_WRITE : PERMIT_READ);
 }
 
-static int may_use(struct task *task, struct inode *inode, const char *name, bool writes)
+static int may_use(struct task *task, struct dentry *dentry, const char *name, bool writes)
 {
 	int space = space_of(name);
 	int needed = strcmp(name, CRED_FILE_CAPS_NAME) == 0 ? CAP_SETFCAP : CAP_SYS_ADMIN;
 
 	switch (space) {
 	case XATTR_USER:
-		return may_use_user(task, inode, writes);
+		return may_use_user(task, dentry, writes);
 	case XATTR_TRUSTED:
 		if (cred_capable(task->cred, needed))
 			return 0;
 		return writes ? -EPERM : -ENODATA;
 	case XATTR_SECURITY:
 		return !writes || cred_capable(task->cred, needed) ? 0 : -EPERM;
+	case XATTR_ACL:
+		return S_ISLNK(dentry->inode->attr.mode) ? -EOPNOTSUPP : 0;
 	default:
 		return space;
 	}
@@ -79,7 +87,7 @@ long xattr_get(struct task *task, const struct path *path, const char *name, voi
 {
 	int result = deny_check(task, path, false);
 	if (result == 0)
-		result = may_use(task, path_inode(path), name, false);
+		result = may_use(task, path->dentry, name, false);
 	return result < 0 ? result : xattr_get_raw(path->dentry, name, value, size);
 }
 
@@ -92,7 +100,7 @@ int xattr_set(struct task *task, const struct path *path, const char *name, cons
 	if (result == 0 && acl_is_name(name))
 		return acl_set(task, path, name, value, size);
 	if (result == 0)
-		result = may_use(task, path_inode(path), name, true);
+		result = may_use(task, path->dentry, name, true);
 	if (result < 0)
 		return result;
 	if (value && strcmp(name, CRED_FILE_CAPS_NAME) == 0) {

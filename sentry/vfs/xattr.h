@@ -6,6 +6,9 @@
 
 #include "vfs/path.h"
 
+/* Where hostfs keeps an owner that the host cannot store. To guests there is no such attribute. */
+#define XATTR_NAME_OWNER "user.picket.owner"
+
 /* As the calls of the same names. For xattr_set(), a NULL `value` removes the attribute. */
 long xattr_get(struct task *task, const struct path *path, const char *name, void *value,
 	       size_t size);

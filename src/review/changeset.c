@@ -5,6 +5,7 @@
 
 #include "base/auto.h"
 #include "review/selection.h"
+#include "review/xattrs.h"
 
 static struct held_change *find(const struct changeset *set, const char *path, size_t length)
 {
@@ -29,6 +30,7 @@ static struct held_change *hold(struct changeset *set, struct change change)
 
 	if (!held)
 		return NULL;
+	held->lists = xattrs_sum_lists(change.xattrs);
 	change.xattrs = reader_of(NULL, 0);
 	change.mode = change.kind == CHANGE_DELETED ? 0 : change.mode;
 	change_pack(&held->storage, &change);

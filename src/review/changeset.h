@@ -10,6 +10,7 @@ struct held_change {
 	struct list link;
 	struct hash_link by_path;
 	struct change change; /* without its extended attributes */
+	uint64_t lists; /* but for xattrs_sum_lists() of them */
 	struct buffer storage;
 	struct held_change *source; /* what has its data: itself, or an earlier name of the file */
 	off_t data_at;

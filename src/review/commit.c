@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "review/beneath.h"
 #include "review/plan.h"
+#include "review/xattrs.h"
 
 #define DRAFT_NAME_SIZE 32
 
@@ -79,6 +80,18 @@ static int write_data(const struct plan *plan, const struct step *step, int file
 	}
 }
 
+static int take_attributes(int folder, const struct step *step, int draft)
+{
+	if (!S_ISREG(step->host_mode) || !S_ISREG(step->mode))
+		return 0;
+
+	AUTO(close)
+	int old = openat(folder, path_last_name(step->path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (old < 0)
+		return errno == ENOENT ? 0 : -errno;
+	return xattrs_carry_over(old, draft);
+}
+
 static int draft_node(const struct plan *plan, const struct step *step, int folder,
 		      const char *draft)
 {
@@ -94,7 +107,7 @@ static int draft_node(const struct plan *plan, const struct step *step, int fold
 			  S_IRUSR | S_IWUSR);
 	int result = file < 0 ? -errno : is_fifo ? 0 : write_data(plan, step, file);
 
-	result = result ?: give_to_owner(file, "", step);
+	result = result ?: take_attributes(folder, step, file) ?: give_to_owner(file, "", step);
 	return result ?: checked(fchmod(file, step->mode & ACCESSPERMS));
 }
 
@@ -197,6 +210,16 @@ static void finish_folder(struct plan *plan, struct step *step)
 		settle(plan, step, set_folder_mode(plan, step, step->host_mode));
 }
 
+static void note_other_lists(const struct plan *plan, const struct step *step)
+{
+	if (!step->held || !step->held->lists || !step->mode || step->is_left_out)
+		return;
+
+	AUTO(close) int file = beneath_open(plan->root, step->within, O_PATH);
+	if (file >= 0 && xattrs_sum_lists_of(file) != step->held->lists)
+		review_omit(plan->review, step->path, "its access control list");
+}
+
 int plan_commit(struct plan *plan, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer receipts = { 0 };
@@ -215,6 +238,8 @@ int plan_commit(struct plan *plan, struct error *error)
 	}
 	for (size_t i = plan->count - 1; i > 0; i--)
 		finish_folder(plan, steps[i]);
+	for (size_t i = 1; i < plan->count; i++)
+		note_other_lists(plan, steps[i]);
 
 	int result = originals_add_receipts(plan->originals, &receipts);
 	if (result < 0)

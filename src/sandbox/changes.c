@@ -191,12 +191,11 @@ static int walk_saved_state(const struct walk *walk, const struct sandbox_host *
 
 	scratch.host.warn = NULL;
 	if (result == 0 && !image_is_own(&image))
-		sandbox_warn(
-			host,
-			"snapshot %s was made elsewhere, so the folders beneath it are not read and "
+		visit_omission(
+			&omissions,
+			"the snapshot was made elsewhere, so the folders beneath it are not read and "
 			"its deletions are not listed: for those, diff a sandbox that is started "
-			"with oci-run --from --files-only",
-			folder);
+			"with oci-run --from --files-only");
 	return result ?: omissions.result ?: walk_container(walk, &scratch.host, SCRATCH_ID, error);
 }
 

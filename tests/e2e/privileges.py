@@ -7,6 +7,8 @@ import sys
 
 CAPS = "security.capability"
 NET_RAW = struct.pack("<5I", 0x02000001, 1 << 13, 0, 0, 0)
+ENTRIES = (1, 7, -1), (2, 7, 1001), (4, 0, -1), (16, 7, -1), (32, 0, -1)
+LIST = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in ENTRIES)
 PLANTED = {"setuid": 0o4700, "setgid": 0o2700, "capable": 0o700, "spare": 0o6700, "doomed": 0o4700}
 
 
@@ -45,6 +47,7 @@ def try_the_hosts_files():
         refused(os.open, name, os.O_RDONLY | os.O_TRUNC)
         refused(os.truncate, name, 1)
         refused(os.chmod, name, PLANTED[name] | 0o055)
+        refused(os.setxattr, name, "system.posix_acl_access", LIST)
         refused(os.link, name, "new")
         refused(os.rename, name, "new")
     refused(os.chown, "setgid", -1, 7)

@@ -88,6 +88,20 @@ test_it_can_be_saved_and_restored() {
 	all_is_gone young
 }
 
+test_its_snapshot_keeps_the_default_root_that_it_had() {
+	mount -t tmpfs -o mode=755 tmpfs /opt
+	cp "$(type -P sleep)" /opt/
+	touch /etc/application.conf
+	"$RELEASED/oci-run" --root state --name aged --detach -- /opt/sleep 1000
+	oci checkpoint --image-path saved aged
+	for _ in 1 2; do
+		oci-run --root state --from saved --name young --detach
+		oci exec young ls /opt/sleep /etc/application.conf
+		oci checkpoint --image-path saved young
+	done
+	umount /opt
+}
+
 test_its_log_and_changes_are_finished() {
 	"$RELEASED/oci-run" --root state --rootfs "$work/rootfs" --name aged --detach --audit log --changes changes.tar
 	oci exec aged sh -c 'echo kept >/kept'

@@ -229,6 +229,7 @@ static void disk_destroy(struct inode *generic)
 static int disk_change(struct dentry *dentry, const struct attr_change *change)
 {
 	AUTO(edit_fini) struct edit edit = { 0 };
+	AUTO(buffer_fini) struct buffer xattrs = { 0 };
 	struct disk_inode *inode = disk_inode_of(dentry->inode);
 
 	int result = disk_raise(dentry);
@@ -237,7 +238,9 @@ static int disk_change(struct dentry *dentry, const struct attr_change *change)
 
 	struct draft *draft = edit_draft(&edit, inode);
 	inode_attr_apply(&draft->attr, change);
-	if (change->fields & ATTR_MTIME)
+	if (change->fields & ATTR_MODE)
+		result = disk_xattrs_follow_mode(draft, &xattrs);
+	if (result == 0 && (change->fields & ATTR_MTIME))
 		result = disk_data_set_mtime(inode, draft->attr.mtime);
 	return result ?: edit_commit(&edit);
 }

@@ -131,8 +131,11 @@ int disk_create(struct dentry *child, const struct inode_spec *spec, bool unname
 		struct inode **made)
 {
 	AUTO(edit_fini) struct edit edit = { 0 };
+	AUTO(buffer_fini) struct buffer xattrs = { 0 };
 	int64_t id = unnamed ? 0 : raise_folder(child);
 
+	if (id == 0 && spec->heritage)
+		id = disk_xattrs_inherit(spec->heritage, &xattrs);
 	id = id ?: disk_take_id();
 	if (id < 0)
 		return (int)id;
@@ -142,7 +145,11 @@ int disk_create(struct dentry *child, const struct inode_spec *spec, bool unname
 		return -ENOMEM;
 	inode->id = id;
 	describe_new(inode, spec, unnamed);
-	edit_draft(&edit, inode)->target = spec->target;
+	inode->no_xattrs = xattrs.size == 0;
+
+	struct draft *draft = edit_draft(&edit, inode);
+	draft->target = spec->target;
+	draft->xattrs = &xattrs;
 	if (!unnamed)
 		set_name(&edit, child, &inode->inode);
 

@@ -45,6 +45,8 @@ struct disk_inode {
 	struct dentry *lower;
 	struct dentry *watched; /* the host file whose events a guest hears as this one's */
 	bool removed; /* a mirror whose name a guest has taken away */
+	bool no_xattrs; /* its record is known to have none, so a permission check need not read it
+			 */
 
 	int copy_failure; /* why the last copy for a restarted call failed */
 	bool tree_copied; /* all below it has just been raised, for a rename */
@@ -282,8 +284,12 @@ long disk_list_xattr(struct dentry *dentry, char *names, size_t size);
 int disk_set_xattr(struct dentry *dentry, const char *name, const void *value, size_t size,
 		   int flags);
 
-/* Packs a host file's attributes as a record has them. */
+/* These pack attributes as a record has them: a host file's, and a new file's. */
 int disk_xattrs_of_host(struct dentry *lower, struct buffer *xattrs);
+int disk_xattrs_inherit(const struct acl_heritage *heritage, struct buffer *xattrs);
+
+/* Has a draft's access list follow its mode. `changed` must last until the commit. */
+int disk_xattrs_follow_mode(struct draft *draft, struct buffer *changed);
 
 /* snapshot.c */
 void disk_snapshot(struct snapshot *snapshot, struct mount *mount);

@@ -2,6 +2,7 @@
 #include <sys/xattr.h>
 
 #include "fs/disk/node.h"
+#include "vfs/acl.h"
 #include "vfs/xattr.h"
 
 /* All of one file's. Each change to the file writes them again. */
@@ -27,12 +28,13 @@ static void xattr_pack(struct buffer *xattrs, struct xattr xattr)
 	buffer_pack_blob(xattrs, xattr.value.data, xattr.value.size);
 }
 
-static int read_own(const struct disk_inode *inode, struct reader *xattrs)
+static int read_own(struct disk_inode *inode, struct reader *xattrs)
 {
-	struct inode_record record;
+	struct inode_record record = { 0 };
 
-	if (record_get_inode(&disk.store, inode->id, &record) < 0)
+	if (!inode->no_xattrs && record_get_inode(&disk.store, inode->id, &record) < 0)
 		return -EIO;
+	inode->no_xattrs = record.xattrs.size == 0;
 	*xattrs = reader_of(record.xattrs.data, record.xattrs.size);
 	return 0;
 }
@@ -58,9 +60,42 @@ int disk_xattrs_of_host(struct dentry *lower, struct buffer *xattrs)
 	return xattrs->failed ? -ENOSPC : (int)MIN(total, 0);
 }
 
+int disk_xattrs_inherit(const struct acl_heritage *heritage, struct buffer *xattrs)
+{
+	struct acl access = heritage->access, defaults = heritage->defaults;
+
+	if (access.size)
+		xattr_pack(xattrs,
+			   (struct xattr){ ACL_NAME_ACCESS, { access.bytes, access.size } });
+	if (defaults.size)
+		xattr_pack(xattrs,
+			   (struct xattr){ ACL_NAME_DEFAULT, { defaults.bytes, defaults.size } });
+	return xattrs->failed ? -ENOMEM : 0;
+}
+
+int disk_xattrs_follow_mode(struct draft *draft, struct buffer *changed)
+{
+	struct reader xattrs;
+
+	if (read_own(draft->inode, &xattrs) < 0)
+		return -EIO;
+	if (xattrs.left == 0)
+		return 0;
+	buffer_add(changed, xattrs.next, xattrs.left);
+	if (changed->failed)
+		return -ENOMEM;
+	xattrs = reader_of(changed->data, changed->size);
+	for (struct xattr xattr; xattr_next(&xattrs, &xattr);)
+		if (strcmp(xattr.name, ACL_NAME_ACCESS) == 0)
+			acl_follow_mode((struct acl){ (void *)xattr.value.data, xattr.value.size },
+					draft->attr.mode);
+	draft->xattrs = changed;
+	return 0;
+}
+
 long disk_get_xattr(struct dentry *dentry, const char *name, void *value, size_t size)
 {
-	const struct disk_inode *inode = disk_inode_of(dentry->inode);
+	struct disk_inode *inode = disk_inode_of(dentry->inode);
 	struct reader xattrs;
 	struct xattr xattr;
 
@@ -82,7 +117,7 @@ long disk_get_xattr(struct dentry *dentry, const char *name, void *value, size_t
 
 long disk_list_xattr(struct dentry *dentry, char *names, size_t size)
 {
-	const struct disk_inode *inode = disk_inode_of(dentry->inode);
+	struct disk_inode *inode = disk_inode_of(dentry->inode);
 	struct reader xattrs;
 	size_t total = 0;
 
@@ -129,5 +164,9 @@ int disk_set_xattr(struct dentry *dentry, const char *name, const void *value, s
 	struct draft *draft = edit_draft(&edit, inode);
 	draft->xattrs = &changed;
 	draft->attr.ctime = inode_now();
+	if (value && strcmp(name, ACL_NAME_ACCESS) == 0)
+		draft->attr.mode =
+			acl_to_mode((struct acl){ (void *)value, size }, draft->attr.mode);
+	inode->no_xattrs = false;
 	return edit_commit(&edit);
 }

@@ -7,10 +7,11 @@
 struct dentry;
 struct shown_name;
 
-/* What a tree keeps from guests. All zeroes is nothing. */
+/* How a tree is served. All zeroes keeps nothing from guests. */
 struct hostfs_rules {
 	const struct shown_name *shown; /* the only names that exist, or NULL for all */
 	bool public_only; /* what the host keeps from other users is absent */
+	bool is_shared; /* the host works in it too, so a file's size and times are never assumed */
 	bool plain_files_only; /* see privilege.c */
 };
 

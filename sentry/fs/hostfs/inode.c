@@ -12,14 +12,9 @@
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/node.h"
 #include "fs/hostfs/shown.h"
-#include "kernel/charge.h"
 
-/* How the host shows an id that the sentry's user namespace does not map. */
-#define OVERFLOW_ID 65534
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 #define KNOWN_DEVICES 16
-
-static bool hostfs_rootless;
 
 static struct superblock hostfs;
 static struct hash inodes;
@@ -51,23 +46,15 @@ static dev_t device_of(const struct statx *found)
 	return makedev(found->stx_dev_major, found->stx_dev_minor);
 }
 
-static uint32_t guest_id(uint32_t id)
-{
-	return hostfs_rootless && id == OVERFLOW_ID ? 0 : id;
-}
-
 static void absorb(struct host_inode *host, const struct statx *found)
 {
 	struct inode_attr *attr = &host->inode.attr;
 
 	if (!time_equal(attr->ctime, time_of(found->stx_ctime))) {
 		free(TAKE(host->target));
-		host->no_xattrs = false;
+		host->no_xattrs = host->no_access_list = host->owner_was_sought = false;
 	}
-	if (!host->owner_is_ours) {
-		attr->uid = guest_id(found->stx_uid);
-		attr->gid = guest_id(found->stx_gid);
-	}
+	host_owner_absorb(host, found);
 	attr->ino = found->stx_ino;
 	attr->dev = device_of(found);
 	attr->rdev = makedev(found->stx_rdev_major, found->stx_rdev_minor);
@@ -177,6 +164,8 @@ static int host_lookup(struct dentry *child, UNUSED struct task *task, struct in
 	host_submount_visit(node);
 	if (result == 0)
 		result = host_inode_find(child->parent, &found, inode);
+	if (result == 0)
+		host_owner_seek(*inode, directory, child->name);
 	if (result == 0 || result == -ENOENT)
 		node->lookup_turn = host_turn;
 	return result;
@@ -191,7 +180,7 @@ static bool host_is_current(struct dentry *child, UNUSED struct task *task)
 }
 
 /* A directory's watch does not tell of writes through a mapping or through a name elsewhere, nor of
- * reads; so what it vouches for is still asked again each second. */
+ * reads; so what it vouches for is still asked again each second, and in a mount each time. */
 static bool attr_is_current(const struct dentry *dentry)
 {
 	const struct inode *inode = dentry->inode;
@@ -203,7 +192,8 @@ static bool attr_is_current(const struct dentry *dentry)
 		return false;
 	if (inode_is_dir(inode))
 		return host_quiet_since(host, host->attr_turn);
-	return dentry->cached && inode->attr.nlink == 1 && inode->writers == 0 &&
+	return !host_node_of(dentry)->rules.is_shared && dentry->cached && inode->attr.nlink == 1 &&
+	       inode->writers == 0 &&
 	       host_quiet_since(host_inode_of(dentry->parent->inode),
 				MIN(host->attr_turn, host_node_of(dentry)->lookup_turn));
 }
@@ -254,48 +244,13 @@ static int host_read_link(struct dentry *dentry, UNUSED struct task *task, char 
 	return (int)size;
 }
 
-static void leave_owner_to_host(struct host_inode *host)
-{
-	if (!host->owner_is_ours)
-		return;
-	host->owner_is_ours = false;
-	charge_release(sizeof(*host));
-	inode_put(&host->inode);
-}
-
-/* Without root, the host can store few owners. The sentry remembers the others while it runs. */
-static int remember_owner(struct host_inode *host, uid_t uid, gid_t gid)
-{
-	if (!host->owner_is_ours) {
-		if (!charge_take(sizeof(*host)))
-			return -ENOMEM;
-		host->owner_is_ours = true;
-		inode_get(&host->inode);
-	}
-	host->inode.attr.uid = uid;
-	host->inode.attr.gid = gid;
-	return 0;
-}
-
 void host_inode_unlinked(struct inode *inode)
 {
 	struct host_inode *host = host_inode_of(inode);
 
 	inode->attr.nlink = 0;
 	hash_remove(&inodes, &host->link);
-	leave_owner_to_host(host);
-}
-
-static int change_owner(struct host_inode *host, int fd, const struct attr_change *change)
-{
-	const struct inode_attr *attr = &host->inode.attr;
-	uid_t uid = change->fields & ATTR_UID ? change->uid : attr->uid;
-	gid_t gid = change->fields & ATTR_GID ? change->gid : attr->gid;
-
-	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0)
-		return errno == EINVAL && hostfs_rootless ? remember_owner(host, uid, gid) : -errno;
-	leave_owner_to_host(host);
-	return 0;
+	host_owner_release(host);
 }
 
 static int change_times(int fd, const struct attr_change *change)
@@ -329,7 +284,7 @@ static int change_metadata(struct dentry *dentry, const struct attr_change *chan
 	int result = MIN(fd, 0);
 
 	if (result == 0 && (change->fields & (ATTR_UID | ATTR_GID)))
-		result = change_owner(host_inode_of(dentry->inode), fd, change);
+		result = host_owner_change(host_inode_of(dentry->inode), fd, change);
 	if (result == 0 && (change->fields & ATTR_MODE) &&
 	    fchmodat(AT_FDCWD, host_fd_name(fd, name), change->mode & ALLPERMS, 0) < 0)
 		result = -errno;
@@ -448,7 +403,7 @@ void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless)
 	hostfs.statfs = host_statfs;
 	hostfs.sync = host_sync_all;
 	hostfs.catch_up = host_catch_up;
-	hostfs_rootless = rootless;
+	host_is_rootless = rootless;
 	host_store_fd = store_fd;
 	host_descriptors_init(descriptor_limit);
 }
@@ -464,6 +419,7 @@ int hostfs_new(int fd, struct hostfs_rules rules, uint32_t id_mapping, struct de
 		result = inode_find(id_mapping, &found, &inode);
 	if (result < 0)
 		return result;
+	host_owner_seek(inode, held, "");
 
 	AUTO(dentry_put) struct dentry *dentry = dentry_new(NULL, "", 0, inode);
 	struct host_node *node = dentry ? host_node_attach(dentry) : NULL;

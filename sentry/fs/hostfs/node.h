@@ -21,6 +21,13 @@ enum host_copied {
 	HOST_COPIED_DATA,
 };
 
+/* Where a file's owner is kept: see owner.c. */
+enum host_owner {
+	HOST_OWNER_REAL,
+	HOST_OWNER_NOTED, /* in an extended attribute */
+	HOST_OWNER_REMEMBERED, /* only here, so the inode holds itself in memory */
+};
+
 struct host_inode {
 	struct inode inode;
 	struct hash_link link; /* by device and number */
@@ -37,14 +44,15 @@ struct host_inode {
 
 	/* These go when the host's ctime changes. */
 	char *target;
-	bool no_xattrs;
+	bool no_xattrs, no_access_list;
+	bool owner_was_sought;
 
 	struct buffer listing;
 	uint64_t listing_turn;
 
 	enum host_copied copied;
 	bool tells_if_cold; /* its file system knows RWF_NOWAIT, as far as has been seen */
-	bool owner_is_ours; /* the host could not store it, so the inode holds itself in memory */
+	enum host_owner owner;
 };
 
 enum host_access {
@@ -146,6 +154,20 @@ int host_file_open(struct file *file, struct task *task);
 SUSPENDS int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
 SUSPENDS int host_sync_directory(struct dentry *dentry);
 SUSPENDS int host_sync_all(struct dentry *root);
+
+/* owner.c */
+extern bool host_is_rootless;
+
+/* Takes the owner from the host's answer, unless it is kept elsewhere. */
+void host_owner_absorb(struct host_inode *host, const struct statx *found);
+
+/* Looks for a noted owner of the file that has just been found as `name`, or "", in `directory`. */
+void host_owner_seek(struct inode *inode, int directory, const char *name);
+
+int host_owner_change(struct host_inode *host, int fd, const struct attr_change *change);
+
+/* Lets go of an inode that holds itself for its owner's sake. */
+void host_owner_release(struct host_inode *host);
 
 /* privilege.c. Each gives -EPERM if the tree takes plain files only, and the guest would make a
  * privileged one, or alter one otherwise than by taking its privileges away. */

@@ -1,9 +1,12 @@
 /* Extended attributes of host files. Nearly all files have none, and programs keep asking, so that
  * answer is remembered until the file's ctime changes. */
+#include <string.h>
 #include <sys/xattr.h>
 
+#include "base/clock.h"
 #include "fs/hostfs/descriptor.h"
 #include "fs/hostfs/node.h"
+#include "vfs/acl_format.h"
 
 static int name_file(struct dentry *dentry, char name[HOST_FD_NAME_SIZE])
 {
@@ -14,6 +17,12 @@ static int name_file(struct dentry *dentry, char name[HOST_FD_NAME_SIZE])
 	return MIN(fd, 0);
 }
 
+/* A second change within one tick of the host's clock may leave the ctime as it is. */
+static bool is_settled(const struct host_inode *inode)
+{
+	return ns_from_timespec(inode->inode.attr.ctime) != ns_from_timespec(inode_now());
+}
+
 long host_list_xattr(struct dentry *dentry, char *names, size_t size)
 {
 	struct host_inode *inode = host_inode_of(dentry->inode);
@@ -22,28 +31,36 @@ long host_list_xattr(struct dentry *dentry, char *names, size_t size)
 	if (inode->no_xattrs)
 		return 0;
 
+	bool settled = is_settled(inode);
 	long result = name_file(dentry, file);
 	if (result < 0)
 		return result;
 	result = listxattr(file, names, size);
 	if (result < 0 && errno != EOPNOTSUPP)
 		return -errno;
-	inode->no_xattrs = result <= 0;
+	inode->no_xattrs = result <= 0 && settled;
 	return MAX(result, 0);
 }
 
 long host_get_xattr(struct dentry *dentry, const char *name, void *value, size_t size)
 {
+	struct host_inode *inode = host_inode_of(dentry->inode);
+	/* Each permission check may ask for it, and under SELinux every file has some attribute. */
+	bool is_access_list = strcmp(name, ACL_NAME_ACCESS) == 0;
 	char file[HOST_FD_NAME_SIZE];
 
-	long result = host_list_xattr(dentry, NULL, 0);
-	if (result == 0)
+	if ((is_access_list && inode->no_access_list) || host_list_xattr(dentry, NULL, 0) == 0)
 		return -ENODATA;
-	result = name_file(dentry, file);
+
+	bool settled = is_settled(inode);
+	long result = name_file(dentry, file);
 	if (result < 0)
 		return result;
 	result = getxattr(file, name, value, size);
-	return result < 0 ? -errno : result;
+	if (result >= 0)
+		return result;
+	inode->no_access_list |= is_access_list && errno == ENODATA && settled;
+	return -errno;
 }
 
 int host_set_xattr(struct dentry *dentry, const char *name, const void *value, size_t size,
@@ -60,6 +77,7 @@ int host_set_xattr(struct dentry *dentry, const char *name, const void *value, s
 	if ((value ? setxattr(file, name, value, size, flags) : removexattr(file, name)) < 0)
 		return -errno;
 	host_inode_of(dentry->inode)->no_xattrs = false;
+	host_inode_of(dentry->inode)->no_access_list = false;
 	host_changed(dentry, NULL);
 	return 0;
 }

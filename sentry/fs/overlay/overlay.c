@@ -171,6 +171,9 @@ static void take_attributes(struct dentry *dentry)
 		return;
 	overlay_refresh(dentry);
 	inode->raised = true;
+	/* A mode and an access list belong together. If there is no room, the host's go on showing.
+	 */
+	tmp_xattrs_copy_up(inode);
 	if (!inode_is_dir(dentry->inode) && dentry->inode->attr.nlink > 1)
 		overlay_pin(inode);
 }

@@ -166,12 +166,14 @@ int tmp_create(struct dentry *child, const struct inode_spec *spec, bool unnamed
 {
 	struct tmp_inode *directory = directory_of(child);
 	struct tmp_inode *inode = tmp_inode_new(tmp_superblock_of(directory), spec);
-	struct tmp_entry *entry;
+	struct tmp_entry *entry = NULL;
 
 	if (!inode)
 		return -ENOSPC;
 
-	int result = unnamed ? 0 : entry_prepare(child, &entry);
+	int result = spec->heritage ? tmp_xattrs_inherit(inode, spec->heritage) : 0;
+	if (result == 0 && !unnamed)
+		result = entry_prepare(child, &entry);
 	if (result < 0) {
 		inode_put(&inode->inode);
 		return result;

@@ -193,6 +193,8 @@ static int tmp_change(struct dentry *dentry, const struct attr_change *change)
 		return -EPERM;
 
 	int result = overlay_raise_to_change(dentry);
+	if (result == 0 && (change->fields & ATTR_MODE))
+		result = tmp_xattrs_follow_mode(inode, change->mode);
 	if (result == 0)
 		inode_attr_apply(&dentry->inode->attr, change);
 	return result;

@@ -229,6 +229,8 @@ long tmp_list_xattr(struct dentry *dentry, char *names, size_t size);
 int tmp_set_xattr(struct dentry *dentry, const char *name, const void *value, size_t size,
 		  int flags);
 int tmp_xattrs_copy_up(struct tmp_inode *inode);
+int tmp_xattrs_inherit(struct tmp_inode *inode, const struct acl_heritage *heritage);
+int tmp_xattrs_follow_mode(struct tmp_inode *inode, mode_t mode);
 void tmp_xattrs_clear(struct tmp_inode *inode);
 void tmp_xattrs_snapshot(struct snapshot *snapshot, struct tmp_inode *inode);
 

@@ -1,10 +1,11 @@
-/* Extended attributes in memory. An overlay's file shows its lower file's until one is changed. */
+/* Extended attributes in memory. An overlay's file shows its lower file's until it is raised. */
 #include <string.h>
 #include <sys/xattr.h>
 
 #include "fs/tmpfs/inode.h"
 #include "kernel/charge.h"
 #include "kernel/snapshot.h"
+#include "vfs/acl.h"
 #include "vfs/xattr.h"
 
 struct tmp_xattr {
@@ -37,6 +38,13 @@ static long list_own(const struct tmp_inode *inode, char *names, size_t size)
 		total += length;
 	}
 	return (long)total;
+}
+
+static long list_lower(const struct tmp_inode *inode, char *names, size_t size)
+{
+	const struct inode_ops *lower = inode->lower->sb->ops;
+
+	return lower->list_xattr ? lower->list_xattr(inode->lower, names, size) : 0;
 }
 
 static int add(struct tmp_inode *inode, const char *name, const void *value, size_t size)
@@ -77,6 +85,9 @@ int tmp_xattrs_copy_up(struct tmp_inode *inode)
 {
 	if (inode->own_xattrs)
 		return 0;
+	inode->own_xattrs = list_lower(inode, NULL, 0) == 0;
+	if (inode->own_xattrs)
+		return 0;
 
 	AUTO(free) char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
 	if (!names)
@@ -94,6 +105,28 @@ int tmp_xattrs_copy_up(struct tmp_inode *inode)
 		tmp_xattrs_clear(inode);
 	inode->own_xattrs = result == 0;
 	return (int)result;
+}
+
+int tmp_xattrs_inherit(struct tmp_inode *inode, const struct acl_heritage *heritage)
+{
+	struct acl access = heritage->access, defaults = heritage->defaults;
+	int result = access.size ? add(inode, ACL_NAME_ACCESS, access.bytes, access.size) : 0;
+
+	if (result == 0 && defaults.size)
+		result = add(inode, ACL_NAME_DEFAULT, defaults.bytes, defaults.size);
+	return result;
+}
+
+int tmp_xattrs_follow_mode(struct tmp_inode *inode, mode_t mode)
+{
+	/* The host may not let the sentry read them. */
+	if (tmp_xattrs_copy_up(inode) == -ENOSPC)
+		return -ENOSPC;
+
+	struct tmp_xattr *list = find(inode, ACL_NAME_ACCESS);
+	if (list)
+		acl_follow_mode((struct acl){ list->value, list->size }, mode);
+	return 0;
 }
 
 long tmp_get_xattr(struct dentry *dentry, const char *name, void *value, size_t size)
@@ -117,11 +150,7 @@ long tmp_list_xattr(struct dentry *dentry, char *names, size_t size)
 {
 	const struct tmp_inode *inode = tmp_inode_of(dentry->inode);
 
-	if (inode->own_xattrs)
-		return list_own(inode, names, size);
-
-	const struct inode_ops *lower = inode->lower->sb->ops;
-	return lower->list_xattr ? lower->list_xattr(inode->lower, names, size) : 0;
+	return inode->own_xattrs ? list_own(inode, names, size) : list_lower(inode, names, size);
 }
 
 int tmp_set_xattr(struct dentry *dentry, const char *name, const void *value, size_t size,
@@ -145,7 +174,11 @@ int tmp_set_xattr(struct dentry *dentry, const char *name, const void *value, si
 		return result;
 	if (old)
 		discard(inode, old);
-	dentry->inode->attr.ctime = inode_now();
+
+	struct inode_attr *attr = &dentry->inode->attr;
+	if (value && strcmp(name, ACL_NAME_ACCESS) == 0)
+		attr->mode = acl_to_mode((struct acl){ (void *)value, size }, attr->mode);
+	attr->ctime = inode_now();
 	return 0;
 }
 
@@ -180,6 +213,8 @@ void tmp_xattrs_snapshot(struct snapshot *snapshot, struct tmp_inode *inode)
 		return;
 	}
 	inode->own_xattrs |= !inode->lower;
+	/* A folder may have taken the host's already, on the way to a mount point. */
+	tmp_xattrs_clear(inode);
 	while (count-- > 0)
 		visit_xattr(snapshot, inode, NULL);
 }

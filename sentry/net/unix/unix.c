@@ -13,6 +13,7 @@
 #include "net/socket/option.h"
 #include "net/socket/parcel.h"
 #include "net/socket/socket_snapshot.h"
+#include "vfs/context.h"
 #include "vfs/inode.h"
 #include "vfs/name.h"
 #include "vfs/snapshot.h"
@@ -141,7 +142,8 @@ int unix_name_if_needed(struct unix_socket *self)
 
 static int bind_path(struct unix_socket *self, struct task *task, const struct socket_address *name)
 {
-	struct inode_spec spec = { .mode = self->socket.file->anon.mode };
+	/* Here the umask holds even in a folder that has a default list. */
+	struct inode_spec spec = { .mode = self->socket.file->anon.mode & ~task->fs->umask };
 	struct name_at at = { AT_FDCWD, name->bytes + PATH_OFFSET };
 	AUTO(path_put) struct path path = { 0 };
 
