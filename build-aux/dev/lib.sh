@@ -136,6 +136,19 @@ job_root() {
 		sqlite3 nodejs npm redis-server curl ca-certificates procps iproute2 iperf3 util-linux
 }
 
+prepare_wide_root() {
+	extend_root "$@" && as_root install -D "$top/tests/bench/wide-job" -t "$1/opt/wide" &&
+		as_root env HOME=/tmp LC_ALL=C unshare --net --pid --fork --mount-proc --root "$1" /opt/wide/wide-job prepare
+}
+
+# The root in which the jobs of tests/bench/wide-job run, with what they build beforehand.
+wide_root() {
+	local sum
+	sum=$(sed -n '/^prepare()/,/^}/p' "$top/tests/bench/wide-job" | sha256sum | cut -c1-8)
+	cached_root "$cache/wide-$sum" prepare_wide_root python3 golang-go gcc libc6-dev busybox-static \
+		postgresql default-jdk-headless ripgrep fakeroot esbuild
+}
+
 # The root of tests/manual/machine: the build tools, systemd and the engines, and no Picket.
 machine_root() {
 	debian_root machine "${build_tools[@]}" ccache git systemd dbus-user-session libpam-systemd sudo \
