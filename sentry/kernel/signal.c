@@ -2,6 +2,7 @@
 #include "kernel/signal.h"
 
 #include "kernel/container.h"
+#include "kernel/lend.h"
 #include "kernel/signal_queue.h"
 #include "kernel/uaccess.h"
 #include "kernel/usage.h"
@@ -115,12 +116,10 @@ static void continue_process(struct process *process)
 	process->signals.stopped = false;
 }
 
-static bool wants(const struct task *task, int signo)
+static bool wants(struct task *task, int signo)
 {
-	const struct task_signals *signals = &task->signals;
-
 	return task->state != TASK_DEAD && !task->killed &&
-	       ((~signals->blocked | signals->awaited) & SIGNAL_BIT(signo));
+	       ((~task_blocked_signals(task) | task->signals.awaited) & SIGNAL_BIT(signo));
 }
 
 static struct task *choose_task(struct process *process, int signo)
@@ -148,13 +147,13 @@ static void wake_taker(struct task *task, int signo)
 }
 
 /* A blocked signal stays, since its action may change before it is taken. */
-static bool is_dropped(const struct task *task, int signo)
+static bool is_dropped(struct task *task, int signo)
 {
 	const struct process *process = task->process;
 	bool spared =
 		process_is_immortal(process) && handler_of(process, signo) == (uintptr_t)SIG_DFL;
 
-	if ((task->signals.blocked | task->signals.awaited) & SIGNAL_BIT(signo))
+	if ((task_blocked_signals(task) | task->signals.awaited) & SIGNAL_BIT(signo))
 		return false;
 	if (task->tracee && signo != SIGKILL)
 		return false;
@@ -256,6 +255,7 @@ void signal_force(struct task *task, const siginfo_t *info)
 	int signo = info->si_signo;
 
 	if (signal_is_held_off(task, signo)) {
+		lend_recall_actions(process->signals.actions);
 		process->signals.actions->of[signo].handler = (uintptr_t)SIG_DFL;
 		task->signals.blocked &= ~SIGNAL_BIT(signo);
 	}
@@ -280,10 +280,10 @@ void signal_retarget(struct task *from, uint64_t set)
 {
 	set &= from->process->signals.queue.pending;
 	list_for_each(struct task, task, &from->process->tasks, sibling) {
-		uint64_t taken = set & (~task->signals.blocked | task->signals.awaited);
-
 		if (!set)
 			return;
+
+		uint64_t taken = set & (~task_blocked_signals(task) | task->signals.awaited);
 		if (task == from || task->killed || !taken)
 			continue;
 		task_poke(task);
@@ -327,6 +327,7 @@ void signal_restore_mask(struct task *task)
 
 void signal_set_action(struct process *process, int signo, const struct signal_action *action)
 {
+	lend_recall_actions(process->signals.actions);
 	process->signals.actions->of[signo] = *action;
 	process->signals.actions->of[signo].mask &= ~SIGNALS_UNBLOCKABLE;
 	if (is_ignored(process, signo))

@@ -24,6 +24,7 @@ struct signal_action {
 
 struct signal_actions {
 	unsigned references;
+	struct task *borrower; /* whose stub has a copy: see kernel/lend.h */
 	struct signal_action of[SIGNAL_COUNT + 1]; /* by signal number */
 };
 
@@ -41,7 +42,7 @@ struct signal_stack {
 
 struct task_signals {
 	struct signal_queue queue;
-	uint64_t blocked;
+	uint64_t blocked; /* of another task, ask task_blocked_signals() */
 	uint64_t awaited; /* blocked, but wanted by sigtimedwait() */
 	uint64_t saved_mask; /* to restore after the call, if `has_saved_mask` */
 	bool has_saved_mask;

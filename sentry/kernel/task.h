@@ -43,6 +43,17 @@ struct io_counts {
 	} read, written;
 };
 
+/* What a task's stub may answer by itself: see kernel/lend.h and syscall/ahead.h. */
+struct task_loans {
+	bool is_judged, are_allowed;
+	const struct seccomp_filter *judged_filter; /* only compared */
+	bool has_mask;
+	struct lent_file *file; /* or NULL */
+	int last_opened, last_read; /* descriptors plus 1, if the last call was that */
+	int set_fd; /* plus 1: the last that it gave to epoll_ctl() */
+	unsigned read_streak; /* how many files in a row it has read as soon as they were open */
+};
+
 struct task {
 	struct process *process;
 	struct list sibling; /* in process->tasks, until it is dead */
@@ -83,6 +94,7 @@ struct task {
 	uint64_t barrier_round;
 
 	struct audit_call audit;
+	struct task_loans loans;
 
 	/* process/services.h carries the rest through clone, execve and exit. */
 	struct sched_settings sched;

@@ -8,6 +8,8 @@
 
 #include <poll.h>
 
+#include <string.h>
+
 /* What a task usually touches of its fiber's stack, and its host thread's record. */
 #define TASK_OVERHEAD (32 * KIB)
 
@@ -48,7 +50,7 @@ struct signal_actions *signal_actions_new(const struct signal_actions *old)
 	struct signal_actions *actions = charged_alloc(sizeof(*actions));
 
 	if (actions && old)
-		*actions = *old;
+		memcpy(actions->of, old->of, sizeof(actions->of));
 	if (actions)
 		actions->references = 1;
 	return actions;

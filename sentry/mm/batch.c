@@ -40,9 +40,8 @@ static size_t slot_of(const struct map_batch *batch, int fd)
 	return slot;
 }
 
-/* Takes over the source. */
-static void add_mapping(struct map_batch *batch, uint64_t address, size_t length, int prot,
-			int flags, const struct map_source *source, int64_t offset)
+void batch_map_source(struct map_batch *batch, uint64_t address, size_t length, int prot, int flags,
+		      const struct map_source *source, int64_t offset)
 {
 	bool anonymous = source->loan.fd < 0;
 
@@ -64,8 +63,8 @@ static void add_mapping(struct map_batch *batch, uint64_t address, size_t length
 void batch_map_host(struct map_batch *batch, uint64_t address, size_t length, int prot, int flags,
 		    int host_fd, int64_t offset)
 {
-	add_mapping(batch, address, length, prot, flags, &(struct map_source){ .loan.fd = host_fd },
-		    offset);
+	batch_map_source(batch, address, length, prot, flags,
+			 &(struct map_source){ .loan.fd = host_fd }, offset);
 }
 
 static const struct map_source *private_source_of(const struct map_batch *batch,
@@ -98,8 +97,9 @@ void batch_map_file(struct map_batch *batch, uint64_t address, size_t length, in
 	} else if (map_source_patched(batch->task->mm, &patched, known ? known : &plain, offset,
 				      length, prot)) {
 		map_source_close(&plain);
-		add_mapping(batch, address, length, prot, flags, &patched, offset);
+		batch_map_source(batch, address, length, prot, flags, &patched, offset);
 	} else {
-		add_mapping(batch, address, length, prot, flags, known ? known : &plain, offset);
+		batch_map_source(batch, address, length, prot, flags, known ? known : &plain,
+				 offset);
 	}
 }

@@ -18,6 +18,10 @@ struct map_batch {
 SUSPENDS void batch_map_file(struct map_batch *batch, uint64_t address, size_t length, int prot,
 			     int flags, struct file *file, int64_t offset);
 
+/* Takes over the source. */
+SUSPENDS void batch_map_source(struct map_batch *batch, uint64_t address, size_t length, int prot,
+			       int flags, const struct map_source *source, int64_t offset);
+
 /* With `host_fd` negative, the memory is anonymous. */
 SUSPENDS void batch_map_host(struct map_batch *batch, uint64_t address, size_t length, int prot,
 			     int flags, int host_fd, int64_t offset);

@@ -5,8 +5,7 @@
  * busy or has started a thread. The processes that began before then change to it at their next
  * call.
  *
- * No other file is patched. A program that generates, checks or debugs its own code finds it as it
- * left it, and so does whoever reads or maps the library as data. */
+ * No other library is patched, and whoever reads or maps this one as data finds it plain. */
 #include "mm/source.h"
 
 #include "platform/native.h"

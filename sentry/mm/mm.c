@@ -71,6 +71,8 @@ static const struct mm_file *find_exact(const struct mm *mm, const struct mm_fil
 int mm_catch_up(struct mm *copy, const struct mm *mm)
 {
 	copy->has_shared |= mm->has_shared;
+	/* The host may have copied a part of the change. */
+	copy->stays_unpatched |= copy->patch_edition != mm->patch_edition;
 	hash_for_each(struct mm_file, file, &mm->files, link)
 		if (!find_exact(copy, file) && add_file(copy, file) < 0)
 			return -ENOMEM;
@@ -88,6 +90,8 @@ struct mm *mm_copy(const struct mm *mm)
 	copy->prune_at = mm->prune_at;
 	copy->awaits_patches = mm->awaits_patches;
 	copy->watched = mm->watched;
+	copy->patch_edition = mm->patch_edition;
+	copy->stays_unpatched = mm->stays_unpatched;
 	copy->copies_followed = mm->copies_followed;
 	if (mm->imaged.size)
 		buffer_add(&copy->imaged, mm->imaged.data, mm->imaged.size);

@@ -37,6 +37,8 @@ struct mm {
 	bool has_shared; /* some mapping is or was MAP_SHARED */
 	bool watched; /* see mm_watch() */
 	bool awaits_patches; /* see mm_patch_when_due() */
+	uint64_t patch_edition; /* these two are mm/hot_sites.c's */
+	bool stays_unpatched;
 	uint64_t copies_followed; /* see mm/follow.h */
 	struct buffer imaged; /* see mm/image.h */
 };
@@ -101,7 +103,11 @@ struct mm_region {
 int mm_for_each_region(struct task *task, int (*visit)(const struct mm_region *, void *context),
 		       void *context);
 
-/* The same with `details`, which the host is much slower to give. */
+/* The same, with the pieces that patches have cut a program's text into as one region again. */
+int mm_for_each_shown_region(struct task *task,
+			     int (*visit)(const struct mm_region *, void *context), void *context);
+
+/* The same as the first with `details`, which the host is much slower to give. */
 int mm_for_each_region_in_detail(struct task *task,
 				 int (*visit)(const struct mm_region *, void *context),
 				 void *context);

@@ -138,6 +138,45 @@ int mm_for_each_region_in_detail(struct task *task,
 	return read_regions(task, true, visit, context);
 }
 
+struct joiner {
+	struct mm_region held; /* empty at first */
+	int (*visit)(const struct mm_region *, void *context);
+	void *context;
+};
+
+static bool continues_text(const struct mm_region *first, const struct mm_region *next)
+{
+	return first->file && next->file && (first->file->patched || next->file->patched) &&
+	       first->file->inode == next->file->inode && first->end == next->start &&
+	       first->prot == next->prot && first->shared == next->shared &&
+	       first->offset + (first->end - first->start) == next->offset;
+}
+
+static int join_region(const struct mm_region *region, void *context)
+{
+	struct joiner *joiner = context;
+	struct mm_region *held = &joiner->held;
+
+	if (continues_text(held, region)) {
+		held->end = region->end;
+		held->file = region->file;
+		return 0;
+	}
+
+	int result = held->end ? joiner->visit(held, joiner->context) : 0;
+	*held = *region;
+	return result;
+}
+
+int mm_for_each_shown_region(struct task *task,
+			     int (*visit)(const struct mm_region *, void *context), void *context)
+{
+	struct joiner joiner = { .visit = visit, .context = context };
+	int result = mm_for_each_region(task, join_region, &joiner);
+
+	return result == 0 && joiner.held.end ? visit(&joiner.held, context) : result;
+}
+
 static int match_address(const struct mm_region *region, void *context)
 {
 	struct mm_region *wanted = context;

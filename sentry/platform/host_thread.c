@@ -22,8 +22,10 @@ struct host_space *host_space_new(void)
 
 void host_space_put(struct host_space *space)
 {
-	if (space && --space->references == 0)
-		free(space);
+	if (!space || --space->references)
+		return;
+	mailboxes_free(space);
+	free(space);
 }
 
 /* With `space` NULL, the process gets one of its own. */
@@ -115,7 +117,7 @@ void thread_bury(struct thread *thread)
 
 void thread_abandon(struct thread *thread)
 {
-	mailbox_detach(thread);
+	mailbox_release(thread);
 	thread->abandoned = true;
 	if (thread->lingers)
 		ptrace(PTRACE_CONT, thread->tid, NULL, NULL);

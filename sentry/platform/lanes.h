@@ -30,7 +30,9 @@ enum {
 struct host_space {
 	unsigned references;
 	struct mutex script;
-	uint64_t mailboxes; /* a bit for each place that is taken */
+	struct mailbox *mailboxes[STUB_MAILBOXES]; /* the sentry's views of those that it has */
+	uint64_t taken; /* a bit for each place that a thread holds */
+	unsigned calls; /* made without a mailbox, up to a limit */
 };
 
 struct host_process {
@@ -92,7 +94,7 @@ struct thread {
 	struct list listen_link;
 	unsigned told_spins; /* what its mailbox says */
 	int told_cpu;
-	unsigned carried_calls;
+	bool had_mailbox_offer;
 };
 
 extern struct lanes {
@@ -187,7 +189,12 @@ void notify_set_synchronous(bool synchronous);
 
 /* mailbox.c */
 SUSPENDS void mailbox_consider(struct thread *thread);
+/* Gives a new thread a mailbox that another has left, if there is one. */
+void mailbox_inherit(struct thread *thread);
+/* Both take the mailbox away. Only the first, which is for the thread's owner, passes it on. */
+void mailbox_release(struct thread *thread);
 void mailbox_detach(struct thread *thread);
+void mailboxes_free(struct host_space *space);
 uint64_t mailbox_address(const struct thread *thread);
 /* Whether a call, or the report of a script, is posted and may be taken; and taking it if so. */
 bool mailbox_is_due(const struct thread *thread);

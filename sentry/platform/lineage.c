@@ -103,6 +103,10 @@ static int clone_on_host(struct thread *parent, enum thread_kinship kinship, str
 
 int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thread **cloned)
 {
+	/* A copy that was made in the middle of a script could get a mailbox or a loan. */
+	AUTO(mutex_unlock)
+	UNUSED struct mutex *held =
+		kinship == THREAD_FORK ? mutex_lock(&parent->process->space->script) : NULL;
 	struct thread *child;
 	int result = clone_on_host(parent, kinship, &child);
 
@@ -115,14 +119,14 @@ int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thre
 	child->regs = parent->regs;
 	child->watched = parent->watched;
 	child->cpus = parent->cpus;
+	if (!child->dead)
+		mailbox_inherit(child);
 	*cloned = child;
 	return 0;
 }
 
 int thread_spawn(struct thread **thread)
 {
-	MUTEX_GUARD(&lanes.zygote->process->space->script);
-
 	return thread_clone(lanes.zygote, THREAD_FORK, thread);
 }
 
@@ -169,12 +173,11 @@ int thread_exec(struct thread *thread, struct fresh_layout *layout)
 		return failure_of(thread, status);
 	}
 
-	mailbox_detach(thread);
+	mailbox_release(thread);
 	host_space_put(process->space);
 	process->space = space;
 	memset(process->loans, 0, HOST_SLOTS * sizeof(*process->loans));
 	thread->inside_host_call = true;
-	thread->carried_calls = 0;
 	return read_layout(thread, layout);
 }
 

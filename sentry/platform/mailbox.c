@@ -1,8 +1,9 @@
-/* The mailbox lane: a page that one guest thread shares with the sentry.
+/* The mailbox lane: pages that one guest thread shares with the sentry.
  *
- * A thread gets one when it has made enough carried calls to repay the cost. Its GS base points
- * at it; a guest that uses GS itself just stays on notify. A mailbox is never reused and never
- * inherited, so whoever holds one can speak only for the thread that it was made for. */
+ * A thread gets one when its address space has made enough calls to repay the cost. Its GS base
+ * points at it; a guest that uses GS itself just stays on notify. A mailbox never leaves its
+ * address space, whose threads can speak for each other anyway. There it passes from thread to
+ * thread. */
 #include "base/auto.h"
 #include "platform/lanes.h"
 
@@ -13,6 +14,7 @@
 
 enum {
 	CALLS_TO_EARN = 24,
+	SLOW_CALLS_TO_EARN = 64, /* for code that is not patched yet, or waits for a mailbox */
 	CACHE_LINE = 64
 };
 
@@ -40,32 +42,74 @@ static int map_in_guest(struct thread *thread, int fd)
 	return result;
 }
 
-static void mailbox_attach(struct thread *thread)
+static void take_place(struct thread *thread, unsigned place)
+{
+	thread->process->space->taken |= UINT64_C(1) << place;
+	thread->mailbox_place = place;
+}
+
+void mailbox_inherit(struct thread *thread)
+{
+	const struct host_space *space = thread->process->space;
+
+	for (unsigned place = 0; place < STUB_MAILBOXES && !thread->mailbox; place++) {
+		if (space->mailboxes[place] && !(space->taken >> place & 1)) {
+			take_place(thread, place);
+			thread->mailbox = space->mailboxes[place];
+			memset(thread->mailbox, 0, offsetof(struct mailbox, input));
+		}
+	}
+}
+
+static void mailbox_make(struct thread *thread)
 {
 	struct host_space *space = thread->process->space;
-	AUTO(close) int fd = memfd_create("picket-mailbox", MFD_CLOEXEC);
+	unsigned place = 0;
 
+	while (place < STUB_MAILBOXES && (space->mailboxes[place] || space->taken >> place & 1))
+		place++;
+	if (place == STUB_MAILBOXES)
+		return;
+
+	AUTO(close) int fd = memfd_create("picket-mailbox", MFD_CLOEXEC);
 	if (fd < 0 || ftruncate(fd, STUB_MAILBOX_SIZE) < 0)
 		return;
 
-	void *page = mmap(NULL, STUB_MAILBOX_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (page == MAP_FAILED)
+	void *pages = mmap(NULL, STUB_MAILBOX_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (pages == MAP_FAILED)
 		return;
-	thread->mailbox_place = __builtin_ctzll(~space->mailboxes);
-	space->mailboxes |= UINT64_C(1) << thread->mailbox_place;
-
-	int result = map_in_guest(thread, fd);
-	thread->mailbox = page;
-	if (result < 0 || thread->dead)
-		mailbox_detach(thread);
+	take_place(thread, place);
+	if (map_in_guest(thread, fd) < 0 || thread->dead)
+		munmap(pages, STUB_MAILBOX_SIZE);
+	else
+		thread->mailbox = space->mailboxes[place] = pages;
 }
 
 void mailbox_consider(struct thread *thread)
 {
-	if (thread->in_call && thread->in_stub && !thread->mailbox &&
-	    ++thread->carried_calls == CALLS_TO_EARN &&
-	    thread->process->space->mailboxes != UINT64_MAX)
-		mailbox_attach(thread);
+	struct host_space *space = thread->process->space;
+
+	if (!lanes.mailbox || !thread->in_call || thread->mailbox || thread->had_mailbox_offer ||
+	    thread->watched)
+		return;
+	space->calls += space->calls < SLOW_CALLS_TO_EARN;
+	if (space->calls < (thread->in_stub ? CALLS_TO_EARN : SLOW_CALLS_TO_EARN))
+		return;
+	thread->had_mailbox_offer = true;
+	if (thread->stopped)
+		mailbox_inherit(thread);
+	if (!thread->mailbox)
+		mailbox_make(thread);
+}
+
+struct answers *thread_answers(const struct thread *thread)
+{
+	return thread->mailbox && !lanes.trace_direct ? &thread->mailbox->answers : NULL;
+}
+
+struct answer_data *thread_answer_data(const struct thread *thread)
+{
+	return &thread->mailbox->lent;
 }
 
 static void close_windows(struct thread *thread)
@@ -89,8 +133,22 @@ void mailbox_detach(struct thread *thread)
 		return;
 	spin_forget(thread);
 	close_windows(thread);
-	munmap(TAKE(thread->mailbox), STUB_MAILBOX_SIZE);
-	thread->process->space->mailboxes &= ~(UINT64_C(1) << thread->mailbox_place);
+	thread->mailbox = NULL;
+}
+
+void mailbox_release(struct thread *thread)
+{
+	if (thread->mailbox)
+		thread->process->space->taken &= ~(UINT64_C(1) << thread->mailbox_place);
+	mailbox_detach(thread);
+	thread->had_mailbox_offer = false;
+}
+
+void mailboxes_free(struct host_space *space)
+{
+	for (unsigned place = 0; place < STUB_MAILBOXES; place++)
+		if (space->mailboxes[place])
+			munmap(space->mailboxes[place], STUB_MAILBOX_SIZE);
 }
 
 static bool awaits_report(const struct thread *thread)

@@ -7,10 +7,15 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-/* Only the stub can tell whether an mmap() is for the direct lane. */
+bool route_may_go_direct(int number)
+{
+	return number == SYS_mmap || number == SYS_futex;
+}
+
 static bool goes_direct(int number)
 {
-	return number != SYS_mmap && !lanes.trace_direct && guest_filter_is_direct(number);
+	return !route_may_go_direct(number) && !lanes.trace_direct &&
+	       guest_filter_is_direct(number);
 }
 
 static struct route route_of(int number)
@@ -27,7 +32,7 @@ int route_rank(int number)
 
 void route_fill_stub(unsigned char *tables)
 {
-	struct stub_tables filled = { 0 };
+	struct stub_tables filled = { .has_direct_lane = !lanes.trace_direct };
 
 	for (int number = 0; number < STUB_CALLS_MAX; number++) {
 		if (route_rank(number) >= 0)

@@ -22,7 +22,10 @@ extern const struct route routes[STUB_CALLS_MAX];
 /* Lower for a commoner call, or -1 for one that this sandbox's stub does not carry. */
 int route_rank(int number);
 
-/* Fills in the tables at `stub_carried`, in a copy of the stub. */
+/* Whether its arguments decide between the direct lane and the sentry, as the stub then does. */
+bool route_may_go_direct(int number);
+
+/* Fills in the tables at `stub_tables`, in a copy of the stub. */
 void route_fill_stub(unsigned char *tables);
 
 /* Whether some form of this call can run on the host, were guest and sentry to work together. */

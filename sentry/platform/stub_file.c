@@ -24,7 +24,7 @@ static int write_image(int fd)
 	size_t size = stub_address(stub_image_end) - STUB_BASE;
 
 	memcpy(image, stub_image, size);
-	route_fill_stub(image + (stub_address(stub_carried) - STUB_BASE));
+	route_fill_stub(image + (stub_address(stub_tables) - STUB_BASE));
 	return io_write_all(fd, image, size);
 }
 

@@ -15,6 +15,11 @@ const struct call *thread_call(const struct thread *thread)
 	return &thread->call;
 }
 
+bool thread_call_is_carried(const struct thread *thread)
+{
+	return thread->in_stub;
+}
+
 const siginfo_t *thread_signal(const struct thread *thread)
 {
 	return &thread->signal;

@@ -48,6 +48,8 @@ struct call {
 SUSPENDS enum thread_event thread_run(struct thread *thread);
 
 const struct call *thread_call(const struct thread *thread);
+/* Whether the stub has carried it. */
+bool thread_call_is_carried(const struct thread *thread);
 const siginfo_t *thread_signal(const struct thread *thread);
 void thread_set_result(struct thread *thread, long result);
 
@@ -78,6 +80,12 @@ int thread_set_cpus(struct thread *thread, const void *mask, size_t size);
 size_t thread_copy_carried(struct thread *thread, bool write, void *local, uint64_t address,
 			   size_t size);
 void thread_settle(struct thread *thread, bool write, uint64_t address, size_t size);
+
+/* Where to lend what the stub needs for answers of its own (platform/answers.h), or NULL if the
+ * thread has no such place now. The data is there whenever the first is, and stays mapped until the
+ * thread execs or is freed. */
+struct answers *thread_answers(const struct thread *thread);
+struct answer_data *thread_answer_data(const struct thread *thread);
 
 /* Ids in the sentry's own pid namespace, for /proc, CPU clocks, affinity and limits. */
 pid_t thread_host_pid(const struct thread *thread);

@@ -7,6 +7,8 @@
 
 #include <sys/syscall.h>
 
+#define ZERO_FLAG 0x40
+
 static bool is_between(uint64_t ip, const char *first, const char *end)
 {
 	return ip >= stub_address(first) && ip < stub_address(end);
@@ -17,10 +19,15 @@ static void leave_stub(struct thread *thread)
 	struct user_regs_struct *regs = &thread->regs;
 	uint64_t site = regs->rcx;
 
-	/* If the guest has lost its stack meanwhile, it faults at 0, as a `ret` might. */
-	if (regs->rip >= stub_address(stub_saved) &&
-	    host_copy(thread, false, &site, regs->rsp + STUB_RETURN_SLOT, sizeof(site)) < 0)
-		site = 0;
+	/* If the guest has lost its stack or its mailbox meanwhile, it faults at 0, as a `ret`
+	 * might. */
+	if (is_between(regs->rip, stub_saved, stub_keeping)) {
+		if (host_copy(thread, false, &site, regs->rsp + STUB_RETURN_SLOT, sizeof(site)) < 0)
+			site = 0;
+	} else if (regs->rip >= stub_address(stub_stored) &&
+		   regs->rip != stub_address(stub_plain)) {
+		site = thread->mailbox ? thread->mailbox->return_address : 0;
+	}
 	regs->rip = site;
 }
 
@@ -67,6 +74,37 @@ static void unwind_carried_call(struct thread *thread)
 		undo_call(regs, number);
 }
 
+/* The sentry has not heard of this call. It is done if the stub's commit has succeeded. */
+static void unwind_own_answer(struct thread *thread)
+{
+	struct user_regs_struct *regs = &thread->regs;
+	const struct mailbox *mailbox = thread->mailbox;
+	bool is_done = regs->rip == stub_address(stub_commit_tried)
+			       ? regs->eflags & ZERO_FLAG
+			       : is_between(regs->rip, stub_commit_tried, stub_declined);
+
+	if (regs->rip >= stub_address(stub_answering)) {
+		regs->rbx = mailbox->kept.rbx;
+		regs->rbp = mailbox->kept.rbp;
+		regs->r12 = mailbox->kept.r12;
+		regs->r13 = mailbox->kept.r13;
+		regs->r14 = mailbox->kept.r14;
+		regs->r15 = mailbox->kept.r15;
+		regs->rsp = mailbox->kept.rsp;
+	}
+	regs->rdi = mailbox->args[0];
+	regs->rsi = mailbox->args[1];
+	regs->rdx = mailbox->args[2];
+	regs->r10 = mailbox->args[3];
+	regs->r8 = mailbox->args[4];
+	regs->r9 = mailbox->args[5];
+	leave_stub(thread);
+	regs->rax = mailbox->result;
+	regs->orig_rax = -1;
+	if (!is_done)
+		undo_call(regs, mailbox->number);
+}
+
 /* A notification that was cut short had not begun. A futex wait in the direct lane had, and it
  * keeps its restart code for signal delivery to judge. */
 static void unwind_host_call(struct user_regs_struct *regs)
@@ -98,10 +136,12 @@ void unwind_stop(struct thread *thread)
 	if (regs->rip == stub_address(stub_fix_result) || regs->rip == stub_address(stub_fix_jump))
 		regs->rip = regs->rcx;
 
-	if (is_between(regs->rip, stub_enter_any, stub_enter))
+	if (is_between(regs->rip, stub_enter_frugal, stub_enter))
 		regs->rip = regs->rcx - SYSCALL_INSTRUCTION_SIZE;
 
-	if (is_between(regs->rip, stub_enter, stub_call_end))
+	if (thread->mailbox && is_between(regs->rip, stub_keeping, stub_call_end))
+		unwind_own_answer(thread);
+	else if (is_between(regs->rip, stub_enter, stub_call_end))
 		unwind_carried_call(thread);
 	else if (!thread->in_call && (int64_t)regs->orig_rax >= 0)
 		unwind_host_call(regs);

@@ -2,6 +2,7 @@
 #include "process/run.h"
 
 #include "kernel/container.h"
+#include "kernel/lend.h"
 #include "kernel/signal.h"
 #include "kernel/wait.h"
 #include "platform/registers.h"
@@ -34,8 +35,10 @@ static void run_handler(struct task *task, const siginfo_t *info)
 	struct signal_action action = *installed;
 	uint64_t own_bit = action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(info->si_signo);
 
-	if (action.flags & SA_RESETHAND)
+	if (action.flags & SA_RESETHAND) {
+		lend_recall_actions(task->process->signals.actions);
 		installed->handler = (uintptr_t)SIG_DFL;
+	}
 	finish_call(task, &action);
 	task->restart_deadline = 0;
 	if (frame_push(task, info, &action) == 0) {

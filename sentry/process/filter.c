@@ -2,6 +2,7 @@
 
 #include "kernel/charge.h"
 #include "kernel/identity.h"
+#include "kernel/lend.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
@@ -60,6 +61,7 @@ static void share_with_siblings(struct task *task)
 
 		if (sibling == task || sibling->killed)
 			continue;
+		lend_forbid(sibling);
 		seccomp_put(sibling->seccomp);
 		sibling->seccomp = seccomp_get(task->seccomp);
 		cred.no_new_privs |= task->cred->no_new_privs;

@@ -6,6 +6,7 @@
 #include "kernel/uio.h"
 #include "kernel/usage.h"
 #include "mm/batch.h"
+#include "mm/hot_sites.h"
 #include "platform/native.h"
 #include "platform/registers.h"
 #include "process/frame.h"
@@ -99,6 +100,23 @@ static void choose_addresses(struct loader *loader, const struct fresh_layout *f
 		loader->interpreter_bias = load_interpreter_bias(interpreter, fresh);
 }
 
+/* The one executable segment, if there is just one and it is not writable. */
+static const struct elf_segment *only_text(const struct elf_image *image)
+{
+	const struct elf_segment *text = NULL;
+
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const struct elf_segment *segment = &image->segments[i];
+
+		if ((segment->prot & PROT_EXEC) &&
+		    (text || segment->prot != (PROT_READ | PROT_EXEC)))
+			return NULL;
+		if (segment->prot & PROT_EXEC)
+			text = segment;
+	}
+	return text;
+}
+
 static int map_images(struct loader *loader, const struct fresh_layout *fresh)
 {
 	const struct program *program = loader->program;
@@ -112,6 +130,9 @@ static int map_images(struct loader *loader, const struct fresh_layout *fresh)
 					       .args = { fresh->stack_top - PAGE_SIZE, PAGE_SIZE,
 							 PROT_READ | PROT_WRITE | PROT_EXEC |
 								 PROT_GROWSDOWN } });
+
+	if (only_text(&program->main.image))
+		hot_sites_map(&batch, only_text(&program->main.image)->offset);
 
 	int result = batch_flush(&batch);
 	if (result < 0)

@@ -2,12 +2,15 @@
 
 #include "fs/hostfs/bulk.h"
 #include "kernel/barrier.h"
+#include "kernel/lend.h"
 #include "kernel/signal.h"
 #include "kernel/upcalls.h"
 #include "kernel/wait.h"
 #include "mm/follow.h"
+#include "mm/hot_sites.h"
 #include "mm/vdso.h"
 #include "platform/registers.h"
+#include "vfs/window.h"
 
 #include <sys/syscall.h>
 
@@ -23,6 +26,8 @@ static void serve_call(struct task *task)
 	task->in_call = true;
 	if (task->mm->awaits_patches)
 		mm_patch_when_due(task);
+	if (!thread_call_is_carried(task->thread))
+		hot_sites_note_call(task);
 
 	long result = task->killed ? -EINTR : upcalls.serve_call(task);
 	errands_await();
@@ -56,12 +61,20 @@ static void take_host_signal(struct task *task)
 		signal_send_from_outside(task->process, host->si_signo);
 }
 
+static void task_recall_loans(struct task *task)
+{
+	lend_recall(task);
+	window_recall(task);
+}
+
 static enum thread_event run_guest(struct task *task)
 {
 	task->in_guest = true;
+	lend_to_guest(task);
 
 	enum thread_event event = thread_run(task->thread);
 	task->in_guest = false;
+	task_recall_loans(task);
 	barrier_pass(task);
 	return event;
 }
@@ -134,5 +147,6 @@ void task_run(void *argument)
 		task->may_restart = true;
 		task->attention = true;
 	}
+	task_recall_loans(task);
 	task_exit(task);
 }

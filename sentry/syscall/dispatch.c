@@ -5,6 +5,7 @@
 #include "platform/native.h"
 #include "process/filter.h"
 #include "process/ptrace.h"
+#include "syscall/ahead.h"
 #include "syscall/decode.h"
 #include "syscall/handlers.h"
 #include "syscall/table.h"
@@ -37,7 +38,11 @@ static long run_handler(struct task *task)
 		audit_deny(task, "deny-syscall %s", syscall_by_number(call->number)->name);
 		return -EPERM;
 	}
-	return handlers[number](task, call->args);
+	ahead_call_begins(task);
+
+	long result = handlers[number](task, call->args);
+	ahead_call_ends(task, result);
+	return result;
 }
 
 long dispatch_call(struct task *task)

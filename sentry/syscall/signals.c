@@ -3,6 +3,7 @@
 
 #include "fs/proc/proc.h"
 #include "ipc/pidfd.h"
+#include "kernel/lend.h"
 #include "kernel/signal.h"
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
@@ -48,6 +49,8 @@ long sys_rt_sigaction(struct task *task, int sig, uaddr_t action, uaddr_t old, s
 	if (action.value) {
 		fresh.flags &= KNOWN_ACTION_FLAGS;
 		signal_set_action(task->process, sig, &fresh);
+	} else {
+		lend_actions(task); /* Who asks about one signal is likely to ask about all. */
 	}
 	return old.value ? copy_to_guest(task, old, &previous, sizeof(previous)) : 0;
 }

@@ -7,6 +7,7 @@
 
 #include "kernel/uaccess.h"
 #include "syscall/path_argument.h"
+#include "syscall/stat.h"
 #include "vfs/attr.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
@@ -59,9 +60,9 @@ static int facts_at(struct task *task, int dirfd, uaddr_t path, unsigned flags, 
 	return path_stat(&found, &facts->attr);
 }
 
-static int stat_to_guest(struct task *task, uaddr_t buf, const struct inode_attr *attr)
+static struct stat stat_from(const struct inode_attr *attr)
 {
-	struct stat stat = {
+	return (struct stat){
 		.st_dev = attr->dev,
 		.st_ino = attr->ino,
 		.st_nlink = attr->nlink,
@@ -76,6 +77,11 @@ static int stat_to_guest(struct task *task, uaddr_t buf, const struct inode_attr
 		.st_mtim = attr->mtime,
 		.st_ctim = attr->ctime,
 	};
+}
+
+static int stat_to_guest(struct task *task, uaddr_t buf, const struct inode_attr *attr)
+{
+	struct stat stat = stat_from(attr);
 
 	return copy_to_guest(task, buf, &stat, sizeof(stat));
 }
@@ -111,10 +117,11 @@ static struct statx_timestamp timestamp_of(struct timespec time)
 	return (struct statx_timestamp){ .tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec };
 }
 
-static int statx_to_guest(struct task *task, uaddr_t buf, const struct facts *facts)
+static struct statx statx_from(const struct facts *facts)
 {
 	const struct inode_attr *attr = &facts->attr;
-	struct statx statx = {
+
+	return (struct statx){
 		.stx_mask =
 			STATX_BASIC_STATS | STATX_MNT_ID | (attr->btime.tv_sec ? STATX_BTIME : 0),
 		.stx_blksize = VFS_BLOCK_SIZE,
@@ -137,8 +144,26 @@ static int statx_to_guest(struct task *task, uaddr_t buf, const struct facts *fa
 		.stx_dev_minor = minor(attr->dev),
 		.stx_mnt_id = facts->mount_id,
 	};
+}
+
+static int statx_to_guest(struct task *task, uaddr_t buf, const struct facts *facts)
+{
+	struct statx statx = statx_from(facts);
 
 	return copy_to_guest(task, buf, &statx, sizeof(statx));
+}
+
+int stat_of_file(struct file *file, struct stat *stat, struct statx *statx)
+{
+	struct facts facts;
+	int result = file_stat(file, &facts.attr);
+
+	if (result < 0)
+		return result;
+	note_mount(&facts, file->mount, file->dentry);
+	*stat = stat_from(&facts.attr);
+	*statx = statx_from(&facts);
+	return 0;
 }
 
 long sys_statx(struct task *task, int dirfd, uaddr_t path, unsigned flags, unsigned mask,

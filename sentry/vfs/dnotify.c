@@ -21,6 +21,11 @@ struct interest {
 
 static struct hash interests; /* by inode */
 
+bool dnotify_is_used(void)
+{
+	return interests.count > 0;
+}
+
 static void interest_free(struct file_dependent *dependent)
 {
 	struct interest *interest = container_of(dependent, struct interest, dependent);

@@ -1,6 +1,7 @@
 /* F_NOTIFY: a signal when the guest changes something in a directory. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct file;
@@ -15,5 +16,7 @@ int dnotify_set(struct task *task, struct file *file, int fd, unsigned events);
  * the cookie of the IN_MOVED_FROM before it, it is also a rename within the directory. It costs
  * one test while no directory is watched. */
 void dnotify_event(const struct inode *inode, uint32_t mask, uint32_t cookie);
+
+bool dnotify_is_used(void);
 
 void dnotify_snapshot(struct snapshot *snapshot, struct file *file);

@@ -9,6 +9,7 @@
 #include "kernel/task.h"
 #include "vfs/file.h"
 #include "vfs/lock.h"
+#include "vfs/window.h"
 
 #define WORD_BITS 64
 #define ALL_BITS UINT64_MAX
@@ -87,6 +88,7 @@ struct fdtable *fdtable_copy(const struct fdtable *table)
 {
 	struct fdtable *copy = charged_alloc(sizeof(*copy));
 
+	window_recall_from(table, WINDOW_ANY_FD);
 	if (!copy || take_storage(copy, table, highest_open(table)) < 0) {
 		charged_free(copy);
 		return NULL;
@@ -136,7 +138,10 @@ int fdtable_unshare(struct fdtable **table)
 
 struct file *fdtable_peek(const struct fdtable *table, int fd)
 {
-	return fd >= 0 && fd < table->capacity ? table->files[fd] : NULL;
+	if (fd < 0 || fd >= table->capacity)
+		return NULL;
+	window_recall_from(table, fd);
+	return table->files[fd];
 }
 
 struct file *fdtable_get_any(struct fdtable *table, int fd)
@@ -156,6 +161,8 @@ struct file *fdtable_get(struct fdtable *table, int fd)
 /* May lie beyond the table's capacity. */
 static int lowest_free(const struct fdtable *table, int from)
 {
+	window_recall_from(table, WINDOW_CLOSED_FDS);
+
 	int word_end = MIN((int)align_up(from + 1, WORD_BITS), table->capacity);
 	int fd = find_bit(table->open, word_end, from, ALL_BITS);
 
@@ -187,6 +194,7 @@ int fdtable_replace(struct fdtable *table, int fd, struct file *file, bool cloex
 		return -EBADF;
 	if (fd >= table->capacity && take_storage(table, table, fd) < 0)
 		return -ENOMEM;
+	window_recall_from(table, fd);
 	set_slot(table, fd, file_get(file), cloexec);
 	return fd;
 }
@@ -247,6 +255,7 @@ int fdtable_set_cloexec(struct fdtable *table, int fd, bool cloexec)
 
 int fdtable_next(const struct fdtable *table, int fd)
 {
+	window_recall_from(table, WINDOW_ANY_FD);
 	fd = find_bit(table->open, table->capacity, MAX(fd, 0), 0);
 	return fd < table->capacity ? fd : -1;
 }

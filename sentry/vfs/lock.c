@@ -88,6 +88,13 @@ static void set_put(struct lock_set *set)
 }
 DEFINE_AUTO(struct lock_set *, set_put)
 
+bool lock_file_has_any(const struct file *file)
+{
+	AUTO(set_put) struct lock_set *set = set_find(file);
+
+	return set != NULL;
+}
+
 static bool same_family(const struct lock *a, const struct lock *b)
 {
 	return lock_family(a) == lock_family(b);

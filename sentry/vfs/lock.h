@@ -22,6 +22,9 @@ SUSPENDS long lock_fcntl(struct task *task, int fd, struct file *file, int comma
 /* A descriptor for `file` leaves `table`: drops the table's POSIX locks on that inode. */
 void lock_descriptor_closed(struct file *file, const struct fdtable *table);
 
+/* Whether anyone holds or awaits a lock on its inode. */
+bool lock_file_has_any(const struct file *file);
+
 /* Drops the locks that the open file itself owns. It comes before the `release` operation. */
 void lock_file_released(struct file *file);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "platform/decode.h"
 #include "platform/sites.h"
 
 #define SYSCALL "\x0f\x05"
@@ -9,7 +10,7 @@
 #define FIND(code, sites) find(code, sizeof(code) - 1, sites)
 
 enum {
-	MARGIN = 32,
+	MARGIN = 48,
 	NO_OP = 0x90,
 	FOUND_MAX = 4
 };
@@ -62,7 +63,9 @@ UNIT_TEST(calls_of_the_direct_lane_are_not_diverted)
 {
 	struct site sites[FOUND_MAX];
 
-	ck_assert_uint_eq(FIND("\xb8\xca\x00\x00\x00" SYSCALL, sites), 0); /* futex */
+	ck_assert_uint_eq(FIND("\xb8\x0b\x00\x00\x00" SYSCALL, sites), 0); /* munmap */
+	ck_assert_uint_eq(FIND("\xb8\xca\x00\x00\x00" SYSCALL, sites), 1); /* futex */
+	ck_assert(!sites[0].is_known);
 	ck_assert_uint_eq(FIND("\xb8\x09\x00\x00\x00" SYSCALL, sites), 1); /* mmap */
 	ck_assert(!sites[0].is_known);
 }
@@ -75,4 +78,39 @@ UNIT_TEST(a_site_for_any_call_comes_first)
 			  2);
 	ck_assert_uint_eq(sites[0].call, MARGIN + 15);
 	ck_assert(!sites[0].is_known);
+}
+
+static bool suits(const char *before, size_t size, const char *after, int number)
+{
+	unsigned char text[4 * MARGIN];
+	struct site site;
+
+	memset(text, NO_OP, sizeof(text));
+	memcpy(text + MARGIN - size, before, size);
+	memcpy(mempcpy(text + MARGIN, SYSCALL, 2), after, strlen(after) + 1);
+	return site_at(text, sizeof(text), MARGIN, number, &site);
+}
+
+UNIT_TEST(a_site_that_has_called_must_load_that_number)
+{
+	ck_assert(suits(GETPID, 5, "\xc3", 39));
+	ck_assert(suits("\x48\xc7\xc0\x27\x00\x00\x00", 7, "\xc3", 39));
+	ck_assert(!suits(GETPID, 5, "\xc3", 110));
+}
+
+UNIT_TEST(a_site_whose_flags_may_be_used_is_left_alone)
+{
+	ck_assert(suits(GETPID, 5, "\x89\x44\x24\x08\x5b\x85\xc0", 39)); /* mov; pop; test */
+	ck_assert(!suits(GETPID, 5, "\x89\x44\x24\x08\x72\x02", 39)); /* mov; jc */
+	ck_assert(!suits(GETPID, 5, "\x48\x83\xd0\x01", 39)); /* adc */
+}
+
+/* Or a thread there would be taken to be in the trampoline that lies after its function. */
+UNIT_TEST(the_end_of_a_function_is_no_prelude)
+{
+	const unsigned char code[2 * DECODE_LOOK_AHEAD] = "\x89\xf0\xc3\xeb\x0c\x31\xc0";
+
+	ck_assert(decode_are_movable(code, code + 2, true));
+	ck_assert(!decode_are_movable(code, code + 3, true));
+	ck_assert(!decode_are_movable(code + 2, code + 7, true));
 }

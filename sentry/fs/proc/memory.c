@@ -166,7 +166,9 @@ static int show_regions(const struct synth_node *node, struct task *task, bool d
 		return empty_if_gone(result);
 
 	struct map_printer printer = { task, out, details.data };
-	return mm_for_each_region(target, print_region, &printer);
+	/* The figures in smaps are the host's, for its own regions. */
+	return detailed ? mm_for_each_region(target, print_region, &printer)
+			: mm_for_each_shown_region(target, print_region, &printer);
 }
 
 int proc_show_maps(const struct synth_node *node, struct task *task, struct buffer *out)

@@ -7,6 +7,7 @@
 
 #include "fs/tty/control.h"
 #include "kernel/inspect.h"
+#include "kernel/lend.h"
 #include "kernel/machine.h"
 #include "kernel/scheduling.h"
 #include "kernel/seccomp.h"
@@ -123,7 +124,7 @@ int proc_show_stat(const struct synth_node *node, struct task *task, struct buff
 	buffer_printf(out, " %lu %lu %lu 0 0", layout->start_code, layout->end_code,
 		      layout->start_stack);
 	buffer_printf(out, " %lu %lu %lu %lu", target->signals.queue.pending & OLD_SIGNALS,
-		      target->signals.blocked & OLD_SIGNALS,
+		      task_peek_blocked_signals(target) & OLD_SIGNALS,
 		      signals_handled(process, false) & OLD_SIGNALS,
 		      signals_handled(process, true) & OLD_SIGNALS);
 	buffer_printf(out, " 0 0 0 %d %u 0 %d 0 0 0",
@@ -189,7 +190,7 @@ static void print_signals(const struct task *task, struct buffer *out)
 		      process->signals.queued, task_rlimit(task, RLIMIT_SIGPENDING));
 	buffer_printf(out, "SigPnd:\t%016lx\nShdPnd:\t%016lx\nSigBlk:\t%016lx\n",
 		      task->signals.queue.pending, process->signals.queue.pending,
-		      task->signals.blocked);
+		      task_peek_blocked_signals(task));
 	buffer_printf(out, "SigIgn:\t%016lx\nSigCgt:\t%016lx\n", signals_handled(process, false),
 		      signals_handled(process, true));
 }

@@ -7,7 +7,6 @@
 enum {
 	WIDE_PREFIX = 0x66,
 	SEGMENT_PREFIX = 0x2e,
-	RETURN = 0xc3,
 };
 
 /* The size of the no-op at `code`, which must end by `end`; or 0. */
@@ -18,6 +17,7 @@ static size_t no_op_size(const unsigned char *code, const unsigned char *end)
 		const char *bytes;
 	} forms[] = {
 		{ 1, "\x90" },
+		{ 1, "\xcc" }, /* no no-op, but what other linkers fill with */
 		{ 3, "\x0f\x1f\x00" },
 		{ 4, "\x0f\x1f\x40\x00" },
 		{ 5, "\x0f\x1f\x44\x00\x00" },

@@ -15,9 +15,11 @@
  * done. */
 #include "platform/patch.h"
 
+#include "platform/decode.h"
 #include "platform/encoding.h"
 #include "platform/lanes.h"
 #include "platform/padding.h"
+#include "platform/route.h"
 #include "platform/sites.h"
 
 #include <string.h>
@@ -32,32 +34,36 @@ enum {
 	LEA_SIZE = 7,
 	LABEL_ALIGNMENT = 8,
 	FUNCTION_ALIGNMENT = 16,
+	WIDEST_ALIGNMENT = 32,
+	MOVE_SIZE = 3,
 	EXIT_SIZE = 13,
 	LONGEST_DETOUR = 6, /* in steps of follow() */
-	PEEK_SIZE = SITE_PRELUDE_MAX + LEA_SIZE,
+	PEEK_SIZE = SITE_PRELUDE_MAX + DECODE_LOOK_AHEAD,
 	SITES_MAX = 1024,
 };
 
-struct patcher {
-	unsigned char *text;
-	size_t size, capacity;
-	size_t slack; /* where its free part begins */
-	size_t searched[FUNCTION_ALIGNMENT]; /* for padding of each size, up to here */
-	size_t exit_known, exit_any; /* jumps to stub_enter and to stub_enter_any */
-};
+_Static_assert((int)PATCH_GAP_SIZES == FUNCTION_ALIGNMENT && (int)PATCH_REACH >= SITE_REACH,
+	       "see patch.h");
 
 bool patch_is_wanted(void)
 {
 	return lanes.mailbox;
 }
 
+bool patch_suits(int number)
+{
+	return lanes.mailbox && route_rank(number) >= 0;
+}
+
 /* These return the offset of `size` free bytes, or 0. */
 static size_t claim_slack(struct patcher *patcher, size_t size)
 {
-	if (patcher->capacity - patcher->slack < size)
+	size_t start = patcher->size + patcher->slack_used;
+
+	if (patcher->capacity - start < size)
 		return 0;
-	patcher->slack += size;
-	return patcher->slack - size;
+	patcher->slack_used += size;
+	return start;
 }
 
 static void set_short_jump(struct patcher *patcher, size_t at, size_t target)
@@ -70,7 +76,7 @@ static void set_short_jump(struct patcher *patcher, size_t at, size_t target)
 static size_t claim_padding(struct patcher *patcher, size_t size)
 {
 	for (size_t gap = size + SHORT_JUMP_SIZE; gap < FUNCTION_ALIGNMENT; gap++) {
-		while (patcher->searched[gap] < patcher->size) {
+		while (patcher->searched[gap] < patcher->search_end) {
 			size_t end = patcher->searched[gap] += FUNCTION_ALIGNMENT;
 
 			if (padding_at(patcher->text, patcher->size, end - gap,
@@ -118,7 +124,7 @@ static size_t make_exit(struct patcher *patcher, const char *label)
 	return start;
 }
 
-static size_t make_trampoline(struct patcher *patcher, const struct site *site)
+static size_t make_trampoline(struct patcher *patcher, const struct site *site, size_t exit)
 {
 	size_t start = claim_slack(patcher, site->prelude + LEA_SIZE + JUMP_SIZE);
 	size_t rest = start + site->prelude;
@@ -135,28 +141,40 @@ static size_t make_trampoline(struct patcher *patcher, const struct site *site)
 	put(patcher, start, patcher->text + site->call - site->prelude, site->prelude);
 	rest = put(patcher, rest, LEA_RCX, strlen(LEA_RCX));
 	rest = put_distance(patcher, rest, site->call + SYSCALL_INSTRUCTION_SIZE);
-	put_jump(patcher, rest, site->is_known ? patcher->exit_known : patcher->exit_any);
+	put_jump(patcher, rest, exit);
 	return start;
 }
 
-/* read() loads its 0 with a two-byte xor, which leaves room only for a short jump, to a long one in
- * the padding after one of its returns. */
-static size_t find_hop(const struct patcher *patcher, size_t call)
+/* read() loads its 0 with a two-byte xor, and Go's last move has three bytes. That leaves room only
+ * for a short jump, to a long one in the padding after one of the function's returns. */
+static size_t find_hop(const struct patcher *patcher, size_t start)
 {
-	for (size_t at = call; at <= call + INT8_MAX; at++)
-		if (padding_at(patcher->text, patcher->size, at, LABEL_ALIGNMENT) >= JUMP_SIZE)
-			return at;
+	for (size_t at = start; at <= start + INT8_MAX && at + JUMP_SIZE <= patcher->search_end;
+	     at++)
+		for (size_t alignment = LABEL_ALIGNMENT; alignment <= WIDEST_ALIGNMENT;
+		     alignment *= 2)
+			if (padding_at(patcher->text, patcher->size, at, alignment) >= JUMP_SIZE)
+				return at;
 	return 0;
 }
 
-static bool divert(struct patcher *patcher, const struct site *site)
+/* The hop is taken first, since the trampoline could take the same padding. */
+static bool divert(struct patcher *patcher, const struct site *site, size_t exit)
 {
 	size_t start = site->call - site->prelude;
-	size_t trampoline = make_trampoline(patcher, site);
-	size_t jump = site->prelude >= JUMP_SIZE ? start : find_hop(patcher, site->call);
+	size_t jump = site->prelude >= JUMP_SIZE ? start : find_hop(patcher, start);
+	unsigned char first = patcher->text[jump];
 
-	if (!trampoline || !jump)
+	if (!jump)
 		return false;
+	if (jump != start)
+		patcher->text[jump] = JUMP;
+
+	size_t trampoline = make_trampoline(patcher, site, exit);
+	if (!trampoline) {
+		patcher->text[jump] = first;
+		return false;
+	}
 	put_jump(patcher, jump, trampoline);
 	if (jump != start)
 		set_short_jump(patcher, start, jump);
@@ -166,7 +184,7 @@ static bool divert(struct patcher *patcher, const struct site *site)
 size_t patch_text(unsigned char *text, size_t size, size_t capacity)
 {
 	struct patcher patcher = {
-		.text = text, .size = size, .capacity = capacity, .slack = size
+		.text = text, .size = size, .capacity = capacity, .search_end = size
 	};
 	struct site sites[SITES_MAX];
 	size_t count = sites_find(text, size, sites, SITES_MAX);
@@ -177,8 +195,32 @@ size_t patch_text(unsigned char *text, size_t size, size_t capacity)
 	if (!patcher.exit_known || !patcher.exit_any)
 		return 0;
 	for (size_t i = 0; i < count; i++)
-		diverted += divert(&patcher, &sites[i]);
+		diverted += divert(&patcher, &sites[i],
+				   sites[i].is_known ? patcher.exit_known : patcher.exit_any);
 	return diverted;
+}
+
+/* A segment may hold data too, so only the page of a site is searched for padding. */
+bool patch_site(struct patcher *patcher, size_t call, int number, bool frugal)
+{
+	size_t page = align_down(call, PAGE_SIZE);
+	struct site site;
+
+	if (!site_at(patcher->text, patcher->size, call, number, &site) ||
+	    call - site.prelude < page)
+		return false;
+	for (size_t gap = 0; gap < FUNCTION_ALIGNMENT; gap++)
+		patcher->searched[gap] = page + FUNCTION_ALIGNMENT;
+	patcher->search_end = page + PAGE_SIZE;
+
+	/* An exit in padding must lie in a page that comes no later than those that use it. */
+	if (!patcher->exit_frugal) {
+		patcher->exit_frugal = make_exit(patcher, stub_enter_frugal);
+		patcher->exit_any = make_exit(patcher, stub_enter_any);
+	}
+	return patcher->exit_frugal &&
+	       divert(patcher, &site,
+		      frugal || !patcher->exit_any ? patcher->exit_frugal : patcher->exit_any);
 }
 
 /* A thread's way from a site to the stub, worked out without running it. */
@@ -212,7 +254,8 @@ static bool follow_piece(struct thread *thread, struct detour *detour, const uns
 	uint64_t rest = target_of(detour->ip, code, prelude + 1);
 	unsigned char there[PEEK_SIZE];
 
-	if (detour->left || code[prelude] != JUMP || !peek(thread, rest, there) ||
+	if (detour->left || code[prelude] != JUMP ||
+	    !decode_are_movable(code, code + prelude, true) || !peek(thread, rest, there) ||
 	    memcmp(there, LEA_RCX, strlen(LEA_RCX)) != 0)
 		return false;
 	detour->left = prelude;
@@ -220,7 +263,8 @@ static bool follow_piece(struct thread *thread, struct detour *detour, const uns
 	return true;
 }
 
-/* Takes one step, if it is one that this file writes. */
+/* Takes one step, if it is one that this file writes. A trampoline may lie just after the end of
+ * the code that the thread is in, so the way to it must be a prelude too. */
 static bool follow(struct thread *thread, struct detour *detour)
 {
 	unsigned char code[PEEK_SIZE];
@@ -238,9 +282,10 @@ static bool follow(struct thread *thread, struct detour *detour)
 	} else if (memcmp(code, JUMP_R11, strlen(JUMP_R11)) == 0) {
 		detour->ip = detour->r11;
 	} else if (follow_piece(thread, detour, code, JUMP_SIZE) ||
+		   follow_piece(thread, detour, code, MOVE_SIZE) ||
 		   follow_piece(thread, detour, code, SHORT_JUMP_SIZE)) {
 		return true;
-	} else if (lea && !detour->passed_lea) {
+	} else if (lea && !detour->passed_lea && decode_are_movable(code, lea, true)) {
 		size_t before = lea - code;
 
 		detour->passed_lea = true;
@@ -262,7 +307,8 @@ void thread_leave_patch(struct thread *thread)
 		return;
 	for (int step = 0; step < LONGEST_DETOUR && follow(thread, &detour); step++) {
 		if (detour.ip == stub_address(stub_enter) ||
-		    detour.ip == stub_address(stub_enter_any)) {
+		    detour.ip == stub_address(stub_enter_any) ||
+		    detour.ip == stub_address(stub_enter_frugal)) {
 			regs->rip = detour.back - SYSCALL_INSTRUCTION_SIZE - detour.left;
 			return;
 		}

@@ -1,8 +1,10 @@
 /* Code cannot be decoded backwards, so sites are matched by their shape. There are three: a load of
  * the number and then only moves; read(), which has no number to load; and the functions that make
- * whatever call they are given. */
+ * whatever call they are given. A site that has made a call is known to be code, and its number is
+ * known, which leaves far less to guess. */
 #include "platform/sites.h"
 
+#include "platform/decode.h"
 #include "platform/encoding.h"
 #include "platform/route.h"
 
@@ -14,76 +16,19 @@
 #define WITH_OPERAND "\x01\x03\x09\x0b\x21\x23\x29\x2b\x31\x33\x39\x3b\x63\x85\x87\x89\x8b\x8d"
 #define WITH_CONSTANT "\x69\x81\xc7\xf7" /* and an operand */
 
-/* Of an instruction's encoding. */
+#define LOAD_RAX "\x48\xc7\xc0" /* with 32 bits */
+
 enum {
-	REX = 0x40,
-	REX_MASK = 0xf0,
-	REX_B = 1,
-	REX_R = 4,
-	REX_W = 8,
-	XOR = 0x31,
-	MOV_LOAD = 0x8b,
-	MOV_IMMEDIATE = 0xb8, /* plus the register, which is 0 for eax */
-	REGISTER_MASK = 7,
-	REGISTER_FIELD = REGISTER_MASK << 3,
-	MODE_MASK = 0xc0,
-	MODE_OFFSET = 0x40,
-	MODE_REGISTER = 0xc0,
-	OPERAND_STACK = 0x04,
 	OPERAND_STACK_OFFSET = 0x44,
-	OPERAND_FRAME_OFFSET = 0x45,
-	NO_INDEX = 0x24,
 	LOAD_SIZE = JUMP_SIZE,
 	XOR_SIZE = 2,
+	MOVE_SIZE = 3,
 	LOOK_BEHIND = SITE_PRELUDE_MAX + 3,
 };
-
-/* The size of a load's operand from the stack, or 0. */
-static size_t stack_operand_size(const unsigned char *operand)
-{
-	switch (operand[0] & ~REGISTER_FIELD) {
-	case OPERAND_STACK:
-		return operand[1] == NO_INDEX ? 2 : 0;
-	case OPERAND_STACK_OFFSET:
-		return operand[1] == NO_INDEX ? 3 : 0;
-	case OPERAND_FRAME_OFFSET:
-		return 2;
-	default:
-		return 0;
-	}
-}
-
-/* The size of a move to a register other than rax, or 0 for anything else. */
-static size_t move_size(const unsigned char *code)
-{
-	unsigned rex = (code[0] & REX_MASK) == REX ? *code++ : 0;
-	size_t opcode_end = rex ? 2 : 1;
-
-	if ((code[0] & ~REGISTER_MASK) == MOV_IMMEDIATE && !(rex & REX_W))
-		return code[0] != MOV_IMMEDIATE || (rex & REX_B) ? opcode_end + sizeof(int32_t) : 0;
-	if ((code[0] == MOV_STORE || code[0] == XOR) && code[1] >= MODE_REGISTER)
-		return (code[1] & REGISTER_MASK) || (rex & REX_B) ? opcode_end + 1 : 0;
-	if (code[0] == MOV_LOAD && ((code[1] & REGISTER_FIELD) || (rex & REX_R)) &&
-	    stack_operand_size(code + 1))
-		return opcode_end + stack_operand_size(code + 1);
-	return 0;
-}
-
-static bool are_moves(const unsigned char *code, const unsigned char *end)
-{
-	while (code < end && move_size(code))
-		code += move_size(code);
-	return code == end;
-}
 
 static bool names_high_register(unsigned char prefix)
 {
 	return (prefix & (REX_MASK | REX_B)) == (REX | REX_B);
-}
-
-static bool is_one_of(unsigned char opcode, const char *opcodes)
-{
-	return opcode && strchr(opcodes, opcode);
 }
 
 /* The byte that loads eax can also be part of a longer instruction that ends in 32 bits: a load of
@@ -91,26 +36,33 @@ static bool is_one_of(unsigned char opcode, const char *opcodes)
 static bool loads_eax(const unsigned char *code)
 {
 	return code[0] == MOV_IMMEDIATE && !names_high_register(code[-1]) &&
-	       !(names_high_register(code[-2]) && is_one_of(code[-1], WITH_OPERAND)) &&
-	       !(is_one_of(code[-2], WITH_CONSTANT) && (code[-1] & MODE_MASK) == MODE_OFFSET) &&
-	       !(is_one_of(code[-3], WITH_CONSTANT) &&
+	       !(names_high_register(code[-2]) && decode_is_one_of(code[-1], WITH_OPERAND)) &&
+	       !(decode_is_one_of(code[-2], WITH_CONSTANT) &&
+		 (code[-1] & MODE_MASK) == MODE_OFFSET) &&
+	       !(decode_is_one_of(code[-3], WITH_CONSTANT) &&
 		 (code[-2] & ~REGISTER_FIELD) == OPERAND_STACK_OFFSET);
 }
 
-static bool match_numbered(const unsigned char *call, struct site *site)
+/* Returns the number that the site loads, or -1. */
+static int match_numbered(const unsigned char *call, struct site *site)
 {
 	for (site->prelude = LOAD_SIZE; site->prelude <= SITE_PRELUDE_MAX; site->prelude++) {
 		const unsigned char *load = call - site->prelude;
+		size_t opcode_size = loads_eax(load) ? 1
+				     : memcmp(load, LOAD_RAX, strlen(LOAD_RAX)) == 0
+					     ? strlen(LOAD_RAX)
+					     : 0;
 		int32_t number;
 
-		if (!loads_eax(load) || !are_moves(load + LOAD_SIZE, call))
+		if (!opcode_size ||
+		    !decode_are_movable(load + opcode_size + sizeof(number), call, false))
 			continue;
-		memcpy(&number, load + 1, sizeof(number));
+		memcpy(&number, load + opcode_size, sizeof(number));
 		site->rank = route_rank(number);
-		site->is_known = number != SYS_mmap;
-		return site->rank >= 0;
+		site->is_known = !route_may_go_direct(number);
+		return site->rank >= 0 ? number : -1;
 	}
-	return false;
+	return -1;
 }
 
 /* So short a pattern could be part of some other instruction, and counts only with the usual test
@@ -145,6 +97,29 @@ static bool match_general(const unsigned char *call, struct site *site)
 	return false;
 }
 
+/* The function of Go's runtime that makes any call. */
+static bool match_go(const unsigned char *call, struct site *site)
+{
+	static const char moves[] = "\x48\x89\xfa\x48\x89\xce\x48\x89\xdf";
+
+	site->prelude = MOVE_SIZE;
+	return memcmp(call - strlen(moves), moves, strlen(moves)) == 0;
+}
+
+/* Linux keeps the flags across a call, and the stub does not. A C library is known not to mind. */
+bool site_at(const unsigned char *text, size_t size, size_t call, int number, struct site *site)
+{
+	const unsigned char *code = text + call, *end = text + MIN(size, call + SITE_REACH);
+
+	site->call = call;
+	return call >= LOOK_BEHIND && call + DECODE_LOOK_AHEAD <= size &&
+	       memcmp(code, SYSCALL, strlen(SYSCALL)) == 0 &&
+	       decode_discards_flags(code + strlen(SYSCALL), end) &&
+	       (match_general(code, site) || match_go(code, site) ||
+		(number == SYS_read && match_read(code, end, site)) ||
+		match_numbered(code, site) == number);
+}
+
 static int compare_ranks(const void *first, const void *second)
 {
 	const struct site *a = first;
@@ -159,8 +134,9 @@ size_t sites_find(const unsigned char *text, size_t size, struct site *sites, si
 	size_t count = 0;
 
 	/* The instruction's second byte is the rarer. */
-	for (size_t at = LOOK_BEHIND; count < capacity && at + 1 < size; at++) {
-		const unsigned char *last = memchr(text + at + 1, SYSCALL[1], size - at - 1);
+	for (size_t at = LOOK_BEHIND; count < capacity && at + DECODE_LOOK_AHEAD < size; at++) {
+		const unsigned char *last =
+			memchr(text + at + 1, SYSCALL[1], size - at - DECODE_LOOK_AHEAD);
 
 		if (!last)
 			break;
@@ -171,7 +147,7 @@ size_t sites_find(const unsigned char *text, size_t size, struct site *sites, si
 		site->call = at = call - text;
 		count += *call == (unsigned char)SYSCALL[0] &&
 			 (match_general(call, site) || match_read(call, end, site) ||
-			  match_numbered(call, site));
+			  match_numbered(call, site) >= 0);
 	}
 	qsort(sites, count, sizeof(*sites), compare_ranks);
 	return count;

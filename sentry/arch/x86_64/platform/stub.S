@@ -5,10 +5,12 @@
  * changes a word atomically, which the sentry cannot do from outside.
  *
  * It carries the calls of patched sites (patch.c), by mailbox if the thread has one and otherwise
- * by notify. On that path it changes only what a syscall instruction would, the flags, one word under
- * the red zone, and registers that it has stored in the mailbox. So wherever a thread stops or
- * faults in it, unwind.c can tell from the labels whether the call has begun, and can put the thread
- * back at its site. Keep the two files in step.
+ * by notify. On that path it changes only what a syscall instruction would, the flags, and registers
+ * that it has stored in the mailbox; or, with no mailbox, one word under the red zone. So wherever a
+ * thread stops or faults in it, unwind.c can tell from the labels whether the call has begun, and can
+ * put the thread back at its site. Keep the two files in step.
+ *
+ * Before it posts a call, it lets guest/answer.c try to answer it.
  *
  * With a mailbox it also carries small buffers, since a copy costs it far less than it costs the
  * sentry. It makes sure beforehand that the output can be written: a call with a bad pointer
@@ -19,6 +21,7 @@
 
 #define LABEL(name) .globl name; .hidden name; name:
 #define MAP_ANONYMOUS 0x20
+#define FUTEX_PRIVATE_FLAG 0x80
 #define F_GETLK 5
 #define F_SETLKW 7
 #define PT_LOAD 1
@@ -62,6 +65,14 @@
 	cmp %rcx, %rax
 	cmovb %rax, %rcx
 12:
+.endm
+
+/* Puts the offset of the thread's mailbox in r11, or jumps if it has none. */
+.macro find_mailbox otherwise
+	rdgsbase %r11
+	sub .Lmailboxes(%rip), %r11
+	cmp $STUB_MAILBOXES * STUB_MAILBOX_SIZE, %r11
+	jae \otherwise
 .endm
 
 	.section .rodata.stub, "a"
@@ -139,6 +150,9 @@ LABEL(stub_script)
 	jmp 3f
 2:	mov SCRIPT_MAILBOX(%r12), %rcx
 	jrcxz 3f
+	rdgsbase %rax
+	test %rax, %rax				/* the guest uses GS itself */
+	jnz 3f
 	wrgsbase %rcx
 3:	mov %r12, %rcx
 	cmpq $ENDS_IN_TRAP, SCRIPT_ENDING(%rcx)
@@ -161,28 +175,33 @@ LABEL(stub_script)
 	jmp .Lscript_at_rcx
 
 /* From a patched site: rax is the call's number, and rcx the address after its syscall. The first
- * entry takes any call, and leaves one that it does not carry to that instruction. */
+ * two entries take any call, and leave one that they do not carry to that instruction. The very
+ * first never touches the stack, on which a goroutine has no room. */
 	.balign 64
+LABEL(stub_enter_frugal)
+	find_mailbox .Lleave
 LABEL(stub_enter_any)
 	cmp $STUB_CALLS_MAX, %rax
-	jae 1f
+	jae .Lleave
 	bt %eax, .Lcarried(%rip)
-	jnc 1f
-	cmp $__NR_mmap, %eax
+	jnc .Lleave
+	cmpl $0, .Lhas_direct_lane(%rip)
+	je .Lenter
+	cmp $__NR_futex, %eax
+	jne 1f
+	test $FUTEX_PRIVATE_FLAG, %sil
+	jnz .Lleave
+1:	cmp $__NR_mmap, %eax
 	jne .Lenter
-	test $MAP_ANONYMOUS, %r10b		/* perhaps for the direct lane */
+	test $MAP_ANONYMOUS, %r10b
 	jz .Lenter
-1:	lea -2(%rcx), %r11
+.Lleave:
+	lea -2(%rcx), %r11
 	jmp *%r11
 LABEL(stub_enter)
 .Lenter:
-	mov %rcx, STUB_RETURN_SLOT(%rsp)
-LABEL(stub_saved)
-	rdgsbase %r11
-	lea .Limage + STUB_MAILBOXES_OFFSET(%rip), %rcx
-	sub %rcx, %r11
-	cmp $STUB_MAILBOXES * STUB_MAILBOX_SIZE, %r11
-	jae .Lplain
+	find_mailbox .Lplain
+	mov %rcx, %gs:MAILBOX_RETURN
 	mov %ax, %gs:MAILBOX_NUMBER
 	mov %rdi, %gs:MAILBOX_ARGS
 	mov %rsi, %gs:MAILBOX_ARGS + 8
@@ -191,7 +210,10 @@ LABEL(stub_saved)
 	mov %r8, %gs:MAILBOX_ARGS + 32
 	mov %r9, %gs:MAILBOX_ARGS + 40
 LABEL(stub_stored)
-	add %rcx, %r11				/* the mailbox */
+	add .Lmailboxes(%rip), %r11		/* the mailbox */
+	cmpb $0, MAILBOX_ANSWERS(%r11)
+	jne .Lanswer
+.Lask:
 	cmp $__NR_fcntl, %eax
 	jne 1f
 	sub $F_GETLK, %esi			/* only its locks take a pointer */
@@ -257,34 +279,81 @@ LABEL(stub_posted)
 	mov %gs:MAILBOX_ARGS + 8, %rsi
 	mov %gs:MAILBOX_ARGS + 16, %rdx
 LABEL(stub_answered)
-	jmp .Lreturn
+	cmp $STUB_RUN_MAILED_SCRIPT, %rax
+	je .Lmailed_script
+	jmp *%gs:MAILBOX_RETURN
 
 LABEL(stub_plain)
 .Lplain:
+	mov %rcx, STUB_RETURN_SLOT(%rsp)
+LABEL(stub_saved)
 	or $STUB_CARRIED, %eax
 	syscall
 LABEL(stub_plain_called)
 	jmp .Lreturn
-
 .Lreport:
 	mov $STUB_REPORT, %eax
 	syscall
 .Lreturn:
 	cmp $STUB_RUN_SCRIPT, %rax
 	je .Lscript
-	cmp $STUB_RUN_MAILED_SCRIPT, %rax
-	je .Lmailed_script
 	jmp *STUB_RETURN_SLOT(%rsp)
+
+LABEL(stub_keeping)
+.Lanswer:
+	mov %rbx, MAILBOX_KEPT(%r11)
+	mov %rbp, MAILBOX_KEPT + 8(%r11)
+	mov %r12, MAILBOX_KEPT + 16(%r11)
+	mov %r13, MAILBOX_KEPT + 24(%r11)
+	mov %r14, MAILBOX_KEPT + 32(%r11)
+	mov %r15, MAILBOX_KEPT + 40(%r11)
+	mov %rsp, MAILBOX_KEPT + 48(%r11)
+LABEL(stub_answering)
+	lea MAILBOX_ANSWERS(%r11), %rsp
+	mov %r11, %rbx
+	mov %r11, %rdi
+	call .Lanswer_call
+	mov %rbx, %r11
+	mov MAILBOX_KEPT(%r11), %rbx
+	mov MAILBOX_KEPT + 48(%r11), %rsp
+	mov MAILBOX_ARGS(%r11), %rdi
+	mov MAILBOX_ARGS + 8(%r11), %rsi
+	mov MAILBOX_ARGS + 24(%r11), %r10
+	mov MAILBOX_ARGS + 32(%r11), %r8
+	mov MAILBOX_ARGS + 40(%r11), %r9
+	test %al, %al
+	jz .Ldeclined
+	mov MAILBOX_COMMIT(%r11), %rcx
+	mov MAILBOX_COMMIT + 8(%r11), %rax
+	mov MAILBOX_COMMIT + 16(%r11), %rdx
+	lock cmpxchg %rdx, (%rcx)
+LABEL(stub_commit_tried)
+	jne .Ldeclined
+	mov MAILBOX_ARGS + 16(%r11), %rdx
+	mov MAILBOX_RESULT(%r11), %rax
+	jmp *MAILBOX_RETURN(%r11)
+LABEL(stub_declined)
+.Ldeclined:
+	mov MAILBOX_ARGS + 16(%r11), %rdx
+	movzwl MAILBOX_NUMBER(%r11), %eax
+	jmp .Lask
+	.balign 16
+.Lanswer_call:
+	.incbin "answer.bin"
 LABEL(stub_call_end)
 
-	.balign 4
-LABEL(stub_carried)
-.Lcarried:					/* struct stub_tables, filled in at start-up */
+	.balign 8
+.Lmailboxes:
+	.quad STUB_BASE + STUB_MAILBOXES_OFFSET
+LABEL(stub_tables)				/* struct stub_tables, filled in at start-up */
+.Lhas_direct_lane:
+	.long 0
+.Lcarried:
 	.skip STUB_CALLS_MAX / 8
 .Lbuffers:
 	.skip 4 * STUB_CALLS_MAX
 LABEL(stub_image_end)
 .Lend:
-	.org .Limage + STUB_CODE_SIZE		/* an error, if it has outgrown its page */
+	.org .Limage + STUB_CODE_SIZE		/* an error, if it has outgrown its pages */
 
 	.section .note.GNU-stack, "", @progbits

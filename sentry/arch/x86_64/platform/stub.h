@@ -6,11 +6,11 @@
 
 /* Below where Linux loads a program, and inside what the sanitizers allow an application. */
 #define STUB_BASE 0x550000000000
-#define STUB_CODE_SIZE 0x1000
-#define STUB_SCRIPT_OFFSET 0x1000 /* one private page: struct stub_script */
+#define STUB_CODE_SIZE 0x2000
+#define STUB_SCRIPT_OFFSET 0x2000 /* one private page: struct stub_script */
 #define STUB_MAILBOXES_OFFSET 0x10000
 #define STUB_MAILBOXES 64
-#define STUB_MAILBOX_SIZE 0x4000
+#define STUB_MAILBOX_SIZE 0x10000
 #define STUB_SIZE (STUB_MAILBOXES_OFFSET + STUB_MAILBOXES * STUB_MAILBOX_SIZE)
 
 /* The descriptors of a guest's host process: the slots for loans, more for common ones, and these.
@@ -34,7 +34,7 @@
 #define STUB_RUN_SCRIPT (-600)
 #define STUB_RUN_MAILED_SCRIPT (-601)
 
-/* Where a carried call keeps its return address: just under the red zone. */
+/* Where a thread with no mailbox keeps its return address: just under the red zone. */
 #define STUB_RETURN_SLOT (-136)
 
 /* struct mailbox */
@@ -46,10 +46,14 @@
 #define MAILBOX_SPINS 64
 #define MAILBOX_SENTRY_CPU 68
 #define MAILBOX_POSTED_AT 72
+#define MAILBOX_RETURN 80
 #define MAILBOX_WINDOWS 128
-#define MAILBOX_INPUT 160
-#define MAILBOX_INPUT_MAX 0x1f60
-#define MAILBOX_OUTPUT 0x2000
+#define MAILBOX_KEPT 192
+#define MAILBOX_COMMIT 248
+#define MAILBOX_ANSWERS 512 /* which is also the top of the stack */
+#define MAILBOX_INPUT 0x440
+#define MAILBOX_INPUT_MAX 0x2000
+#define MAILBOX_OUTPUT 0x2440
 #define MAILBOX_OUTPUT_MAX 0x2000
 
 #define MAILBOX_IDLE 0
@@ -70,6 +74,7 @@
 
 #ifndef __ASSEMBLER__
 
+#include "platform/answers.h"
 #include "platform/thread.h"
 
 #include <stdatomic.h>
@@ -78,6 +83,12 @@
 /* A buffer of the call, in the guest's own memory. */
 struct mailbox_window {
 	_Atomic uint64_t address, size;
+};
+
+/* A compare-and-exchange, which makes an answer of the stub's own take effect. */
+struct mailbox_commit {
+	_Atomic uint64_t *word;
+	uint64_t expected, desired;
 };
 
 /* Pages that one guest thread shares with the sentry. A call fits in one cache line. */
@@ -90,10 +101,21 @@ struct mailbox {
 	_Atomic uint32_t spins; /* how long to wait for an answer; 0 while nobody listens */
 	_Atomic uint32_t sentry_cpu; /* where to spin would only keep the sentry waiting */
 	_Atomic uint64_t posted_at; /* by the time-stamp counter */
+	_Atomic uint64_t return_address;
 	_Alignas(64) struct mailbox_window input_window;
 	struct mailbox_window output_window;
+
+	/* For guest/answer.c: the registers that C preserves, what it proposes, and its stack. */
+	_Alignas(64) struct {
+		_Atomic uint64_t rbx, rbp, r12, r13, r14, r15, rsp;
+	} kept;
+	struct mailbox_commit commit;
+	char stack[MAILBOX_ANSWERS - MAILBOX_COMMIT - sizeof(struct mailbox_commit)];
+	struct answers answers;
+
 	char input[MAILBOX_INPUT_MAX]; /* a copy of its window */
 	char output[MAILBOX_OUTPUT_MAX];
+	struct answer_data lent;
 };
 
 /* Which argument points to a buffer, which holds its length or -1, and the size of an element,
@@ -105,6 +127,7 @@ struct stub_buffers {
 };
 
 struct stub_tables {
+	uint32_t has_direct_lane;
 	uint8_t carried[STUB_CALLS_MAX / 8]; /* a bit for each call */
 	struct stub_buffers buffers[STUB_CALLS_MAX];
 };
@@ -123,18 +146,24 @@ _Static_assert(offsetof(struct mailbox, spins) == MAILBOX_SPINS, "stub.S depends
 _Static_assert(offsetof(struct mailbox, posted_at) == MAILBOX_POSTED_AT, "stub.S depends on it");
 _Static_assert(offsetof(struct mailbox, input) == MAILBOX_INPUT, "stub.S depends on it");
 _Static_assert(offsetof(struct mailbox, output) == MAILBOX_OUTPUT, "stub.S depends on it");
-_Static_assert(sizeof(struct mailbox) == STUB_MAILBOX_SIZE, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, return_address) == MAILBOX_RETURN, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, kept) == MAILBOX_KEPT, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, commit) == MAILBOX_COMMIT, "stub.S depends on it");
+_Static_assert(offsetof(struct mailbox, answers) == MAILBOX_ANSWERS, "stub.S depends on it");
+_Static_assert(sizeof(struct mailbox) <= STUB_MAILBOX_SIZE, "stub.S depends on it");
 _Static_assert(offsetof(struct stub_script, ending) == SCRIPT_ENDING, "stub.S depends on it");
 _Static_assert(offsetof(struct stub_script, calls) == SCRIPT_CALLS, "stub.S depends on it");
 _Static_assert(sizeof(struct host_call) == SCRIPT_CALL_SIZE, "stub.S depends on it");
 _Static_assert(sizeof(struct stub_script) <= PAGE_SIZE, "a script has one page");
 
 /* The stub's ELF file, and the labels within it. */
-extern const char stub_image[], stub_image_end[], stub_argv[], stub_carried[];
+extern const char stub_image[], stub_image_end[], stub_argv[], stub_tables[];
 extern const char stub_single[], stub_fix_result[], stub_fix_jump[], stub_script[];
 extern const char stub_update_word[];
-extern const char stub_enter_any[], stub_enter[], stub_saved[], stub_stored[], stub_posted[];
-extern const char stub_answered[], stub_plain[], stub_plain_called[], stub_call_end[];
+extern const char stub_enter_frugal[], stub_enter_any[], stub_enter[], stub_stored[], stub_posted[];
+extern const char stub_answered[], stub_plain[], stub_saved[], stub_plain_called[];
+extern const char stub_keeping[], stub_answering[], stub_commit_tried[], stub_declined[],
+	stub_call_end[];
 
 /* Where a label is in a guest. */
 static inline uint64_t stub_address(const char *label)

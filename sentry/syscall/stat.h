@@ -1,0 +1,9 @@
+/* A file's attributes, in the forms that guests get. */
+#pragma once
+
+#include <sys/stat.h>
+
+struct file;
+
+/* Returns 0 or a negative errno. It writes every byte of both, and reads none. */
+int stat_of_file(struct file *file, struct stat *stat, struct statx *statx);
