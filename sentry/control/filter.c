@@ -1,6 +1,7 @@
 #include "control/filter.h"
 
 #include "control/crash.h"
+#include "platform/maps_query.h"
 #include "platform/pagemap.h"
 
 #include <fcntl.h>

@@ -3,10 +3,12 @@
 #include "ipc/futex_queue.h"
 
 #include <linux/futex.h>
+#include <string.h>
 
 #include "kernel/uaccess.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
+#include "mm/shared_word.h"
 
 #define BUCKETS 1024
 #define OPERAND_BITS 12
@@ -45,14 +47,9 @@ int futex_key_of(struct task *task, struct futex_word word, struct futex_key *ke
 static bool key_is_in_file(struct futex_key *key)
 {
 	struct task *task = TAKE(key->unresolved);
-	struct mm_region region;
 
-	if (task && mm_find_region(task, key->address, &region) == 0 && region.shared) {
-		key->in_file = true;
-		key->device = region.host_device;
-		key->inode = region.host_inode;
-		key->offset = region.offset + (key->address - region.start);
-	}
+	if (task)
+		key->in_file = shared_word_at(task, key->address, &key->word);
 	return key->in_file;
 }
 
@@ -62,8 +59,8 @@ bool futex_key_equal(struct futex_key *a, struct futex_key *b)
 		return false;
 	if (a->mm == b->mm && a->address == b->address)
 		return true;
-	return key_is_in_file(a) && key_is_in_file(b) && a->device == b->device &&
-	       a->inode == b->inode && a->offset == b->offset;
+	return key_is_in_file(a) && key_is_in_file(b) &&
+	       memcmp(&a->word, &b->word, sizeof(a->word)) == 0;
 }
 
 int futex_compare(struct task *task, uaddr_t address, uint32_t value)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ipc/futex.h"
+#include "mm/shared_word.h"
 
 /* Names a word's memory, whatever address each process maps it at.
  *
@@ -15,7 +16,7 @@ struct futex_key {
 
 	struct task *unresolved; /* through which to look, or NULL once the rest is known */
 	bool in_file;
-	uint64_t device, inode, offset;
+	struct shared_word word;
 };
 
 enum futex_purpose {

@@ -38,8 +38,11 @@ void scheduling_apply(const struct task *task)
 		.nice = MAX(task->sched.nice, 0),
 	};
 
-	if (task->thread)
-		syscall(SYS_sched_setattr, thread_host_tid(task->thread), &attributes, 0);
+	if (!task->thread)
+		return;
+	syscall(SYS_sched_setattr, thread_host_tid(task->thread), &attributes, 0);
+	if (attributes.policy != SCHED_BATCH || attributes.nice)
+		thread_note_rescheduled(task->thread);
 }
 
 bool scheduling_may_change(const struct task *caller, const struct task *target)

@@ -99,7 +99,7 @@ struct task {
 	/* process/services.h carries the rest through clone, execve and exit. */
 	struct sched_settings sched;
 	struct cpu_time cpu_reported; /* the last answer, below which no later one may fall */
-	int64_t cpu_before_restore;
+	int64_t cpu_offset; /* from the host's count, which starts again at a restore */
 	uint32_t personality;
 	int parent_death_signal;
 	uint64_t robust_list; /* guest address of the list's head, or 0 */
@@ -163,7 +163,7 @@ struct process {
 	struct process_timers *timers; /* made on first use */
 	struct aio_context *aio; /* the first of a list */
 	struct cpu_time cpu_reported;
-	int64_t cpu_before_restore;
+	int64_t cpu_offset;
 	bool undumpable;
 	bool child_subreaper;
 	bool thp_disabled;

@@ -99,7 +99,7 @@ int64_t process_cpu_total(const struct process *process)
 
 	if (!task)
 		return final.user + final.system;
-	return process->cpu_before_restore + read_process_clock(task, CPU_CLOCK_EXACT);
+	return process->cpu_offset + read_process_clock(task, CPU_CLOCK_EXACT);
 }
 
 int64_t task_cpu_total(const struct task *task)
@@ -115,7 +115,7 @@ int64_t task_cpu_total(const struct task *task)
 
 		total = time.user + time.system;
 	}
-	return task->cpu_before_restore + total;
+	return task->cpu_offset + total;
 }
 
 /* The host knows the total exactly, but only samples who was running. */

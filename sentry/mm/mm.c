@@ -17,9 +17,11 @@ enum {
 
 struct mm *mm_new(void)
 {
+	static uint64_t made;
 	struct mm *mm = charged_alloc(sizeof(*mm));
 
 	if (mm) {
+		mm->serial = ++made;
 		mm->references = 1;
 		mm->prune_at = FIRST_PRUNE;
 	}

@@ -27,6 +27,7 @@ struct mm_layout {
 
 struct mm {
 	unsigned references;
+	uint64_t serial; /* no other has had it, and it is not 0 */
 	/* Held while the host's mappings and the sentry's notes of them (the break, and `imaged`)
 	 * are being changed, or copied for a child. */
 	struct mutex changing;

@@ -35,9 +35,10 @@ int host_copy(struct thread *thread, bool write, void *local, uint64_t remote, s
 	return done == (ssize_t)size ? 0 : -EFAULT;
 }
 
-static struct user_regs_struct stub_regs(struct thread *thread, const char *label)
+/* For a thread that is stopped. */
+static struct user_regs_struct stub_regs(const struct thread *thread, const char *label)
 {
-	struct user_regs_struct regs = *thread_regs(thread);
+	struct user_regs_struct regs = thread->regs;
 
 	regs.rip = stub_address(label);
 	regs.cs = USER_CODE_SEGMENT;
@@ -81,6 +82,7 @@ void inject_start(struct thread *thread, const struct host_call *call)
 
 int inject_call(struct thread *thread, const struct host_call *call)
 {
+	thread_regs(thread);
 	inject_start(thread, call);
 	return await_stub_stop(thread);
 }
@@ -88,8 +90,9 @@ int inject_call(struct thread *thread, const struct host_call *call)
 int thread_update_word(struct thread *thread, uint64_t address, struct word_update update,
 		       uint32_t *old)
 {
-	struct user_regs_struct regs = stub_regs(thread, stub_update_word);
+	thread_regs(thread);
 
+	struct user_regs_struct regs = stub_regs(thread, stub_update_word);
 	regs.rdi = address;
 	regs.rsi = update.keep;
 	regs.rdx = update.flip;

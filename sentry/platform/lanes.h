@@ -67,6 +67,8 @@ struct thread {
 	bool interrupt_wanted, interrupt_sent;
 	bool running; /* in guest code, as far as the sentry knows */
 	bool watched, stepping;
+	bool is_rescheduled; /* its policy or its nice value may not be the first ones */
+	bool is_reused;
 	cpu_set_t cpus;
 	bool has_signal;
 	siginfo_t signal;
@@ -139,6 +141,15 @@ void thread_mark_dead(struct thread *thread);
 /* The same once the host has reaped it; frees it if it is abandoned. */
 void thread_bury(struct thread *thread);
 void thread_abandon(struct thread *thread);
+
+/* lineage.c: has a stopped thread that is not its process's leader exit. */
+void thread_dismiss(struct thread *thread);
+
+/* spare.c. The first returns whether it has taken a stopped thread, which is to be abandoned. */
+bool spare_keep(struct thread *thread);
+/* A stopped sibling for the parent, with its floating-point state; or NULL. */
+SUSPENDS struct thread *spare_take(struct thread *parent);
+void spares_dismiss(void);
 
 /* trace.c: ptrace, and the collection of its stops. */
 #define TRACE_OPTIONS                                                                        \
@@ -222,5 +233,6 @@ void thread_answer(struct thread *thread, long result);
 /* inject.c. Makes one host call from a stop, and suspends until the next: returns its status.
  * `regs` keeps the guest's. */
 SUSPENDS int inject_call(struct thread *thread, const struct host_call *call);
-SUSPENDS void inject_start(struct thread *thread, const struct host_call *call);
+/* Only starts it, in a thread that is stopped. */
+void inject_start(struct thread *thread, const struct host_call *call);
 int host_copy(struct thread *thread, bool write, void *local, uint64_t remote, size_t size);

@@ -101,20 +101,35 @@ static int clone_on_host(struct thread *parent, enum thread_kinship kinship, str
 	return result;
 }
 
+static int make_child(struct thread *parent, enum thread_kinship kinship, struct thread **child)
+{
+	/* They count against the host's limit on pids. */
+	if (kinship != THREAD_SIBLING)
+		spares_dismiss();
+
+	int result = clone_on_host(parent, kinship, child);
+	if (result < 0)
+		return result;
+	trace_expect_child(*child);
+	trace_await_stop(*child);
+	list_remove(&(*child)->trace_link);
+	return 0;
+}
+
 int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thread **cloned)
 {
 	/* A copy that was made in the middle of a script could get a mailbox or a loan. */
 	AUTO(mutex_unlock)
 	UNUSED struct mutex *held =
 		kinship == THREAD_FORK ? mutex_lock(&parent->process->space->script) : NULL;
-	struct thread *child;
-	int result = clone_on_host(parent, kinship, &child);
+	struct thread *child = kinship == THREAD_SIBLING ? spare_take(parent) : NULL;
+	bool is_reused = child != NULL;
+	int result = child ? 0 : make_child(parent, kinship, &child);
 
 	if (result < 0)
 		return result;
-	trace_expect_child(child);
-	trace_await_stop(child);
-	list_remove(&child->trace_link);
+	child->is_reused = is_reused;
+	child->is_rescheduled = parent->is_rescheduled;
 	child->stopped = true;
 	child->regs = parent->regs;
 	child->watched = parent->watched;
@@ -188,18 +203,33 @@ static void kill_lingerer(struct timer *timer)
 	kill(container_of(timer, struct thread, exit_deadline)->tid, SIGKILL);
 }
 
+void thread_dismiss(struct thread *thread)
+{
+	trace_skip_exit_stop(thread);
+	inject_start(thread, &(struct host_call){ .number = SYS_exit });
+	trace_expect(thread);
+	timer_arm(&thread->exit_deadline, clock_now() + EXIT_PATIENCE, kill_lingerer);
+}
+
 /* The host would keep a leader that has exited as a zombie, with no maps for /proc to show.
  * It stays stopped instead, until the process ends or execs. */
-void thread_free(struct thread *thread)
+void thread_free(struct thread *thread, bool may_keep)
 {
 	thread_regs(thread);
-	if (thread->tid != thread->process->pid && !thread->dead) {
-		trace_skip_exit_stop(thread);
-		inject_start(thread, &(struct host_call){ .number = SYS_exit });
-		trace_expect(thread);
-		timer_arm(&thread->exit_deadline, clock_now() + EXIT_PATIENCE, kill_lingerer);
-	}
+	if (thread->tid != thread->process->pid && !thread->dead &&
+	    !(may_keep && spare_keep(thread)))
+		thread_dismiss(thread);
 	thread_abandon(thread);
+}
+
+bool thread_is_reused(const struct thread *thread)
+{
+	return thread->is_reused;
+}
+
+void thread_note_rescheduled(struct thread *thread)
+{
+	thread->is_rescheduled = true;
 }
 
 int thread_free_last(struct thread *thread, struct rusage *usage)

@@ -151,8 +151,15 @@ void thread_kill(struct thread *thread);
  * memory to be freed, and will pick another victim once the thread has been. */
 bool thread_is_lost(const struct thread *thread);
 
-/* Ends a thread whose siblings live on. */
-SUSPENDS void thread_free(struct thread *thread);
+/* Ends a thread whose siblings live on. With `may_keep`, its host thread may wait a moment to be
+ * the next that thread_clone() gives, and counts against the limit on pids meanwhile. */
+SUSPENDS void thread_free(struct thread *thread, bool may_keep);
+
+/* Whether it was another's before, so that the host has counted CPU time for it already. */
+bool thread_is_reused(const struct thread *thread);
+
+/* Its policy or nice value on the host has been changed, which makes it unfit for another. */
+void thread_note_rescheduled(struct thread *thread);
 
 /* Ends a process's last thread, and gives what the process used. Returns the signal by which
  * the host had killed it before, or 0. */

@@ -9,6 +9,7 @@
 #include "kernel/signal.h"
 #include "kernel/task_life.h"
 #include "kernel/uaccess.h"
+#include "kernel/usage.h"
 #include "kernel/wait.h"
 #include "mm/mm.h"
 #include "platform/registers.h"
@@ -216,6 +217,8 @@ static int animate_child(struct task *parent, struct task *child, uint64_t flags
 		result = mm_catch_up(child->mm, parent->mm);
 	if (result < 0)
 		return result;
+	if (thread_is_reused(child->thread))
+		child->cpu_offset = -task_cpu_total(child);
 
 	bool missed_signal =
 		!(flags & CLONE_THREAD) && signal_pending(parent) &&

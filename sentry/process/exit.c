@@ -17,6 +17,10 @@
 #include <poll.h>
 #include <sys/ptrace.h>
 
+enum {
+	PIDS_TO_SPARE = 64
+};
+
 void task_leave_memory(struct task *task)
 {
 	uaddr_t address = task->clear_tid;
@@ -174,6 +178,16 @@ static void stop_for_tracer(struct task *task)
 	task->killed = true;
 }
 
+/* Near the limit on pids, a spare thread could take the place of a real one. */
+static bool may_start_another(const struct process *process)
+{
+	const struct container *container = process->container;
+
+	return !process->exiting &&
+	       (!container->limits.pids ||
+		container->task_count + PIDS_TO_SPARE < container->limits.pids);
+}
+
 void task_exit(struct task *task)
 {
 	struct process *process = task->process;
@@ -204,7 +218,7 @@ void task_exit(struct task *task)
 	if (last)
 		process_exit(process, thread);
 	else
-		thread_free(thread);
+		thread_free(thread, may_start_another(process));
 }
 
 void task_discard(struct task *task)
@@ -215,7 +229,7 @@ void task_discard(struct task *task)
 	if (task->thread && own)
 		thread_free_last(task->thread, &unused);
 	else if (task->thread)
-		thread_free(task->thread);
+		thread_free(task->thread, false);
 	free(task->launch);
 	mm_put(task->mm);
 	fdtable_put(task->fds);

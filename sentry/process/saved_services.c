@@ -58,7 +58,7 @@ void services_snapshot_task(struct snapshot *snapshot, struct task *task)
 		snapshot_fail(snapshot, -EBUSY, "process %d is being traced", task_pid(task));
 
 	visit_scheduling(snapshot, &task->sched);
-	visit_cpu_time(snapshot, loading ? 0 : task_cpu_total(task), &task->cpu_before_restore);
+	visit_cpu_time(snapshot, loading ? 0 : task_cpu_total(task), &task->cpu_offset);
 	SNAPSHOT_FIELD(snapshot, "task.personality", task->personality);
 	SNAPSHOT_FIELD(snapshot, "task.robust_list", task->robust_list);
 	SNAPSHOT_FIELD(snapshot, "task.parent_death_signal", task->parent_death_signal);
@@ -82,8 +82,7 @@ void services_snapshot_process(struct snapshot *snapshot, struct process *proces
 	bool loading = snapshot_is_loading(snapshot);
 
 	SNAPSHOT_FIELD(snapshot, "process.limits", process->limits);
-	visit_cpu_time(snapshot, loading ? 0 : process_cpu_total(process),
-		       &process->cpu_before_restore);
+	visit_cpu_time(snapshot, loading ? 0 : process_cpu_total(process), &process->cpu_offset);
 	visit_cpu_time(snapshot, process->cpu_reported.user, &process->cpu_reported.user);
 	visit_cpu_time(snapshot, process->cpu_reported.system, &process->cpu_reported.system);
 	snapshot_bool(snapshot, &process->undumpable);

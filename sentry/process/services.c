@@ -98,6 +98,6 @@ void services_count_usage(struct process *process)
 {
 	int64_t user = rusage_cpu_time(&process->usage).user;
 
-	process->usage.ru_utime = timeval_from_ns(user + process->cpu_before_restore);
+	process->usage.ru_utime = timeval_from_ns(user + process->cpu_offset);
 	usage_record_exit(process);
 }

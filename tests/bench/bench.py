@@ -16,13 +16,14 @@ from collections.abc import Iterator
 import chart
 import overlay
 import steps
+import wide
 from results import Results, ratio, whole
 from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in_use
 
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
-OPERATIONS = "stat open read map fork exec thread pipe".split()
+OPERATIONS = "stat open read map fork exec thread pipe signal".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = "startup jobs pinned operations scaling stalls idle network restore steps overlay".split()
+SECTIONS = "startup jobs wide packed pinned operations scaling stalls idle network restore steps overlay".split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
 GIT_START = 0.8
@@ -76,7 +77,7 @@ class Bench:
         table = self.table("Start-up: a whole run of `true`, in ms")
         self.row(table, "true", lambda runtime: 1000 * self.stage.run(runtime, ["true"])[0],
                  runs=7 * self.options.runs)
-        self.goal("Start-up / runc's", table.ratios("picket", "runc")[0], "<=", 1)
+        self.goal("Start-up / runc's", table.ratios("picket", "runc")[0], "<=", 0.5)
 
     def time_jobs(self, title, runtimes):
         table = self.table(title, runtimes)
@@ -95,17 +96,28 @@ class Bench:
             self.row(table, job, measure, runtimes)
         return table
 
+    def audited(self) -> list[Runtime]:
+        return [self.picket.with_flags(level, "--audit", f"{self.stage.folder}/logs/", "--audit-level", level)
+                for level in ("effects", "all") if level not in self.options.without]
+
     def jobs(self):
-        audited = [self.picket.with_flags(level, "--audit", f"{self.stage.folder}/logs/",
-                                          "--audit-level", level)
-                   for level in ("effects", "all") if level not in self.options.without]
         table = self.job_table = self.time_jobs(
-            "Jobs, in seconds; `effects` and `all` are Picket with an audit log", self.runtimes + audited)
-        self.goal("Jobs: geometric mean / runc's", mean(table.ratios("picket", "runc")), "<=", 1.5)
+            "Jobs, in seconds; `effects` and `all` are Picket with an audit log", self.runtimes + self.audited())
+        self.goal("Jobs: geometric mean / runc's", mean(table.ratios("picket", "runc")), "<=", 1.15)
         self.goal("Jobs: worst / runsc's", whole(max, table.ratios("picket", "runsc")), "<=", 1)
         self.goal("Audit at effects: geometric mean / no audit", mean(table.ratios("effects", "picket")),
-                  "<=", 1.15)
+                  "<=", 1.1)
         self.goal("Audit at all: geometric mean / runsc's", mean(table.ratios("all", "runsc")), "<", 1)
+
+    def wide_jobs(self) -> wide.Wide:
+        stage = Stage(self.options.folder, self.options.wide_rootfs, self.options.tools, self.options.host_work)
+        return wide.Wide(self.results, stage, self.runtimes, self.options.runs)
+
+    def wide(self) -> None:
+        self.wide_jobs().alone(self.options.wide_jobs, self.audited())
+
+    def packed(self) -> None:
+        self.wide_jobs().packed(self.options.wide_jobs)
 
     def pinned(self):
         table = self.time_jobs("Jobs on one CPU, in seconds", [r.pinned() for r in self.runtimes])
@@ -120,6 +132,10 @@ class Bench:
         for name in OPERATIONS:
             self.row(table, name, self.operation(name))
         self.goal("Operations: geometric mean / runsc's", mean(table.ratios("picket", "runsc")), "<=", 0.5)
+        for name, text, base, bound in (("exec", "Fork with exec", "runc", 1.5), ("thread", "A thread", "runc", 2),
+                                        ("pipe", "A pipe round trip", "runc", 1.5),
+                                        ("signal", "A handled signal", "runsc", 1)):
+            self.goal(f"{text} / {base}'s", ratio(table.rows[name]["picket"], table.rows[name].get(base)), "<=", bound)
 
     def scaling(self):
         def growth(small, large):
@@ -185,7 +201,7 @@ class Bench:
                  for r in self.runtimes}
         table.add("PSS, MiB", {name: pair[0] for name, pair in pairs.items()})
         table.add("wake-ups / s", {name: pair[1] for name, pair in pairs.items()})
-        self.goal("Idle: PSS in MiB", pairs["picket"][0], "<=", 4)
+        self.goal("Idle: PSS in MiB", pairs["picket"][0], "<=", 1.5)
         self.goal("Idle: wake-ups a second", pairs["picket"][1], "<=", 0)
 
     def iperf(self, runtime, client, network=None):
@@ -339,6 +355,7 @@ def parse_options():
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="any of " + " ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=3, help="how many runs each median has")
     parser.add_argument("--jobs", type=words, default=JOBS, metavar="A,B", help="only these jobs")
+    parser.add_argument("--wide-jobs", type=words, default=wide.JOBS, metavar="A,B", help="only these wide jobs")
     parser.add_argument("--without", type=words, default=[], metavar="A,B",
                         help="leave out any of runc, runsc, effects and all")
     parser.add_argument("--flags", default="", help="for picket, as in --flags='--mailbox off'")
@@ -346,10 +363,10 @@ def parse_options():
                         help="work in a bind mount of the host's tmpfs, not in a tmpfs of the container's")
     parser.add_argument("--json", metavar="FILE", help="write the results here too")
     parser.add_argument("--chart", metavar="FILE.svg", help="draw the jobs")
-    for name in ("folder", "images", "rootfs", "tools", "runsc"):
+    for name in ("folder", "images", "rootfs", "wide-rootfs", "tools", "runsc"):
         parser.add_argument("--" + name, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    for given, known in ((options.sections, SECTIONS), (options.jobs, JOBS),
+    for given, known in ((options.sections, SECTIONS), (options.jobs, JOBS), (options.wide_jobs, wide.JOBS),
                          (options.without, ["runc", "runsc", "effects", "all"])):
         for word in set(given) - set(known):
             parser.error(f"{word} is not one of {' '.join(known)}")

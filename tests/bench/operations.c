@@ -7,6 +7,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -123,6 +124,21 @@ static void do_pipe(void)
 	CHECK(read(back[0], &byte, 1));
 }
 
+static void take_signal(int signo)
+{
+	(void)signo;
+}
+
+static void handle_signal(void)
+{
+	CHECK(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = take_signal }, NULL));
+}
+
+static void do_signal(void)
+{
+	CHECK(raise(SIGUSR1));
+}
+
 static void start_echo(void)
 {
 	char byte;
@@ -220,6 +236,7 @@ static const struct operation {
 	{ "exec", .once = do_exec },
 	{ "thread", .once = do_thread },
 	{ "pipe", .once = do_pipe, .prepare = start_echo },
+	{ "signal", .once = do_signal, .prepare = handle_signal },
 	{ "crowded", .once = do_stat, .prepare = start_sleepers },
 	{ "files", .grow = grow_files },
 	{ "descriptors", .grow = grow_descriptors },

@@ -17,6 +17,7 @@
 
 enum {
 	WARM_UP_ROUNDS = 200,
+	TICKS = 300,
 	LARGE_SIZE = 200000
 };
 
@@ -230,9 +231,11 @@ TEST(a_watcher_hears_no_read_that_was_not_made_and_each_close)
 
 static volatile sig_atomic_t ticks;
 
+/* On a slow machine the signals may leave no time for anything else, so they end by themselves. */
 static void tick(int signo)
 {
-	ticks++;
+	if (++ticks == TICKS)
+		alarm(0);
 }
 
 static void start_ticking(void)
@@ -253,13 +256,13 @@ TEST(small_reads_under_signals_give_each_byte_once)
 	CHECK_OK(close(fd));
 	warm_up();
 	start_ticking();
-	while (ticks < 300) {
+	while (ticks < TICKS) {
 		uint32_t word, next = 0;
 
 		fd = CHECK_OK(open("large", O_RDONLY));
-		while (ticks < 300 && CHECK_OK(read(fd, &word, sizeof(word))))
+		while (ticks < TICKS && CHECK_OK(read(fd, &word, sizeof(word))))
 			CHECK_EQ(word, next++);
-		CHECK(ticks >= 300 || next == count);
+		CHECK(ticks >= TICKS || next == count);
 		CHECK_OK(close(fd));
 	}
 }
@@ -272,7 +275,7 @@ TEST(no_handler_runs_while_its_signal_is_blocked)
 	sigaddset(&alarms, SIGALRM);
 	warm_up();
 	start_ticking();
-	while (ticks < 300) {
+	while (ticks < TICKS) {
 		CHECK_OK(sigprocmask(SIG_BLOCK, &alarms, &old));
 		CHECK(!sigismember(&old, SIGALRM));
 

@@ -128,7 +128,8 @@ static void note_place(int signo, siginfo_t *info, void *context)
 	uint64_t ip = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
 	extern const char etext[];
 
-	ticks++;
+	if (__atomic_add_fetch(&ticks, 1, __ATOMIC_RELAXED) == ROUNDS)
+		alarm(0);
 	strays += ip - STUB_BASE < STUB_SIZE || ip - (uintptr_t)etext < -(uintptr_t)etext % PAGE;
 }
 
