@@ -14,7 +14,7 @@ static bool nothing_judges_the_calls(struct task *task)
 		SYS_getpid,  SYS_gettid,	 SYS_getuid,	   SYS_geteuid, SYS_getgid,
 		SYS_getegid, SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_read,	SYS_close,
 		SYS_fstat,   SYS_newfstatat,	 SYS_statx,	   SYS_fcntl,	SYS_lseek,
-		SYS_ioctl,   SYS_epoll_ctl,
+		SYS_ioctl,   SYS_epoll_ctl,	 SYS_recvfrom,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(answered); i++)

@@ -63,8 +63,7 @@ static struct program_sites *program_of(const struct mm *mm, bool make)
 			program->last_used = ++uses;
 			return program;
 		}
-		if (!program->lock.locked &&
-		    (!oldest || program->last_used < oldest->last_used))
+		if (!program->lock.locked && (!oldest || program->last_used < oldest->last_used))
 			oldest = program;
 	}
 	if (!make || !oldest)

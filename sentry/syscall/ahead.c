@@ -1,10 +1,12 @@
 #include "syscall/ahead.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "kernel/lend.h"
 #include "kernel/uio.h"
+#include "net/socket/socket.h"
 #include "platform/answers.h"
 #include "syscall/stat.h"
 #include "syscall/table.h"
@@ -34,8 +36,9 @@ static bool disturbs_windows(const struct call *call)
 	int command = (int)call->args[1];
 
 	if (call->number == SYS_fcntl)
-		return command != F_GETFL && command != F_SETFL && command != F_GETFD &&
-		       command != F_SETFD;
+		return command != F_GETFL && command != F_GETFD && command != F_SETFD;
+	if (call->number == SYS_ioctl)
+		return command == FIONBIO;
 	return call->number == SYS_flock || call->number == SYS_inotify_add_watch ||
 	       (row && row->audit_class == AUDIT_CHANGE) ||
 	       (row && row->audit_class == AUDIT_OPEN && !opens_to_read(call));
@@ -119,6 +122,18 @@ static void after_read(struct task *task, const struct task_loans *before, long 
 		offer(task, fd, EXPECT_READS);
 }
 
+/* Servers and clients look for an answer as soon as they have written, and seldom find it yet. */
+static void after_write(struct task *task)
+{
+	int fd = (int)task->call.args[0];
+	struct answers *answers = lend_place(task);
+	struct file *file = answers ? fdtable_peek(task->fds, fd) : NULL;
+	const struct socket *socket = file && (file->flags & O_NONBLOCK) ? socket_of(file) : NULL;
+
+	if (socket && socket->type == SOCK_STREAM && socket->options.receive_low_water <= 1)
+		window_lend_empty(task, &answers->window, fd, file);
+}
+
 void ahead_call_ends(struct task *task, long result)
 {
 	const struct task_loans before = task->loans;
@@ -137,6 +152,9 @@ void ahead_call_ends(struct task *task, long result)
 			      (before.read_streak == STREAK_TO_EARN ? EXPECT_READS : 0));
 	} else if (call->number == SYS_read) {
 		after_read(task, &before, result);
+	} else if (call->number == SYS_write || call->number == SYS_writev ||
+		   call->number == SYS_sendto) {
+		after_write(task);
 	} else if (call->number == SYS_getdents64 && result == 0) {
 		offer(task, (int)call->args[0], 0);
 	}

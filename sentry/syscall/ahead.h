@@ -1,5 +1,5 @@
-/* Answering ahead: after a call that opens or reads a file, a window (vfs/window.h) gives the stub
- * what the next few calls are likely to ask. */
+/* Answering ahead: after a call that opens or reads a file, or writes to a socket, a window
+ * (vfs/window.h) gives the stub what the next few calls are likely to ask. */
 #pragma once
 
 #include "kernel/task.h"

@@ -23,6 +23,11 @@ bool window_suits(const struct file *file);
 void window_lend(struct task *task, struct file_window *window, int fd, struct file *file,
 		 uint32_t size);
 
+/* Lends a window that says that a non-blocking file has nothing to read, if that is so, until its
+ * `poll` operation says otherwise. That operation must name one queue. Others may hold such a file.
+ */
+void window_lend_empty(struct task *task, struct file_window *window, int fd, struct file *file);
+
 void window_recall(struct task *task);
 
 #define WINDOW_ANY_FD (-1)

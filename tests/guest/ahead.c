@@ -12,6 +12,7 @@
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <termios.h>
 
@@ -227,6 +228,31 @@ TEST(a_watcher_hears_no_read_that_was_not_made_and_each_close)
 	warm_up();
 	CHECK_OK(close(CHECK_OK(open("file", O_RDONLY))));
 	in_another_thread(hear_only_the_close);
+}
+
+static void send_answer(void)
+{
+	CHECK_EQ(write(shared_fd, "answer", 6), 6);
+}
+
+TEST(a_socket_is_empty_only_until_something_comes)
+{
+	int ends[2];
+	char byte;
+
+	in_another_thread(warm_up);
+	warm_up();
+	CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+	shared_fd = ends[1];
+	for (int round = 0; round < 10; round++) {
+		CHECK_EQ(write(ends[0], "?", 1), 1);
+		CHECK_ERRNO(recv(ends[0], &byte, 1, 0), EAGAIN);
+		in_another_thread(send_answer);
+		CHECK_STR(read_text(ends[0], 60), "answer");
+	}
+	CHECK_EQ(write(ends[0], "?", 1), 1);
+	in_another_thread(close_it);
+	CHECK_ERRNO(read(ends[0], &byte, 1), ECONNRESET);
 }
 
 static volatile sig_atomic_t ticks;

@@ -185,6 +185,49 @@ TEST(a_mailbox_full_of_nonsense_harms_nobody_else)
 	CHECK_EQ(status_after(tzset), 0);
 }
 
+static void *scribble_on_the_loans(void *unused)
+{
+	struct mailbox *mailboxes = (void *)(STUB_BASE + STUB_MAILBOXES_OFFSET);
+	volatile uint64_t *words = (uint64_t *)&mailboxes->answers;
+
+	for (;; sched_yield()) {
+		uint64_t nonsense = (uint64_t)random() << 33 ^ random();
+
+		words[random() % (sizeof(struct answers) / sizeof(*words))] = nonsense;
+		mailboxes->answers.window.state = nonsense;
+		mailboxes->answers.mask = nonsense;
+	}
+	return unused;
+}
+
+static void use_loans_full_of_nonsense(void)
+{
+	pthread_t thread;
+	char text[64];
+
+	srandom(1);
+	CHECK_EQ(pthread_create(&thread, NULL, scribble_on_the_loans, NULL), 0);
+	for (int round = 0; round < 3000; round++) {
+		int fd = open("file", O_RDONLY);
+
+		if (read(fd, text, round % sizeof(text)) < 0 || round % 3 == 0)
+			sigaction(SIGUSR1, NULL, &(struct sigaction){ 0 });
+		sched_yield();
+		close(round % 2 ? fd : dup2(fd, fd + 1));
+	}
+}
+
+TEST(loans_full_of_nonsense_harm_nobody_else)
+{
+	need_stub();
+	write_file("file", "0123456789");
+
+	int status = status_after(use_loans_full_of_nonsense);
+	CHECK(status == 0 || status > 128);
+	CHECK_EQ(status_after(tzset), 0);
+	CHECK_STR(read_file("file"), "0123456789");
+}
+
 TEST(a_carried_call_with_a_bad_pointer_gives_efault_and_loses_nothing)
 {
 	char *read_only = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

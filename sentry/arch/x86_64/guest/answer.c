@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,6 +22,11 @@
 static void copy(void *to, const void *from, size_t size)
 {
 	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+static bool is_user_range(uint64_t address, uint64_t size)
+{
+	return (address | size | (address + size)) >> USER_ADDRESS_BITS == 0;
 }
 
 static bool propose(struct mailbox *mailbox, _Atomic uint64_t *word, uint64_t expected,
@@ -69,8 +75,7 @@ static bool answer_read(struct mailbox *mailbox, uint64_t state, void *buffer, u
 	uint64_t offset = state & WINDOW_OFFSET_MASK;
 	uint64_t left = window->size - offset;
 
-	if ((count | ((uintptr_t)buffer + count)) >> USER_ADDRESS_BITS ||
-	    (count >= left && !window->reaches_end))
+	if (!is_user_range((uintptr_t)buffer, count) || (count >= left && !window->reaches_end))
 		return false;
 	count = MIN(count, left);
 	copy(buffer, mailbox->lent.window + offset, count);
@@ -105,18 +110,10 @@ static bool names_the_descriptor(uint64_t path, unsigned flags)
 }
 
 /* Beside reading and closing, these are what language runtimes ask of each file that they open. */
-static bool answer_file(struct mailbox *mailbox, unsigned number, const uint64_t *args)
+static bool answer_file(struct mailbox *mailbox, uint64_t state, unsigned number,
+			const uint64_t *args)
 {
 	struct file_window *window = &mailbox->answers.window;
-	uint64_t state = window->state;
-
-	if ((state & (WINDOW_IS_LENT | WINDOW_FILE_CLOSED)) != WINDOW_IS_LENT ||
-	    (int)args[number == SYS_epoll_ctl ? 2 : 0] != window->fd)
-		return false;
-	if (number == SYS_close)
-		return propose(mailbox, &window->state, state, state | WINDOW_FILE_CLOSED, 0);
-	if (answers_clock() - window->lent_at > WINDOW_LIFE)
-		return false;
 
 	switch (number) {
 	case SYS_read:
@@ -152,13 +149,38 @@ static bool answer_file(struct mailbox *mailbox, unsigned number, const uint64_t
 	}
 }
 
+static bool answer_empty(struct mailbox *mailbox, uint64_t state, unsigned number,
+			 const uint64_t *args)
+{
+	return (number == SYS_read || (number == SYS_recvfrom && !(args[3] & ~MSG_DONTWAIT))) &&
+	       args[2] && is_user_range(args[1], args[2]) &&
+	       propose(mailbox, &mailbox->answers.window.state, state, state, -EAGAIN);
+}
+
+static bool answer_descriptor(struct mailbox *mailbox, unsigned number, const uint64_t *args)
+{
+	struct file_window *window = &mailbox->answers.window;
+	uint64_t state = window->state;
+
+	if ((state & (WINDOW_IS_LENT | WINDOW_FILE_CLOSED)) != WINDOW_IS_LENT ||
+	    (int)args[number == SYS_epoll_ctl ? 2 : 0] != window->fd)
+		return false;
+	if (number == SYS_close && !(state & WINDOW_IS_EMPTY))
+		return propose(mailbox, &window->state, state, state | WINDOW_FILE_CLOSED, 0);
+	if (answers_clock() - window->lent_at > WINDOW_LIFE)
+		return false;
+	return state & WINDOW_IS_EMPTY ? answer_empty(mailbox, state, number, args)
+				       : answer_file(mailbox, state, number, args);
+}
+
 /* Returns whether it has proposed a commit, with the call's result. */
 __attribute__((section(".text.entry"))) bool answer_call(struct mailbox *mailbox)
 {
 	const struct answer_ids *ids = &mailbox->answers.ids;
 	const uint64_t *args = (const uint64_t *)mailbox->args;
+	unsigned number = mailbox->number;
 
-	switch (mailbox->number) {
+	switch (number) {
 	case SYS_getpid:
 		return answer_id(mailbox, ids->pid);
 	case SYS_gettid:
@@ -179,6 +201,6 @@ __attribute__((section(".text.entry"))) bool answer_call(struct mailbox *mailbox
 		return args[3] == sizeof(uint64_t) && !args[1] && args[2] &&
 		       answer_action(mailbox, args[0], (void *)args[2]);
 	default:
-		return answer_file(mailbox, mailbox->number, args);
+		return answer_descriptor(mailbox, number, args);
 	}
 }

@@ -20,6 +20,7 @@
 #define WINDOW_OFFSET_MASK UINT64_C(0xfffff)
 #define WINDOW_ONE_READ (UINT64_C(1) << 20)
 #define WINDOW_READS_MASK (WINDOW_OFFSET_MASK * WINDOW_ONE_READ)
+#define WINDOW_IS_EMPTY (UINT64_C(1) << 60) /* it only says that a read would have to wait */
 #define WINDOW_NONBLOCK (UINT64_C(1) << 61)
 #define WINDOW_FILE_CLOSED (UINT64_C(1) << 62)
 #define WINDOW_IS_LENT (UINT64_C(1) << 63)
