@@ -1,10 +1,11 @@
-/* The `mounts` list. libmount knows the kernel's options; the spec and the engines add a few. */
-#include <libmount/libmount.h>
+/* The `mounts` list. To the kernel's options, the spec and the engines add a few. */
+#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 
 #include "base/spelling.h"
 #include "oci/config_parts.h"
+#include "oci/mount_flags.h"
 #include "oci/names.h"
 
 #define PROPAGATION_FLAGS (MS_PRIVATE | MS_SLAVE | MS_SHARED | MS_UNBINDABLE)
@@ -37,47 +38,41 @@ int oci_mount_option_names(struct strv *names)
 
 	for (size_t i = 0; i < ARRAY_SIZE(recursive_options) && status == 0; i++)
 		status = strv_add(names, recursive_options[i]);
-	for (const struct libmnt_optmap *row = mnt_get_builtin_optmap(MNT_LINUX_MAP);
-	     row->name && status == 0; row++) {
-		if (!(row->id & (MS_MOVE | MS_REMOUNT | MS_MANDLOCK)))
+	for (const struct mount_flag *row = mount_flags; row->name && status == 0; row++) {
+		if (!(row->bits & (MS_MOVE | MS_REMOUNT | MS_MANDLOCK)))
 			status = strv_add(names, row->name);
 	}
 	return status;
 }
 
-static const struct libmnt_optmap *kernel_option_find(const char *option)
+static const struct mount_flag *kernel_option_find(const char *option)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(recursive_options); i++) {
 		if (strcmp(option, recursive_options[i]) == 0)
 			option++;
 	}
-	for (const struct libmnt_optmap *row = mnt_get_builtin_optmap(MNT_LINUX_MAP); row->name;
-	     row++) {
-		if (strcmp(row->name, option) == 0)
-			return row;
-	}
-	return NULL;
+	return mount_flag_find(option);
 }
 
 unsigned long oci_propagation_read(const struct json *node)
 {
 	const char *name = json_string(node);
-	const struct libmnt_optmap *row = name ? kernel_option_find(name) : NULL;
+	const struct mount_flag *row = name ? kernel_option_find(name) : NULL;
 
-	if (row && row->id & PROPAGATION_FLAGS)
-		return row->id;
+	if (row && row->bits & PROPAGATION_FLAGS)
+		return row->bits;
 	if (name && *name)
 		json_fail(node, "\"%s\" is not private, slave, shared or unbindable", name);
 	return 0;
 }
 
-static void flag_apply(struct oci_mount *mount, const struct libmnt_optmap *row)
+static void flag_apply(struct oci_mount *mount, const struct mount_flag *row)
 {
-	unsigned long flags = row->id;
+	unsigned long flags = row->bits;
 
 	if (flags & PROPAGATION_FLAGS) {
 		mount->propagation = flags;
-	} else if (row->mask & MNT_INVERT) {
+	} else if (row->clears) {
 		mount->flags &= ~flags;
 		mount->cleared_flags |= flags;
 	} else {
@@ -86,13 +81,13 @@ static void flag_apply(struct oci_mount *mount, const struct libmnt_optmap *row)
 	}
 }
 
-static const char *flag_why_ignored(const struct oci_mount *mount, const struct libmnt_optmap *row)
+static const char *flag_why_ignored(const struct oci_mount *mount, const struct mount_flag *row)
 {
-	if (row->mask & MNT_INVERT)
+	if (row->clears)
 		return NULL;
-	if (row->id & MS_MANDLOCK)
+	if (row->bits & MS_MANDLOCK)
 		return "Linux no longer has mandatory locks";
-	if (row->id & FILE_SYSTEM_FLAGS && oci_mount_is_hosts(mount))
+	if (row->bits & FILE_SYSTEM_FLAGS && oci_mount_is_hosts(mount))
 		return "the host's file system decides that";
 	return NULL;
 }
@@ -101,19 +96,23 @@ static int data_apply(struct oci_mount *mount, const char *option, const char **
 		      struct error *error)
 {
 	int status = oci_mount_data_judge(mount->type, option, why_ignored, error);
+	char *longer;
 
-	if (status == 0 && !*why_ignored &&
-	    mnt_optstr_append_option(&mount->data, option, NULL) < 0)
+	if (status < 0 || *why_ignored)
+		return status;
+	if (asprintf(&longer, "%s%s%s", mount->data ?: "", mount->data ? "," : "", option) < 0)
 		return error_set(error, -ENOMEM, "out of memory");
-	return status;
+	free(mount->data);
+	mount->data = longer;
+	return 0;
 }
 
 static int option_apply(struct oci_mount *mount, const char *option, const char **why_ignored,
 			struct error *error)
 {
-	const struct libmnt_optmap *row = kernel_option_find(option);
+	const struct mount_flag *row = kernel_option_find(option);
 
-	if (row && row->id & (MS_MOVE | MS_REMOUNT))
+	if (row && row->bits & (MS_MOVE | MS_REMOUNT))
 		return error_set(error, -EINVAL,
 				 "the option \"%s\" is not supported; list each mount once",
 				 option);
@@ -176,9 +175,9 @@ bool oci_mount_is_hosts(const struct oci_mount *mount)
 static bool is_bind(const struct wording *wording)
 {
 	for (size_t i = 0; i < wording->options.count; i++) {
-		const struct libmnt_optmap *row = kernel_option_find(wording->options.items[i]);
+		const struct mount_flag *row = kernel_option_find(wording->options.items[i]);
 
-		if (row && row->id & MS_BIND)
+		if (row && row->bits & MS_BIND)
 			return true;
 	}
 	return wording->type && strcmp(wording->type, "bind") == 0;

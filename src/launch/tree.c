@@ -6,7 +6,7 @@
 #include "oci/userns.h"
 
 #include <fcntl.h>
-#include <libmount/libmount.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -139,24 +139,31 @@ static int set_id_mapping(int tree, const struct oci_config *config, const struc
 	return userns_map_tree(userns, tree, mount->id_mapping == OCI_ID_MAPPING_RECURSIVE, error);
 }
 
-/* Takes the next of a mount's options. Returns 1, 0 at the end, or a negative errno. */
+/* Takes the next of a mount's options. Returns 1, 0 at the end, or a negative errno. A value in
+ * double quotes, such as an SELinux context, may hold commas. */
 static int option_next(char **rest, char **name, char **value)
 {
-	size_t name_size = 0, value_size = 0;
-	char *name_at, *value_at;
-	int result =
-		*rest ? mnt_optstr_next_option(rest, &name_at, &name_size, &value_at, &value_size)
-		      : 1;
+	char *at = *rest ? *rest + strspn(*rest, ",") : NULL;
 
-	if (result != 0)
-		return MIN(result, 0);
-	if (value_size > 1 && value_at[0] == '"') {
-		value_at++;
-		value_size -= 2;
-	}
-	*name = strndup(name_at, name_size);
-	*value = value_at ? strndup(value_at, value_size) : NULL;
-	return *name && (*value || !value_at) ? 1 : -ENOMEM;
+	if (!at || !*at)
+		return 0;
+
+	size_t size = strcspn(at, "=,");
+
+	*name = strndup(at, size);
+	*rest = at + size;
+	if (**rest != '=')
+		return *name ? 1 : -ENOMEM;
+
+	bool quoted = (*rest)[1] == '"';
+
+	at = *rest + 1 + quoted;
+	size = strcspn(at, quoted ? "\"" : ",");
+	if (quoted && !at[size])
+		return -EINVAL;
+	*value = strndup(at, size);
+	*rest = at + size + quoted;
+	return *name && *value ? 1 : -ENOMEM;
 }
 
 static int overlay_configure(int context, const struct oci_mount *mount, struct error *error)
