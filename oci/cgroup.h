@@ -48,7 +48,8 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_request *request, s
 bool cgroup_is_on_offer(void);
 
 /* On a host with systemd, moves the caller to a scope of its own, so that what it starts does not
- * end with the service or the login that it came from. */
+ * end with the service or the login that it came from. It stays in a login that
+ * would outlast that scope. */
 int cgroup_leave_unit(struct error *error);
 
 /* Call this once a process of the container is inside. */

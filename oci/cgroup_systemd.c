@@ -12,6 +12,7 @@
 #include "oci/cgroup_parts.h"
 #include "oci/cgroup_properties.h"
 #include "oci/helper.h"
+#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,7 @@
 
 #define BUS_TIMEOUT_SECONDS 30
 #define ARRIVAL_PAUSE_US 500
+#define LINGERING_USERS "/var/lib/systemd/linger"
 #define SYSTEMD_IS_RUNNING "/run/systemd/system"
 
 static int manager_call(const struct buffer *call, struct error *error)
@@ -156,12 +158,28 @@ int scope_start(struct cgroup *cgroup, const struct cgroup_request *request, cha
 	return status < 0 ? status : keeper_await(cgroup, path, error);
 }
 
+/* A user's systemd ends with their last login, unless they linger. A login's own scope lasts as
+ * long as it has processes, where logind allows that, and keeps the user's systemd alive too. */
+static bool login_is_safer(void)
+{
+	AUTO(free) char *own = cgroup_file_read("/proc/self", "cgroup");
+	char mark[PATH_MAX];
+
+	if (hostfile_is_host_root() || !own || !strstr(own, ".slice/session-"))
+		return false;
+
+	const struct passwd *user = getpwuid(getuid());
+
+	snprintf(mark, sizeof(mark), LINGERING_USERS "/%s", user ? user->pw_name : "");
+	return !user || access(mark, F_OK) < 0;
+}
+
 int cgroup_leave_unit(struct error *error)
 {
 	AUTO(buffer_fini) struct buffer call = { 0 };
 	char unit[NAME_MAX], path[PATH_MAX];
 
-	if (access(SYSTEMD_IS_RUNNING, F_OK) < 0)
+	if (access(SYSTEMD_IS_RUNNING, F_OK) < 0 || login_is_safer())
 		return 0;
 	snprintf(unit, sizeof(unit), "picket-warden-%d-%lld.scope", getpid(),
 		 (long long)clock_now());
