@@ -24,8 +24,12 @@ ALREADY_DONE = ("EEXIST", "ENOENT")
 def our_processes():
     for path in sorted(pathlib.Path("/proc").glob("[0-9]*/cmdline")):
         with contextlib.suppress(OSError):
-            if path.read_bytes().startswith(b"picket"):
-                yield int(path.parent.name)
+            if (name := path.read_text().split("\0")[0]).startswith("picket"):
+                yield int(path.parent.name), name
+
+
+def state_of(pid):
+    return pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
 class Trial:
@@ -35,11 +39,16 @@ class Trial:
         self.choose, self.folder, self.disk = random.Random(seed), folder, folder / "disk"
         self.model = Model(random.Random(f"{seed} work"), folder)
         self.roots = ["--root", folder / "state", "--data-root", self.disk / "data"]
-        self.guest, self.steps, self.has_snapshot = None, 0, False
+        self.guest, self.signalled, self.steps, self.has_snapshot = None, None, 0, False
+        self.history = collections.deque(maxlen=14)  # to explain a failure
+
+    def note(self, event):
+        self.history.append(f"{time.monotonic():.3f} {event}")
 
     def run(self, program, *words, check=True):
         done = subprocess.run([program, *self.roots, *words], stdin=subprocess.DEVNULL, text=True,
                               capture_output=True, timeout=PATIENCE, check=False)
+        self.note(f"{program} {words[0]} ended with {done.returncode} {done.stderr.strip()}")
         assert not (check and done.returncode), f"{program} {words}: {done.stderr}"
         return done
 
@@ -54,6 +63,7 @@ class Trial:
             with contextlib.suppress(BrokenPipeError):
                 self.guest.stdin.close()
             self.guest.wait(PATIENCE)
+            self.note(f"exec ended with {self.guest.returncode}")
             self.guest.stdout.close()
         self.guest = None
 
@@ -79,6 +89,7 @@ class Trial:
         return answer
 
     def differences(self):
+        self.settle()
         wanted, found = self.model.perform(["describe"]), self.insist(["describe"])
         assert isinstance(found, dict), f"the guest cannot read its files: {found}"
         return [f"{path}: wanted {wanted.get(path)}, found {found.get(path)}"
@@ -109,7 +120,19 @@ class Trial:
 
     def send(self, number):
         with contextlib.suppress(ProcessLookupError, IndexError):
-            os.kill(self.choose.choice(list(our_processes())), number)
+            pid, name = self.choose.choice(list(our_processes()))
+            os.kill(pid, number)
+            self.note(f"{number.name} to {pid}, {name}")
+            self.signalled = pid
+
+    def settle(self):
+        """Lets a signal take its effect, which on a busy machine could otherwise meet the next fault."""
+        with contextlib.suppress(OSError):
+            while self.signalled and state_of(self.signalled) in "RD":
+                time.sleep(0.001)
+        if self.signalled:
+            self.hang_up()  # a sandbox that is ending starts no new exec
+        self.signalled = None
 
     def checkpoint(self, name, check=True):
         self.run("picket", "checkpoint", "--leave-running", "--image-path", self.disk / name, "box", check=check)
@@ -176,12 +199,13 @@ class Trial:
         for number in range(count):
             fault = self.choose.choice(faults)
             signal.alarm(PATIENCE)
+            self.note(fault)
             try:
                 self.insist(["describe"])
                 getattr(self, fault)()
                 assert not (lost := self.differences()), "\n".join(lost)
             except AssertionError as error:
-                error.add_note(f"at fault {number}, {fault}")
+                error.add_note("\n".join([*self.history, f"at fault {number}, {fault}"]))
                 raise
             tally[fault.removeprefix("fault_").replace("_", " ")] += 1
         self.hang_up()
