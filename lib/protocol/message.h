@@ -46,7 +46,7 @@ enum message_type {
 	MESSAGE_CHANGES, /* value: whether to include contents; a pipe */
 	MESSAGE_CHECKPOINT, /* the state and the memory files; the reply is a struct checkpoint_spec
 			     */
-	MESSAGE_SHUTDOWN, /* answered once nothing is left to flush */
+	MESSAGE_SHUTDOWN, /* the answer has the 64-bit count of bytes yet to be sent */
 
 	/* Requests that the warden answers by itself. */
 	/* The ids of the containers whose pids, IPC and host name a new one is to share. The reply

@@ -1,7 +1,12 @@
 /* Exit statuses, as a shell gives them. */
 #pragma once
 
+#include "base/clock.h"
+
 #include <sys/wait.h>
+
+/* How long guests have to end by themselves once the sandbox has had SIGTERM. */
+#define GUESTS_GRACE NS_PER_SECOND
 
 enum {
 	STATUS_DEADLINE = 124,

@@ -3,6 +3,7 @@
 #include "base/auto.h"
 #include "base/io.h"
 #include "base/loop.h"
+#include "base/timer.h"
 #include "control/confine.h"
 #include "control/crash.h"
 #include "fs/hostfs/hostfs.h"
@@ -13,6 +14,7 @@
 #include "platform/platform.h"
 #include "protocol/audit.h"
 #include "protocol/spec.h"
+#include "protocol/status.h"
 #include "vfs/lock.h"
 
 #include <fcntl.h>
@@ -112,14 +114,36 @@ static void prepare_process(const struct boot_spec *spec)
 		set_oom_score(getpid(), spec->oom_score);
 }
 
-static void on_terminated(struct watch *watch, UNUSED uint32_t events)
+static bool terminated;
+
+bool boot_is_terminated(void)
 {
-	watch_remove(watch);
-	list_for_each(struct container, container, &containers, link)
-		container_signal(container, NULL, SIGKILL);
+	return terminated;
 }
 
-/* SIGTERM ends the guests, and the warden then ends the sandbox as it always does. */
+static void signal_guests(int signo)
+{
+	list_for_each(struct container, container, &containers, link)
+		container_signal(container, NULL, signo);
+}
+
+static void kill_guests(UNUSED struct timer *timer)
+{
+	signal_guests(SIGKILL);
+}
+
+static void on_terminated(struct watch *watch, UNUSED uint32_t events)
+{
+	static struct timer last_call;
+
+	watch_remove(watch);
+	terminated = true;
+	signal_guests(SIGTERM);
+	timer_arm(&last_call, clock_now() + GUESTS_GRACE, kill_guests);
+}
+
+/* SIGTERM, from the warden or a shutdown or both, ends the guests. The warden then ends the sandbox
+ * as it always does. */
 static int watch_termination(void)
 {
 	static struct watch watch;

@@ -1,6 +1,7 @@
 #include "control/requests.h"
 
 #include "base/loop.h"
+#include "control/boot.h"
 #include "control/guest_run.h"
 #include "control/placement.h"
 #include "fs/disk/disk.h"
@@ -15,10 +16,6 @@
 
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-
-/* How long closed sockets may go on sending after the last guest has gone. */
-#define LINGER_MAX (2 * NS_PER_SECOND)
-#define LINGER_STEP NS_PER_MS
 
 struct exchange {
 	struct message request, reply;
@@ -216,10 +213,11 @@ static int handle_adopt(struct exchange *exchange)
 	return disk_adopt_sealed(&exchange->error);
 }
 
-static int handle_shutdown(UNUSED struct exchange *exchange)
+static int handle_shutdown(struct exchange *exchange)
 {
-	for (int64_t end = clock_now() + LINGER_MAX; netstack_lingering() && clock_now() < end;)
-		fiber_suspend_until(clock_now() + LINGER_STEP);
+	uint64_t unsent = netstack_count_unsent();
+
+	buffer_add(&exchange->reply.body, &unsent, sizeof(unsent));
 	return 0;
 }
 
@@ -252,6 +250,10 @@ static int dispatch(struct exchange *exchange)
 	exchange->run = guest_run_find(exchange->request.header.run);
 	if (!handler->handle)
 		return -EBADMSG;
+	/* What began now would be killed in a moment, with no warning. */
+	if (boot_is_terminated() &&
+	    (handler->handle == handle_create || handler->handle == handle_exec))
+		return not_running(exchange);
 	return exchange->run || handler->needs_no_job ? handler->handle(exchange)
 						      : not_running(exchange);
 }

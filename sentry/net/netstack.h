@@ -24,6 +24,6 @@ void netstack_stop_packet_link(void);
 /* The address from which the guest would reach `destination`. 0 or -ENETUNREACH. */
 int netstack_source_for(const struct ip_address *destination, struct ip_address *source);
 
-/* Whether closed sockets still have data on its way out. When the last guest has gone, the sentry
- * should go on running its loop, for a short while, until this is false. */
-bool netstack_lingering(void);
+/* How many bytes closed sockets have yet to send. When the last guest has gone, the sentry should
+ * go on running its loop for them. */
+uint64_t netstack_count_unsent(void);

@@ -48,6 +48,9 @@ int relay_connect(int netns, struct error *error);
  * short while until this is false. */
 bool relay_lingering(void);
 
+/* How many bytes from guests the peers have yet to take. */
+uint64_t relay_count_unsent(void);
+
 /* Appends lines for the user: what was refused since the last call, and the flag that would allow
  * each. Appends nothing if nothing was. */
 void relay_describe_refusals(struct buffer *text);

@@ -82,6 +82,8 @@ void relay_pipe_return(struct relay_pipe *pipe);
 ssize_t relay_pipe_fill(struct relay_pipe *pipe, int fd);
 /* Writes to a socket. Returns 0 once the pipe is empty. May raise SIGPIPE. */
 int relay_pipe_drain(struct relay_pipe *pipe, int fd);
+/* How many bytes it holds. Takes NULL. */
+size_t relay_pipe_size(const struct relay_pipe *pipe);
 
 /* relay_stream.c */
 

@@ -71,3 +71,8 @@ int relay_pipe_drain(struct relay_pipe *pipe, int fd)
 	}
 	return 0;
 }
+
+size_t relay_pipe_size(const struct relay_pipe *pipe)
+{
+	return pipe ? pipe->size : 0;
+}

@@ -9,7 +9,9 @@
  * Every event leads to stream_advance(), which does what can be done and then waits for what is
  * lacking. Only it and a reset free a stream.
  */
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/auto.h"
@@ -608,4 +610,25 @@ bool relay_lingering(void)
 {
 	relay_channel_receive(&relay.channel);
 	return streams.count;
+}
+
+static size_t queue_size(int fd, unsigned long queue)
+{
+	int size = 0;
+
+	return ioctl(fd, queue, &size) == 0 ? (size_t)size : 0;
+}
+
+uint64_t relay_count_unsent(void)
+{
+	uint64_t unsent = 0;
+
+	hash_for_each(struct stream, stream, &streams, by_id) {
+		if (!stream->outward.finished)
+			unsent += queue_size(stream->inside.fd, SIOCINQ) +
+				  stream->outward.kept.size +
+				  relay_pipe_size(stream->outward.pipe) +
+				  queue_size(stream->outside.fd, SIOCOUTQ);
+	}
+	return unsent;
 }

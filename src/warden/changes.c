@@ -29,7 +29,7 @@ static int export_store(const char *work_folder, const struct layer_target *targ
 {
 	struct subprocess archiver = { 0 };
 
-	sentry_shut_down();
+	sentry_reap();
 	return layer_archive_start(&archiver, work_folder, target->file, target->words, error)
 		       ?: await_archiver(&archiver, EXPORT_MAX);
 }
@@ -55,7 +55,7 @@ static int export_memory(const struct layer_target *target, struct error *error)
 	if (result < 0)
 		return result;
 	result = sentry_call(&request, NULL, clock_now() + EXPORT_MAX, error);
-	sentry_shut_down();
+	sentry_reap();
 
 	int status = await_archiver(&archiver, ARCHIVER_MAX);
 	return result ?: status;

@@ -170,10 +170,22 @@ int sentry_call(struct message *request, struct message *reply, int64_t deadline
 	return message_result(call.reply, error);
 }
 
-void sentry_shut_down(void)
+uint64_t sentry_count_unsent(void)
 {
 	struct message request = { .header.type = MESSAGE_SHUTDOWN };
+	AUTO(message_release) struct message reply = { 0 };
+	uint64_t unsent = 0;
 
-	sentry_call(&request, NULL, clock_now() + SHUTDOWN_MAX, &(struct error){ 0 });
-	sentry_reap();
+	if (sentry_call(&request, &reply, clock_now() + SHUTDOWN_MAX, &(struct error){ 0 }) < 0)
+		return 0;
+
+	struct reader body = message_reader(&reply);
+
+	return reader_copy(&body, &unsent, sizeof(unsent)) ? unsent : 0;
+}
+
+void sentry_terminate(void)
+{
+	if (sentry.pid > 0)
+		kill(sentry.pid, SIGTERM);
 }

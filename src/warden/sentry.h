@@ -39,5 +39,8 @@ void sentry_kill(void);
 /* Kills it if need be, waits until it and every guest are gone, and returns its status. */
 int sentry_reap(void);
 
-/* Suspends briefly while the sentry flushes what it holds, and then reaps it. */
-void sentry_shut_down(void);
+/* Has it pass SIGTERM on to the guests, start no more, and kill them after a moment. */
+void sentry_terminate(void);
+
+/* Suspends to ask how many bytes closed sockets have yet to send. 0 if it does not say. */
+uint64_t sentry_count_unsent(void);

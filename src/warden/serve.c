@@ -327,6 +327,16 @@ static const struct handler {
 	[MESSAGE_DESTROY] = { handle_destroy, true },
 };
 
+static bool asks_for_end(const struct message_header *header)
+{
+	int signo = header->type == MESSAGE_SIGNAL || header->type == MESSAGE_SIGNAL_ALL
+			    ? header->value
+			    : 0;
+
+	return header->type == MESSAGE_DESTROY || signo == SIGKILL || signo == SIGTERM ||
+	       signo == SIGINT || signo == SIGHUP || signo == SIGQUIT;
+}
+
 /* On a run's own connection, requests are for that run. */
 static int dispatch(struct exchange *exchange)
 {
@@ -338,6 +348,8 @@ static int dispatch(struct exchange *exchange)
 	if (exchange->body.failed || !handler->handle)
 		return -EBADMSG;
 	run = run ? run_find(run->number) : run_find_container(exchange->id);
+	if (asks_for_end(&exchange->request.header))
+		warden_hurry();
 	if ((warden_is_finishing() && handler->handle != handle_destroy) ||
 	    (!run && !handler->needs_no_container))
 		return error_raise(&exchange->error, ERROR_NOT_RUNNING, "container not running");
@@ -382,6 +394,8 @@ static void connection_close(struct connection *connection)
 		sealer = NULL;
 	if (connection->paused)
 		sentry_tell(MESSAGE_RESUME, connection->paused, 0);
+	if (connection->run && connection->run == run_eldest())
+		warden_hurry();
 	if (connection->run) {
 		run_kill(connection->run);
 		while (!connection->run->ended)

@@ -12,6 +12,7 @@
 #include "relay/relay.h"
 #include "snapshot/image.h"
 #include "warden/changes.h"
+#include "warden/linger.h"
 #include "warden/pod.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
@@ -21,11 +22,6 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
-/* How long data that guests have written may take to leave, after their end. */
-#define LINGER_MAX (2 * NS_PER_SECOND)
-#define LINGER_STEP NS_PER_MS
-#define TERMINATION_GRACE NS_PER_SECOND
-
 static struct {
 	const struct sandbox_request *request;
 	struct audit_writer audit; /* its pid is 0 if there is no log */
@@ -33,6 +29,7 @@ static struct {
 	struct layer_target changes;
 	struct watch termination;
 	struct timer last_call;
+	int64_t linger_deadline; /* 0 unless the end is an ordinary one, which waits for peers */
 	bool has_run; /* the first container was started */
 	bool restarts; /* another sandbox goes on with the work and the log */
 	const char *reason; /* set once the teardown has begun */
@@ -52,6 +49,12 @@ void warden_note_start(void)
 void warden_note_restart(void)
 {
 	warden.restarts = !warden_is_finishing();
+}
+
+void warden_hurry(void)
+{
+	warden.linger_deadline = 0;
+	linger_hurry();
 }
 
 const struct sandbox_request *warden_request(void)
@@ -76,15 +79,21 @@ static void close_sentry(void)
 	if (warden.request->extras.changes_path && warden.has_run && !warden.restarts)
 		note_failure(changes_export(&warden.changes, &error), &error);
 	target_fini(&warden.changes);
-	sentry_shut_down();
+	sentry_reap();
 }
 
-static void close_network(void)
+/* `unsent` is how many bytes went down with the sentry. */
+static void close_network(uint64_t unsent)
 {
 	AUTO(buffer_fini) struct buffer refusals = { 0 };
 
-	for (int64_t end = clock_now() + LINGER_MAX; relay_lingering() && clock_now() < end;)
-		fiber_suspend_until(clock_now() + LINGER_STEP);
+	unsent += linger_for_relay();
+	if (unsent)
+		run_notice(
+			run_eldest(),
+			NOTICE_PREFIX
+			"%llu bytes of TCP data were dropped: the peer had not taken them when the sandbox ended\n",
+			(unsigned long long)unsent);
 	if (warden.request->extras.report_refusals)
 		relay_describe_refusals(&refusals);
 	if (refusals.size)
@@ -106,8 +115,12 @@ static void close_log(void)
 /* The eldest stand-in is released last: whoever sees it exit finds no guest, and a sealed log. */
 static void tear_down(UNUSED void *argument)
 {
+	linger_begin(warden.linger_deadline);
+
+	uint64_t unsent = linger_for_sentry();
+
 	close_sentry();
-	close_network();
+	close_network(unsent);
 	close_log();
 	runs_release_all(warden.status);
 	_exit(EXIT_SUCCESS);
@@ -125,6 +138,12 @@ void warden_finish(int status, const char *reason)
 
 static void finish_with(const struct run *last, const char *reason)
 {
+	bool is_ordinary = !last->timed_out && last->status != STATUS_KILLED &&
+			   last->status != STATUS_SIGNAL_BASE + SIGINT && warden.termination.active;
+
+	if (is_ordinary && !warden_is_finishing())
+		warden.linger_deadline =
+			last->numbers.timeout ? last->deadline.deadline : NO_DEADLINE;
 	warden_finish(last->status, last->timed_out ? "timeout" : reason);
 }
 
@@ -248,10 +267,9 @@ static void on_log_full(struct watch *watch, UNUSED uint32_t events)
 static void on_terminated(struct watch *watch, UNUSED uint32_t events)
 {
 	watch_remove(watch);
-	list_for_each(struct run, run, &runs, link)
-		if (run_is_live_container(run))
-			sentry_tell(MESSAGE_SIGNAL_ALL, run->number, SIGTERM);
-	timer_arm(&warden.last_call, clock_now() + TERMINATION_GRACE, kill_containers);
+	warden_hurry();
+	sentry_terminate();
+	timer_arm(&warden.last_call, clock_now() + GUESTS_GRACE, kill_containers);
 }
 
 static int open_log(struct message *boot, struct error *error)

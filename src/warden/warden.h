@@ -17,6 +17,9 @@ void warden_finish(int status, const char *reason);
 /* Whether the teardown has begun. */
 bool warden_is_finishing(void);
 
+/* Someone will not wait for a teardown that has begun: unsent TCP data gets only a moment more. */
+void warden_hurry(void);
+
 /* Until a container has been started there is no work, and the file of --changes is left alone. */
 void warden_note_start(void);
 

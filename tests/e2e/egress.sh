@@ -96,6 +96,17 @@ each_stream_ends_as_it_should() {
 	retry 5 grep -qx 'counted 3000000' "$world/seen"
 }
 
+each_end_waits_for_a_slow_peer() {
+	local size
+	size=$(probe '--allow 192.0.2.1' 'flee 192.0.2.1 109' 2>said)
+	lacks "$(<said)" dropped
+	retry 20 grep -qx "counted $size" "$world/seen"
+}
+
+test_data_that_a_peer_never_takes_is_dropped_with_a_word() {
+	has "$(probe '--allow 192.0.2.1' 'flee 192.0.2.1 110' 2>&1)" 'bytes of TCP data were dropped'
+}
+
 # A busy machine can only make it slower, so only the upper bound on the rate is tested.
 each_bandwidth_is_not_exceeded() {
 	local seconds

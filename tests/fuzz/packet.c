@@ -168,10 +168,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	socket_close(stream);
 	socket_close(udp);
 	pause_for(LONG_PAUSE);
-	for (int i = 0; i < PAUSES_TO_EXPIRE && (rig_connection() || netstack_lingering()); i++)
+	for (int i = 0; i < PAUSES_TO_EXPIRE && (rig_connection() || netstack_count_unsent()); i++)
 		pause_for(LONG_PAUSE);
 	check_output();
-	if (rig_connection() || netstack_lingering())
+	if (rig_connection() || netstack_count_unsent())
 		abort();
 	if (now > END_OF_TIME) {
 		fputs("Done: the clock has run for two centuries, and would overflow\n", stderr);

@@ -456,9 +456,9 @@ UNIT_TEST(an_orderly_close_leaves_nothing_behind)
 	socket_close(socket);
 	expect(TH_ACK, 0, 100);
 	expect(TH_ACK | TH_FIN, 100, 0);
-	ck_assert(netstack_lingering());
+	ck_assert(netstack_count_unsent());
 	acknowledge(101, UINT16_MAX);
-	ck_assert(!netstack_lingering());
+	ck_assert(!netstack_count_unsent());
 	ck_assert_int_eq(rig_connection()->state, TCP_FIN_WAIT2);
 	inject_segment((struct script){ TH_ACK | TH_FIN, 0, .ack = 101 });
 	ck_assert_int_eq(expect(TH_ACK, 101, 0).ack, 1);

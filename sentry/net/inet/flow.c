@@ -65,12 +65,13 @@ void flow_close(struct flow *flow, bool reset)
 	flow_release(flow);
 }
 
-bool netstack_lingering(void)
+uint64_t netstack_count_unsent(void)
 {
+	uint64_t unsent = 0;
+
 	list_for_each(struct flow, flow, &orphans, member)
-		if (flow_sendable(flow) > 0)
-			return true;
-	return false;
+		unsent += flow_sendable(flow);
+	return unsent;
 }
 
 static void wake(struct flow *flow, unsigned events)

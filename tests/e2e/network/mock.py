@@ -120,6 +120,17 @@ class Count(socketserver.StreamRequestHandler):
         self.wfile.write(b"%d" % size)
 
 
+class LateCount(Count):
+    def handle(self):
+        time.sleep(5)
+        super().handle()
+
+
+class Deaf(socketserver.BaseRequestHandler):
+    def handle(self):
+        time.sleep(600)
+
+
 class Reset(socketserver.BaseRequestHandler):
     def handle(self):
         self.request.recv(1)
@@ -223,7 +234,8 @@ def datagram_servers(port, handler):
     return [socketserver.UDPServer(("192.0.2.1", port), handler), Server6(("2001:db8::1", port), handler)]
 
 
-streams = {7: Echo, 9: Count, 25: Banner, 53: DnsStream, 80: Web, 8080: Web, 104: Reset}
+streams = {7: Echo, 9: Count, 25: Banner, 53: DnsStream, 80: Web, 8080: Web, 104: Reset,
+           109: LateCount, 110: Deaf}
 servers = [StreamServer(("::", port), handler) for port, handler in streams.items()]
 servers += [SecureServer(("::", port), Web) for port in (443, 8443)]
 servers += datagram_servers(53, DnsDatagram) + datagram_servers(7, EchoDatagram)

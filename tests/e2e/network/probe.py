@@ -171,6 +171,16 @@ def leave(host, size):
 
 
 @action
+def flee(host, port):
+    """Fills every buffer on the way, and does not wait. Returns how much it wrote."""
+    sock, size = socket.create_connection((host, int(port)), timeout=60), 0
+    sock.setblocking(False)
+    while size < 50_000_000 and select.select([], [sock], [], 0.2)[1]:
+        size += sock.send(bytes(100_000))
+    return size
+
+
+@action
 def crowd(host, count):
     socks = [socket.create_connection((host, 7)) for _ in range(int(count))]
     for sock in socks:
