@@ -135,6 +135,24 @@ test_a_user_asks_their_own_systemd() {
 	eq "$(find $tree $XDG_RUNTIME_DIR/picket -name '*mine*')" ''
 }
 
+# A default must neither fail a start, nor lead out of the caller's own limit.
+test_default_limits() {
+	local tree=/sys/fs/cgroup show=(oci-run --rootfs "$work/rootfs" -- cat /sys/fs/cgroup/{memory,pids}.max)
+	within() { (echo 0 >"$tree/$1/cgroup.procs" && "${@:2}" | xargs); }
+	[[ $("${show[@]}" | xargs) =~ ^[0-9]+\ 4096$ ]]
+	eq "$(as_user "${show[@]}" | xargs)" 'max max'
+
+	mkdir -p $tree/{bounded,contained,given/shell}
+	echo '+memory +pids' >$tree/cgroup.subtree_control
+	echo 300M >$tree/bounded/memory.max
+	eq "$(within bounded "${show[@]}")" 'max max'
+	eq "$(within contained unshare --cgroup --mount sh -c \
+		"umount $tree && mount -t cgroup2 none $tree"' && exec "$@"' - "${show[@]}")" 'max max'
+	chown -R 1000:1000 $tree/given
+	[[ $(within given/shell as_user "${show[@]}") =~ ^[0-9]+\ 4096$ ]]
+	eq "$(find $tree -name 'picket-run-*')" ''
+}
+
 test_both_platforms_run() {
 	local platform
 	for platform in auto ptrace; do
