@@ -88,6 +88,16 @@ static int add_earlier_logs(struct grants *grants, const char *audit)
 	return result < 0 || !log ? result : add_logs_in(&grants->masked, heirs, NULL);
 }
 
+/* The sandbox that wrote an inherited log could not read those beside it, and nor may its heir. */
+static int add_beside_inherited(struct grants *grants, const char *path)
+{
+	AUTO(free) char *folder = strdup(path);
+
+	if (!folder || !is_granted(grants, path) || !is_log(path))
+		return folder ? 0 : -ENOMEM;
+	return add_earlier_logs(grants, path) ?: add_earlier_logs(grants, dirname(folder));
+}
+
 /* A file with several names, and how many of them are still to be found. */
 struct hunt {
 	struct stat file;
@@ -156,6 +166,12 @@ int masks_add_kin(struct grants *grants, struct error *error)
 	if (result < 0)
 		return error_wrap(error, result, "cannot look for earlier logs beside %s",
 				  settings->audit);
+	for (size_t i = 0; i < settings->masks.count; i++) {
+		result = add_beside_inherited(grants, settings->masks.items[i]);
+		if (result < 0)
+			return error_wrap(error, result, "cannot look for earlier logs beside %s",
+					  settings->masks.items[i]);
+	}
 	for (size_t i = 0, count = grants->masked.count; i < count; i++) {
 		result = is_system_file(grants->masked.items[i])
 				 ? 0

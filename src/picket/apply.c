@@ -1,5 +1,6 @@
 #include <errno.h>
 
+#include "picket/repeated.h"
 #include "picket/reviewer.h"
 
 struct apply {
@@ -36,6 +37,11 @@ static int apply_run(const struct globals *globals, struct apply *apply, int cou
 	if ((count == syntax.max_operands) == (apply->from != NULL))
 		return error_set(error, -EINVAL, "give an ID or --from; usage: picket %s",
 				 syntax.usage);
+
+	int result = apply->from ? repeated_refuse(globals, "apply", NULL, error)
+				 : repeated_check(globals, operands[0], error);
+	if (result < 0)
+		return result;
 
 	struct review review = reviewer_start(globals, apply->from ? NULL : operands[0],
 					      apply->from, operands[count - 2]);

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/auto.h"
+#include "picket/repeated.h"
 #include "picket/reviewer.h"
 
 struct diff {
@@ -97,12 +98,14 @@ int verb_diff(struct globals *globals, int argc, char **argv, struct error *erro
 {
 	struct diff diff = { 0 };
 	int status = verb_parse(&syntax, &diff, argc, argv, error);
+	const char *id = status > 0 && status < argc ? argv[status] : NULL;
 
 	if (status > 0)
-		status = diff_run(&diff,
-				  reviewer_start(globals, status < argc ? argv[status] : NULL,
-						 diff.from, diff.path),
-				  error);
+		status = (id ? repeated_check(globals, id, error)
+			     : repeated_refuse(globals, "diff", NULL, error))
+				 ?: diff_run(&diff,
+					     reviewer_start(globals, id, diff.from, diff.path),
+					     error);
 	options_release(options, &diff);
 	return status;
 }

@@ -24,11 +24,18 @@ static const char *advice(const char *flag)
 	return is_among(flag, NARROWING) ? "; `picket exec` takes it, to narrow one call" : "";
 }
 
-static int refuse(const char *flag, const char *id, struct error *error)
+/* With `may_go_on` it only warns: there is no telling whether the container has it, or the verb
+ * must not fail. */
+static int refuse(const char *flag, const char *id, bool may_go_on, struct error *error)
 {
-	return error_raise(error, ERROR_INVALID,
-			   "--%s: settings are fixed at creation, and %s was not given this one%s",
-			   flag, id, advice(flag));
+	if (!may_go_on)
+		return error_raise(
+			error, ERROR_INVALID,
+			"--%s: settings are fixed at creation, and %s was not given this one%s",
+			flag, id, advice(flag));
+	report(REPORT_WARNING, "--%s: not applied: the settings of %s were fixed at its creation",
+	       flag, id);
+	return 0;
 }
 
 int repeated_check_except(const struct globals *globals, const char *id, const char *honoured,
@@ -45,12 +52,10 @@ int repeated_check_except(const struct globals *globals, const char *id, const c
 		if (strv_contains(&created, flags->items[i]) ||
 		    (honoured && is_among(flags->items[i], honoured)))
 			continue;
-		if (is_known && !globals->is_lenient)
-			result = refuse(flags->items[i], id, error);
-		else
-			report(REPORT_WARNING,
-			       "--%s: not applied: the settings of %s were fixed at its creation",
-			       flags->items[i], id);
+		/* With no record, it is taken for an engine's, unless it reads as a request. */
+		if (is_known || *advice(flags->items[i]))
+			result = refuse(flags->items[i], id, !is_known || globals->is_lenient,
+					error);
 	}
 	strv_fini(&created);
 	return result;
@@ -91,8 +96,9 @@ int repeated_narrow(const struct globals *globals, const char *id, bool by_engin
 	for (size_t i = 0; i < flags->count && !are_in_force && result == 0; i++) {
 		if (is_among(flags->items[i], NARROWING))
 			result = narrow(narrowing, flags->items[i], error);
-		else if (!strv_contains(&created, flags->items[i]))
-			result = refuse(flags->items[i], id, error);
+		else if (is_known ? !strv_contains(&created, flags->items[i])
+				  : *advice(flags->items[i]))
+			result = refuse(flags->items[i], id, !is_known, error);
 	}
 	strv_fini(&created);
 	return result;

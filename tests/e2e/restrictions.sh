@@ -125,10 +125,10 @@ test_a_verb_honours_a_setting_or_refuses_it() {
 	eq "$(pk --deny-path .env exec box cat /w/readme /w/.env)" public
 	eq "$(status pk --timeout 100ms exec box sleep 50)" 124
 	refused '--audit=log: settings are fixed' pk --audit log exec box true
-	for verb in update pause checkpoint ps start; do
+	for verb in update pause checkpoint ps start diff; do
 		refused '--allow=a.test: settings are fixed' pk --allow a.test "$verb" box
 	done
-	refused 'no effect' pk --deny-path .env diff box
+	refused 'no effect' pk --deny-path .env diff --from saved
 	refused 'no effect' pk --deny-path .env policy check a.test:80
 	has "$(pk --allow a.test delete --force box 2>&1)" 'warning: --allow=a.test: not applied'
 	eq "$(pk list -q)" ''
@@ -232,6 +232,16 @@ test_each_heir_has_a_log_of_its_own() {
 	remove_all
 	eq "$(echo job.jsonl* job.jsonl.d/*)" 'job.jsonl job.jsonl.d job.jsonl.d/one.jsonl job.jsonl.d/three.jsonl job.jsonl.d/two.jsonl'
 	for log in job.jsonl job.jsonl.d/*; do pk audit verify "$log"; done
+}
+
+test_an_heir_reads_no_log_that_was_hidden() {
+	make_project
+	run --audit p/job.jsonl true
+	run --name box --detach --mount p:/w --audit p/job.jsonl
+	pk checkpoint --image-path saved box
+	from saved --name one --files-only true
+	eq "$(from saved --name two --files-only cat /w/readme /w/job.jsonl{,.1,.d/one.jsonl,.d/two.jsonl})" public
+	test -s p/job.jsonl.1
 }
 
 test_a_strangers_snapshot_names_no_log_and_lifts_no_default() {
