@@ -194,9 +194,14 @@ size_t patch_text(unsigned char *text, size_t size, size_t capacity)
 	patcher.exit_any = make_exit(&patcher, stub_enter_any);
 	if (!patcher.exit_known || !patcher.exit_any)
 		return 0;
-	for (size_t i = 0; i < count; i++)
-		diverted += divert(&patcher, &sites[i],
-				   sites[i].is_known ? patcher.exit_known : patcher.exit_any);
+
+	/* A long prelude fits only in the slack, so those have the first choice of it. */
+	for (int is_long = true; is_long >= false; is_long--)
+		for (const struct site *site = sites; site < sites + count; site++)
+			if ((site->prelude > JUMP_SIZE) == is_long)
+				diverted += divert(&patcher, site,
+						   site->is_known ? patcher.exit_known
+								  : patcher.exit_any);
 	return diverted;
 }
 
