@@ -85,6 +85,7 @@ test_it_can_be_saved_and_restored() {
 	retry 10 longer_than "$(wc -l <counts)" counts
 	oci delete --force young
 	eq "$(awk '$1 != NR' counts)" ''
+	rmdir state/@data/restored/* state/@data/restored state/@data
 	all_is_gone young
 }
 
