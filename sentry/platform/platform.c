@@ -5,6 +5,7 @@
 #include "platform/filter.h"
 #include "platform/lanes.h"
 #include "platform/stub_file.h"
+#include "platform/xstate.h"
 
 #include <asm/hwcap2.h>
 #include <fcntl.h>
@@ -133,7 +134,8 @@ static int start_zygote(int empty_root)
 	zygote->stopped = true;
 	zygote->inside_host_call = true;
 	lanes.zygote = zygote;
-	return await_zygote(zygote, W_STOPCODE(SIGTRAP | PTRACE_EVENT_EXEC << 8));
+	return await_zygote(zygote, W_STOPCODE(SIGTRAP | PTRACE_EVENT_EXEC << 8))
+		       ?: xstate_probe(pid);
 }
 
 static long call_in_zygote(struct host_call call)

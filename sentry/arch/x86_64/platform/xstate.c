@@ -16,10 +16,10 @@ enum {
 	ENABLED_FEATURES_OFFSET = 464, /* where ptrace puts XCR0 */
 };
 
-struct layout {
+static struct {
 	size_t size, guest_size;
 	uint64_t guest_features;
-};
+} layout;
 
 size_t xstate_size_of(uint64_t features, struct xstate_component (*locate)(unsigned feature))
 {
@@ -45,38 +45,40 @@ static struct xstate_component locate_here(unsigned feature)
 }
 
 /* The host has the last word on what is enabled: it may have been booted with `noxsave`. */
-static const struct layout *layout(void)
+int xstate_probe(pid_t stopped)
 {
-	static struct layout known;
 	char image[XSTATE_MAX];
 	struct iovec whole = { image, sizeof(image) };
 	uint64_t enabled = 0;
 
-	if (known.size)
-		return &known;
-	known.size = FXSAVE_SIZE;
-	if (ptrace(PTRACE_GETREGSET, lanes.zygote->tid, NT_X86_XSTATE, &whole) == 0) {
-		known.size = whole.iov_len;
+	layout.size = FXSAVE_SIZE;
+	if (ptrace(PTRACE_GETREGSET, stopped, NT_X86_XSTATE, &whole) == 0) {
+		layout.size = whole.iov_len;
 		memcpy(&enabled, image + ENABLED_FEATURES_OFFSET, sizeof(enabled));
+	} else if (errno != ENODEV && errno != EINVAL) {
+		return -errno;
 	}
-	known.guest_features = enabled & ~XSTATE_TILE_DATA;
-	known.guest_size = MIN(xstate_size_of(known.guest_features, locate_here), known.size);
-	return &known;
+	layout.guest_features = enabled & ~XSTATE_TILE_DATA;
+	return 0;
 }
 
 uint64_t xstate_guest_features(void)
 {
-	return layout()->guest_features;
+	return layout.guest_features;
 }
 
+/* CPUID is slow in a virtual machine, so it waits for the first signal. */
 size_t xstate_guest_size(void)
 {
-	return layout()->guest_size;
+	if (!layout.guest_size)
+		layout.guest_size =
+			MIN(xstate_size_of(layout.guest_features, locate_here), layout.size);
+	return layout.guest_size;
 }
 
 size_t thread_xstate_size(void)
 {
-	return layout()->size;
+	return layout.size;
 }
 
 static int transfer(struct thread *thread, int request, void *xstate)

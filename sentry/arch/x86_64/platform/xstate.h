@@ -18,6 +18,10 @@ struct xstate_component {
 	uint32_t offset, size;
 };
 
+/* Learns the layout from a tracee that is in a stop, before any other use of it. Returns 0 or a
+ * negative errno. */
+int xstate_probe(pid_t stopped);
+
 static inline bool xstate_has_xsave(void)
 {
 	return thread_xstate_size() > FXSAVE_SIZE;
