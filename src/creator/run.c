@@ -126,7 +126,7 @@ static int start_warden(const struct sandbox_request *request, int *connection, 
 		return error_wrap(error, pid, "the warden");
 	if (pid == 0) {
 		title_set("picket-warden", request->ref.id);
-		warden_main(request, listener, theirs);
+		warden_main(request, listener, theirs, caller_pidfd());
 	}
 	*warden = pid;
 	return caller_hand_over(CHILD_WARDEN, pid, error);

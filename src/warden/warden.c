@@ -17,6 +17,7 @@
 #include "warden/run.h"
 #include "warden/sentry.h"
 #include "warden/serve.h"
+#include "warden/starter.h"
 
 #include <string.h>
 #include <sys/signalfd.h>
@@ -27,6 +28,7 @@ static struct {
 	struct audit_writer audit; /* its pid is 0 if there is no log */
 	struct watch audit_lifeline, audit_alarm;
 	struct layer_target changes;
+	int caller;
 	struct watch termination;
 	struct timer last_call;
 	int64_t linger_deadline; /* 0 unless the end is an ordinary one, which waits for peers */
@@ -337,9 +339,11 @@ static int start_sentry(struct error *error)
 /* Lets go of everything of the caller's. A caller that waits lends its standard error. */
 static int leave_caller(int listener, int connection)
 {
-	int kept[] = {
-		[LENT_MAX] = listener, connection, warden.changes.folder, warden.changes.file
-	};
+	int kept[] = { [LENT_MAX] = listener,
+		       connection,
+		       warden.changes.folder,
+		       warden.changes.file,
+		       warden.caller };
 	struct rlimit files;
 	sigset_t none;
 
@@ -387,6 +391,8 @@ static int start(int listener, int connection, struct error *error)
 		result = MIN(held, 0);
 	}
 	result = result ?: start_sentry(error) ?: watch_termination();
+	if (result == 0 && extras->detached)
+		result = starter_watch(warden.caller, &warden.request->ref);
 	if (result == 0 && chdir("/") < 0)
 		result = -errno;
 	return result ?: serve_start(listener, connection);
@@ -407,11 +413,12 @@ static _Noreturn void refuse(int connection, int result, struct error *error)
 	_exit(EXIT_FAILURE);
 }
 
-void warden_main(const struct sandbox_request *request, int listener, int connection)
+void warden_main(const struct sandbox_request *request, int listener, int connection, int caller)
 {
 	struct error error = { 0 };
 
 	warden.request = request;
+	warden.caller = request->extras.detached ? caller : -1;
 
 	int result = start(listener, connection, &error);
 	if (result < 0)

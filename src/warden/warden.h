@@ -7,9 +7,10 @@
 #include "base/error.h"
 #include "launch/request.h"
 
-/* Becomes the warden, in a fresh fork of the creator. `connection` will bring the first container.
- */
-_Noreturn void warden_main(const struct sandbox_request *request, int listener, int connection);
+/* Becomes the warden, in a fresh fork of the creator. `connection` will bring the first container,
+ * and `caller` is a pidfd of the creator's caller. */
+_Noreturn void warden_main(const struct sandbox_request *request, int listener, int connection,
+			   int caller);
 
 /* Begins the teardown, once. `reason` is a word for the audit log. */
 void warden_finish(int status, const char *reason);

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "$0")/lib.sh"
-need jq procps
+need jq procps strace
 isolate "$@"
 
 run() { timeout 60 oci-run --root "$PWD/state" --data-root "$PWD/data" "$@"; }
@@ -154,6 +154,17 @@ test_rollback_keeps_the_name_the_settings_and_the_log() {
 	pk audit verify --key key.pub log
 	has "$(<log)" mistake
 	has "$(pk audit show --type resume log)" resume
+}
+
+# It connects to the old warden to end it, and then to the new one to start it.
+test_a_rollback_that_is_killed_before_the_start_can_be_resumed() {
+	start
+	pk checkpoint --leave-running --image-path before box
+	call 'echo later >notes'
+	eq "$(status strace -o /dev/null -e inject=connect:signal=KILL:when=2 \
+		picket --root "$PWD/state" --data-root "$PWD/data" rollback box before)" 137
+	retry 20 has_stopped
+	eq "$(run --resume box -- cat notes)" work
 }
 
 test_a_rollback_that_fails_keeps_the_files() {
