@@ -1,5 +1,6 @@
 #include "mm/hot_sites.h"
 
+#include "kernel/scope.h"
 #include "mm/patched_text.h"
 #include "platform/pagemap.h"
 #include "platform/patch.h"
@@ -19,9 +20,17 @@ enum {
 	CALLS_TO_EARN = 24,
 };
 
-/* Its identity is only a hint: the pages are compared with the file before each use. */
+/* The file's identity is only a hint: the pages are compared with the file before each use. A
+ * process can jump anywhere in its text, and so choose patches that would break it. So only those
+ * with the same rights share them. */
+struct program_key {
+	uint64_t device, inode, text_size;
+	uintptr_t scope;
+	uint32_t exec_id, user;
+};
+
 static struct program_sites {
-	uint64_t device, inode, text_size; /* all 0 while it is free */
+	struct program_key key; /* all 0 while it is free */
 	struct mutex lock; /* held while `text` is in use */
 	uint64_t last_used;
 	struct hot_site {
@@ -37,12 +46,21 @@ static uint64_t text_start(const struct mm *mm)
 	return align_down(mm->layout.start_code, PAGE_SIZE);
 }
 
-static bool is_for(const struct program_sites *program, const struct mm *mm)
+static struct program_key key_of(const struct task *task)
 {
-	const struct inode_attr *attr = &mm->exe->inode->attr;
+	const struct mm *mm = task->mm;
+	const struct scope *scope = task->process->scope;
 
-	return program->device == attr->dev && program->inode == attr->ino &&
-	       program->text_size == mm->layout.end_code - text_start(mm);
+	while (scope->parent && scope_may_inspect(scope, scope->parent))
+		scope = scope->parent;
+	return (struct program_key){
+		.device = mm->exe->inode->attr.dev,
+		.inode = mm->exe->inode->attr.ino,
+		.text_size = mm->layout.end_code - text_start(mm),
+		.scope = (uintptr_t)scope,
+		.exec_id = scope->exec_id,
+		.user = task->cred->euid,
+	};
 }
 
 static void forget(struct program_sites *program)
@@ -52,14 +70,15 @@ static void forget(struct program_sites *program)
 }
 
 /* With `make`, it takes the place of the program that has been idle for longest. */
-static struct program_sites *program_of(const struct mm *mm, bool make)
+static struct program_sites *program_of(const struct task *task, bool make)
 {
 	static uint64_t uses;
+	const struct program_key key = key_of(task);
 	struct program_sites *oldest = NULL;
 
 	for (struct program_sites *program = programs; program < programs + PROGRAMS_MAX;
 	     program++) {
-		if (is_for(program, mm)) {
+		if (memcmp(&program->key, &key, sizeof(key)) == 0) {
 			program->last_used = ++uses;
 			return program;
 		}
@@ -69,9 +88,7 @@ static struct program_sites *program_of(const struct mm *mm, bool make)
 	if (!make || !oldest)
 		return NULL;
 	forget(oldest);
-	oldest->device = mm->exe->inode->attr.dev;
-	oldest->inode = mm->exe->inode->attr.ino;
-	oldest->text_size = mm->layout.end_code - text_start(mm);
+	oldest->key = key;
 	oldest->last_used = ++uses;
 	return oldest;
 }
@@ -94,7 +111,8 @@ static void add_pages(struct map_batch *batch, const struct patched_text *text, 
 				     .host = text->status,
 				     .patched = true };
 
-	/* A sibling may fork between the mapping and the batch's own note of it. */
+	/* A sibling may fork as soon as one page is mapped, so both notes come first. */
+	batch->task->mm->patch_edition = text->edition;
 	if (batch->result >= 0)
 		batch->result = mm_note_source(batch->task->mm, &source);
 	for (size_t i = 0; i < text->page_count; i++)
@@ -102,14 +120,13 @@ static void add_pages(struct map_batch *batch, const struct patched_text *text, 
 			batch_map_source(batch, address + text->pages[i].offset, PAGE_SIZE,
 					 TEXT_PROT, MAP_PRIVATE, &source,
 					 (int64_t)(text->file_offset + text->pages[i].offset));
-	batch->task->mm->patch_edition = text->edition;
 }
 
 void hot_sites_map(struct map_batch *batch, uint64_t text_offset)
 {
 	struct mm *mm = batch->task->mm;
 	struct program_sites *program =
-		mm->watched || !mm->exe->inode ? NULL : program_of(mm, false);
+		mm->watched || !mm->exe->inode ? NULL : program_of(batch->task, false);
 
 	if (!program || !program->text.edition || program->lock.locked)
 		return;
@@ -192,7 +209,7 @@ static bool bring_up_to_date(struct task *task, struct program_sites *program,
 						  task->signals.stack.size != 0 };
 
 		site->is_patched = patched_text_add(text, task, mm->exe, survey.file_offset,
-						    program->text_size, &wanted);
+						    program->key.text_size, &wanted);
 	}
 	if (!site->is_patched)
 		return true;
@@ -213,7 +230,7 @@ void hot_sites_note_call(struct task *task)
 	    mm->layout.end_code - text_start(mm) > PATCHED_TEXT_MAX)
 		return;
 
-	struct program_sites *program = program_of(mm, true);
+	struct program_sites *program = program_of(task, true);
 	struct hot_site *site = program ? site_of(program, call - text_start(mm)) : NULL;
 	if (!site || program->lock.locked)
 		return;

@@ -6,6 +6,7 @@
 #include "mm/stamp.h"
 #include "mm/vdso.h"
 #include "platform/pagemap.h"
+#include "platform/patch.h"
 #include "platform/platform.h"
 #include "vfs/file_snapshot.h"
 #include "vfs/open.h"
@@ -22,6 +23,7 @@ struct saver {
 	struct page_source source;
 	struct snapshot *snapshot;
 	struct buffer *shared; /* of the saved_regions whose shared pages are saved already */
+	struct thread *thread;
 	pid_t host;
 	int pagemap;
 	const struct mm_region *region;
@@ -68,23 +70,31 @@ void snapshot_mm(struct snapshot *snapshot, struct mm **mm)
 
 /* process_vm_readv() is the quicker way. But it needs readable pages, and it would give the process
  * a copy of each page that it still shares with another. */
-static void read_guest(struct snapshot *snapshot, const struct page_source *source, char *chunk,
-		       size_t size, uint64_t address)
+static void read_pages(const struct saver *saver, char *chunk, size_t size, uint64_t address)
 {
-	const struct saver *saver = container_of(source, struct saver, source);
-
 	if (!(saver->region->details & REGION_SHARES_PAGES) &&
 	    process_vm_readv(saver->host, &(struct iovec){ chunk, size }, 1,
 			     &(struct iovec){ (void *)address, size }, 1, 0) == (ssize_t)size)
 		return;
 
-	size_t got = MAX(pread(source->fd, chunk, size, (off_t)address), 0);
+	size_t got = MAX(pread(saver->source.fd, chunk, size, (off_t)address), 0);
 
 	/* A mapping may reach past the end of its file. */
 	if (saver->is_stranded)
 		memset(chunk + got, 0, size - got);
 	else if (got != size)
-		snapshot_fail(snapshot, -EIO, "a process's memory at %#lx cannot be read", address);
+		snapshot_fail(saver->snapshot, -EIO, "a process's memory at %#lx cannot be read",
+			      address);
+}
+
+static void read_guest(UNUSED struct snapshot *snapshot, const struct page_source *source,
+		       char *chunk, size_t size, uint64_t address)
+{
+	const struct saver *saver = container_of(source, struct saver, source);
+
+	read_pages(saver, chunk, size, address);
+	if (saver->region->file && saver->region->file->patched)
+		patch_undo(saver->thread, (unsigned char *)chunk, size, address);
 }
 
 static void save_run(struct saver *saver, uint64_t start, uint64_t end)
@@ -233,6 +243,7 @@ void mm_save(struct snapshot *snapshot, struct task *task, struct buffer *shared
 	struct saver saver = { .source = { "mm.run", read_guest, memory },
 			       .snapshot = snapshot,
 			       .shared = shared,
+			       .thread = task->thread,
 			       .host = host,
 			       .pagemap = pagemap };
 	struct saved_region end = { 0 };

@@ -39,8 +39,8 @@ static bool disturbs_windows(const struct call *call)
 		return command != F_GETFL && command != F_GETFD && command != F_SETFD;
 	if (call->number == SYS_ioctl)
 		return command == FIONBIO;
-	return call->number == SYS_flock || call->number == SYS_inotify_add_watch ||
-	       (row && row->audit_class == AUDIT_CHANGE) ||
+	return call->number == SYS_flock || call->number == SYS_bind ||
+	       call->number == SYS_inotify_add_watch || (row && row->audit_class == AUDIT_CHANGE) ||
 	       (row && row->audit_class == AUDIT_OPEN && !opens_to_read(call));
 }
 
@@ -88,7 +88,9 @@ static void offer(struct task *task, int fd, unsigned forecast)
 	int64_t start = file->pos;
 	bool is_regular = file_type(file) == S_IFREG;
 	bool fits = file->inode->attr.size < WINDOW_CAPACITY;
-	bool reads = is_regular && (forecast & EXPECT_READS) && (fits || start > 0);
+	/* A file of no size may be one of the host's that waits, or that a read uses up. */
+	bool reads = is_regular && (forecast & EXPECT_READS) && file->inode->attr.size > 0 &&
+		     (fits || start > 0);
 	size_t size = reads ? read_ahead(task, file) : 0;
 	struct answers *answers = lend_place(task);
 
@@ -96,11 +98,10 @@ static void offer(struct task *task, int fd, unsigned forecast)
 	    !is_private(task, fd, file, 1))
 		return;
 
-	/* The size must agree, since a short read of a file that the host makes up proves nothing.
-	 */
 	struct file_window *window = &answers->window;
 	window->has_attributes = (forecast & EXPECT_ATTRIBUTES) &&
 				 stat_of_file(file, &window->stat, &window->statx) == 0;
+	/* The size must agree: a short read of a file that the host makes up proves nothing. */
 	window->reaches_end =
 		is_regular && (reads ? size < WINDOW_CAPACITY : forecast & EXPECT_END) &&
 		file->inode->attr.size > 0 && start + (int64_t)size == file->inode->attr.size;

@@ -53,6 +53,19 @@ test_a_checkpoint_shares_the_memory_that_has_not_changed() {
 	remove first third copied
 }
 
+# A debugger leaves such a page. It is saved, but the page to which its patches jump is not.
+test_a_page_of_patched_code_that_was_written_to_is_restored() {
+	python_box box 'import ctypes
+for _ in range(1000): os.getppid()
+page = ctypes.cast(ctypes.CDLL(None).getppid, ctypes.c_void_p).value & -4096
+with open("/proc/self/mem", "r+b", 0) as memory:
+    os.pwrite(memory.fileno(), os.pread(memory.fileno(), 1, page), page)'
+	picket checkpoint --image-path written box
+	oci-run --from written --name box --detach
+	eq "$(timeout 30 picket exec box sh -c 'echo "print(os.getppid(), file=out)" >/tmp/ask; cat /tmp/answer')" 0
+	remove box
+}
+
 test_a_long_chain_keeps_few_files() {
 	local step
 	python_box box 'held = [bytearray(b"0" * (1 << 20)) for _ in range(18)]'

@@ -19,6 +19,8 @@ enum {
 
 long plain_parent(void), parent_keeping_carry(void), parent_on_stack(uint64_t *top);
 long go_call(long number);
+long read_then_r8(void), read_then_pass_padding(void), call_through_r11(void);
+long parent_for_one_user(void);
 
 /* clang-format off */
 __asm__(".text\n.balign 4096, 0xcc\n.skip 64, 0xcc\n"
@@ -29,6 +31,17 @@ __asm__(".text\n.balign 4096, 0xcc\n.skip 64, 0xcc\n"
 		 "mov %rdi, %rsp; ret\n")
 	FUNCTION(go_call, "mov %rdi, %rax; mov %rdi, %rdx; mov %rcx, %rsi; mov %rbx, %rdi; syscall\n"
 		 "cmp $-4095, %rax; ret\n")
+	FUNCTION(read_then_r8, "mov $-1, %edi; mov $1, %r8d; xor %eax, %eax; xor %r8d, %r8d; syscall\n"
+		 "cmp $-4096, %rax; mov %r8, %rax; ret\n")
+	/* The add ends in the same byte as a return. */
+	FUNCTION(read_then_pass_padding, "push %rbx; mov $-1, %edi; xor %ebx, %ebx; xor %eax, %eax\n"
+		 "syscall; cmp $-4096, %rax; add %rax, %rbx; .fill 11, 1, 0x90\n"
+		 "mov %rbx, %rax; pop %rbx; ret\n")
+	FUNCTION(call_through_r11, "xor %r11d, %r11d; movabs $1, %r11\n"
+		 "mov $" NUMBER(SYS_getpid) ", %eax; mov %r11, %rdi; syscall; mov %rdi, %rax; ret\n")
+	FUNCTION(parent_for_one_user, "mov $" NUMBER(SYS_getppid) ", %eax; syscall; ret\n")
+	/* Room for trampolines, however little the text's last page has. */
+	".rept 32; ret; .balign 16, 0xcc; .endr\n"
 	".balign 4096, 0xcc\n");
 /* clang-format on */
 
@@ -70,6 +83,39 @@ TEST(flags_that_are_used_afterwards_are_kept)
 {
 	for (int i = 0; i < ROUNDS; i++)
 		CHECK_EQ(parent_keeping_carry(), getppid());
+}
+
+TEST(the_end_of_a_longer_instruction_is_not_taken_for_a_read)
+{
+	for (int i = 0; i < ROUNDS; i++)
+		CHECK_EQ(read_then_r8(), 0);
+}
+
+TEST(padding_that_is_run_makes_no_call)
+{
+	for (int i = 0; i < ROUNDS; i++)
+		CHECK_EQ(read_then_pass_padding(), -EBADF);
+}
+
+static volatile sig_atomic_t steps;
+
+static void count_step(int signo)
+{
+	steps++;
+}
+
+/* The trap flag brings a signal at each instruction of a site, its trampoline and the stub. */
+TEST(a_signal_at_each_instruction_changes_nothing)
+{
+	for (int i = 0; i < ROUNDS; i++)
+		CHECK_EQ(call_through_r11(), 1);
+	signal(SIGTRAP, count_step);
+	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
+
+	long result = call_through_r11();
+	__builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~TRAP_FLAG);
+	CHECK_EQ(result, 1);
+	CHECK(steps > 0);
 }
 
 TEST(a_thread_with_a_signal_stack_keeps_what_is_below_its_own)
@@ -135,8 +181,11 @@ static void note_place(int signo, siginfo_t *info, void *context)
 
 static void *call_for_a_while(void *unused)
 {
-	while (ticks < ROUNDS)
+	while (ticks < ROUNDS) {
 		make_common();
+		for (int i = 0; i < 100 * ROUNDS && ticks < ROUNDS; i++)
+			CHECK_EQ(call_through_r11(), 1);
+	}
 	return unused;
 }
 
@@ -195,4 +244,26 @@ TEST(a_program_that_is_rewritten_runs_its_new_code)
 		 1);
 	CHECK_OK(close(to));
 	CHECK_EQ(run_copy(), 1);
+}
+
+HELPER(site_is_plain)
+{
+	return *(volatile uint8_t *)parent_for_one_user != 0xb8;
+}
+
+TEST(one_user_does_not_choose_the_patches_of_another)
+{
+	pid_t child = CHECK_OK(fork());
+
+	if (!child) {
+		CHECK_OK(setuid(1));
+		for (int i = 0; i < ROUNDS; i++)
+			parent_for_one_user();
+		_exit(0);
+	}
+	CHECK_EQ(child_status(child), 0);
+	child = CHECK_OK(fork());
+	if (!child)
+		_exit(execl(helper_path(), "helper", "--helper", "site_is_plain", NULL));
+	CHECK_EQ(child_status(child), 0);
 }

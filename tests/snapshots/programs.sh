@@ -84,11 +84,11 @@ test_an_interactive_bash() {
 	python3 "$top/tests/snapshots/shell.py" "$root"
 }
 
-test_jobs_interrupted_at_random() {
-	local job wanted hops
+# interrupt_at_random ROOT SCRIPT JOB...: with the flags in $place.
+interrupt_at_random() {
+	local job wanted hops flags=(--rootfs "$1" --mount "$top/tests/bench/$2:/job" "${place[@]}")
 	trap finish EXIT
-	for job in ${JOBS:-imports spawn build git tree venv npm sqlite redis}; do
-		local flags=(--rootfs "$root" --mount "$top/tests/bench/job:/job" --workdir /work)
+	for job in "${@:3}"; do
 		wanted=$(oci-run "${flags[@]}" -- /job "$job" 2>&1)
 		start "${flags[@]}" -- sh -c "/job $job >/out 2>&1; echo \$? >/status; exec sleep 1000"
 		for ((hops = 0; hops < 12; hops++)); do
@@ -101,6 +101,18 @@ test_jobs_interrupted_at_random() {
 		echo "$job: right after $hops restores" >&3
 		finish
 	done
+}
+
+# shellcheck disable=SC2086
+test_jobs_interrupted_at_random() {
+	local place=(--workdir /work)
+	interrupt_at_random "$root" job ${JOBS:-imports spawn build git tree venv npm sqlite redis}
+}
+
+# shellcheck disable=SC2086
+test_programs_with_patches_of_their_own_interrupted_at_random() {
+	local place=(--workdir /srv --env HOME=/tmp)
+	interrupt_at_random "$(wide_root)" wide-job ${JOBS:-go-walk go-http go-build busybox esbuild}
 }
 
 run_tests "$@" 3>&1

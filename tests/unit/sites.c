@@ -59,6 +59,14 @@ UNIT_TEST(the_end_of_another_instruction_is_not_a_load)
 	ck_assert_uint_eq(FIND("\xc7\x44\x24" GETPID SYSCALL, sites), 0); /* the same, of rsp */
 }
 
+UNIT_TEST(clearing_r8d_does_not_make_a_call_a_read)
+{
+	struct site sites[FOUND_MAX];
+
+	ck_assert_uint_eq(FIND(GETPID "\x45\x31\xc0" SYSCALL "\x48\x3d\x00\xf0\xff\xff", sites), 1);
+	ck_assert_uint_eq(sites[0].prelude, 8);
+}
+
 UNIT_TEST(calls_of_the_direct_lane_are_not_diverted)
 {
 	struct site sites[FOUND_MAX];

@@ -16,11 +16,8 @@ enum {
 	UNARY = 0xf7,
 	COMPARE = 7,
 	NEGATE = 3,
-	TWO_BYTE_OPCODE = 0x0f,
 	CONDITIONAL_MOVE = 0x40, /* its second byte, plus the condition */
-	CONDITION_MASK = 0x0f,
 	CALL = 0xe8,
-	POP = 0x58,
 	HAS_INDEX_BYTE = 4,
 	NO_BASE = 5,
 };

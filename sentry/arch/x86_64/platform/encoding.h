@@ -14,6 +14,9 @@ enum {
 	MODE_OFFSET = 0x40,
 	MODE_LONG_OFFSET = 0x80,
 	MODE_REGISTER = 0xc0,
+	TWO_BYTE_OPCODE = 0x0f,
+	CONDITION_MASK = 0x0f,
+	POP = 0x58, /* plus the register */
 	MOV_IMMEDIATE = 0xb8, /* plus the register, which is 0 for eax */
 	MOV_STORE = 0x89,
 	RETURN = 0xc3,

@@ -4,9 +4,13 @@
 
 #include <string.h>
 
+#define DROP_FRAME "\x48\x83\xc4" /* add to rsp, with 8 bits */
+
 enum {
 	WIDE_PREFIX = 0x66,
 	SEGMENT_PREFIX = 0x2e,
+	BREAKPOINT = 0xcc,
+	SHORT_BRANCH = 0x70, /* plus the condition */
 };
 
 /* The size of the no-op at `code`, which must end by `end`; or 0. */
@@ -52,4 +56,15 @@ size_t padding_at(const unsigned char *text, size_t size, size_t at, size_t alig
 	while (next < end && no_op_size(text + next, text + end))
 		next += no_op_size(text + next, text + end);
 	return next == end ? end - at : 0;
+}
+
+/* A return is known by the way out of a function that leads to it. */
+bool padding_is_never_run(const unsigned char *text, size_t at)
+{
+	const unsigned char *code = text + at;
+
+	return code[0] == BREAKPOINT || code[-1] != RETURN ||
+	       (code[-3] & ~CONDITION_MASK) == SHORT_BRANCH ||
+	       ((code[-2] & ~REGISTER_MASK) == POP && code[-3] != TWO_BYTE_OPCODE) ||
+	       memcmp(code - JUMP_SIZE, DROP_FRAME, strlen(DROP_FRAME)) == 0;
 }

@@ -11,8 +11,8 @@
  * into the padding between functions.
  *
  * The rest of a site stays, so whatever jumps to it, restarts at it or unwinds from it finds what
- *it expects. The patch is made in a copy that no guest has mapped yet, so no thread can see it half
- * done. */
+ * it expects. The patch is made in a copy that no guest has mapped yet, so no thread can see it
+ * half done. */
 #include "platform/patch.h"
 
 #include "platform/decode.h"
@@ -37,7 +37,7 @@ enum {
 	WIDEST_ALIGNMENT = 32,
 	MOVE_SIZE = 3,
 	EXIT_SIZE = 13,
-	LONGEST_DETOUR = 6, /* in steps of follow() */
+	LONGEST_DETOUR = 5, /* in steps of follow() */
 	PEEK_SIZE = SITE_PRELUDE_MAX + DECODE_LOOK_AHEAD,
 	SITES_MAX = 1024,
 };
@@ -153,7 +153,8 @@ static size_t find_hop(const struct patcher *patcher, size_t start)
 	     at++)
 		for (size_t alignment = LABEL_ALIGNMENT; alignment <= WIDEST_ALIGNMENT;
 		     alignment *= 2)
-			if (padding_at(patcher->text, patcher->size, at, alignment) >= JUMP_SIZE)
+			if (padding_at(patcher->text, patcher->size, at, alignment) >= JUMP_SIZE &&
+			    padding_is_never_run(patcher->text, at))
 				return at;
 	return 0;
 }
@@ -218,14 +219,16 @@ bool patch_site(struct patcher *patcher, size_t call, int number, bool frugal)
 		patcher->searched[gap] = page + FUNCTION_ALIGNMENT;
 	patcher->search_end = page + PAGE_SIZE;
 
-	/* An exit in padding must lie in a page that comes no later than those that use it. */
+	/* An exit in padding must lie in a page that comes no later than those that use it. The
+	 * last page comes first. */
 	if (!patcher->exit_frugal) {
 		patcher->exit_frugal = make_exit(patcher, stub_enter_frugal);
 		patcher->exit_any = make_exit(patcher, stub_enter_any);
 	}
-	return patcher->exit_frugal &&
-	       divert(patcher, &site,
-		      frugal || !patcher->exit_any ? patcher->exit_frugal : patcher->exit_any);
+
+	size_t exit = frugal || !patcher->exit_any ? patcher->exit_frugal : patcher->exit_any;
+	return exit && (exit >= page || patcher->search_end < patcher->size) &&
+	       divert(patcher, &site, exit);
 }
 
 /* A thread's way from a site to the stub, worked out without running it. */
@@ -233,6 +236,7 @@ struct detour {
 	uint64_t ip, r11;
 	uint64_t back; /* after the site's syscall instruction */
 	size_t left; /* how much of the site's prelude has yet to run */
+	uint64_t copy; /* where the trampoline has that much */
 	bool passed_lea; /* A second would show that the first was the program's own. */
 };
 
@@ -264,8 +268,15 @@ static bool follow_piece(struct thread *thread, struct detour *detour, const uns
 	    memcmp(there, LEA_RCX, strlen(LEA_RCX)) != 0)
 		return false;
 	detour->left = prelude;
+	detour->copy = detour->ip;
 	detour->ip = rest;
 	return true;
+}
+
+static bool is_exit(const unsigned char *code)
+{
+	return memcmp(code, MOV_R11, strlen(MOV_R11)) == 0 &&
+	       memcmp(code + EXIT_SIZE - strlen(JUMP_R11), JUMP_R11, strlen(JUMP_R11)) == 0;
 }
 
 /* Takes one step, if it is one that this file writes. A trampoline may lie just after the end of
@@ -281,9 +292,8 @@ static bool follow(struct thread *thread, struct detour *detour)
 		memmem(code, sizeof(code) - sizeof(int32_t), LEA_RCX, strlen(LEA_RCX));
 	if (code[0] == JUMP) {
 		detour->ip = target_of(detour->ip, code, 1);
-	} else if (memcmp(code, MOV_R11, strlen(MOV_R11)) == 0) {
-		memcpy(&detour->r11, code + strlen(MOV_R11), sizeof(detour->r11));
-		detour->ip += strlen(MOV_R11) + sizeof(detour->r11);
+	} else if (is_exit(code)) {
+		memcpy(&detour->ip, code + strlen(MOV_R11), sizeof(detour->ip));
 	} else if (memcmp(code, JUMP_R11, strlen(JUMP_R11)) == 0) {
 		detour->ip = detour->r11;
 	} else if (follow_piece(thread, detour, code, JUMP_SIZE) ||
@@ -294,6 +304,8 @@ static bool follow(struct thread *thread, struct detour *detour)
 		size_t before = lea - code;
 
 		detour->passed_lea = true;
+		if (!detour->left)
+			detour->copy = detour->ip;
 		detour->left += before;
 		detour->back = target_of(detour->ip, code, before + strlen(LEA_RCX));
 		detour->ip += before + LEA_SIZE;
@@ -303,19 +315,58 @@ static bool follow(struct thread *thread, struct detour *detour)
 	return true;
 }
 
+static bool leads_to_stub(struct thread *thread, struct detour *detour)
+{
+	for (int step = 0; step < LONGEST_DETOUR && follow(thread, detour); step++)
+		if (detour->ip == stub_address(stub_enter) ||
+		    detour->ip == stub_address(stub_enter_any) ||
+		    detour->ip == stub_address(stub_enter_frugal))
+			return true;
+	return false;
+}
+
+static uint64_t place_in_site(const struct detour *detour)
+{
+	return detour->back - SYSCALL_INSTRUCTION_SIZE - detour->left;
+}
+
 void thread_leave_patch(struct thread *thread)
 {
 	struct user_regs_struct *regs = thread_regs(thread);
 	struct detour detour = { .ip = regs->rip, .r11 = regs->r11, .back = regs->rcx };
 
-	if (!lanes.mailbox || (int64_t)regs->orig_rax >= 0)
-		return;
-	for (int step = 0; step < LONGEST_DETOUR && follow(thread, &detour); step++) {
-		if (detour.ip == stub_address(stub_enter) ||
-		    detour.ip == stub_address(stub_enter_any) ||
-		    detour.ip == stub_address(stub_enter_frugal)) {
-			regs->rip = detour.back - SYSCALL_INSTRUCTION_SIZE - detour.left;
-			return;
-		}
+	if (lanes.mailbox && (int64_t)regs->orig_rax < 0 && leads_to_stub(thread, &detour))
+		regs->rip = place_in_site(&detour);
+}
+
+/* If a patched site starts at `start`, gives the bytes that its jump replaced, and their number. */
+static size_t replaced_at(struct thread *thread, uint64_t start,
+			  unsigned char code[static JUMP_SIZE])
+{
+	if (host_copy(thread, false, code, start, JUMP_SIZE) < 0 ||
+	    (code[0] != JUMP && code[0] != SHORT_JUMP))
+		return 0;
+
+	struct detour detour = { .ip = code[0] == JUMP
+					       ? target_of(start, code, 1)
+					       : start + SHORT_JUMP_SIZE + (int8_t)code[1] };
+	if (!leads_to_stub(thread, &detour) || place_in_site(&detour) != start)
+		return 0;
+
+	size_t size = MIN(detour.left, JUMP_SIZE);
+	return host_copy(thread, false, code, detour.copy, size) == 0 ? size : 0;
+}
+
+void patch_undo(struct thread *thread, unsigned char *copy, size_t size, uint64_t address)
+{
+	for (uint64_t start = address - (JUMP_SIZE - 1); start < address + size; start++) {
+		unsigned char code[JUMP_SIZE];
+
+		if (start >= address && copy[start - address] != JUMP &&
+		    copy[start - address] != SHORT_JUMP)
+			continue;
+		for (size_t i = replaced_at(thread, start, code); i-- > 0;)
+			if (start + i - address < size)
+				copy[start + i - address] = code[i];
 	}
 }

@@ -3,6 +3,8 @@
 
 #include "base/macro.h"
 
+struct thread;
+
 enum {
 	PATCH_GAP_SIZES = 16,
 	PATCH_REACH = 256, /* how far on either side of a site patch_site() reads */
@@ -33,3 +35,7 @@ bool patch_suits(int number);
  * in the old pages when the new ones replace them, if the free bytes come first and then the pages
  * of each site in turn. */
 bool patch_site(struct patcher *patcher, size_t call, int number, bool frugal);
+
+/* Puts back what each site had, in a copy of the thread's patched text at `address`. That copy then
+ * runs with neither the other pages of its patches nor this stub. */
+void patch_undo(struct thread *thread, unsigned char *copy, size_t size, uint64_t address);

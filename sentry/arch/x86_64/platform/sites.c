@@ -66,7 +66,7 @@ static int match_numbered(const unsigned char *call, struct site *site)
 }
 
 /* So short a pattern could be part of some other instruction, and counts only with the usual test
- * of the result. */
+ * of the result. With a prefix, the xor is of r8d. */
 static bool match_read(const unsigned char *call, const unsigned char *end, struct site *site)
 {
 	static const char pattern[] = "\x31\xc0" SYSCALL "\x48\x3d\x00\xf0\xff\xff";
@@ -74,7 +74,7 @@ static bool match_read(const unsigned char *call, const unsigned char *end, stru
 	site->prelude = XOR_SIZE;
 	site->rank = route_rank(SYS_read);
 	site->is_known = true;
-	return end - call >= (long)sizeof(pattern) &&
+	return end - call >= (long)sizeof(pattern) && !names_high_register(call[-XOR_SIZE - 1]) &&
 	       memcmp(call - XOR_SIZE, pattern, sizeof(pattern) - 1) == 0;
 }
 

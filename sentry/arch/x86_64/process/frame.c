@@ -202,7 +202,9 @@ static int write_frame(struct task *task, struct frame *frame, uint64_t address,
 
 int frame_push(struct task *task, const siginfo_t *info, const struct signal_action *action)
 {
-	thread_leave_patch(task->thread);
+	/* A thread that traps at each step would never get past the jump. */
+	if (!(thread_regs(task->thread)->eflags & TRAP_FLAG))
+		thread_leave_patch(task->thread);
 
 	struct user_regs_struct *regs = thread_regs(task->thread);
 	struct signal_stack *stack = &task->signals.stack;
