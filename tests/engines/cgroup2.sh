@@ -153,6 +153,19 @@ test_default_limits() {
 	eq "$(find $tree -name 'picket-run-*')" ''
 }
 
+# Here its cgroup lies beside the scope. detached.sh has the logins.
+test_a_detached_sandbox_outlives_its_service() {
+	systemd-run --quiet --wait --property DefaultDependencies=no "$build/oci-run" --name box --detach \
+		--rootfs $work/rootfs --overlay memory --changes "$PWD/changes.tar" -- \
+		sh -c 'trap "touch /told; exit" TERM; touch /ready; sleep 1d & wait'
+	retry 60 picket exec box test -e /ready
+	sleep 3 # longer than an orderly end takes
+	picket exec box touch /work
+	systemctl stop 'picket-warden-*.scope'
+	eq "$(tar tf changes.tar | sort | xargs)" 'ready told work'
+	picket delete box
+}
+
 test_both_platforms_run() {
 	local platform
 	for platform in auto ptrace; do
