@@ -182,6 +182,10 @@ static const struct {
 	[MESSAGE_DESTROY] = { "delete", 4 }, /* without MESSAGE_WORKING */
 	[MESSAGE_ADOPT] = { "checkpoint", SLOW },
 	[MESSAGE_POD] = { "form a pod", SLOW },
+	[MESSAGE_AMEND] = { "update", SLOW },
+	[MESSAGE_RULES] = { "update", PROMPT },
+	[MESSAGE_TRUST] = { "update", PROMPT },
+	[MESSAGE_PUBLISH] = { "port", PROMPT },
 };
 
 const char *message_name(enum message_type type)

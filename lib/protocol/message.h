@@ -71,6 +71,16 @@ enum message_type {
 	/* A request, after MESSAGE_CHECKPOINT and before any guest has run again: the warden puts
 	 * the draft of a sealed table in place, and the sentry takes it up. */
 	MESSAGE_ADOPT,
+	/* A request to the warden: struct amendment_spec, and the secrets' descriptors. */
+	MESSAGE_AMEND,
+	/* From the warden to the sentry: all of a container's egress rules, as a list of strings.
+	 */
+	MESSAGE_RULES,
+	/* From the warden to the sentry: there are secrets now, so guests must trust the broker. */
+	MESSAGE_TRUST,
+	/* A request to the warden: [ADDRESS:]PORT:PORT as a string, or an empty one to publish
+	 * nothing. The reply is an array of struct publish: that port, or else all. */
+	MESSAGE_PUBLISH,
 
 	MESSAGE_TYPE_COUNT
 };
