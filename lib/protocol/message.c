@@ -182,6 +182,12 @@ static const struct {
 	[MESSAGE_DESTROY] = { "delete", 4 }, /* without MESSAGE_WORKING */
 	[MESSAGE_ADOPT] = { "checkpoint", SLOW },
 	[MESSAGE_POD] = { "form a pod", SLOW },
+	[MESSAGE_CALL] = { "exec", SLOW },
+	[MESSAGE_CALL_WATCH] = { "wait", PROMPT },
+	[MESSAGE_CALL_SIGNAL] = { "kill", PROMPT },
+	[MESSAGE_CALL_ATTACH] = { "attach", PROMPT },
+	[MESSAGE_CALL_RECOVER] = { "restore", PROMPT },
+	[MESSAGE_USER] = { "exec", SLOW },
 	[MESSAGE_AMEND] = { "update", SLOW },
 	[MESSAGE_RULES] = { "update", PROMPT },
 	[MESSAGE_TRUST] = { "update", PROMPT },

@@ -82,6 +82,17 @@ enum message_type {
 	 * nothing. The reply is an array of struct publish: that port, or else all. */
 	MESSAGE_PUBLISH,
 
+	/* Requests about calls: see protocol/call.h. */
+	MESSAGE_CALL, /* as MESSAGE_EXEC, with a struct call_spec before the process */
+	MESSAGE_CALL_WATCH, /* a name, and perhaps a file for the result; the warden answers */
+	MESSAGE_CALL_SIGNAL, /* value: the signal; a name */
+	MESSAGE_CALL_ATTACH, /* value: enum attach_flag; a name, and a socket for the next two */
+	MESSAGE_CALL_INPUT, /* value: enum call_input; bytes */
+	MESSAGE_CALL_OUTPUT, /* value: enum call_output; bytes */
+	MESSAGE_CALL_LIMITS, /* from the warden. value: the limits that it has seen the run meet */
+	MESSAGE_CALL_RECOVER, /* from the warden: number one more of a snapshot's calls */
+	MESSAGE_USER, /* "USER[:GROUP]"; the reply has the two ids */
+
 	MESSAGE_TYPE_COUNT
 };
 
