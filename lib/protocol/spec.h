@@ -176,6 +176,9 @@ struct container_spec {
 		uint32_t public_only; /* hide what the host's other users cannot read */
 		uint32_t needed_only; /* and what programs do not need of its /etc */
 		uint32_t plain_files_only; /* guests can leave no privileged file on a bind mount */
+		uint32_t makes_home; /* the first process's user gets its $HOME, if that is missing
+				      */
+		uint32_t is_callers_user; /* without root: the caller's files show as that user's */
 		uint32_t mortal_init, idle_init;
 		uint32_t share_pids, share_ipc, share_uts; /* with this run's container; or 0 */
 		uint32_t restored; /* enum restoration */

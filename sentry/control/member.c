@@ -138,7 +138,7 @@ int member_new(const struct container_spec *spec, const struct process_spec *pro
 
 	int result = make_container(member, spec, ties);
 
-	result = result ?: rootfs_build(member->container, spec, process->cwd, error);
+	result = result ?: rootfs_build(member->container, spec, process, error);
 	result = result ?: rootfs_seal(member->container, spec, error);
 	result = result ?: member_narrow(member, &process->scope, &member->scope, error);
 	if (result < 0) {

@@ -227,8 +227,35 @@ static int open_store(const struct container *container, const struct container_
 	return result < 0 ? error_wrap(error, result, "cannot open the sandbox's files") : 0;
 }
 
-int rootfs_build(struct container *container, const struct container_spec *spec, const char *cwd,
-		 struct error *error)
+/* The folders between the home and a mount in it must be the user's too. A failure shows when the
+ * user writes there. */
+static void make_home(struct mount_table *mounts, const struct container_spec *spec,
+		      const struct process_spec *process)
+{
+	const struct inode_spec folder = { .mode = S_IFDIR | FOLDER_MODE,
+					   .uid = process->numbers.uid,
+					   .gid = process->numbers.gid };
+	const char *home = strv_lookup(&process->env, "HOME") ?: "";
+	size_t length = strlen(home);
+
+	if (*home != '/')
+		return;
+	mount_create(mounts, home, &folder);
+	for (size_t i = 0; i < spec->mount_count; i++) {
+		const char *destination = spec->mounts[i].destination;
+
+		if (strncmp(destination, home, length) != 0 || destination[length] != '/')
+			continue;
+		for (const char *end = destination + length; (end = strchr(end + 1, '/'));) {
+			AUTO(free) char *between = strndup(destination, end - destination);
+
+			mount_create(mounts, between ?: home, &folder);
+		}
+	}
+}
+
+int rootfs_build(struct container *container, const struct container_spec *spec,
+		 const struct process_spec *process, struct error *error)
 {
 	if (!overlay_quota.limit) {
 		overlay_quota.limit = spec->numbers.disk ?: machine_memory(&container->limits) / 2;
@@ -242,9 +269,13 @@ int rootfs_build(struct container *container, const struct container_spec *spec,
 	int result = spec->numbers.on_disk ? open_store(container, &spec->numbers, error) : 0;
 	if (result < 0)
 		return result;
+	if (spec->numbers.is_callers_user)
+		hostfs_show_caller_as(process->numbers.uid, process->numbers.gid);
 	result = mount_root(container, spec);
 	if (result < 0)
 		return error_wrap(error, result, "root.path");
+	if (spec->numbers.makes_home && spec->numbers.restored != RESTORE_ALL)
+		make_home(container->mounts, spec, process);
 	for (size_t i = 0; i < spec->mount_count; i++) {
 		const struct mount_spec *mount = &spec->mounts[i];
 
@@ -265,7 +296,8 @@ int rootfs_build(struct container *container, const struct container_spec *spec,
 	if (result < 0)
 		return error_wrap(error, result, "cannot fill /dev");
 	/* A failure shows when the process enters it. */
-	mount_create(container->mounts, cwd, &(struct inode_spec){ .mode = S_IFDIR | FOLDER_MODE });
+	mount_create(container->mounts, process->cwd,
+		     &(struct inode_spec){ .mode = S_IFDIR | FOLDER_MODE });
 	return 0;
 }
 

@@ -7,8 +7,8 @@
 struct container;
 
 /* Sets container->mounts, which the caller frees even after a failure. Makes `cwd` if need be. */
-int rootfs_build(struct container *container, const struct container_spec *spec, const char *cwd,
-		 struct error *error);
+int rootfs_build(struct container *container, const struct container_spec *spec,
+		 const struct process_spec *process, struct error *error);
 
 /* Applies the masked and read-only paths. */
 int rootfs_seal(struct container *container, const struct container_spec *spec,

@@ -8,6 +8,7 @@
 #include "mm/mm.h"
 #include "process/exec.h"
 #include "process/run.h"
+#include "process/servant.h"
 #include "process/services.h"
 #include "vfs/context.h"
 #include "vfs/fdtable.h"
@@ -25,6 +26,7 @@ struct launch {
 	struct program program;
 	bool loading; /* another fiber is using the task */
 	bool started;
+	bool is_servant; /* it keeps its launch to the end, so that no checkpoint saves it */
 };
 
 static void report_start(struct task *task, const struct program *program, int result)
@@ -54,7 +56,9 @@ static void launch_main(void *argument)
 	while (launch->loading || (!may_launch(task) && !task->killed))
 		fiber_suspend();
 	task->state = TASK_RUNNING;
-	if (!task->killed) {
+	if (!task->killed && launch->is_servant) {
+		servant_run(task);
+	} else if (!task->killed) {
 		if (scope_needs_watching(task->process->scope))
 			mm_watch(task);
 		services_apply_limits(task);
@@ -197,6 +201,9 @@ int spawn_load(struct task *task, char *const *argv, char *const *envp, struct e
 {
 	if (!argv || !argv[0])
 		return error_set(error, -EINVAL, "exec: no program is named");
+	task->launch->is_servant = servant_is_named(argv);
+	if (task->launch->is_servant)
+		return 0;
 	task->launch->loading = true;
 
 	int result = load(task, argv, envp, error);

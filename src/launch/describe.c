@@ -163,6 +163,9 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 						  const uint32_t tied_runs[POD_TIE_COUNT])
 {
 	bool overlay = request->settings->overlay != OVERLAY_NONE;
+	const struct oci_config *config = request->config;
+	bool has_own_user =
+		request->extras.plain_files_only && !config->bundle && config->process.uid != 0;
 
 	return (struct container_numbers){
 		.slot = slot,
@@ -173,6 +176,8 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 		.public_only = request->extras.host_root,
 		.needed_only = request->extras.host_root && !request->config->wide_host_root,
 		.plain_files_only = request->extras.plain_files_only,
+		.makes_home = has_own_user && overlay,
+		.is_callers_user = has_own_user && config->process.uid == geteuid(),
 		.mortal_init = request->extras.mortal_init,
 		.idle_init = request->extras.idle_init,
 		.restored = extras_restoration(&request->extras),

@@ -1,5 +1,6 @@
 /* picket-layer: reads stores and writes archives, so that no other program has to. client.h lists
- * its verbs. One more, `tar`, turns a stream of changes on its standard input into an OCI layer. */
+ * its verbs. Three more are filters: `tar` turns a stream of changes into an OCI layer, `plain-tar`
+ * into an archive in which no name has a meaning, and `untar` an archive into such a stream. */
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 #include "layer/seal.h"
 #include "layer/survey.h"
 #include "layer/tar.h"
+#include "layer/untar.h"
 
 struct work {
 	struct source source;
@@ -90,12 +92,10 @@ static int run_verb(const char *name, struct error *error)
 	return error_set(error, -EINVAL, "this program is a part of Picket; see oci-run --changes");
 }
 
-static int write_tar(int stream, struct error *error)
+static int write_tar(int stream, bool is_layer, struct error *error)
 {
-	/* A layer's names are UTF-8, whatever the user's locale is. */
-	setlocale(LC_CTYPE, "C.UTF-8");
 	signal(SIGXFSZ, SIG_IGN);
-	return layer_write(stream, STDOUT_FILENO, error);
+	return layer_write(stream, STDOUT_FILENO, is_layer, error);
 }
 
 /* The process that reads the store does not get the archive's file. */
@@ -113,7 +113,7 @@ static int archive(struct error *error)
 	}
 	close(ends[1]);
 
-	int result = write_tar(ends[0], error);
+	int result = write_tar(ends[0], true, error);
 	kill(reader, SIGKILL);
 	waitpid(reader, NULL, 0);
 	return result;
@@ -127,7 +127,12 @@ int main(int argc, char **argv)
 	const char *verb = argc == 2 ? argv[1] : "";
 	struct error error = { 0 };
 
-	if (strcmp(verb, "tar") == 0)
-		finish(write_tar(STDIN_FILENO, &error), &error);
+	/* An archive's names are UTF-8, whatever the user's locale is. */
+	if (strstr(verb, "tar") || strcmp(verb, "archive") == 0)
+		setlocale(LC_CTYPE, "C.UTF-8");
+	if (strcmp(verb, "tar") == 0 || strcmp(verb, "plain-tar") == 0)
+		finish(write_tar(STDIN_FILENO, strcmp(verb, "tar") == 0, &error), &error);
+	if (strcmp(verb, "untar") == 0)
+		finish(untar_write(STDIN_FILENO, STDOUT_FILENO, &error), &error);
 	finish(strcmp(verb, "archive") == 0 ? archive(&error) : run_verb(verb, &error), &error);
 }

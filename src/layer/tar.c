@@ -27,7 +27,7 @@ struct tar {
 	int file;
 	struct buffer pending; /* what the archive has put out, and the file has yet to get */
 	const void *zeroes;
-	bool is_incomplete;
+	bool is_layer, is_incomplete;
 };
 
 DEFINE_AUTO(struct archive_entry *, archive_entry_free)
@@ -66,14 +66,14 @@ static bool has_whiteout_name(const char *path)
 }
 
 /* Returns NULL if a layer can hold the change. */
-static const char *why_left_out(const struct change *change)
+static const char *why_left_out(const struct tar *tar, const struct change *change)
 {
 	if (change->kind == CHANGE_OMITTED)
 		return change->target[0] ? change->target
 					 : "it is mostly holes, and larger than --disk";
-	if (has_whiteout_name(change->path))
+	if (tar->is_layer && has_whiteout_name(change->path))
 		return "in a layer, that name would delete another file";
-	if (has_whiteout_name(change->same_as))
+	if (tar->is_layer && has_whiteout_name(change->same_as))
 		return "it is a hard link to a file that is left out";
 	if (change->size > FILE_SIZE_MAX)
 		return "it is larger than a pebibyte";
@@ -252,7 +252,7 @@ static int write_change(struct tar *tar, int stream, const struct change *change
 			struct error *error)
 {
 	struct change_data data = change_data_of(stream, change);
-	const char *reason = why_left_out(change);
+	const char *reason = why_left_out(tar, change);
 
 	/* A socket is of no use without its process, but it still hides what it replaced. */
 	if (change->kind == CHANGE_ADDED && S_ISSOCK(change->mode))
@@ -288,14 +288,16 @@ static int write_changes(struct tar *tar, int stream, struct error *error)
 	return result ?: flush(tar, 0, error);
 }
 
-int layer_write(int stream, int file, struct error *error)
+int layer_write(int stream, int file, bool is_layer, struct error *error)
 {
 	void *zeroes = mmap(NULL, ZEROES_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (zeroes == MAP_FAILED)
 		return error_errno(error, "writing the layer");
 
-	struct tar tar = { .archive = archive_write_new(), .file = file, .zeroes = zeroes };
+	struct tar tar = {
+		.archive = archive_write_new(), .file = file, .zeroes = zeroes, .is_layer = is_layer
+	};
 	int result = tar.archive ? write_changes(&tar, stream, error)
 				 : error_wrap(error, -ENOMEM, "writing the layer");
 

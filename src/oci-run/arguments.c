@@ -17,6 +17,8 @@ static const struct option_spec options[] = {
 	  "with --from: use only the settings given now" },
 	{ "resume", 0, &option_string, FIELD(resumed), "NAME",
 	  "start a stopped sandbox again, on its files" },
+	{ "here", 0, &option_flag, FIELD(here), NULL,
+	  "work as yourself, on an overlay of this folder" },
 	{ "mount", 0, &option_list, FIELD(mounts), "HOST[:GUEST][:ro|rw|overlay]",
 	  "share a host path (ro)" },
 	{ "env", 'e', &option_list, FIELD(environment), "NAME[=VALUE]",
@@ -46,6 +48,7 @@ static void print_help(void)
 	options_print(settings_options, stdout);
 	puts("\nExamples:\n"
 	     "  oci-run -- python3 -c 'print(6 * 7)'\n"
+	     "  oci-run --here -- make test\n"
 	     "  oci-run --allow api.example.org -- curl https://api.example.org\n"
 	     "  oci-run --mount .:/work:overlay --workdir /work --changes out.tar -- make test\n"
 	     "  oci-run --name agent --detach && picket exec agent uname -a\n\n"
@@ -69,6 +72,10 @@ static int check(const struct arguments *arguments, struct error *error)
 		return error_set(
 			error, -EINVAL,
 			"--resume keeps the sandbox's name, root, mounts and policy, and takes no others");
+	if (arguments->here && (arguments->bundle || arguments->snapshot || arguments->resumed))
+		return error_set(
+			error, -EINVAL,
+			"--here is for a new sandbox, and not for --bundle, --from or --resume");
 	if (arguments->workdir && arguments->workdir[0] != '/')
 		return error_set(error, -EINVAL, "--workdir: \"%s\" is not an absolute path",
 				 arguments->workdir);

@@ -9,7 +9,7 @@ struct arguments {
 	struct strv mounts, environment;
 	char *workdir, *user;
 	char *name, *changes, *state_root, *data_root;
-	bool detach, files_only, fork, no_inherit, version;
+	bool detach, here, files_only, fork, no_inherit, version;
 	char **command; /* borrowed; ends with NULL, and may be empty */
 };
 

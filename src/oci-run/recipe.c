@@ -1,6 +1,7 @@
 #include "oci-run/recipe.h"
 
 #include "base/auto.h"
+#include "oci-run/here.h"
 #include "oci-run/inherit.h"
 #include "oci-run/mount.h"
 #include "oci-run/resume.h"
@@ -228,6 +229,8 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct
 	recipe->extras.host_root = !config->root;
 	recipe->extras.plain_files_only = true;
 	recipe->extras.detached = arguments->detach;
+	if (result == 0 && arguments->here)
+		result = here_apply(config, error);
 	for (size_t i = 0; result == 0 && i < arguments->mounts.count; i++)
 		result = mount_apply(arguments->mounts.items[i], config, error);
 	if (arguments->snapshot)

@@ -40,6 +40,7 @@ static const struct verb verbs[] = {
 	{ "state", verb_state, WARNS, "print the state of a container" },
 	{ "list", verb_list, WARNS_OF_ALL, "list the containers" },
 	{ "ps", verb_ps, CHECKS, "list the processes of a container" },
+	{ "cp", verb_cp, CHECKS, "copy files into or out of a container" },
 	{ "diff", verb_diff, CHECKS, "list what a container has changed in its overlays" },
 	{ "apply", verb_apply, CHECKS, "make those changes in a folder of the host" },
 	{ "pause", verb_pause, CHECKS, "stop every process of a container" },

@@ -24,6 +24,10 @@ struct hostfs_rules {
  * shown as root's. */
 void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless);
 
+/* Without root, shows the files of the user who runs Picket with these ids, and not as root's. Call
+ * it before the first tree is made. */
+void hostfs_show_caller_as(uint32_t uid, uint32_t gid);
+
 /* Stores the root of a tree, for mount_attach() or overlay_new(). Takes `fd`, which may be O_PATH,
  * even on failure. Trees share their inodes only if they have the same `id_mapping`, since it
  * changes the owners. */

@@ -1,9 +1,9 @@
 /* The owners of host files, when Picket runs without root.
  *
- * The host then knows one user, whom guests see as root. Any other owner that a guest gives a file
- * is noted in an extended attribute, where the next sandbox finds it. A link, a FIFO or a socket
- * can have none, and some file systems have none at all: there the sentry remembers it while it
- * runs. */
+ * The host then knows one user, whom guests see as root, or under that user's own ids. Any other
+ * owner that a guest gives a file is noted in an extended attribute, where the next sandbox finds
+ * it. A link, a FIFO or a socket can have none, and some file systems have none at all: there the
+ * sentry remembers it while it runs. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -11,6 +11,7 @@
 #include <sys/xattr.h>
 
 #include "fs/hostfs/descriptor.h"
+#include "fs/hostfs/hostfs.h"
 #include "fs/hostfs/node.h"
 #include "kernel/charge.h"
 #include "kernel/cred.h"
@@ -22,9 +23,28 @@
 
 bool host_is_rootless;
 
-static uint32_t guest_id(uint32_t id)
+/* What guests see for the ids that the sentry's user namespace has as 0. */
+static uint32_t caller_uid, caller_gid;
+
+void hostfs_show_caller_as(uint32_t uid, uint32_t gid)
 {
+	caller_uid = uid;
+	caller_gid = gid;
+}
+
+static uint32_t guest_id(uint32_t id, uint32_t callers)
+{
+	if (id == 0)
+		return callers;
 	return host_is_rootless && id == OVERFLOW_ID ? 0 : id;
+}
+
+/* Where root is not the caller, it is one more id that the host does not have. */
+static uint32_t host_id(uint32_t id, uint32_t callers)
+{
+	if (id == callers)
+		return 0;
+	return id == 0 ? OVERFLOW_ID : id;
 }
 
 void host_owner_absorb(struct host_inode *host, const struct statx *found)
@@ -33,8 +53,8 @@ void host_owner_absorb(struct host_inode *host, const struct statx *found)
 	host->owner_was_sought |= !host_is_rootless || found->stx_uid != 0;
 	if (host->owner != HOST_OWNER_REAL)
 		return;
-	host->inode.attr.uid = guest_id(found->stx_uid);
-	host->inode.attr.gid = guest_id(found->stx_gid);
+	host->inode.attr.uid = guest_id(found->stx_uid, caller_uid);
+	host->inode.attr.gid = guest_id(found->stx_gid, caller_gid);
 }
 
 static bool note_parse(const char *note, struct inode_attr *attr)
@@ -67,7 +87,8 @@ void host_owner_seek(struct inode *inode, int directory, const char *name)
 		host->owner = HOST_OWNER_NOTED;
 	} else if (host->owner == HOST_OWNER_NOTED) {
 		host->owner = HOST_OWNER_REAL;
-		inode->attr.uid = inode->attr.gid = 0;
+		inode->attr.uid = caller_uid;
+		inode->attr.gid = caller_gid;
 	}
 }
 
@@ -110,7 +131,7 @@ int host_owner_change(struct host_inode *host, int fd, const struct attr_change 
 	gid_t gid = change->fields & ATTR_GID ? change->gid : attr->gid;
 	char file[HOST_FD_NAME_SIZE];
 
-	if (fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0)
+	if (fchownat(fd, "", host_id(uid, caller_uid), host_id(gid, caller_gid), AT_EMPTY_PATH) < 0)
 		return errno == EINVAL && host_is_rootless
 			       ? keep(host, host_fd_name(fd, file), uid, gid)
 			       : -errno;
