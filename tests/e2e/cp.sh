@@ -100,6 +100,7 @@ test_deny_rules_and_the_user_apply_and_all_is_audited() {
 	eq "$(status pk cp box:/etc out 2>errors)" 1
 	[ -e out/passwd ] && [ ! -e out/.env ]
 	eq "$(status pk cp folder/plain box:/etc 2>errors)" 1
+	pk delete --force box
 	has "$(pk audit show --summary log)" /tmp/folder/plain
 	has "$(pk audit show --verdict deny log)" .env
 }
