@@ -65,6 +65,12 @@ static int open_grant(const struct site *site)
 	return fd < 0 ? -errno : fd;
 }
 
+/* 0 stands for none. */
+static int store_or_none(int fd)
+{
+	return MAX(fd, 0);
+}
+
 static int make_bind(const struct site *site, struct dentry **root)
 {
 	const struct container_numbers *numbers = &site->spec->numbers;
@@ -107,7 +113,7 @@ static int make_in_memory(const struct site *site, mode_t mode, struct dentry **
 	if (result < 0)
 		return result;
 	/* Only one that has a size has a store of its own. */
-	options.store = MAX(open_grant(site), 0);
+	options.store = store_or_none(open_grant(site));
 	return covers && site->mount->copy_up ? overlay_new(covered.dentry, &options, root)
 					      : tmpfs_new(&options, root);
 }
@@ -260,7 +266,7 @@ int rootfs_build(struct container *container, const struct container_spec *spec,
 	if (!overlay_quota.limit) {
 		overlay_quota.limit = spec->numbers.disk ?: machine_memory(&container->limits) / 2;
 		overlay_quota.store =
-			MAX(open("/" SENTRY_GRANTS "/" SENTRY_STORE, O_PATH | O_CLOEXEC), 0);
+			store_or_none(open("/" SENTRY_GRANTS "/" SENTRY_STORE, O_PATH | O_CLOEXEC));
 		memfd_set_limit(overlay_quota.limit);
 	} else if (spec->numbers.disk) {
 		overlay_quota.limit = MIN(overlay_quota.limit, spec->numbers.disk);

@@ -24,6 +24,7 @@ ALIASES = {"alias.test": "edge.cdn.test", "edge.cdn.test": "good.test"}
 ADDRESSES = {
     "inward.test": ["10.9.0.1"],
     "mixed.test": ["10.9.0.1", "192.0.2.1"],
+    "model.test": ["192.0.2.20"],
     "own.test": ["192.0.2.10"],
     "six.test": ["2001:db8::1"],
     "many.test": [f"192.0.2.{n}" for n in range(100, 200)],

@@ -24,8 +24,8 @@ world_certify() {
 	local key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2)
 	openssl req -x509 "${key[@]}" -subj '/CN=Test CA' -keyout "$world/ca.key" -out "$world/ca.pem"
 	openssl req -x509 "${key[@]}" -subj /CN=good.test -CA "$world/ca.pem" -CAkey "$world/ca.key" \
-		-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:good.test,DNS:evil.test,IP:192.0.2.1 \
-		-keyout - >"$world/server.pem"
+		-addext basicConstraints=CA:FALSE \
+		-addext subjectAltName=DNS:good.test,DNS:evil.test,DNS:model.test,IP:192.0.2.1 -keyout - >"$world/server.pem"
 	cp "$world/ca.pem" "$world/share/"
 }
 
