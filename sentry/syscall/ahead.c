@@ -39,8 +39,8 @@ static bool disturbs_windows(const struct call *call)
 		return command != F_GETFL && command != F_GETFD && command != F_SETFD;
 	if (call->number == SYS_ioctl)
 		return command == FIONBIO;
-	return call->number == SYS_flock || call->number == SYS_bind ||
-	       call->number == SYS_inotify_add_watch || (row && row->audit_class == AUDIT_CHANGE) ||
+	return call->number == SYS_bind || call->number == SYS_inotify_add_watch ||
+	       (row && row->audit_class == AUDIT_CHANGE) ||
 	       (row && row->audit_class == AUDIT_OPEN && !opens_to_read(call));
 }
 

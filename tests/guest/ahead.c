@@ -19,6 +19,7 @@
 enum {
 	WARM_UP_ROUNDS = 200,
 	TICKS = 300,
+	ROUNDS = 20, /* since a window lapses by itself, which could hide a fault in one round */
 	LARGE_SIZE = 200000
 };
 
@@ -140,7 +141,7 @@ TEST(a_change_by_another_thread_is_seen)
 	struct stat status;
 
 	in_another_thread(warm_up);
-	for (int round = 0; round < 10; round++) {
+	for (int round = 0; round < ROUNDS; round++) {
 		int fd = open_ahead("old");
 
 		in_another_thread(rewrite);
@@ -150,6 +151,24 @@ TEST(a_change_by_another_thread_is_seen)
 		in_another_thread(change_mode);
 		CHECK_OK(fstat(fd, &status));
 		CHECK_EQ(status.st_mode & 0777, 0600);
+	}
+}
+
+static void overwrite(void)
+{
+	CHECK_EQ(pwrite(shared_fd, "new", 3, 0), 3);
+}
+
+TEST(a_write_by_a_descriptor_that_was_open_already_is_seen)
+{
+	in_another_thread(warm_up);
+	write_file("file", "old");
+	shared_fd = CHECK_OK(open("file", O_WRONLY));
+	for (int round = 0; round < ROUNDS; round++) {
+		int fd = open_ahead("old");
+
+		in_another_thread(overwrite);
+		CHECK_STR(read_text(fd, 60), "new");
 	}
 }
 
@@ -183,6 +202,51 @@ TEST(threads_share_the_offset_and_the_number)
 	shared_fd = open_ahead("0123456789");
 	in_another_thread(close_it);
 	CHECK_ERRNO(read(shared_fd, &byte, 1), EBADF);
+}
+
+static void read_on_in_a_child(void)
+{
+	pid_t child = CHECK_OK(fork());
+
+	if (!child) {
+		read_on();
+		_exit(0);
+	}
+	CHECK_EQ(child_status(child), 0);
+}
+
+TEST(the_child_of_another_thread_shares_the_offset)
+{
+	in_another_thread(warm_up);
+	shared_fd = open_ahead("0123456789");
+	CHECK_STR(read_text(shared_fd, 4), "0123");
+	in_another_thread(read_on_in_a_child);
+	CHECK_STR(read_text(shared_fd, 60), "6789");
+}
+
+static void lock_for_the_process(void)
+{
+	CHECK_OK(fcntl(shared_fd, F_SETLK, &(struct flock){ .l_type = F_RDLCK }));
+}
+
+static void find_no_record_lock(void)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+
+	CHECK_OK(fcntl(shared_fd, F_OFD_GETLK, &lock));
+	CHECK_EQ(lock.l_type, F_UNLCK);
+}
+
+TEST(a_close_releases_the_record_locks_that_another_thread_took)
+{
+	in_another_thread(warm_up);
+	write_file("file", "text");
+	shared_fd = CHECK_OK(open("file", O_RDONLY));
+
+	int fd = open_ahead("text");
+	in_another_thread(lock_for_the_process);
+	CHECK_OK(close(fd));
+	in_another_thread(find_no_record_lock);
 }
 
 static void find_it_unlocked(void)
@@ -230,6 +294,22 @@ TEST(a_watcher_hears_no_read_that_was_not_made_and_each_close)
 	in_another_thread(hear_only_the_close);
 }
 
+static void watch_the_file(void)
+{
+	shared_fd = CHECK_OK(inotify_init1(IN_NONBLOCK));
+	CHECK_OK(inotify_add_watch(shared_fd, "file", IN_CLOSE_NOWRITE));
+}
+
+TEST(a_watcher_that_comes_after_the_open_hears_the_close)
+{
+	in_another_thread(warm_up);
+
+	int fd = open_ahead("text");
+	in_another_thread(watch_the_file);
+	CHECK_OK(close(fd));
+	in_another_thread(hear_only_the_close);
+}
+
 static void send_answer(void)
 {
 	CHECK_EQ(write(shared_fd, "answer", 6), 6);
@@ -244,7 +324,7 @@ TEST(a_socket_is_empty_only_until_something_comes)
 	warm_up();
 	CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
 	shared_fd = ends[1];
-	for (int round = 0; round < 10; round++) {
+	for (int round = 0; round < ROUNDS; round++) {
 		CHECK_EQ(write(ends[0], "?", 1), 1);
 		CHECK_ERRNO(recv(ends[0], &byte, 1, 0), EAGAIN);
 		in_another_thread(send_answer);
@@ -264,10 +344,11 @@ static void tick(int signo)
 		alarm(0);
 }
 
+/* The ticks are far enough apart for the stub to be answering again when the next one comes. */
 static void start_ticking(void)
 {
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = tick, .sa_flags = SA_RESTART }, NULL);
-	CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 300 }, { 0, 300 } }, NULL));
+	CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 2000 }, { 0, 2000 } }, NULL));
 }
 
 TEST(small_reads_under_signals_give_each_byte_once)
@@ -331,13 +412,30 @@ TEST(a_signal_that_came_while_blocked_is_delivered_by_the_unblocking)
 	main_thread = pthread_self();
 	in_another_thread(warm_up);
 	warm_up();
-	for (int round = 0; round < 20; round++) {
+	for (int round = 0; round < ROUNDS; round++) {
 		CHECK_OK(sigprocmask(SIG_BLOCK, &user, NULL));
 		in_another_thread(signal_main_thread);
 		CHECK_EQ(ticks, round);
 		CHECK_OK(sigprocmask(SIG_UNBLOCK, &user, NULL));
 		CHECK_EQ(ticks, round + 1);
 	}
+}
+
+TEST(a_signal_reaches_a_thread_that_has_just_unblocked_it)
+{
+	sigset_t user;
+
+	sigemptyset(&user);
+	sigaddset(&user, SIGUSR1);
+	signal(SIGUSR1, tick);
+	main_thread = pthread_self();
+	in_another_thread(warm_up);
+	CHECK_OK(sigprocmask(SIG_BLOCK, &user, NULL));
+	warm_up();
+	CHECK_OK(sigprocmask(SIG_UNBLOCK, &user, NULL));
+	in_another_thread(signal_main_thread);
+	while (!ticks)
+		sched_yield();
 }
 
 static void ignore_user_signal(void)
@@ -369,7 +467,7 @@ TEST(ids_follow_new_threads_children_and_users)
 	void *last = NULL;
 
 	warm_up();
-	for (int round = 0; round < 20; round++) {
+	for (int round = 0; round < ROUNDS; round++) {
 		pthread_t thread;
 		void *tid;
 
