@@ -65,7 +65,8 @@ int io_await_input(int fd, int64_t deadline)
 	int ready;
 
 	do {
-		struct timespec rest = ns_to_timespec(MAX(deadline - clock_now(), 0));
+		int64_t left = deadline - clock_now();
+		struct timespec rest = ns_to_timespec(MAX(left, 0));
 
 		ready = ppoll(&source, 1, deadline == NO_DEADLINE ? NULL : &rest, NULL);
 	} while (ready < 0 && errno == EINTR);

@@ -77,7 +77,8 @@ static void read_pages(const struct saver *saver, char *chunk, size_t size, uint
 			     &(struct iovec){ (void *)address, size }, 1, 0) == (ssize_t)size)
 		return;
 
-	size_t got = MAX(pread(saver->source.fd, chunk, size, (off_t)address), 0);
+	ssize_t result = pread(saver->source.fd, chunk, size, (off_t)address);
+	size_t got = MAX(result, 0);
 
 	/* A mapping may reach past the end of its file. */
 	if (saver->is_stranded)

@@ -248,7 +248,9 @@ static void nap(int64_t deadline)
 		deadline = 0;
 	else
 		tell_all(SPINS_WHILE_ASLEEP);
-	poll_lanes(deadline == NO_DEADLINE ? deadline : MAX(deadline - clock_now(), 0));
+
+	int64_t left = deadline == NO_DEADLINE ? deadline : deadline - clock_now();
+	poll_lanes(MAX(left, 0));
 	tell_all(SPINS_WHILE_AWAKE);
 	spin_take_posted();
 }

@@ -54,8 +54,9 @@ void ahead_call_begins(struct task *task)
 static size_t read_ahead(struct task *task, struct file *file)
 {
 	struct uio room = uio_local(thread_answer_data(task->thread)->window, WINDOW_CAPACITY);
+	long size = file_read_at(task, file, &room, file->pos);
 
-	return MAX(file_read_at(task, file, &room, file->pos), 0);
+	return MAX(size, 0);
 }
 
 static bool is_private(struct task *task, int fd, const struct file *file, unsigned own_references)

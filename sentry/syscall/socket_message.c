@@ -224,8 +224,9 @@ long sys_recvmmsg(struct task *task, int fd, uaddr_t msgvec, unsigned vlen, unsi
 		return status;
 	if (status < 0 && status != -EAGAIN && !result_is_restart(status))
 		socket->error = (int)status;
-	if (timeout.value &&
-	    copy_timespec_to_guest(task, timeout, MAX(deadline - clock_now(), 0)) < 0)
+
+	int64_t left = deadline - clock_now();
+	if (timeout.value && copy_timespec_to_guest(task, timeout, MAX(left, 0)) < 0)
 		return -EFAULT;
 	return count;
 }

@@ -274,7 +274,8 @@ static int drain(void)
 static void rest(int64_t deadline)
 {
 	struct pollfd bells[SOURCE_COUNT];
-	struct timespec timeout = ns_to_timespec(MAX(deadline - clock_now(), 0));
+	int64_t left = deadline - clock_now();
+	struct timespec timeout = ns_to_timespec(MAX(left, 0));
 
 	for (size_t i = 0; i < SOURCE_COUNT; i++)
 		bells[i] = (struct pollfd){ .fd = sources[i].closed ? -1 : sources[i].ring.bell,

@@ -60,7 +60,8 @@ static int events_follow(const struct oci_state *state, int64_t interval, struct
 	int status = 0;
 
 	while (status == 0 && stand_in >= 0 && !waits[0].revents) {
-		struct timespec rest = ns_to_timespec(MAX(due - clock_now(), 0));
+		int64_t left = due - clock_now();
+		struct timespec rest = ns_to_timespec(MAX(left, 0));
 
 		if (ppoll(waits, ARRAY_SIZE(waits), &rest, NULL) < 0 && errno != EINTR)
 			return error_errno(error, "poll");

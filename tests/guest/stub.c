@@ -228,6 +228,26 @@ TEST(loans_full_of_nonsense_harm_nobody_else)
 	CHECK_STR(read_file("file"), "0123456789");
 }
 
+TEST(small_reads_of_a_large_file_are_answered_from_a_window)
+{
+	const struct mailbox *mailbox = (void *)(STUB_BASE + STUB_MAILBOXES_OFFSET);
+	uint64_t answered = 0;
+	char byte;
+
+	if (strcmp(getenv("PLACE") ?: "", "sandbox") != 0)
+		test_skip("only that place has the mailbox lane and the direct one");
+	write_file("large", "");
+	CHECK_OK(truncate("large", 3 * WINDOW_CAPACITY));
+
+	int fd = CHECK_OK(open("large", O_RDONLY));
+	for (int i = 0; i < WINDOW_CAPACITY / 4; i++) {
+		CHECK_EQ(read(fd, &byte, 1), 1);
+		if (i > 1000)
+			answered |= mailbox->answers.window.state & WINDOW_READS_MASK;
+	}
+	CHECK(answered);
+}
+
 TEST(a_carried_call_with_a_bad_pointer_gives_efault_and_loses_nothing)
 {
 	char *read_only = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
