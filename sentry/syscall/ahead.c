@@ -39,8 +39,8 @@ static bool disturbs_windows(const struct call *call)
 		return command != F_GETFL && command != F_GETFD && command != F_SETFD;
 	if (call->number == SYS_ioctl)
 		return command == FIONBIO;
-	return call->number == SYS_flock || call->number == SYS_bind ||
-	       call->number == SYS_inotify_add_watch || (row && row->audit_class == AUDIT_CHANGE) ||
+	return call->number == SYS_bind || call->number == SYS_inotify_add_watch ||
+	       (row && row->audit_class == AUDIT_CHANGE) ||
 	       (row && row->audit_class == AUDIT_OPEN && !opens_to_read(call));
 }
 
@@ -54,8 +54,9 @@ void ahead_call_begins(struct task *task)
 static size_t read_ahead(struct task *task, struct file *file)
 {
 	struct uio room = uio_local(thread_answer_data(task->thread)->window, WINDOW_CAPACITY);
+	long size = file_read_at(task, file, &room, file->pos);
 
-	return MAX(file_read_at(task, file, &room, file->pos), 0);
+	return MAX(size, 0);
 }
 
 static bool is_private(struct task *task, int fd, const struct file *file, unsigned own_references)
