@@ -29,6 +29,7 @@ test_a_coding_agent_works_with_a_key_that_it_never_sees() {
 	[ ! -e result ]
 }
 
+# shellcheck disable=SC2094 # the input stays open until the answers are there
 test_an_mcp_server_keeps_to_its_folder() {
 	mkdir files
 	echo hidden-text >files/.env
