@@ -163,6 +163,34 @@ struct verdict egress_check_sent_name(const struct egress_scope *scope,
 	return verdict;
 }
 
+void egress_site_init(struct egress_site *site, const struct verdict *verdict)
+{
+	*site = (struct egress_site){ 0 };
+	if (verdict->by_name)
+		snprintf(site->name, sizeof(site->name), "%s", verdict->name ?: "");
+}
+
+void egress_site_note_sent(struct egress_site *site, const char *name)
+{
+	site->is_mixed |= site->is_sent && strcmp(site->name, name) != 0;
+	site->is_sent = true;
+	snprintf(site->name, sizeof(site->name), "%s", name);
+}
+
+bool egress_still_allows(const struct egress_scope *scope, const struct egress_view *view,
+			 const struct ip_endpoint *peer, const struct egress_site *site)
+{
+	const struct egress_target target = { IPPROTO_TCP, peer->port, NULL, &peer->address };
+	struct verdict verdict = egress_check(scope, view, &target);
+
+	if (!verdict_allows(&verdict) || !verdict.by_name)
+		return verdict_allows(&verdict);
+	if (!site->name[0] || site->is_mixed)
+		return false;
+	verdict = egress_check_sent_name(scope, view, peer, site->name);
+	return verdict_allows(&verdict);
+}
+
 char *verdict_format(const struct verdict *verdict, char text[VERDICT_TEXT_SIZE])
 {
 	static const char *const causes[] = {

@@ -59,6 +59,21 @@ struct verdict egress_check_sent_name(const struct egress_scope *scope,
 				      const struct egress_view *view,
 				      const struct ip_endpoint *peer, const char *name);
 
+/* Whom an open connection is for, kept so that it can be judged again when the rules change. */
+struct egress_site {
+	/* Empty unless a name opened it: that name, until the connection sends one. */
+	char name[HOSTNAME_SIZE];
+	bool is_sent, is_mixed;
+};
+
+void egress_site_init(struct egress_site *site, const struct verdict *verdict);
+void egress_site_note_sent(struct egress_site *site, const char *name);
+
+/* Whether a TCP connection may go on. Where only a name opens its address, it must be known to
+ * serve that one site alone. */
+bool egress_still_allows(const struct egress_scope *scope, const struct egress_view *view,
+			 const struct ip_endpoint *peer, const struct egress_site *site);
+
 /* "allow RULE", or why nothing does. Returns `text`. */
 char *verdict_format(const struct verdict *verdict, char text[VERDICT_TEXT_SIZE]);
 

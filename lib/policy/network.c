@@ -25,21 +25,33 @@ bool nameserver_parse(const char *text, struct nameserver *out)
 	return true;
 }
 
+/* [ADDRESS:]PORT */
+static bool publish_parse_host(const char *text, size_t length, struct publish *publish)
+{
+	const char *colon = memrchr(text, ':', length);
+	size_t address = colon ? (size_t)(colon - text) : 0;
+	size_t port = colon ? address + 1 : 0;
+
+	if (colon && ((text[0] != '[' && memchr(text, ':', address)) ||
+		      !ip_address_parse(text, address, &publish->host.address)))
+		return false;
+	publish->any_port = length - port == 1 && text[port] == '0';
+	return publish->any_port || ip_port_parse(text + port, length - port, &publish->host.port);
+}
+
 int publish_parse(const char *text, struct publish *out, struct rule_problem *problem)
 {
 	struct publish parsed = { .host.address = IPV4_ADDRESS(127, 0, 0, 1) };
 	const char *colon = strrchr(text, ':');
-	size_t host = colon ? (size_t)(colon - text) : 0;
 
 	if (colon && ip_port_parse(colon + 1, strlen(colon + 1), &parsed.guest_port) &&
-	    (ip_port_parse(text, host, &parsed.host.port) ||
-	     (ip_endpoint_parse(text, host, 0, &parsed.host) && parsed.host.port))) {
+	    publish_parse_host(text, (size_t)(colon - text), &parsed)) {
 		*out = parsed;
 		return 0;
 	}
 	snprintf(
 		problem->text, RULE_PROBLEM_SIZE,
-		"\"%.200s\" is not [ADDRESS:]PORT:PORT, with ports from 1 to 65535 (for example, 8080:80)",
+		"\"%.200s\" is not [ADDRESS:]PORT:PORT, with ports from 1 to 65535 (for example, 8080:80, or 0:80 for any free port)",
 		text);
 	return -EINVAL;
 }
@@ -79,4 +91,10 @@ int secret_parse(const char *text, struct secret *out, struct rule_problem *prob
 	memcpy(parsed.path, path, (size_t)(at - path));
 	*out = parsed;
 	return 0;
+}
+
+bool secret_same_use(const struct secret *one, const struct secret *other)
+{
+	return one->port == other->port && strcmp(one->name, other->name) == 0 &&
+	       strcmp(one->host, other->host) == 0;
 }

@@ -22,6 +22,7 @@ struct nameserver {
 struct publish {
 	struct ip_endpoint host;
 	uint16_t guest_port;
+	bool any_port; /* the host's port was given as 0, for Picket to choose */
 };
 
 /* Where a secret is and where it may go. It never holds the secret itself. */
@@ -35,8 +36,11 @@ struct secret {
 /* ADDRESS[:PORT], where an IPv6 address may end in %INTERFACE. */
 bool nameserver_parse(const char *text, struct nameserver *out);
 
-/* [ADDRESS:]PORT:PORT */
+/* [ADDRESS:]PORT:PORT, where the first port may be 0. */
 int publish_parse(const char *text, struct publish *out, struct rule_problem *problem);
 
 /* NAME=FILE@HOST[:PORT] */
 int secret_parse(const char *text, struct secret *out, struct rule_problem *problem);
+
+/* Whether they have the same name, host and port, so that one replaces the other. */
+bool secret_same_use(const struct secret *one, const struct secret *other);

@@ -3,6 +3,24 @@
 #include <errno.h>
 #include <stdlib.h>
 
+int egress_scope_replace(struct egress_scope *scope, const struct strv *allow)
+{
+	struct rule_list rules = { 0 };
+	struct rule_problem problem;
+
+	for (size_t i = 0; i < allow->count; i++) {
+		int result = rule_list_parse(&rules, allow->items[i], &problem);
+
+		if (result < 0) {
+			rule_list_fini(&rules);
+			return result;
+		}
+	}
+	rule_list_fini(&scope->rules);
+	scope->rules = rules;
+	return 0;
+}
+
 int egress_scope_new(struct egress_scope *parent, const struct strv *allow,
 		     struct egress_scope **out)
 {
@@ -13,14 +31,10 @@ int egress_scope_new(struct egress_scope *parent, const struct strv *allow,
 	scope->references = 1;
 	scope->parent = egress_scope_get(parent);
 
-	for (size_t i = 0; i < allow->count; i++) {
-		struct rule_problem problem;
-		int result = rule_list_parse(&scope->rules, allow->items[i], &problem);
-
-		if (result < 0) {
-			egress_scope_put(scope);
-			return result;
-		}
+	int result = egress_scope_replace(scope, allow);
+	if (result < 0) {
+		egress_scope_put(scope);
+		return result;
 	}
 	*out = scope;
 	return 0;

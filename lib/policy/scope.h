@@ -2,7 +2,8 @@
  * The egress rules that bind one process: its container's, and those of each `exec` that narrowed
  * it. Traffic must pass every level, so a scope can never be wider than its parent.
  *
- * Scopes never change, and are shared by reference count. A NULL scope permits nothing.
+ * Scopes are shared by reference count. Only a container's own ever changes. A NULL scope permits
+ * nothing.
  */
 #pragma once
 
@@ -19,6 +20,9 @@ struct egress_scope {
  * of its own to `parent`. Returns 0, -EINVAL or -ENOMEM. */
 int egress_scope_new(struct egress_scope *parent, const struct strv *allow,
 		     struct egress_scope **out);
+
+/* Gives it other rules, which bind the scopes below it too. A failure leaves it as it was. */
+int egress_scope_replace(struct egress_scope *scope, const struct strv *allow);
 
 /* Both accept NULL. */
 struct egress_scope *egress_scope_get(struct egress_scope *scope);

@@ -1,31 +1,57 @@
 /*
  * Between the warden and picket-broker, on a SOCK_SEQPACKET socket that is the broker's standard
- * input. The warden starts it with two arguments for each secret: its NAME=FILE@HOST[:PORT], and
- * the descriptor to read in place of FILE, or -1. The warden never reads a secret itself.
+ * input. The warden starts it with the argument "serve", and two more for each secret: its
+ * NAME=FILE@HOST[:PORT], and the descriptor to read in place of FILE, or -1. The warden never reads
+ * a secret itself.
  *
- * The broker first sends one message: a u32 that is 0 or an errno, then as a string its CA's
- * certificate, or what went wrong. After that the warden sends a broker_target for each connection,
- * with two descriptors: the guest's side and the server's. The broker may send a line for the user,
- * about a server that it has rejected. It ends when the socket does.
+ * The warden first sends a broker_seed. The broker *answers* with a u32 that is 0 or an errno, then
+ * as a string its CA's certificate, or what went wrong. After that the warden sends requests. The
+ * broker may send a line for the user, about a server that it has rejected. It ends when the socket
+ * does.
  */
 #pragma once
 
 #include <stdint.h>
 
-#include "policy/hostname.h"
+#include "policy/network.h"
 
 /* Of a secret's name. It is the same in every sandbox, so a restored program's copy still works. */
 #define BROKER_PLACEHOLDER_FORMAT "picket-secret-%s-placeholder"
 
 enum {
-	BROKER_GREETING_MAX = 16384,
+	BROKER_SECRET_MAX = 16384,
+	BROKER_ANSWER_MAX = 16384,
+	BROKER_SEED_DIGITS = 64,
 	BROKER_COMPLAINT_MAX = 1024,
 	BROKER_FD_GUEST = 0,
 	BROKER_FD_SERVER = 1,
+	BROKER_FD_ANSWER = 0,
+	BROKER_FD_VALUE = 1,
 	BROKER_FD_COUNT = 2,
 };
 
 struct broker_target {
 	char host[HOSTNAME_SIZE];
 	uint16_t port;
+};
+
+/* What the CA's key is made from, in hexadecimal. The same seed gives the same key. */
+struct broker_seed {
+	char digits[BROKER_SEED_DIGITS + 1];
+};
+
+/* All but the first come with a socket for their answer. */
+enum broker_verb {
+	BROKER_CONNECT, /* target; the guest's side and the server's */
+	BROKER_STAGE, /* secret; a file with its value. It is checked and set aside. */
+	BROKER_COMMIT, /* use the staged secrets from the next request of any connection on */
+	BROKER_DISCARD,
+};
+
+struct broker_request {
+	uint32_t verb;
+	union {
+		struct broker_target target;
+		struct secret secret;
+	};
 };

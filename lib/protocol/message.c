@@ -190,7 +190,6 @@ static const struct {
 	[MESSAGE_USER] = { "exec", SLOW },
 	[MESSAGE_AMEND] = { "update", SLOW },
 	[MESSAGE_RULES] = { "update", PROMPT },
-	[MESSAGE_TRUST] = { "update", PROMPT },
 	[MESSAGE_PUBLISH] = { "port", PROMPT },
 };
 

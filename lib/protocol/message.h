@@ -41,7 +41,8 @@ enum message_type {
 	MESSAGE_RESIZE, /* struct winsize */
 	MESSAGE_PAUSE, /* value: 0 or PAUSE_WHILE_CONNECTED */
 	MESSAGE_RESUME,
-	MESSAGE_UPDATE, /* struct limits_spec */
+	MESSAGE_UPDATE, /* struct limits_spec; then, for the warden, any limit with swap in 64 bits
+			 */
 	MESSAGE_PROCESSES, /* the reply is an array of struct process_entry */
 	MESSAGE_CHANGES, /* value: whether to include contents; a pipe */
 	MESSAGE_CHECKPOINT, /* the state and the memory files; the reply is a struct checkpoint_spec
@@ -73,13 +74,11 @@ enum message_type {
 	MESSAGE_ADOPT,
 	/* A request to the warden: struct amendment_spec, and the secrets' descriptors. */
 	MESSAGE_AMEND,
-	/* From the warden to the sentry: all of a container's egress rules, as a list of strings.
-	 */
+	/* From the warden to the sentry: all of a container's egress rules, as a list of strings,
+	 * and then the body of RELAY_SETUP. value: whether any was revoked. */
 	MESSAGE_RULES,
-	/* From the warden to the sentry: there are secrets now, so guests must trust the broker. */
-	MESSAGE_TRUST,
-	/* A request to the warden: [ADDRESS:]PORT:PORT as a string, or an empty one to publish
-	 * nothing. The reply is an array of struct publish: that port, or else all. */
+	/* A request to the warden: a struct publish, or nothing. The reply has that port, or else
+	 * all. */
 	MESSAGE_PUBLISH,
 
 	/* Requests about calls: see protocol/call.h. */

@@ -33,7 +33,7 @@ enum {
 
 enum relay_kind {
 	/* From the sentry. It numbers streams evenly, and the warden oddly. */
-	RELAY_CONNECT, /* id, peer, owner */
+	RELAY_CONNECT, /* id, peer, owner, value: it wants no secret, and so no broker */
 	RELAY_CLOSE, /* id: as RELAY_END, and nothing more will be read */
 	RELAY_LOOKUP, /* id, protocol, peer, value: the type; body: the name as a string */
 	RELAY_LISTEN, /* protocol, guest */

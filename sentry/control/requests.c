@@ -9,6 +9,7 @@
 #include "fs/tty/bridge.h"
 #include "kernel/account.h"
 #include "kernel/audit.h"
+#include "net/egress/relay.h"
 #include "net/netstack.h"
 #include "platform/platform.h"
 #include "process/checkpoint.h"
@@ -166,6 +167,16 @@ static int handle_update(struct exchange *exchange)
 	return 0;
 }
 
+static int handle_rules(struct exchange *exchange)
+{
+	AUTO(codec_fini) struct codec codec = { .in = &exchange->body };
+	struct strv allow = { 0 };
+
+	codec_strings(&codec, &allow);
+	return relay_amend(exchange->run->member->scope, &allow, exchange->request.header.value,
+			   &exchange->body);
+}
+
 static int handle_processes(struct exchange *exchange)
 {
 	member_list_processes(exchange->run->member, &exchange->reply.body);
@@ -235,6 +246,7 @@ static const struct handler {
 	[MESSAGE_PAUSE] = { handle_pause },
 	[MESSAGE_RESUME] = { handle_resume },
 	[MESSAGE_UPDATE] = { handle_update },
+	[MESSAGE_RULES] = { handle_rules },
 	[MESSAGE_PROCESSES] = { handle_processes },
 	[MESSAGE_CHANGES] = { handle_changes, true },
 	[MESSAGE_CHECKPOINT] = { handle_checkpoint },

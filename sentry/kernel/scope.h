@@ -1,6 +1,6 @@
 /* What a process and its descendants may do. A sandbox has one scope, and each `exec` may narrow
  * it with a child. Whatever any scope on the way up forbids is forbidden. Scopes never change once
- * a process has one. */
+ * a process has one, but for a container's egress rules. */
 #pragma once
 
 #include "base/macro.h"
@@ -20,6 +20,7 @@ struct scope {
 	uint64_t deny_syscalls[SCOPE_SYSCALLS / 64]; /* its parent's too */
 	bool read_only; /* its parent's too */
 	bool no_network; /* its parent's too */
+	bool predates_broker; /* its processes were started when there were no secrets */
 
 	/* For the layers that enforce these. Each `release`, if set, runs when the scope goes. */
 	struct {

@@ -20,7 +20,7 @@ const char *render_type(enum audit_type type)
 		[AUDIT_TYPE_SYSCALL] = "syscall", [AUDIT_TYPE_BLOCKED] = "blocked",
 		[AUDIT_TYPE_DNS] = "dns",	  [AUDIT_TYPE_FLOW] = "flow",
 		[AUDIT_TYPE_LIMIT] = "limit",	  [AUDIT_TYPE_START] = "start",
-		[AUDIT_TYPE_END] = "end",
+		[AUDIT_TYPE_END] = "end",	  [AUDIT_TYPE_UPDATE] = "update",
 	};
 
 	return type < AUDIT_TYPE_COUNT ? names[type] : NULL;

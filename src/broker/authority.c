@@ -1,12 +1,17 @@
 #include "broker/authority.h"
 
+#include <openssl/core_names.h>
+#include <openssl/param_build.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
 
 #include "base/auto.h"
 
+#define CURVE_NAME "P-256"
+
 enum {
+	POINT_SIZE = 65,
 	DAYS_BEFORE = 1,
 	DAYS_AFTER = 3650,
 };
@@ -14,6 +19,12 @@ enum {
 DEFINE_AUTO(X509 *, X509_free)
 DEFINE_AUTO(EVP_PKEY *, EVP_PKEY_free)
 DEFINE_AUTO(BIO *, BIO_free)
+DEFINE_AUTO(BIGNUM *, BN_clear_free)
+DEFINE_AUTO(EC_GROUP *, EC_GROUP_free)
+DEFINE_AUTO(EC_POINT *, EC_POINT_free)
+DEFINE_AUTO(EVP_PKEY_CTX *, EVP_PKEY_CTX_free)
+DEFINE_AUTO(OSSL_PARAM *, OSSL_PARAM_free)
+DEFINE_AUTO(OSSL_PARAM_BLD *, OSSL_PARAM_BLD_free)
 
 struct extension {
 	int kind;
@@ -72,17 +83,38 @@ static X509 *certificate_new(const struct identity *subject, X509 *issuer, EVP_P
 	return TAKE(certificate);
 }
 
-/* Host names hold none of the punctuation of OpenSSL's extension syntax. */
-static const char *hosts_list(const struct vault *vault, struct buffer *text)
+/* Stores the public half of a private key. */
+static bool point_of(const BIGNUM *scalar, unsigned char bytes[static POINT_SIZE])
 {
-	for (size_t i = 0; i < vault->count; i++) {
-		const char *host = vault->entries[i].secret.host;
-		struct ip_address address;
+	AUTO(EC_GROUP_free)
+	EC_GROUP *curve = EC_GROUP_new_by_curve_name(EC_curve_nist2nid(CURVE_NAME));
+	AUTO(EC_POINT_free) EC_POINT *point = curve ? EC_POINT_new(curve) : NULL;
 
-		buffer_printf(text, "%s%s:%s", i ? "," : "",
-			      ip_parse(host, &address) == 0 ? "IP" : "DNS", host);
-	}
-	return text->failed ? "" : text->data;
+	return point && EC_POINT_mul(curve, point, scalar, NULL, NULL, NULL) &&
+	       EC_POINT_point2oct(curve, point, POINT_CONVERSION_UNCOMPRESSED, bytes, POINT_SIZE,
+				  NULL) == POINT_SIZE;
+}
+
+/* The seed's last bit is dropped, which keeps it below the curve's order. */
+static EVP_PKEY *key_from(const struct broker_seed *seed)
+{
+	AUTO(OSSL_PARAM_BLD_free) OSSL_PARAM_BLD *parts = OSSL_PARAM_BLD_new();
+	AUTO(EVP_PKEY_CTX_free) EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
+	AUTO(BN_clear_free) BIGNUM *scalar = NULL;
+	unsigned char point[POINT_SIZE];
+	EVP_PKEY *key = NULL;
+
+	if (!parts || !maker || BN_hex2bn(&scalar, seed->digits) != BROKER_SEED_DIGITS ||
+	    !BN_rshift1(scalar, scalar) || !point_of(scalar, point) ||
+	    !OSSL_PARAM_BLD_push_utf8_string(parts, OSSL_PKEY_PARAM_GROUP_NAME, CURVE_NAME, 0) ||
+	    !OSSL_PARAM_BLD_push_BN(parts, OSSL_PKEY_PARAM_PRIV_KEY, scalar) ||
+	    !OSSL_PARAM_BLD_push_octet_string(parts, OSSL_PKEY_PARAM_PUB_KEY, point, sizeof(point)))
+		return NULL;
+
+	AUTO(OSSL_PARAM_free) OSSL_PARAM *parameters = OSSL_PARAM_BLD_to_param(parts);
+	if (parameters && EVP_PKEY_fromdata_init(maker) == 1)
+		EVP_PKEY_fromdata(maker, &key, EVP_PKEY_KEYPAIR, parameters);
+	return key;
 }
 
 static X509 *root_new(EVP_PKEY *key)
@@ -98,20 +130,26 @@ static X509 *root_new(EVP_PKEY *key)
 			       key);
 }
 
-static X509 *leaf_new(const struct vault *vault, EVP_PKEY *key, X509 *root, EVP_PKEY *root_key)
+/* Host names hold none of the punctuation of OpenSSL's extension syntax. */
+static X509 *leaf_new(const struct authority *authority, const char *host)
 {
-	AUTO(buffer_fini) struct buffer hosts = { 0 };
+	char name[sizeof("DNS:") + HOSTNAME_SIZE];
+	struct ip_address address;
+
+	snprintf(name, sizeof(name), "%s:%s", ip_parse(host, &address) == 0 ? "IP" : "DNS", host);
+
 	const struct extension extensions[] = {
 		{ NID_basic_constraints, "critical,CA:FALSE" },
 		{ NID_key_usage, "critical,digitalSignature" },
 		{ NID_ext_key_usage, "serverAuth" },
 		{ NID_authority_key_identifier, "keyid" },
-		{ NID_subject_alt_name, hosts_list(vault, &hosts) },
+		{ NID_subject_alt_name, name },
 		{ 0 },
 	};
 
-	return certificate_new(&(struct identity){ "Picket credential broker", key, extensions },
-			       root, root_key);
+	return certificate_new(
+		&(struct identity){ "Picket credential broker", authority->leaf_key, extensions },
+		authority->root, authority->root_key);
 }
 
 static bool pem_append(X509 *certificate, struct buffer *pem)
@@ -127,14 +165,18 @@ static bool pem_append(X509 *certificate, struct buffer *pem)
 	return !pem->failed;
 }
 
-bool authority_create(const struct vault *vault, SSL_CTX *context, struct buffer *pem)
+bool authority_init(struct authority *authority, const struct broker_seed *seed, struct buffer *pem)
 {
-	/* The CA's key is dropped on return: nothing more can ever be signed with it. */
-	AUTO(EVP_PKEY_free) EVP_PKEY *root_key = EVP_EC_gen("P-256");
-	AUTO(EVP_PKEY_free) EVP_PKEY *leaf_key = EVP_EC_gen("P-256");
-	AUTO(X509_free) X509 *root = root_key && leaf_key ? root_new(root_key) : NULL;
-	AUTO(X509_free) X509 *leaf = root ? leaf_new(vault, leaf_key, root, root_key) : NULL;
+	authority->root_key = key_from(seed);
+	authority->leaf_key = EVP_EC_gen(CURVE_NAME);
+	authority->root = authority->root_key ? root_new(authority->root_key) : NULL;
+	return authority->root && authority->leaf_key && pem_append(authority->root, pem);
+}
 
-	return leaf && SSL_CTX_use_certificate(context, leaf) &&
-	       SSL_CTX_use_PrivateKey(context, leaf_key) && pem_append(root, pem);
+bool authority_vouch(const struct authority *authority, SSL *ssl, const char *host)
+{
+	AUTO(X509_free) X509 *leaf = leaf_new(authority, host);
+
+	return leaf && SSL_use_certificate(ssl, leaf) &&
+	       SSL_use_PrivateKey(ssl, authority->leaf_key);
 }

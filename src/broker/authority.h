@@ -1,13 +1,22 @@
 /*
- * The sandbox's own certificate authority. Its key signs one certificate at start-up and is then
- * forgotten, so it can vouch for the secrets' hosts and nothing else.
+ * The sandbox's own certificate authority. Its key is made from a seed, so that a sandbox which is
+ * restored has the key that its running programs trust. It is never stored.
  */
 #pragma once
 
 #include <openssl/ssl.h>
 
-#include "broker/vault.h"
+#include "base/buffer.h"
+#include "protocol/broker.h"
 
-/* Makes the CA and one certificate for all the vault's hosts. Has `context` present that, and
- * appends the CA's certificate, in PEM, to `pem`. Returns false if OpenSSL fails. */
-bool authority_create(const struct vault *vault, SSL_CTX *context, struct buffer *pem);
+struct authority {
+	X509 *root;
+	EVP_PKEY *root_key, *leaf_key;
+};
+
+/* Appends the CA's certificate, in PEM, to `pem`. Returns false if OpenSSL fails. */
+bool authority_init(struct authority *authority, const struct broker_seed *seed,
+		    struct buffer *pem);
+
+/* Has the connection present a certificate for `host`, and for nothing else. */
+bool authority_vouch(const struct authority *authority, SSL *ssl, const char *host);

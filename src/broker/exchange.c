@@ -172,6 +172,8 @@ void exchange_start(const struct broker *broker, const struct broker_target *tar
 
 	int guest_result = tls_init(&exchange->guest, broker->for_guests, guest);
 	int server_result = tls_init(&exchange->server, broker->for_servers, server);
-	if (guest_result < 0 || server_result < 0 || !fiber_start(exchange_run, exchange))
+	if (guest_result < 0 || server_result < 0 ||
+	    !authority_vouch(&broker->authority, exchange->guest.ssl, target->host) ||
+	    !fiber_start(exchange_run, exchange))
 		exchange_put(exchange);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "broker/authority.h"
 #include "broker/tls.h"
 #include "broker/vault.h"
 #include "policy/http.h"
@@ -14,6 +15,7 @@
 
 struct broker {
 	struct vault vault;
+	struct authority authority;
 	SSL_CTX *for_guests, *for_servers;
 };
 

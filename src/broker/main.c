@@ -30,6 +30,7 @@ static const char *const allowed_calls[] = {
 };
 
 static struct broker broker;
+static struct vault staged;
 
 static int protocol_select(UNUSED SSL *ssl, const unsigned char **chosen, unsigned char *size,
 			   const unsigned char *offered, unsigned offered_size,
@@ -69,12 +70,13 @@ static SSL_CTX *context_new(const SSL_METHOD *method)
 	return context;
 }
 
-static int contexts_create(struct buffer *authority, struct error *error)
+static int contexts_create(const struct broker_seed *seed, struct buffer *authority,
+			   struct error *error)
 {
 	broker.for_guests = context_new(TLS_server_method());
 	broker.for_servers = context_new(TLS_client_method());
 	if (!broker.for_guests || !broker.for_servers ||
-	    !authority_create(&broker.vault, broker.for_guests, authority) ||
+	    !authority_init(&broker.authority, seed, authority) ||
 	    SSL_CTX_set_alpn_protos(broker.for_servers, http_1_1, sizeof(http_1_1) - 1) != 0)
 		return error_set(error, -EIO, "secret: OpenSSL: %s",
 				 ERR_reason_error_string(ERR_get_error()) ?: "failed");
@@ -117,18 +119,48 @@ static int confine(struct error *error)
 	return result < 0 ? error_wrap(error, result, "secret: confining the broker") : 0;
 }
 
-static void target_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
+static int answer(int socket, int result, const char *text)
+{
+	AUTO(buffer_fini) struct buffer message = { 0 };
+
+	buffer_pack_u32(&message, (uint32_t)-result);
+	buffer_pack_string(&message, text);
+	return channel_send(socket, message.data, message.size, NULL, 0, 0);
+}
+
+static int secrets_change(const struct broker_request *request, const struct channel_fds *passed,
+			  struct error *error)
+{
+	if (request->verb == BROKER_COMMIT)
+		return vault_merge(&broker.vault, &staged);
+	if (request->verb == BROKER_DISCARD) {
+		vault_fini(&staged);
+		return 0;
+	}
+	if (passed->count != BROKER_FD_COUNT ||
+	    lseek(passed->fds[BROKER_FD_VALUE], 0, SEEK_SET) < 0)
+		return -EBADF;
+	return vault_read(&staged, &request->secret, passed->fds[BROKER_FD_VALUE], error);
+}
+
+static void request_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
 	AUTO(channel_fds_close) struct channel_fds passed = { .count = 0 };
-	struct broker_target target;
+	struct broker_request request;
+	struct error error = { 0 };
 	ssize_t size =
-		channel_receive(STDIN_FILENO, &target, sizeof(target), &passed, MSG_DONTWAIT);
+		channel_receive(STDIN_FILENO, &request, sizeof(request), &passed, MSG_DONTWAIT);
 
-	if (size == sizeof(target) && passed.count == BROKER_FD_COUNT)
-		exchange_start(&broker, &target, fd_take(&passed.fds[BROKER_FD_GUEST]),
-			       fd_take(&passed.fds[BROKER_FD_SERVER]));
-	else if (size != -EAGAIN && size != -EMSGSIZE)
+	if (size == -EAGAIN || size == -EMSGSIZE)
+		return;
+	if (size != sizeof(request) || !passed.count)
 		loop_stop();
+	else if (request.verb != BROKER_CONNECT)
+		answer(passed.fds[BROKER_FD_ANSWER], secrets_change(&request, &passed, &error),
+		       error.text);
+	else if (passed.count == BROKER_FD_COUNT)
+		exchange_start(&broker, &request.target, fd_take(&passed.fds[BROKER_FD_GUEST]),
+			       fd_take(&passed.fds[BROKER_FD_SERVER]));
 }
 
 /* The broker must hold none of the caller's pipes open. */
@@ -141,25 +173,27 @@ static void descriptors_drop(void)
 
 static int start(char **secrets, struct buffer *authority, struct error *error)
 {
-	static struct watch targets;
+	static struct watch requests;
+	struct broker_seed seed;
 	int result = 0;
 
+	if (channel_receive(STDIN_FILENO, &seed, sizeof(seed), NULL, 0) != sizeof(seed))
+		return error_set(error, -EBADMSG, "secret: the broker was given no seed");
 	for (; !result && secrets[0] && secrets[1]; secrets += 2)
 		result = vault_load(&broker.vault, secrets[0],
 				    (int)strtol(secrets[1], NULL, DECIMAL), error);
 	descriptors_drop();
 	if (!result)
-		result = contexts_create(authority, error);
+		result = contexts_create(&seed, authority, error);
 	if (result < 0)
 		return result;
-	result = loop_init() ?: watch_add(&targets, STDIN_FILENO, EPOLLIN, target_ready);
+	result = loop_init() ?: watch_add(&requests, STDIN_FILENO, EPOLLIN, request_ready);
 	return result < 0 ? error_wrap(error, result, "secret") : confine(error);
 }
 
 int main(int argc, char **argv)
 {
 	AUTO(buffer_fini) struct buffer authority = { 0 };
-	AUTO(buffer_fini) struct buffer greeting = { 0 };
 	struct error error = { 0 };
 
 	if (argc < 2) {
@@ -171,10 +205,9 @@ int main(int argc, char **argv)
 	signal(SIGTERM, SIG_IGN); /* it ends with the warden, which ends in order */
 	prctl(PR_SET_DUMPABLE, 0);
 
-	int result = start(argv + 1, &authority, &error);
-	buffer_pack_u32(&greeting, (uint32_t)-result);
-	buffer_pack_string(&greeting, result < 0 ? error.text : authority.data);
-	if (channel_send(STDIN_FILENO, greeting.data, greeting.size, NULL, 0, 0) < 0 || result < 0)
+	int result = start(argv + 2, &authority, &error);
+	if (answer(STDIN_FILENO, result, result < 0 ? error.text : authority.data) < 0 ||
+	    result < 0)
 		return EXIT_FAILURE;
 	loop_run();
 	return EXIT_SUCCESS;

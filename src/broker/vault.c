@@ -13,7 +13,8 @@
 #define BASIC "Basic "
 
 enum {
-	SECRET_SIZE_MAX = 16 * KIB,
+	/* Each costs a search of every response. */
+	RETIRED_MAX = 32,
 	/* Anything shorter would match by chance, and spoil the response. */
 	ENCODED_FORM_MIN = 8,
 	BASE64_GROUP = 3,
@@ -112,18 +113,13 @@ static int value_read(const struct vault *vault, const char *path, int fd, struc
 	return result;
 }
 
-int vault_load(struct vault *vault, const char *text, int fd, struct error *error)
+int vault_read(struct vault *vault, const struct secret *secret, int fd, struct error *error)
 {
-	AUTO(buffer_fini) struct buffer value = { .limit = SECRET_SIZE_MAX };
-	struct rule_problem problem;
-	struct secret secret;
+	AUTO(buffer_fini) struct buffer value = { .limit = BROKER_SECRET_MAX };
+	int result = value_read(vault, secret->path, fd, &value);
 
-	if (secret_parse(text, &secret, &problem) < 0)
-		return error_set(error, -EINVAL, "secret: %s", problem.text);
-
-	int result = value_read(vault, secret.path, fd, &value);
 	if (result < 0)
-		return error_wrap(error, result, "secret %s: %s", secret.name, secret.path);
+		return error_wrap(error, result, "secret %s: %s", secret->name, secret->path);
 
 	if (value.size && strncmp(value.data, UTF8_BOM, strlen(UTF8_BOM)) == 0)
 		buffer_consume(&value, strlen(UTF8_BOM));
@@ -134,12 +130,78 @@ int vault_load(struct vault *vault, const char *text, int fd, struct error *erro
 	if (!size)
 		return error_set(error, -EINVAL,
 				 "secret %s: %s: must hold one line of text, and is empty",
-				 secret.name, secret.path);
+				 secret->name, secret->path);
 	if (strcspn(value.data, "\r\n") < size)
 		return error_set(error, -EINVAL, "secret %s: %s: must hold one line of text",
-				 secret.name, secret.path);
-	result = vault_add(vault, &secret, value.data, size);
-	return result < 0 ? error_wrap(error, result, "secret %s", secret.name) : 0;
+				 secret->name, secret->path);
+	result = vault_add(vault, secret, value.data, size);
+	return result < 0 ? error_wrap(error, result, "secret %s", secret->name) : 0;
+}
+
+int vault_load(struct vault *vault, const char *text, int fd, struct error *error)
+{
+	struct rule_problem problem;
+	struct secret secret;
+
+	if (secret_parse(text, &secret, &problem) < 0)
+		return error_set(error, -EINVAL, "secret: %s", problem.text);
+	return vault_read(vault, &secret, fd, error);
+}
+
+static void entry_fini(struct vault_entry *entry)
+{
+	buffer_fini(&entry->placeholder);
+	for (struct buffer *form = entry->forms; form < entry->forms + VAULT_FORMS; form++) {
+		if (form->size)
+			explicit_bzero(form->data, form->size);
+		buffer_fini(form);
+	}
+}
+
+void vault_fini(struct vault *vault)
+{
+	for (size_t i = 0; i < vault->count; i++)
+		entry_fini(&vault->entries[i]);
+	free(vault->entries);
+	*vault = (struct vault){ 0 };
+}
+
+/* Forgets the oldest. */
+static void retired_prune(struct vault *vault)
+{
+	size_t retired = 0, kept = 0;
+
+	for (size_t i = 0; i < vault->count; i++)
+		retired += vault->entries[i].is_retired;
+	for (size_t i = 0; i < vault->count; i++) {
+		struct vault_entry *entry = &vault->entries[i];
+
+		if (entry->is_retired && retired-- > RETIRED_MAX)
+			entry_fini(entry);
+		else
+			memmove(&vault->entries[kept++], entry, sizeof(*entry));
+	}
+	vault->count = kept;
+}
+
+int vault_merge(struct vault *vault, struct vault *staged)
+{
+	struct vault_entry *entries =
+		reallocarray(vault->entries, vault->count + staged->count + 1, sizeof(*entries));
+
+	if (!entries)
+		return -ENOMEM;
+	vault->entries = entries;
+	for (size_t i = 0; i < staged->count; i++) {
+		for (size_t old = 0; old < vault->count; old++)
+			entries[old].is_retired |=
+				secret_same_use(&entries[old].secret, &staged->entries[i].secret);
+		entries[vault->count++] = staged->entries[i];
+	}
+	staged->count = 0;
+	vault_fini(staged);
+	retired_prune(vault);
+	return 0;
 }
 
 static const struct vault_entry *placeholder_at(const struct vault *vault, const char *host,
@@ -148,7 +210,7 @@ static const struct vault_entry *placeholder_at(const struct vault *vault, const
 	for (size_t i = 0; i < vault->count; i++) {
 		const struct vault_entry *entry = &vault->entries[i];
 
-		if (size >= entry->placeholder.size &&
+		if (!entry->is_retired && size >= entry->placeholder.size &&
 		    memcmp(text, entry->placeholder.data, entry->placeholder.size) == 0 &&
 		    entry->secret.port == port && strcmp(entry->secret.host, host) == 0)
 			return entry;

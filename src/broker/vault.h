@@ -1,4 +1,4 @@
-/* The secrets themselves. No other process ever holds them. */
+/* The secrets themselves. No other process of a sandbox ever holds them. */
 #pragma once
 
 #include "base/buffer.h"
@@ -18,6 +18,7 @@ struct vault_entry {
 	struct secret secret;
 	struct buffer placeholder;
 	struct buffer forms[VAULT_FORMS]; /* all but the plain one may be empty */
+	bool is_retired; /* replaced: no longer sent, but a server may still echo it */
 };
 
 /* Starts out zeroed. */
@@ -29,6 +30,16 @@ struct vault {
 /* Takes NAME=FILE@HOST[:PORT], and reads FILE, or `fd` unless that is negative. A byte-order mark,
  * and line ends at its end, are not part of the secret. */
 int vault_load(struct vault *vault, const char *text, int fd, struct error *error);
+
+/* The same for a secret that is parsed already. */
+int vault_read(struct vault *vault, const struct secret *secret, int fd, struct error *error);
+
+/* Moves all of `staged` into the vault, where each retires those of the same name and host. A
+ * failure changes neither. */
+int vault_merge(struct vault *vault, struct vault *staged);
+
+/* Wipes the secrets, and leaves it empty. */
+void vault_fini(struct vault *vault);
 
 /* As vault_load(), with the value given. */
 int vault_add(struct vault *vault, const struct secret *secret, const char *value, size_t size);

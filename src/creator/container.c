@@ -121,8 +121,13 @@ static int request_settle(struct creation *creation, struct error *error)
 	if (creation->create.extras.snapshot)
 		creation->config.hooks[OCI_HOOK_START_CONTAINER].count = 0;
 
-	int status = annotations_apply(&creation->settings, config, error)
-			     ?: denials_resolve(&creation->settings, config, error);
+	/* The settings of a restart have the annotations in them, and whatever was updated since.
+	 */
+	int status = creation->create.extras.restarts
+			     ? 0
+			     : annotations_apply(&creation->settings, config, error);
+
+	status = status ?: denials_resolve(&creation->settings, config, error);
 
 	if (status < 0)
 		error->kind = ERROR_INVALID;

@@ -94,6 +94,17 @@ int setup_save(const char *home, const struct sandbox_request *request, const ch
 	return result < 0 ? error_wrap(error, result, "cannot save the settings in %s", home) : 0;
 }
 
+int setup_amend(const struct sandbox_request *request, struct error *error)
+{
+	AUTO(setup_fini) struct setup before = { 0 };
+	const char *home = request->extras.home;
+
+	if (!home)
+		return 0;
+	return setup_load(&before, home, NULL, error)
+		       ?: setup_save(home, request, before.created, error);
+}
+
 static int origin_read(const struct json *node, struct oci_config *config, struct bequest *bequest,
 		       struct origin_traits *traits, struct error *error)
 {

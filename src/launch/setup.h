@@ -16,6 +16,9 @@ struct setup {
 int setup_save(const char *home, const struct sandbox_request *request, const char *created,
 	       struct error *error);
 
+/* Replaces the setup of a sandbox that has been updated, if it has one. */
+int setup_amend(const struct sandbox_request *request, struct error *error);
+
 /* Fills a zeroed setup, for the caller to free even after a failure. The recorded settings go
  * under those in `settings`, as a policy file's do. With NULL there, the config is left out too.
  * Gives -ENOENT if the sandbox was never fully made. */

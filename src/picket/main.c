@@ -45,7 +45,9 @@ static const struct verb verbs[] = {
 	{ "apply", verb_apply, CHECKS, "make those changes in a folder of the host" },
 	{ "pause", verb_pause, CHECKS, "stop every process of a container" },
 	{ "resume", verb_resume, CHECKS, "let a paused container go on" },
-	{ "update", verb_update, CHECKS, "change the limits of a container" },
+	{ "update", verb_update, CHECKS,
+	  "change the rules, secrets, deadline or limits of a container" },
+	{ "port", verb_port, CHECKS, "publish a port of a container on the host" },
 	{ "events", verb_events, CHECKS, "print statistics and OOM events" },
 	{ "checkpoint", verb_checkpoint, CHECKS, "save a container with its running processes" },
 	{ "restore", verb_restore, APPLIES, "resume a snapshot as a new container" },
@@ -96,7 +98,7 @@ static int help_print(void)
 		printf("  %-12s%s\n", verbs[i].name, verbs[i].summary);
 	printf("\nGlobal options:\n");
 	options_print(global_options, stdout);
-	printf("\nSettings, fixed when a container is created:\n");
+	printf("\nSettings, given when a container is created:\n");
 	options_print(settings_options, stdout);
 	printf("\nExamples:\n"
 	       "  picket spec && picket --allow api.example.org --audit job.jsonl run job\n"

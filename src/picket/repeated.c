@@ -21,6 +21,8 @@ static const char *advice(const char *flag)
 {
 	if (is_among(flag, "memory|cpus|pids"))
 		return "; `picket update --help` shows how to change a limit";
+	if (is_among(flag, "allow|timeout"))
+		return "; `picket exec` takes it, to narrow one call, and `picket update` after the verb";
 	return is_among(flag, NARROWING) ? "; `picket exec` takes it, to narrow one call" : "";
 }
 

@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 
 #include "picket/verb.h"
@@ -5,6 +6,7 @@
 struct update {
 	char *file;
 	struct oci_resources resources;
+	struct amend_request amendment;
 };
 
 #define FIELD(name) offsetof(struct update, resources.name)
@@ -26,7 +28,26 @@ static int limit_store(const struct option_spec *spec, const char *text, void *f
 
 static const struct option_type option_limit = { limit_store, NULL };
 
+static int timeout_store(UNUSED const struct option_spec *spec, const char *text, void *field,
+			 struct error *error)
+{
+	struct amend_request *amendment = field;
+
+	amendment->sets_timeout = true;
+	return duration_parse(text, &amendment->timeout, error);
+}
+
+static const struct option_type option_timeout = { timeout_store, NULL };
+
 static const struct option_spec options[] = {
+	{ "allow", 0, &option_list, offsetof(struct update, amendment.allow), "RULE",
+	  "permit this egress too" },
+	{ "revoke", 0, &option_list, offsetof(struct update, amendment.revoke), "RULE",
+	  "take a rule back, and cut its connections" },
+	{ "secret", 0, &option_list, offsetof(struct update, amendment.secrets),
+	  "NAME=FILE@HOST[:PORT]", "add a secret, or replace one" },
+	{ "timeout", 0, &option_timeout, offsetof(struct update, amendment), "DURATION",
+	  "the time left, from now; 0 for no limit" },
 	{ "resources", 'r', &option_string, offsetof(struct update, file), "FILE",
 	  "linux.resources as JSON; - is standard input" },
 	{ "memory", 0, &option_limit, FIELD(memory_limit), "SIZE", "the memory limit" },
@@ -56,8 +77,12 @@ static const struct option_spec options[] = {
 
 static const struct verb_syntax syntax = {
 	.usage = "update [OPTIONS] ID",
-	.about = "Changes the limits of a container. -1 lifts one; those not named stay.\n\n"
-		 "  picket update --memory 512M --pids-limit 200 job1",
+	.about =
+		"Changes the egress rules, secrets, deadline or limits of a container: all that is named, or\n"
+		"nothing. -1 lifts a limit.\n\n"
+		"  picket update --allow pypi.org --timeout 10m job1\n"
+		"  picket update --revoke pypi.org job1\n"
+		"  picket update --memory 512M --pids-limit 200 job1",
 	.options = options,
 	.min_operands = 1,
 	.max_operands = 1,
@@ -66,6 +91,7 @@ static const struct verb_syntax syntax = {
 static int update_run(struct update *update, const struct sandbox_host *host, const char *id,
 		      struct error *error)
 {
+	struct amend_request *amendment = &update->amendment;
 	const char *file = update->file;
 	int status = 0;
 
@@ -74,7 +100,13 @@ static int update_run(struct update *update, const struct sandbox_host *host, co
 		status = oci_resources_load(&update->resources,
 					    strcmp(file, "-") ? file : "/dev/stdin", error);
 	}
-	return status ?: sandbox_update(host, id, &update->resources, error);
+	if (!amendment->allow.count && !amendment->revoke.count && !amendment->secrets.count &&
+	    !amendment->sets_timeout)
+		return status ?: sandbox_update(host, id, &update->resources, error);
+	amendment->id = id;
+	amendment->trust_store = getenv("SSL_CERT_FILE");
+	amendment->resources = oci_resources_any(&update->resources) ? &update->resources : NULL;
+	return status ?: sandbox_amend(host, amendment, error);
 }
 
 int verb_update(struct globals *globals, int argc, char **argv, struct error *error)

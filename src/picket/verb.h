@@ -23,9 +23,9 @@ struct globals {
 typedef int verb_function(struct globals *globals, int argc, char **argv, struct error *error);
 
 verb_function verb_create, verb_start, verb_run, verb_state, verb_kill, verb_delete, verb_exec,
-	verb_ps, verb_list, verb_pause, verb_resume, verb_update, verb_events, verb_checkpoint,
-	verb_restore, verb_rollback, verb_spec, verb_features, verb_doctor, verb_audit,
-	verb_syscalls, verb_diff, verb_apply, verb_cp, verb_policy;
+	verb_ps, verb_list, verb_pause, verb_resume, verb_update, verb_port, verb_events,
+	verb_checkpoint, verb_restore, verb_rollback, verb_spec, verb_features, verb_doctor,
+	verb_audit, verb_syscalls, verb_diff, verb_apply, verb_cp, verb_policy;
 
 #define OPERANDS_ANY (-1)
 

@@ -64,6 +64,44 @@ int relay_admit(const struct settings *settings, struct error *error)
 	return 0;
 }
 
+void relay_replace_rules(struct rule_list *rules)
+{
+	rule_list_fini(&relay.scope.rules);
+	relay.scope.rules = *rules;
+	*rules = (struct rule_list){ 0 };
+}
+
+/* The sentry may have reset streams that another container's rules would allow. */
+void relay_cut_revoked(void)
+{
+	relay_channel_receive(&relay.channel);
+	relay_streams_cut_revoked();
+	remnants_cut_revoked();
+	relay_datagrams_cut_revoked();
+}
+
+bool relay_is_bypassed(void)
+{
+	return relay.link == RELAY_LINK_PACKET;
+}
+
+bool relay_is_closed(void)
+{
+	return connected && relay.link == RELAY_LINK_NONE;
+}
+
+static int publish_setting(const char *text, struct error *error)
+{
+	struct rule_problem problem;
+	struct publish publish;
+
+	if (publish_parse(text, &publish, &problem) < 0)
+		return error_set(error, -EINVAL, "publish: %s", problem.text);
+
+	int result = relay_publish(&publish, error);
+	return MIN(result, 0);
+}
+
 int relay_open(const struct settings *settings, const struct oci_config *config,
 	       const int *secret_fds, struct error *error)
 {
@@ -81,7 +119,7 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 	if (!result)
 		result = relay_secrets_open(settings, secret_fds, error);
 	for (size_t i = 0; !result && i < settings->publish.count; i++)
-		result = relay_publish(settings->publish.items[i], error);
+		result = publish_setting(settings->publish.items[i], error);
 	if (result < 0)
 		return result;
 
@@ -121,11 +159,10 @@ static int link_open(int netns, struct error *error)
 	return netns == RELAY_NO_NETWORK ? 0 : relay_namespace_open(netns, error);
 }
 
-static int setup_send(void)
+int relay_describe(struct buffer *message)
 {
 	struct relay_setup setup;
 	const struct buffer *authority = relay_secrets_describe(memset(&setup, 0, sizeof(setup)));
-	AUTO(buffer_fini) struct buffer message = { 0 };
 	const struct zone_host *host = &relay.view.host;
 
 	/* With no rule, the addresses matter only to containers of the pod that are yet to come. */
@@ -133,16 +170,22 @@ static int setup_send(void)
 		return -EIO;
 	setup.link = relay.link;
 	setup.bandwidth = relay.outward.rate;
-	buffer_add(&message, &setup, sizeof(setup));
-	buffer_pack_blob(&message, host->addresses,
+	buffer_add(message, &setup, sizeof(setup));
+	buffer_pack_blob(message, host->addresses,
 			 MIN(host->count, HOST_ADDRESSES_SENT_MAX) * sizeof(*host->addresses));
-	buffer_pack_blob(&message, authority->data, authority->size);
+	buffer_pack_blob(message, authority->data, authority->size);
 	for (size_t i = 0; i < relay.view.search.count; i++)
-		buffer_pack_string(&message, relay.view.search.items[i]);
-	if (message.failed)
-		return -ENOMEM;
-	return relay_tell(&(struct relay_header){ .kind = RELAY_SETUP }, message.data, message.size,
-			  -1);
+		buffer_pack_string(message, relay.view.search.items[i]);
+	return message->failed ? -ENOMEM : 0;
+}
+
+static int setup_send(void)
+{
+	AUTO(buffer_fini) struct buffer message = { 0 };
+
+	return relay_describe(&message)
+		       ?: relay_tell(&(struct relay_header){ .kind = RELAY_SETUP }, message.data,
+				     message.size, -1);
 }
 
 int relay_connect(int netns, struct error *error)

@@ -15,7 +15,10 @@
 #include "base/error.h"
 #include "base/strv.h"
 
+struct broker_seed;
 struct oci_config;
+struct publish;
+struct rule_list;
 struct settings;
 
 /* For relay_connect(): the container is to have a loopback and nothing else. */
@@ -32,6 +35,38 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 /* Names who passes on lines for the user: about a change to a running sandbox's network, and about
  * why a guest's connection has failed. */
 void relay_set_listeners(void (*on_change)(const char *line), void (*on_failure)(const char *line));
+
+/* Names what makes the seed of the broker's CA. Call it before there can be any secret. */
+void relay_set_seed(int (*make)(struct broker_seed *seed));
+
+/* Takes over the rules of all the sandbox's containers, in place of those that it had. */
+void relay_replace_rules(struct rule_list *rules);
+
+/* Resets what the rules no longer allow, with all that the host had yet to send of it. */
+void relay_cut_revoked(void);
+
+/* Has the broker check these secrets and set them aside. `values` has a borrowed file for each.
+ * `environment` goes over the warden's, if the broker must first be started. Whatever the result,
+ * call one of the next two without suspending. */
+int relay_secrets_stage(const struct strv *texts, const int *values, const struct strv *environment,
+			struct error *error);
+int relay_secrets_commit(struct error *error);
+void relay_secrets_discard(void);
+
+/* Appends the body of RELAY_SETUP, as of now. */
+int relay_describe(struct buffer *message);
+
+/* Whether guests' traffic leaves without passing the warden; and whether none can leave at all. */
+bool relay_is_bypassed(void);
+bool relay_is_closed(void);
+
+/* Opens a port of the host, and fills in its number. Returns 1 if it was open already, to the same
+ * port of the guest. */
+int relay_publish(struct publish *publish, struct error *error);
+void relay_unpublish(const struct publish *publish);
+
+/* Appends a struct publish for each, the oldest first. */
+void relay_list_published(struct buffer *list);
 
 /* Takes in the rules of a container that joins the pod. */
 int relay_admit(const struct settings *settings, struct error *error);

@@ -94,6 +94,17 @@ void relay_stream_offer(int fd, struct relay_header offer, const struct ip_endpo
 /* The sentry has gone: deliver the streams that it finished, and reset the rest. */
 void relay_streams_close(void);
 void relay_streams_abort(void);
+void relay_streams_cut_revoked(void);
+
+/* relay_remnant.c */
+
+/* Takes over the sockets of an outbound stream that has ended in good order. `broker` may be -1. */
+void remnant_keep(int server, int broker, const struct ip_endpoint *peer,
+		  const struct egress_site *site);
+size_t remnants_count(void);
+void remnants_cut_revoked(void);
+/* Resets a TCP connection now, whoever else holds its socket. */
+void socket_sever(int fd);
 
 /* relay_datagram.c */
 
@@ -101,11 +112,11 @@ relay_handler relay_on_datagram;
 /* Passes on what has reached a bound socket, and lets the guest reply through it. */
 void relay_datagrams_receive(int fd, const struct ip_endpoint *local);
 void relay_datagrams_forget(int fd);
+void relay_datagrams_cut_revoked(void);
 
 /* relay_listen.c */
 
 relay_handler relay_on_listen, relay_on_unlisten, relay_on_unlisten_all;
-int relay_publish(const char *text, struct error *error);
 /* Begins to accept on the published ports. */
 int relay_listeners_start(struct error *error);
 void relay_listeners_close(void);

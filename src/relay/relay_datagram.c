@@ -268,3 +268,17 @@ void relay_datagrams_forget(int fd)
 		if (pair->fd == fd)
 			pair_free(pair);
 }
+
+/* A pair with no socket of its own answers a peer that wrote first, and needs no rule. */
+void relay_datagrams_cut_revoked(void)
+{
+	list_for_each_safe(struct pair, pair, &pairs_by_age, by_age) {
+		const struct ip_endpoint *peer = &pair->key.peer;
+		const struct egress_target target = { (int)pair->key.protocol, peer->port, NULL,
+						      &peer->address };
+		struct verdict verdict = egress_check(&relay.scope, &relay.view, &target);
+
+		if (pair->watch.active && !verdict_allows(&verdict))
+			pair_free(pair);
+	}
+}

@@ -1,14 +1,15 @@
 /*
  * Inbound traffic.
  *
- * On the host's network only --publish opens a port. A container's namespace is the guest's own, so
- * there the warden mirrors what guests listen on: everything on the relay link, and on the packet
- * link only TCP, for tools that enter the namespace and dial localhost or its own address. What
- * comes from outside never reaches those mirrors: the packet link discards it first.
+ * On the host's network only publishing opens a port. A container's namespace is the guest's own,
+ * so there the warden mirrors what guests listen on: everything on the relay link, and on the
+ * packet link only TCP, for tools that enter the namespace and dial localhost or its own address.
+ * What comes from outside never reaches those mirrors: the packet link discards it first.
  */
 #include <sys/socket.h>
 
 #include "base/auto.h"
+#include "relay/relay.h"
 #include "relay/relay_core.h"
 #include "relay/upstream.h"
 
@@ -25,6 +26,7 @@ struct listener {
 	int protocol;
 	struct ip_endpoint local;
 	uint16_t published_as; /* the guest's port; 0 for a mirror */
+	bool any_port; /* as in struct publish */
 	unsigned users;
 	int fd;
 	struct watch watch;
@@ -33,6 +35,7 @@ struct listener {
 
 static struct list listeners = LIST_INIT(listeners);
 static size_t listener_count;
+static bool has_started;
 
 static void listener_ready(struct watch *watch, uint32_t events);
 
@@ -94,7 +97,8 @@ static int listener_accept(const struct listener *listener)
 		offer.value = true;
 	}
 
-	bool tracked = original_destination(fd, &offer.guest.address, &dialled);
+	bool tracked =
+		!listener->published_as && original_destination(fd, &offer.guest.address, &dialled);
 	relay_stream_offer(fd_take(&fd), offer, tracked ? &dialled : NULL);
 	return 0;
 }
@@ -116,12 +120,12 @@ static void listener_ready(struct watch *watch, UNUSED uint32_t events)
 	}
 }
 
-static int socket_bind(int protocol, const struct ip_endpoint *local)
+static int socket_bind(int protocol, const struct ip_endpoint *local, bool on_host)
 {
 	bool stream = protocol == IPPROTO_TCP;
 	bool v4 = ip_is_v4(&local->address);
 	AUTO(close)
-	int fd = relay_socket(&local->address, stream ? SOCK_STREAM : SOCK_DGRAM, 0, false);
+	int fd = relay_socket(&local->address, stream ? SOCK_STREAM : SOCK_DGRAM, 0, on_host);
 	union ip_sockaddr address;
 	socklen_t size = ip_endpoint_to_sockaddr(local, ip_family(&local->address), &address);
 	const int on = 1;
@@ -140,10 +144,11 @@ static int socket_bind(int protocol, const struct ip_endpoint *local)
 	return fd_take(&fd);
 }
 
-static int listener_new(int protocol, const struct ip_endpoint *local, struct listener **out)
+static int listener_new(int protocol, const struct ip_endpoint *local, bool on_host,
+			struct listener **out)
 {
 	AUTO(close)
-	int fd = listener_count < LISTENERS_MAX ? socket_bind(protocol, local) : -EMFILE;
+	int fd = listener_count < LISTENERS_MAX ? socket_bind(protocol, local, on_host) : -EMFILE;
 
 	if (fd < 0)
 		return fd;
@@ -163,7 +168,8 @@ static int listener_new(int protocol, const struct ip_endpoint *local, struct li
 static struct listener *mirror_find(int protocol, const struct ip_endpoint *local)
 {
 	list_for_each(struct listener, listener, &listeners, link)
-		if (listener->protocol == protocol && ip_endpoint_equal(&listener->local, local))
+		if (!listener->published_as && listener->protocol == protocol &&
+		    ip_endpoint_equal(&listener->local, local))
 			return listener;
 	return NULL;
 }
@@ -173,7 +179,7 @@ static void mirror_get(int protocol, const struct ip_endpoint *local)
 {
 	struct listener *listener = mirror_find(protocol, local);
 
-	if (!listener && listener_new(protocol, local, &listener) < 0)
+	if (!listener && listener_new(protocol, local, false, &listener) < 0)
 		return;
 	listener->users++;
 	listener_watch(listener);
@@ -230,26 +236,80 @@ void relay_on_unlisten_all(UNUSED struct relay_message *message)
 			listener_free(listener);
 }
 
-int relay_publish(const char *text, struct error *error)
+static struct publish publish_of(const struct listener *listener)
 {
-	struct rule_problem problem;
+	return (struct publish){ listener->local, listener->published_as, listener->any_port };
+}
+
+static struct listener *published_find(const struct publish *publish)
+{
+	list_for_each(struct listener, listener, &listeners, link)
+		if (listener->published_as == publish->guest_port &&
+		    ip_equal(&listener->local.address, &publish->host.address) &&
+		    (!publish->host.port || listener->local.port == publish->host.port))
+			return listener;
+	return NULL;
+}
+
+static int published_new(const struct publish *publish, struct listener **out)
+{
+	union ip_sockaddr address = { 0 };
+	socklen_t size = sizeof(address);
 	struct listener *listener;
-	struct publish publish;
+	int result = listener_new(IPPROTO_TCP, &publish->host, true, &listener);
+
+	if (result < 0)
+		return result;
+	result = getsockname(listener->fd, &address.any, &size) < 0 ? -errno : 0;
+	if (result == 0 && has_started)
+		result = listener_watch(listener);
+	if (result < 0) {
+		listener_free(listener);
+		return result;
+	}
+	listener->local.port = ip_endpoint_from_sockaddr(&address).port;
+	listener->published_as = publish->guest_port;
+	listener->any_port = publish->any_port;
+	*out = listener;
+	return 0;
+}
+
+int relay_publish(struct publish *publish, struct error *error)
+{
+	struct listener *listener = publish->guest_port ? published_find(publish) : NULL;
+	int result = listener		   ? 1
+		     : publish->guest_port ? published_new(publish, &listener)
+					   : -EINVAL;
 	char where[IP_TEXT_SIZE];
 
-	if (publish_parse(text, &publish, &problem) < 0)
-		return error_set(error, -EINVAL, "publish: %s", problem.text);
-
-	int result = listener_new(IPPROTO_TCP, &publish.host, &listener);
 	if (result < 0)
 		return error_wrap(error, result, "publish %s",
-				  ip_endpoint_format(&publish.host, where));
-	listener->published_as = publish.guest_port;
-	return 0;
+				  ip_endpoint_format(&publish->host, where));
+	*publish = publish_of(listener);
+	return result;
+}
+
+void relay_unpublish(const struct publish *publish)
+{
+	struct listener *listener = published_find(publish);
+
+	if (listener)
+		listener_free(listener);
+}
+
+void relay_list_published(struct buffer *list)
+{
+	list_for_each(struct listener, listener, &listeners, link) {
+		struct publish publish = publish_of(listener);
+
+		if (listener->published_as)
+			buffer_add(list, &publish, sizeof(publish));
+	}
 }
 
 int relay_listeners_start(struct error *error)
 {
+	has_started = true;
 	list_for_each(struct listener, listener, &listeners, link) {
 		int result = listener_watch(listener);
 

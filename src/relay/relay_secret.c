@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/auto.h"
+#include "base/io.h"
 #include "base/part.h"
 #include "policy/settings.h"
 #include "protocol/broker.h"
@@ -17,6 +18,7 @@
 #include "relay/relay_core.h"
 
 #define BROKER_PROGRAM "picket-broker"
+#define BROKER_PATIENCE (20 * NS_PER_SECOND)
 
 /* Between them, these reach OpenSSL, curl, git, Go, Python, pip, Node, Cargo and the AWS tools. */
 static const char *const trust_variables[] = {
@@ -24,32 +26,44 @@ static const char *const trust_variables[] = {
 	"NODE_EXTRA_CA_CERTS", "PIP_CERT",	 "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",
 };
 
-static struct secret *secrets;
-static size_t secret_count;
+static struct secret *secrets, *staged; /* RELAY_SECRETS_MAX of each, once there are any */
+static size_t secret_count, staged_count;
+static int (*seed_make)(struct broker_seed *seed);
 static struct buffer authority;
 static int broker_channel = -1;
 static struct watch complaints;
 static pid_t broker_pid;
 
-static int secrets_parse(const struct strv *texts, struct error *error)
+void relay_set_seed(int (*make)(struct broker_seed *seed))
+{
+	seed_make = make;
+}
+
+static int secrets_parse(const struct strv *texts, bool to_stage, struct error *error)
 {
 	if (texts->count > RELAY_SECRETS_MAX)
 		return error_set(error, -E2BIG, "secret: more than %d", RELAY_SECRETS_MAX);
-	secrets = calloc(texts->count, sizeof(*secrets));
+	if (!texts->count)
+		return 0;
+	secrets = secrets ?: calloc((size_t)2 * RELAY_SECRETS_MAX, sizeof(*secrets));
 	if (!secrets)
 		return error_wrap(error, -ENOMEM, "secret");
-	for (; secret_count < texts->count; secret_count++) {
+	staged = secrets + RELAY_SECRETS_MAX;
+
+	struct secret *parsed = to_stage ? staged : secrets;
+	for (size_t i = 0; i < texts->count; i++) {
 		struct rule_problem problem;
 
-		if (secret_parse(texts->items[secret_count], &secrets[secret_count], &problem) < 0)
+		if (secret_parse(texts->items[i], &parsed[i], &problem) < 0)
 			return error_set(error, -EINVAL, "secret: %s", problem.text);
 	}
 	return 0;
 }
 
-static int broker_spawn(char *path, const struct strv *texts, const int *fds, int channel)
+static int broker_spawn(char *path, const struct strv *texts, const int *fds, char **environment,
+			int channel)
 {
-	char *arguments[1 + 2 * RELAY_SECRETS_MAX + 1] = { path };
+	char *arguments[2 + 2 * RELAY_SECRETS_MAX + 1] = { path, "serve" };
 	char numbers[RELAY_SECRETS_MAX][sizeof("-2147483648")];
 	posix_spawn_file_actions_t actions;
 
@@ -59,31 +73,52 @@ static int broker_spawn(char *path, const struct strv *texts, const int *fds, in
 	failure = posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
 	for (size_t i = 0; i < texts->count && !failure; i++) {
 		snprintf(numbers[i], sizeof(numbers[i]), "%d", fds[i] ?: -1);
-		arguments[1 + 2 * i] = texts->items[i];
-		arguments[2 + 2 * i] = numbers[i];
+		arguments[2 + 2 * i] = texts->items[i];
+		arguments[3 + 2 * i] = numbers[i];
 		if (fds[i])
 			failure = posix_spawn_file_actions_adddup2(&actions, fds[i], fds[i]);
 	}
 	if (!failure)
-		failure = posix_spawn(&broker_pid, path, &actions, NULL, arguments, environ);
+		failure = posix_spawn(&broker_pid, path, &actions, NULL, arguments, environment);
 	posix_spawn_file_actions_destroy(&actions);
 	return -failure;
 }
 
-static int greeting_receive(struct error *error)
+static int answer_receive(int socket, int64_t deadline, struct buffer *text, struct error *error)
 {
-	char bytes[BROKER_GREETING_MAX];
-	ssize_t size = channel_receive(broker_channel, bytes, sizeof(bytes), NULL, 0);
-	struct reader greeting = reader_of(bytes, (size_t)MAX(size, 0));
-	int failure = (int)reader_u32(&greeting);
-	const char *text = reader_string(&greeting);
+	char bytes[BROKER_ANSWER_MAX];
+	ssize_t size = io_await_input(socket, deadline)
+			       ?: channel_receive(socket, bytes, sizeof(bytes), NULL, 0);
+	struct reader answer = reader_of(bytes, (size_t)MAX(size, 0));
+	int failure = (int)reader_u32(&answer);
+	const char *words = reader_string(&answer);
 
-	if (greeting.failed)
-		return error_set(error, -EIO, BROKER_PROGRAM " did not start");
+	if (answer.failed)
+		return error_set(error, -EIO, BROKER_PROGRAM " does not answer");
 	if (failure)
-		return error_set(error, -EINVAL, "%s", text);
-	buffer_add_text(&authority, text);
-	return authority.failed ? error_wrap(error, -ENOMEM, "secret") : 0;
+		return error_set(error, -EINVAL, "%s", *words ? words : strerror(failure));
+	buffer_add_text(text, words);
+	return text->failed ? error_wrap(error, -ENOMEM, "secret") : 0;
+}
+
+/* The loop waits meanwhile, so that no connection sees half of a change. `value` may be -1. */
+static int broker_ask(const struct broker_request *request, int value, struct error *error)
+{
+	AUTO(buffer_fini) struct buffer text = { 0 };
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_errno(error, "secret");
+
+	AUTO(close) int ours = pair[0];
+	const int fds[] = { [BROKER_FD_ANSWER] = pair[1], [BROKER_FD_VALUE] = value };
+	int result = channel_send(broker_channel, request, sizeof(*request), fds,
+				  BROKER_FD_COUNT - (value < 0), 0);
+
+	close(pair[1]);
+	if (result < 0)
+		return error_wrap(error, result, BROKER_PROGRAM);
+	return answer_receive(ours, clock_now() + BROKER_PATIENCE, &text, error);
 }
 
 static void complaint_ready(struct watch *watch, UNUSED uint32_t events)
@@ -98,28 +133,101 @@ static void complaint_ready(struct watch *watch, UNUSED uint32_t events)
 		watch_remove(watch);
 }
 
-int relay_secrets_open(const struct settings *settings, const int *fds, struct error *error)
+/* A secret's pipe may wait for a person, so the first answer has no deadline. */
+static int broker_start(const struct strv *texts, const int *fds, char **environment,
+			struct error *error)
 {
+	struct broker_seed seed = { 0 };
 	char path[PATH_MAX];
 	int pair[2];
+	int result = part_path(BROKER_PROGRAM, path, error);
 
-	if (!settings->secret.count)
-		return 0;
-
-	int result = secrets_parse(&settings->secret, error);
-	if (!result)
-		result = part_path(BROKER_PROGRAM, path, error);
 	if (result < 0)
 		return result;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_errno(error, "secret");
 	broker_channel = pair[0];
-	result = broker_spawn(path, &settings->secret, fds, pair[1]);
+	result = seed_make(&seed) ?: channel_send(broker_channel, &seed, sizeof(seed), NULL, 0, 0);
+	explicit_bzero(&seed, sizeof(seed));
+	result = result ?: broker_spawn(path, texts, fds, environment, pair[1]);
 	close(pair[1]);
 	if (result < 0)
 		return error_wrap(error, result, "%s", path);
-	return greeting_receive(error)
+	return answer_receive(broker_channel, NO_DEADLINE, &authority, error)
 		       ?: watch_add(&complaints, broker_channel, EPOLLIN, complaint_ready);
+}
+
+int relay_secrets_open(const struct settings *settings, const int *fds, struct error *error)
+{
+	int result = secrets_parse(&settings->secret, false, error);
+
+	if (result < 0 || !settings->secret.count)
+		return result;
+	secret_count = settings->secret.count;
+	return broker_start(&settings->secret, fds, environ, error);
+}
+
+/* The first of two entries for a name is the one that counts. */
+static int broker_start_empty(const struct strv *overrides, struct error *error)
+{
+	struct strv environment = { 0 };
+	int result = strv_extend(&environment, overrides);
+
+	for (char **entry = environ; result == 0 && *entry; entry++)
+		result = strv_add(&environment, *entry);
+	result = result
+			 ?: broker_start(&(struct strv){ 0 }, NULL, environment.items ?: environ,
+					 error);
+	strv_fini(&environment);
+	return result;
+}
+
+int relay_secrets_stage(const struct strv *texts, const int *values, const struct strv *environment,
+			struct error *error)
+{
+	int result = secrets_parse(texts, true, error);
+
+	if (result < 0 || !texts->count)
+		return result;
+	staged_count = texts->count;
+	if (broker_channel < 0)
+		result = broker_start_empty(environment, error);
+	for (size_t i = 0; result == 0 && i < staged_count; i++)
+		result = broker_ask(&(struct broker_request){ BROKER_STAGE, .secret = staged[i] },
+				    values[i], error);
+	return result;
+}
+
+void relay_secrets_discard(void)
+{
+	if (!secret_count)
+		relay_secrets_close();
+	else if (staged_count)
+		broker_ask(&(struct broker_request){ .verb = BROKER_DISCARD }, -1,
+			   &(struct error){ 0 });
+	staged_count = 0;
+}
+
+static void secret_put(const struct secret *secret)
+{
+	size_t place = 0;
+
+	while (place < secret_count && !secret_same_use(&secrets[place], secret))
+		place++;
+	if (place == RELAY_SECRETS_MAX)
+		return;
+	secrets[place] = *secret;
+	secret_count = MAX(secret_count, place + 1);
+}
+
+int relay_secrets_commit(struct error *error)
+{
+	if (!staged_count)
+		return 0;
+	for (size_t i = 0; i < staged_count; i++)
+		secret_put(&staged[i]);
+	staged_count = 0;
+	return broker_ask(&(struct broker_request){ .verb = BROKER_COMMIT }, -1, error);
 }
 
 void relay_secrets_close(void)
@@ -132,6 +240,7 @@ void relay_secrets_close(void)
 		waitpid(broker_pid, NULL, 0);
 	}
 	broker_pid = 0;
+	buffer_fini(&authority);
 }
 
 int relay_add_environment(struct strv *environment)
@@ -139,11 +248,11 @@ int relay_add_environment(struct strv *environment)
 	int result = 0;
 
 	for (size_t i = 0; !result && i < secret_count; i++) {
+		const struct secret *secret = &secrets[i];
 		char placeholder[sizeof(BROKER_PLACEHOLDER_FORMAT) + SECRET_NAME_SIZE];
 
-		snprintf(placeholder, sizeof(placeholder), BROKER_PLACEHOLDER_FORMAT,
-			 secrets[i].name);
-		result = strv_assign(environment, secrets[i].name, placeholder);
+		snprintf(placeholder, sizeof(placeholder), BROKER_PLACEHOLDER_FORMAT, secret->name);
+		result = strv_assign(environment, secret->name, placeholder);
 	}
 	for (size_t i = 0; !result && secret_count && i < ARRAY_SIZE(trust_variables); i++)
 		result = strv_assign(environment, trust_variables[i], RELAY_TRUST_PATH);
@@ -168,16 +277,17 @@ bool relay_secret_applies(const char *name, uint16_t port)
 
 int relay_secret_intercept(int server, const char *name, uint16_t port)
 {
-	struct broker_target target = { .port = port };
+	struct broker_request request = { BROKER_CONNECT, .target.port = port };
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
 		return -ENOBUFS;
 
 	const int fds[] = { [BROKER_FD_GUEST] = pair[1], [BROKER_FD_SERVER] = server };
-	snprintf(target.host, sizeof(target.host), "%s", name);
+	snprintf(request.target.host, sizeof(request.target.host), "%s", name);
 	/* This may wait, but only for a process that the warden trusts and that never blocks. */
-	int result = channel_send(broker_channel, &target, sizeof(target), fds, BROKER_FD_COUNT, 0);
+	int result =
+		channel_send(broker_channel, &request, sizeof(request), fds, BROKER_FD_COUNT, 0);
 	close(pair[1]);
 	if (result < 0)
 		close(pair[0]);

@@ -57,7 +57,9 @@ struct stream {
 	struct hash_link by_id;
 	uint64_t id;
 	struct ip_endpoint peer;
+	struct egress_site site;
 	struct side inside, outside;
+	int server; /* if the outside is the broker, its connection, held so as to cut it; or -1 */
 	struct direction outward, inward;
 	struct timer timer;
 	int64_t wake; /* when a direction wants to go on */
@@ -67,6 +69,7 @@ struct stream {
 	bool hung_up; /* the outside has said its last, even about errors */
 	bool has_sent;
 	bool by_name;
+	bool wants_secrets;
 	struct inspector *inspector; /* NULL once there is nothing to look for */
 };
 
@@ -135,8 +138,9 @@ static struct stream *stream_find(uint64_t id)
 
 static struct stream *stream_new(uint64_t id, const struct ip_endpoint *peer, int outside)
 {
-	struct stream *stream =
-		streams.count < RELAY_STREAMS_MAX ? calloc(1, sizeof(*stream)) : NULL;
+	struct stream *stream = streams.count + remnants_count() < RELAY_STREAMS_MAX
+					? calloc(1, sizeof(*stream))
+					: NULL;
 
 	if (!stream) {
 		socket_abort(outside);
@@ -146,6 +150,7 @@ static struct stream *stream_new(uint64_t id, const struct ip_endpoint *peer, in
 	stream->id = id;
 	stream->peer = *peer;
 	stream->inside.fd = -1;
+	stream->server = -1;
 	stream->outside.fd = outside;
 	stream->outward = (struct direction){ .from = &stream->inside,
 					      .to = &stream->outside,
@@ -168,10 +173,30 @@ static void stream_free(struct stream *stream)
 	timer_cancel(&stream->timer);
 	side_close(&stream->inside);
 	side_close(&stream->outside);
+	fd_close(&stream->server);
 	direction_finish(&stream->outward);
 	direction_finish(&stream->inward);
 	inspection_stop(stream);
 	free(stream);
+}
+
+static bool stream_is_outbound(const struct stream *stream)
+{
+	return stream->id % 2 == 0;
+}
+
+/* Both directions have ended in good order. */
+static void stream_retire(struct stream *stream)
+{
+	int *outside = &stream->outside.fd;
+
+	watch_remove(&stream->outside.watch);
+	if (stream->server >= 0)
+		remnant_keep(fd_take(&stream->server), fd_take(outside), &stream->peer,
+			     &stream->site);
+	else if (stream_is_outbound(stream))
+		remnant_keep(fd_take(outside), -1, &stream->peer, &stream->site);
+	stream_free(stream);
 }
 
 static void reset_tell(uint64_t id, int error)
@@ -185,6 +210,8 @@ static void stream_fail(struct stream *stream, int error)
 	if (!stream->closed)
 		reset_tell(stream->id, error);
 	socket_abort(stream->outside.fd);
+	if (stream->server >= 0)
+		socket_sever(stream->server);
 	stream_free(stream);
 }
 
@@ -194,6 +221,7 @@ static bool name_permitted(struct inspector *inspector)
 
 	if (!stream->by_name)
 		return true;
+	egress_site_note_sent(&stream->site, inspector->name);
 
 	struct verdict verdict =
 		egress_check_sent_name(&relay.scope, &relay.view, &stream->peer, inspector->name);
@@ -222,13 +250,14 @@ static int secret_intercept(struct stream *stream)
 
 	if (!host[0])
 		host = ip_format(&stream->peer.address, address);
-	if (!relay_secret_applies(host, stream->peer.port))
+	if (!stream->wants_secrets || !relay_secret_applies(host, stream->peer.port))
 		return 0;
 
 	int broker = relay_secret_intercept(stream->outside.fd, host, stream->peer.port);
 	if (broker < 0)
 		return broker;
-	side_close(&stream->outside);
+	watch_remove(&stream->outside.watch);
+	stream->server = stream->outside.fd;
 	stream->outside.fd = broker;
 	inspection_stop(stream);
 	return 0;
@@ -481,7 +510,7 @@ static void stream_advance(struct stream *stream)
 	if (result < 0)
 		stream_fail(stream, result);
 	else if (finished)
-		stream_free(stream);
+		stream_retire(stream);
 }
 
 /* Makes the inside, and sends the sentry its end with `header` and any `dialled`. */
@@ -541,6 +570,8 @@ void relay_on_connect(struct relay_message *message)
 
 	int result = watch_add(&stream->outside.watch, fd, EPOLLOUT, connect_finished);
 	stream->by_name = verdict.by_name;
+	stream->wants_secrets = !header->value;
+	egress_site_init(&stream->site, &verdict);
 	if (!result && (verdict.by_name || relay_secret_applies(NULL, header->peer.port)))
 		result = inspection_start(stream);
 	if (result < 0)
@@ -604,6 +635,14 @@ void relay_streams_abort(void)
 {
 	hash_for_each(struct stream, stream, &streams, by_id)
 		stream_fail(stream, -ECONNABORTED);
+}
+
+void relay_streams_cut_revoked(void)
+{
+	hash_for_each(struct stream, stream, &streams, by_id)
+		if (stream_is_outbound(stream) &&
+		    !egress_still_allows(&relay.scope, &relay.view, &stream->peer, &stream->site))
+			stream_fail(stream, -ECONNRESET);
 }
 
 bool relay_lingering(void)

@@ -142,6 +142,16 @@ static int lend_secret(struct loans *loans, const char *text, struct sandbox_io 
 	return respelled.failed ? -ENOMEM : strv_add(&loans->secrets, respelled.data);
 }
 
+int loans_open_secrets(struct loans *loans, const struct strv *secrets, struct sandbox_io *io,
+		       struct error *error)
+{
+	int result = 0;
+
+	for (size_t i = 0; result == 0 && i < secrets->count; i++)
+		result = lend_secret(loans, secrets->items[i], io, error);
+	return result;
+}
+
 int loans_open(struct loans *loans, struct settings *settings, struct create_request *request,
 	       struct error *error)
 {
@@ -149,8 +159,7 @@ int loans_open(struct loans *loans, struct settings *settings, struct create_req
 
 	if (result < 0)
 		return error_wrap(error, result, "audit: %s", settings->audit);
-	for (size_t i = 0; result == 0 && i < settings->secret.count; i++)
-		result = lend_secret(loans, settings->secret.items[i], &request->io, error);
+	result = loans_open_secrets(loans, &settings->secret, &request->io, error);
 	settings->audit = loans->audit ?: settings->audit;
 	settings->secret = loans->secrets;
 	memcpy(request->extras.lent, loans->fds, sizeof(loans->fds));
@@ -173,8 +182,7 @@ static bool is_replaced(const struct secret *recalled, const struct strv *secret
 
 	for (size_t i = 0; i < given; i++)
 		if (secret_parse(secrets->items[i], &secret, &problem) == 0 &&
-		    secret.port == recalled->port && strcmp(secret.name, recalled->name) == 0 &&
-		    strcmp(secret.host, recalled->host) == 0)
+		    secret_same_use(&secret, recalled))
 			return true;
 	return false;
 }

@@ -18,6 +18,9 @@ struct loans {
 /* Starts from a zeroed struct, and makes `settings` and `request` borrow from it. */
 int loans_open(struct loans *loans, struct settings *settings, struct create_request *request,
 	       struct error *error);
+/* The same for secrets alone. `loans->secrets` gets them, with the paths to keep. */
+int loans_open_secrets(struct loans *loans, const struct strv *secrets, struct sandbox_io *io,
+		       struct error *error);
 void loans_fini(struct loans *loans);
 
 static inline void loans_fini_auto(struct loans *loans)

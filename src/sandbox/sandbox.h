@@ -20,6 +20,7 @@
 struct change;
 struct change_data;
 struct process_entry;
+struct publish;
 struct setup;
 
 /* What all of a caller's operations have in common. Only `root` must be set. */
@@ -110,6 +111,33 @@ int sandbox_resume(const struct sandbox_host *host, const char *id, struct error
 /* Changes the limits that are set in `resources`. */
 int sandbox_update(const struct sandbox_host *host, const char *id,
 		   const struct oci_resources *resources, struct error *error);
+
+struct amend_request {
+	const char *id;
+	struct strv allow, revoke; /* rules. One to revoke must be among the container's. */
+	/* As --secret takes them. Each replaces any of the same name and host, in the whole
+	 * sandbox. */
+	struct strv secrets;
+	/* With the sandbox's first secret: the CAs that the broker is to trust, or NULL. */
+	const char *trust_store;
+	bool sets_timeout;
+	uint64_t timeout; /* nanoseconds from now; 0 for no limit */
+	const struct oci_resources *resources; /* as for sandbox_update(), or NULL */
+};
+
+/* Makes all of these changes, or with ERROR_INVALID none. They are audited, and hold after a
+ * restart. By the time it returns, what only the revoked rules allowed has been cut. */
+int sandbox_amend(const struct sandbox_host *host, const struct amend_request *request,
+		  struct error *error);
+
+/* Leads a port of the host to a TCP port of the sandbox, also after a restart. If the host's port
+ * is 0, it is filled in: with a free one, unless that address leads to the guest's port already. */
+int sandbox_publish(const struct sandbox_host *host, const char *id, struct publish *port,
+		    struct error *error);
+
+/* The caller frees the array. */
+int sandbox_ports(const struct sandbox_host *host, const char *id, struct publish **ports,
+		  size_t *count, struct error *error);
 
 struct checkpoint_request {
 	const char *id;

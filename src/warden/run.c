@@ -133,7 +133,8 @@ struct run *run_new(const char *id, const struct run *container, const struct ru
 	run->id = strdup(id);
 	list_append(&runs, &run->link);
 	if (!run->id ||
-	    (!container && strv_extend(&run->cgroup.folders, &spec->cgroup_folders) < 0)) {
+	    (!container && strv_extend(&run->cgroup.folders, &spec->cgroup_folders) < 0) ||
+	    strv_extend(&run->allow, &spec->allow) < 0) {
 		run_free(run);
 		return NULL;
 	}
@@ -157,6 +158,7 @@ void run_free(struct run *run)
 	}
 	list_remove(&run->link);
 	cgroup_fini(&run->cgroup);
+	strv_fini(&run->allow);
 	free(run->id);
 	free(run);
 	waitq_wake(&endings, WAIT_ANY);
@@ -234,13 +236,20 @@ static void deadline_passed(struct timer *timer)
 	record_limit(run, "timeout", run->numbers.timeout, text);
 }
 
+void run_set_timeout(struct run *run, uint64_t timeout)
+{
+	int64_t left = (int64_t)MIN(timeout, (uint64_t)NO_DEADLINE);
+
+	run->numbers.timeout = timeout;
+	timer_cancel(&run->deadline);
+	if (timeout && run->started)
+		timer_arm(&run->deadline, ns_add(clock_now(), left), deadline_passed);
+}
+
 void run_begin(struct run *run)
 {
-	int64_t timeout = (int64_t)MIN(run->numbers.timeout, (uint64_t)NO_DEADLINE);
-
 	run->started = true;
-	if (timeout)
-		timer_arm(&run->deadline, ns_add(clock_now(), timeout), deadline_passed);
+	run_set_timeout(run, run->numbers.timeout);
 }
 
 void run_end(struct run *run, int status)

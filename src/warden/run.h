@@ -28,6 +28,7 @@ struct run {
 	uint64_t last_notice; /* the hash of the latest from runs_notice() */
 
 	/* Of a container's first run only. */
+	struct strv allow; /* its egress rules, as of now */
 	struct cgroup cgroup;
 	struct watch oom;
 	struct timer oom_recount;
@@ -67,6 +68,9 @@ void run_watch_memory(struct run *run);
 
 /* Starts its clock. */
 void run_begin(struct run *run);
+
+/* Gives it this long from now, or from its start if that is to come. 0 is no limit. */
+void run_set_timeout(struct run *run, uint64_t timeout);
 
 /* Kills it, with all that it has started. */
 void run_kill(struct run *run);

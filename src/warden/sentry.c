@@ -7,6 +7,8 @@
 #include "host/child.h"
 #include "protocol/status.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
@@ -49,6 +51,16 @@ int sentry_open_pidfd(void)
 	int pidfd = pidfd_open(sentry.pid, 0);
 
 	return pidfd < 0 ? -errno : pidfd;
+}
+
+int sentry_open_root(void)
+{
+	char path[sizeof("/proc/-2147483648/root")];
+
+	snprintf(path, sizeof(path), "/proc/%d/root", sentry.pid);
+
+	int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return root < 0 ? -errno : root;
 }
 
 static void sentry_lose(bool misbehaved)

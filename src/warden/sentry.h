@@ -33,6 +33,9 @@ bool sentry_has_heard(uint32_t ticket);
 /* Returns a new pidfd of the sentry, or a negative errno. */
 int sentry_open_pidfd(void);
 
+/* Returns a descriptor of its root folder, or a negative errno. */
+int sentry_open_root(void);
+
 /* The guests die with it. */
 void sentry_kill(void);
 

@@ -9,8 +9,10 @@
 #include "protocol/status.h"
 #include "relay/relay.h"
 #include "store/store.h"
+#include "warden/amend.h"
 #include "warden/headroom.h"
 #include "warden/pod.h"
+#include "warden/ports.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
 #include "warden/warden.h"
@@ -180,6 +182,8 @@ static int handle_start(struct exchange *exchange, struct run *run)
 		return result;
 	warden_note_start();
 	run_begin(run);
+	if (run->number == RUN_FIRST)
+		ports_announce(run);
 	return forward(exchange, run);
 }
 
@@ -207,7 +211,25 @@ static int handle_update(struct exchange *exchange, struct run *container)
 		limit_update(&updated.cpu_period, limits.cpu_period);
 	}
 	run_watch_memory(container);
-	return forward(exchange, container) ?: pod_balance(&exchange->error);
+
+	struct error unsaved = { 0 };
+	int saved = amend_limits(container, &limits, &body, &unsaved);
+	int result = forward(exchange, container) ?: pod_balance(&exchange->error);
+
+	if (result == 0)
+		exchange->error = unsaved;
+	return result ?: saved;
+}
+
+static int handle_amend(struct exchange *exchange, struct run *container)
+{
+	return amend(container, &exchange->body, &exchange->request.passed, &exchange->reply.body,
+		     &exchange->error);
+}
+
+static int handle_publish(struct exchange *exchange, struct run *container)
+{
+	return ports_publish(container, &exchange->body, &exchange->reply.body, &exchange->error);
 }
 
 static int handle_pause(struct exchange *exchange, struct run *container)
@@ -320,6 +342,8 @@ static const struct handler {
 	[MESSAGE_ORIGIN] = { handle_origin },
 	[MESSAGE_RESUME] = { handle_resume },
 	[MESSAGE_UPDATE] = { handle_update },
+	[MESSAGE_AMEND] = { handle_amend },
+	[MESSAGE_PUBLISH] = { handle_publish },
 	[MESSAGE_PROCESSES] = { forward },
 	[MESSAGE_CHANGES] = { forward },
 	[MESSAGE_CHECKPOINT] = { handle_checkpoint },

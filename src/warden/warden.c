@@ -8,18 +8,21 @@
 #include "launch/grant.h"
 #include "launch/launch.h"
 #include "policy/settings.h"
+#include "protocol/broker.h"
 #include "protocol/status.h"
 #include "relay/relay.h"
 #include "snapshot/image.h"
 #include "warden/changes.h"
 #include "warden/linger.h"
 #include "warden/pod.h"
+#include "warden/ports.h"
 #include "warden/run.h"
 #include "warden/sentry.h"
 #include "warden/serve.h"
 #include "warden/starter.h"
 
 #include <string.h>
+#include <sys/random.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -62,6 +65,11 @@ void warden_hurry(void)
 const struct sandbox_request *warden_request(void)
 {
 	return warden.request;
+}
+
+void warden_replace_request(const struct sandbox_request *request)
+{
+	warden.request = request;
 }
 
 /* A part of the teardown that fails is never passed over in silence. */
@@ -312,6 +320,33 @@ static void on_network_notice(const char *line)
 	run_notice(run_eldest(), NOTICE_PREFIX "%s\n", line);
 }
 
+static int make_broker_seed(struct broker_seed *seed)
+{
+	uint8_t random[BROKER_SEED_DIGITS];
+
+	if (getrandom(random, sizeof(random), 0) < 0)
+		return -errno;
+	for (size_t i = 0; i < sizeof(random); i++)
+		seed->digits[i] = "0123456789abcdef"[random[i] % HEXADECIMAL];
+	explicit_bzero(random, sizeof(random));
+	return 0;
+}
+
+/* Returns the sentry's end of the relay's channel. */
+static int open_network(struct error *error)
+{
+	const struct sandbox_request *request = warden.request;
+
+	relay_set_listeners(on_network_notice, runs_notice);
+	relay_set_seed(make_broker_seed);
+
+	AUTO(close)
+	int channel = ports_reopen(error)
+			      ?: relay_open(request->settings, request->config,
+					    request->extras.lent + LENT_SECRETS, error);
+	return channel < 0 ? channel : ports_save(error) ?: fd_take(&channel);
+}
+
 static int start_sentry(struct error *error)
 {
 	static const struct sentry_events events = { on_run_exited, run_met_limit, pod_note_held,
@@ -323,10 +358,8 @@ static int start_sentry(struct error *error)
 	pid_t pid = 0;
 
 	describe_boot(&boot.body, request);
-	relay_set_listeners(on_network_notice, runs_notice);
 
-	int result = message_add_fd(
-		&boot, relay_open(request->settings, request->config, lent + LENT_SECRETS, error));
+	int result = message_add_fd(&boot, open_network(error));
 
 	result = result ?: open_log(&boot, error);
 	for (size_t i = 0; i < LENT_MAX; i++)

@@ -27,5 +27,8 @@ void warden_note_start(void);
 /* The end that is coming is for a restart. */
 void warden_note_restart(void);
 
-/* What the first container was made from. */
+/* What the first container was made from, with what has been updated since. */
 const struct sandbox_request *warden_request(void);
+
+/* `request` must last as long as the warden. */
+void warden_replace_request(const struct sandbox_request *request);

@@ -147,6 +147,12 @@ UNIT_TEST(a_published_port_is_on_the_loopback_unless_told)
 	ck_assert_int_eq(publish.guest_port, 80);
 	ck_assert_int_eq(publish_parse("[::]:1:2", &publish, &problem), 0);
 	ck_assert_str_eq(ip_endpoint_format(&publish.host, text), "[::]:1");
+	ck_assert(!publish.any_port);
+	ck_assert_int_eq(publish_parse("[::1]:0:2", &publish, &problem), 0);
+	ck_assert_str_eq(ip_endpoint_format(&publish.host, text), "[::1]:0");
+	ck_assert(publish.any_port);
+	ck_assert_int_eq(publish_parse("80:0", &publish, &problem), -EINVAL);
+	ck_assert_int_eq(publish_parse(":80:80", &publish, &problem), -EINVAL);
 	ck_assert_int_eq(publish_parse("80", &publish, &problem), -EINVAL);
 	ck_assert_int_eq(publish_parse("127.0.0.1:80", &publish, &problem), -EINVAL);
 }

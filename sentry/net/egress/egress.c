@@ -19,11 +19,15 @@
 
 /* The gate's state of an outbound flow. */
 struct outbound {
+	struct list link;
+	struct egress_site site;
 	struct passage passage;
 	struct inspector inspector;
 	struct flow *flow;
 	size_t charged; /* for what the inspector has collected */
 };
+
+static struct list outbounds = LIST_INIT(outbounds);
 
 struct egress_scope *egress_scope_of(const struct task *task)
 {
@@ -149,6 +153,7 @@ static bool name_permitted(struct inspector *inspector)
 				       &outbound->flow->remote, inspector->name);
 
 	verdict.name = inspector->name;
+	egress_site_note_sent(&outbound->site, inspector->name);
 	passage_judge(&outbound->passage, &verdict);
 	return verdict_allows(&verdict);
 }
@@ -167,6 +172,8 @@ static int outbound_admit(const struct gate_request *request, const struct verdi
 	outbound->inspector.port = request->destination.port;
 	outbound->inspector.needs_name = true;
 	outbound->flow = request->flow;
+	egress_site_init(&outbound->site, verdict);
+	list_append(&outbounds, &outbound->link);
 	request->flow->gate_state = outbound;
 	request->flow->inspected = verdict->by_name;
 	return 0;
@@ -274,10 +281,27 @@ static void flow_ended(struct flow *flow)
 						    .bytes_received = flow->bytes_received });
 	if (!outbound)
 		return;
+	list_remove(&outbound->link);
 	charge_release(outbound->charged);
 	inspector_fini(&outbound->inspector);
 	origin_fini(&outbound->passage.origin);
 	charged_free(outbound);
+}
+
+/* Datagrams need nothing of the kind, since each is checked as it is sent. */
+void egress_cut_revoked(void)
+{
+	list_for_each_safe(struct outbound, outbound, &outbounds, link) {
+		struct passage *passage = &outbound->passage;
+		struct flow *flow = outbound->flow;
+
+		if (!flow->ops || egress_still_allows(passage->origin.scope, &egress.view,
+						      &flow->remote, &outbound->site))
+			continue;
+		passage->denied = true;
+		snprintf(passage->rule, sizeof(passage->rule), "its rule was revoked");
+		flow_abort(flow, -ECONNRESET);
+	}
 }
 
 static void port_tell(enum relay_kind kind, int protocol, const struct ip_endpoint *local)

@@ -21,6 +21,7 @@ struct egress {
 	struct relay_setup setup;
 	struct egress_view view;
 	struct buffer authority; /* the broker's certificate; empty without secrets */
+	bool is_authority_late; /* containers were started without it */
 };
 
 extern struct egress egress;
@@ -58,6 +59,9 @@ struct egress_scope *egress_scope_of(const struct task *task);
 
 /* The link for traffic that the policy has let through. */
 const struct link *egress_link_to(int protocol, const struct ip_endpoint *peer);
+
+/* Resets the connections that the rules no longer allow. */
+void egress_cut_revoked(void);
 
 /* Tells the warden, for its summary. `cause` is NULL where a rule could allow the target. */
 void egress_report_refusal(const struct egress_target *target, const char *cause);

@@ -1,30 +1,46 @@
 #include "net/egress/relay.h"
 
 #include "base/auto.h"
+#include "kernel/scope.h"
 #include "net/egress/egress.h"
 #include "net/netstack.h"
 
 static int setup_result = -ENOTCONN;
 static int interface_failure;
 
-static int setup_read(struct reader *body)
+/* Reads what follows the struct relay_setup, and may change later. */
+static int news_read(struct reader *body)
 {
+	struct zone_host host = { 0 };
 	size_t size;
-
-	reader_copy(body, &egress.setup, sizeof(egress.setup));
-
 	const struct ip_address *addresses = reader_blob(body, &size);
-	for (size_t i = 0; i < size / sizeof(*addresses); i++)
-		if (zone_host_add(&egress.view.host, &addresses[i]) < 0)
+
+	for (size_t i = 0; i < size / sizeof(*addresses); i++) {
+		if (zone_host_add(&host, &addresses[i]) < 0) {
+			zone_host_fini(&host);
 			return -ENOMEM;
+		}
+	}
+	zone_host_fini(&egress.view.host);
+	egress.view.host = host;
 
 	const char *authority = reader_blob(body, &size);
-	if (size)
+	if (size && !egress.authority.size)
 		buffer_add(&egress.authority, authority, size);
+	return body->failed || egress.authority.failed ? -EBADMSG : 0;
+}
+
+static int setup_read(struct reader *body)
+{
+	reader_copy(body, &egress.setup, sizeof(egress.setup));
+
+	int result = news_read(body);
+	if (result < 0)
+		return result;
 	while (body->left > 0 && !body->failed)
 		if (strv_add(&egress.view.search, reader_string(body)) < 0)
 			return -ENOMEM;
-	return body->failed || egress.authority.failed ? -EBADMSG : 0;
+	return body->failed ? -EBADMSG : 0;
 }
 
 static void on_setup(struct relay_message *message)
@@ -99,4 +115,22 @@ int relay_prepare(struct task *task)
 	if (setup_result < 0)
 		return setup_result;
 	return task && egress.authority.size ? relay_trust_install(task) : 0;
+}
+
+/* The link is left alone: news of that comes in order, on the relay's own channel. */
+int relay_amend(struct scope *scope, const struct strv *allow, bool revoked, struct reader *setup)
+{
+	bool had_secrets = egress.authority.size;
+	struct relay_setup now;
+
+	reader_copy(setup, &now, sizeof(now));
+
+	int result = news_read(setup) ?: egress_scope_replace(scope->egress.data, allow);
+	if (result < 0)
+		return result;
+	memcpy(egress.setup.secret_ports, now.secret_ports, sizeof(now.secret_ports));
+	egress.is_authority_late |= !had_secrets && egress.authority.size;
+	if (revoked)
+		egress_cut_revoked();
+	return 0;
 }

@@ -6,6 +6,8 @@
 
 #include "base/macro.h"
 
+struct reader;
+struct scope;
 struct strv;
 struct task;
 
@@ -17,6 +19,11 @@ int relay_attach(int channel);
  * secrets, also writes the certificates that guests must trust into the container's /dev.
  * With `task` NULL, as before a snapshot is loaded, it only starts the netstack. */
 SUSPENDS int relay_prepare(struct task *task);
+
+/* Gives a container's scope other egress rules, and if any was `revoked` resets the connections
+ * that they no longer allow. `setup` is the body of a RELAY_SETUP, for the secrets as they are now.
+ */
+int relay_amend(struct scope *scope, const struct strv *allow, bool revoked, struct reader *setup);
 
 /* Call for a process that is about to be loaded. `own` is the environment that it was given, and
  * `environment` has the warden's variables in their place. Where that would lose certificates,

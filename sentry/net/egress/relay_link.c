@@ -11,6 +11,7 @@
 #include "kernel/audit.h"
 #include "kernel/charge.h"
 #include "kernel/cred.h"
+#include "kernel/scope.h"
 #include "kernel/task.h"
 #include "net/egress/egress.h"
 #include "net/netstack.h"
@@ -241,7 +242,11 @@ static struct relay_owner owner_of(const struct task *task)
 static int relay_link_connect(struct flow *flow, struct task *task)
 {
 	const struct relay_header header = {
-		.kind = RELAY_CONNECT, .id = next_id, .peer = flow->remote, .owner = owner_of(task)
+		.kind = RELAY_CONNECT,
+		.id = next_id,
+		.peer = flow->remote,
+		.owner = owner_of(task),
+		.value = task->process->scope->predates_broker,
 	};
 	struct stream *stream = stream_new(next_id);
 

@@ -257,13 +257,37 @@ static int other_variables_point(struct task *task, struct strv *environment, st
 	return result;
 }
 
+static bool trust_is_installed(struct task *task)
+{
+	AUTO(buffer_fini) struct buffer text = { .limit = (size_t)2 * COPY_SIZE };
+
+	text_read(task, RELAY_TRUST_PATH, &text);
+	return text.size >= egress.authority.size &&
+	       memcmp(text.data, egress.authority.data, egress.authority.size) == 0;
+}
+
+/* A secret may come to a sandbox that runs. Processes from before have neither its placeholder nor
+ * the CA, so the broker would only break their connections. Later ones need the file. */
+static int trust_catch_up(struct task *task, const struct strv *environment)
+{
+	char key[NAME_MAX];
+	bool trusts = false;
+
+	for (size_t i = 0; i < environment->count; i++)
+		trusts |= is_trust_variable(environment->items[i], key);
+	task->process->scope->predates_broker = !trusts;
+	return trusts && egress.is_authority_late && !trust_is_installed(task)
+		       ? relay_trust_install(task)
+		       : 0;
+}
+
 int relay_trust_keep(struct task *task, const struct strv *own, struct strv *environment)
 {
 	AUTO(buffer_fini) struct buffer all = { .limit = STORE_SIZE_MAX };
 	const char *folder = strv_lookup(own, "SSL_CERT_DIR");
 	bool is_brokered = false;
 	char key[NAME_MAX];
-	int result = 0;
+	int result = trust_catch_up(task, environment);
 
 	for (size_t i = 0; result == 0 && i < environment->count; i++) {
 		if (!is_trust_variable(environment->items[i], key))
