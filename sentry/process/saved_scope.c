@@ -102,4 +102,13 @@ void snapshot_scope(struct snapshot *snapshot, struct scope **scope)
 	snapshot_link(snapshot, &kind, &narrowed);
 	if (snapshot_is_loading(snapshot))
 		*scope = narrowed;
+
+	/* This is about the processes, so it is theirs even where the scope is the container's. */
+	struct scope *own = *scope ?: snapshot->scope;
+	bool predates_broker = own && own->predates_broker;
+
+	if (snapshot_has(snapshot, "scope.predates_broker"))
+		snapshot_bool(snapshot, &predates_broker);
+	if (snapshot_is_loading(snapshot) && own)
+		own->predates_broker |= predates_broker;
 }

@@ -82,6 +82,9 @@ test_a_revocation_spares_other_names_at_the_same_address() {
 	eq "$(client good.test new)" none
 	eq "$(picket exec box sh -c 'curl -sSH "Authorization: $TOKEN" https://good.test/echo')" '************'
 	has "$(seen)" '/echo first-s3cret'
+	picket checkpoint --image-path later --leave-running box
+	picket rollback box later
+	eq "$(client good.test new)" none
 }
 
 test_a_bad_update_changes_nothing() {

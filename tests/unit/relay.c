@@ -167,6 +167,32 @@ UNIT_TEST(the_warden_checks_sent_names_again_and_lends_no_network_socket)
 	relay_face(name_another_host);
 }
 
+static void write_on_after_a_revocation(void)
+{
+	char bytes[sizeof(GOOD)];
+
+	ck_assert_int_eq(lease_add(&relay.view.leases, "good.test", &web.address), 0);
+	tell((struct relay_header){ .kind = RELAY_CONNECT, .peer = web }, "");
+
+	int stream = hear(RELAY_CONNECTED);
+	int accepted = accept(server, NULL, NULL);
+
+	ck_assert_int_eq(write(stream, GOOD, strlen(GOOD)), strlen(GOOD));
+	relay_replace_rules(&(struct rule_list){ 0 });
+	relay_cut_revoked();
+	ck_assert_int_eq(send(stream, GOOD, strlen(GOOD), MSG_NOSIGNAL), -1);
+	ck_assert_int_eq(read(accepted, bytes, sizeof(bytes)), -1);
+	ck_assert_int_eq(errno, ECONNRESET);
+	ck_assert_int_eq(hear(RELAY_RESET), -ECONNRESET);
+	tell((struct relay_header){ .kind = RELAY_CONNECT, .id = 2, .peer = web }, "");
+	ck_assert_int_eq(hear(RELAY_RESET), -EACCES);
+}
+
+UNIT_TEST(the_warden_cuts_a_revoked_stream_by_itself)
+{
+	relay_face(write_on_after_a_revocation);
+}
+
 static void speak_as_the_warden(void)
 {
 	char byte;

@@ -83,3 +83,22 @@ UNIT_TEST(an_escaped_echo_is_masked)
 	vault_mask(&vault, text, strlen(text));
 	ck_assert_str_eq(text, "?t=********* {\"t\":\"******\"}");
 }
+
+UNIT_TEST(a_replaced_secret_is_masked_and_never_sent)
+{
+	static const struct secret secret = { .name = "TOKEN", .host = "api.test", .port = 443 };
+	char text[] = "value-98 value-99";
+	char value[sizeof("value-99")];
+
+	for (int i = 0; i < 100; i++) {
+		struct vault staged = { 0 };
+
+		snprintf(value, sizeof(value), "value-%02d", i);
+		ck_assert_int_eq(vault_add(&staged, &secret, value, strlen(value)), 0);
+		ck_assert_int_eq(vault_merge(&vault, &staged), 0);
+	}
+	expect_swap("api.test", 443, "picket-secret-TOKEN-placeholder", "value-99");
+	vault_mask(&vault, text, strlen(text));
+	ck_assert_str_eq(text, "******** ********");
+	ck_assert_int_eq(vault.count, 33);
+}
