@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/hostfile.h"
 #include "oci/config_parts.h"
+#include "protocol/status.h"
 
 #define STATE_VERSION 1
 #define STATE_FILE "state.json"
@@ -140,14 +141,13 @@ static bool creator_is_at_work(const struct oci_state *state)
 	return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static char *timestamp_now(void)
+static char *timestamp_format(int64_t time)
 {
 	char seconds[sizeof("2000-01-01T00:00:00")];
-	struct timespec now;
+	struct timespec now = ns_to_timespec(time);
 	struct tm fields;
 	char *text;
 
-	clock_gettime(CLOCK_REALTIME, &now);
 	strftime(seconds, sizeof(seconds), "%FT%T", gmtime_r(&now.tv_sec, &fields));
 	return asprintf(&text, "%s.%09ldZ", seconds, now.tv_nsec) < 0 ? NULL : text;
 }
@@ -178,7 +178,7 @@ static int state_fill(struct oci_state *state, const struct oci_config *config)
 		status = oci_hooks_copy(&state->hooks[i], &config->hooks[i]);
 	state->bundle = strdup(config->bundle ? config->bundle : "");
 	state->rootfs = strdup(config->root ? config->root : "");
-	state->created = timestamp_now();
+	state->created = timestamp_format(clock_read(CLOCK_REALTIME));
 	return state->bundle && state->rootfs && state->created ? status : -ENOMEM;
 }
 
@@ -314,6 +314,17 @@ static int state_load(struct oci_state *state, struct error *error)
 	return root && state_read(state, root) == 0 ? 0 : -EBADMSG;
 }
 
+/* A warden writes down the end before it lets the stand-in go, so one that lives and has not was
+ * overtaken by a SIGKILL. */
+static void life_load(struct oci_state *state)
+{
+	bool warden_lives = state->status == OCI_STOPPED && oci_pid_lives(&state->warden);
+
+	oci_life_load(&state->life, state->folder);
+	if (warden_lives && !*state->life.reason)
+		state->life = (struct oci_life){ .reason = "signal", .status = STATUS_KILLED };
+}
+
 /* With a deadline of 0, no lock is taken. */
 static int state_open(struct oci_state *state, const char *root, const char *id, int64_t deadline,
 		      struct error *error)
@@ -341,6 +352,7 @@ static int state_open(struct oci_state *state, const char *root, const char *id,
 	state->is_unfinished = state->status == OCI_CREATING && !at_work;
 	if (state->status == OCI_CREATING ? !at_work : !oci_pid_lives(&state->stand_in))
 		state->status = OCI_STOPPED;
+	life_load(state);
 	return 0;
 }
 
@@ -371,12 +383,29 @@ int oci_state_remove(struct oci_state *state, struct error *error)
 	return 0;
 }
 
+static void life_write(const struct oci_state *state, struct json_writer *writer)
+{
+	const struct oci_life *life = &state->life;
+
+	if (state->status != OCI_STOPPED) {
+		AUTO(free)
+		char *deadline = life->deadline ? timestamp_format(life->deadline) : NULL;
+
+		json_put_string(writer, "deadline", deadline);
+		return;
+	}
+	if (*life->reason)
+		json_put_signed(writer, "exitStatus", life->status);
+	json_put_string(writer, "reason", *life->reason ? life->reason : "unknown");
+}
+
 void oci_state_write(const struct oci_state *state, struct json_writer *writer)
 {
 	json_put_string(writer, "ociVersion", OCI_VERSION);
 	json_put_string(writer, "id", state->id);
 	json_put_signed(writer, "pid", state->status == OCI_STOPPED ? 0 : state->stand_in.pid);
 	description_write(state, writer);
+	life_write(state, writer);
 }
 
 char *oci_state_to_json(const struct oci_state *state, bool indented)

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "oci/cgroup.h"
 #include "oci/config.h"
+#include "oci/life.h"
 #include "oci/pid.h"
 
 enum oci_status {
@@ -33,6 +34,7 @@ struct oci_state {
 
 	enum oci_status status;
 	bool is_unfinished; /* it has stopped because its creator died half-way */
+	struct oci_life life;
 	struct oci_pid stand_in;
 	/* Where there is none, the container joined a pod under Picket 0.1, and has no link of its
 	 * own to the warden's socket. */

@@ -76,13 +76,14 @@ void audit_supervise(pid_t writer)
 }
 
 static struct audit_record *begin_in_container(enum audit_type type, const char *container,
-					       uint32_t exec, int pid)
+					       uint32_t exec, const char *call, int pid)
 {
 	struct audit_record *record = audit_begin(type);
 
 	audit_record_string(record, "container", container);
 	if (exec)
 		audit_record_unsigned(record, "exec", exec);
+	audit_record_string(record, "call", call);
 	if (pid)
 		audit_record_signed(record, "pid", pid);
 	return record;
@@ -100,8 +101,8 @@ void audit_limit(const struct audit_limit *limit)
 	if (producer.scope == AUDIT_SCOPE_NONE)
 		return;
 
-	struct audit_record *record =
-		begin_in_container(AUDIT_TYPE_LIMIT, limit->container, limit->exec, limit->pid);
+	struct audit_record *record = begin_in_container(AUDIT_TYPE_LIMIT, limit->container,
+							 limit->exec, limit->call, limit->pid);
 	audit_record_string(record, "limit", limit->limit);
 	if (limit->value)
 		audit_record_unsigned(record, "value", limit->value);
@@ -115,7 +116,7 @@ void audit_dns(const struct audit_dns *dns)
 		return;
 
 	struct audit_record *record =
-		begin_in_container(AUDIT_TYPE_DNS, dns->container, dns->exec, dns->pid);
+		begin_in_container(AUDIT_TYPE_DNS, dns->container, dns->exec, dns->call, dns->pid);
 	audit_record_string(record, "name", dns->name);
 	audit_record_string(record, "query", dns->query);
 	audit_record_string(record, "status", dns->status);
@@ -131,8 +132,8 @@ void audit_flow(const struct audit_flow *flow)
 	if (producer.scope == AUDIT_SCOPE_NONE)
 		return;
 
-	struct audit_record *record =
-		begin_in_container(AUDIT_TYPE_FLOW, flow->container, flow->exec, flow->pid);
+	struct audit_record *record = begin_in_container(AUDIT_TYPE_FLOW, flow->container,
+							 flow->exec, flow->call, flow->pid);
 	audit_record_string(record, "protocol", flow->protocol);
 	audit_record_string(record, "direction", flow->inbound ? "in" : "out");
 	audit_record_string(record, "address", flow->address);

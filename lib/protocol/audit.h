@@ -7,7 +7,8 @@
  * Nothing here suspends a fiber, and nothing is dropped: when the writer lags
  * the whole process waits for it, and when the writer is gone the process
  * ends. Strings may hold any bytes. A NULL string leaves its field out, and
- * so does an `exec`, the number of a `picket exec`, that is 0. */
+ * so does an `exec`, the number of a `picket exec`, that is 0. `call` is the
+ * name of that exec, if it has one. */
 #pragma once
 
 #include <stdbool.h>
@@ -39,6 +40,7 @@ enum audit_scope audit_scope(void);
 struct audit_limit {
 	const char *container;
 	uint32_t exec;
+	const char *call;
 	const char *limit; /* "memory", "pids", "disk", "timeout", "descriptors"... */
 	uint64_t value; /* the limit, in its own unit; 0 leaves it out */
 	int pid; /* the guest that reached it; 0 leaves it out */
@@ -51,6 +53,7 @@ void audit_limit(const struct audit_limit *limit);
 struct audit_dns {
 	const char *container;
 	uint32_t exec;
+	const char *call;
 	int pid; /* the guest that asked */
 	const char *name; /* in lower case, without the trailing dot */
 	const char *query; /* "A", "AAAA"... */
@@ -67,6 +70,7 @@ void audit_dns(const struct audit_dns *dns);
 struct audit_flow {
 	const char *container;
 	uint32_t exec;
+	const char *call;
 	int pid; /* the guest that opened it; 0 leaves it out */
 	const char *protocol; /* "tcp", "udp" or "icmp" */
 	bool inbound;

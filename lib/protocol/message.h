@@ -57,7 +57,9 @@ enum message_type {
 	MESSAGE_DESTROY,
 
 	/* Reports, which get no reply. */
-	MESSAGE_EXITED, /* value: the run's status, as a shell gives it */
+	/* value: the run's status, as a shell gives it. From the sentry, the body is the signal
+	 * that ended it, and a call's result. */
+	MESSAGE_EXITED,
 	MESSAGE_LIMIT, /* value: an index into protocol/limit.h */
 	MESSAGE_NOTICE, /* text for the run's standard error */
 	MESSAGE_WORKING, /* the warden is still carrying out MESSAGE_DESTROY */

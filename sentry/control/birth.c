@@ -3,6 +3,7 @@
 #include "control/boot.h"
 #include "control/identity.h"
 #include "control/placement.h"
+#include "control/saved_calls.h"
 #include "fs/proc/proc.h"
 #include "kernel/scope.h"
 #include "kernel/signal.h"
@@ -10,7 +11,6 @@
 #include "process/checkpoint.h"
 #include "process/filter.h"
 #include "process/spawn.h"
-#include "protocol/status.h"
 #include "vfs/context.h"
 #include "vfs/mount.h"
 
@@ -18,16 +18,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-
-static void guest_run_exited(void *context, int status)
-{
-	struct guest_run *run = context;
-
-	run->task = NULL;
-	run->exited = true;
-	run->status = status_from_wait(status);
-	waitq_wake(&run->changed, WAIT_ANY);
-}
 
 static int enter_directory(struct fs_context *fs, const char *cwd, struct error *error)
 {
@@ -193,6 +183,7 @@ int birth_restore(struct guest_run *run, const struct guest_run_request *request
 		  const struct streams *streams, struct error *error)
 {
 	struct checkpoint_request load = { .scope = run->scope,
+					   .extra = { calls_snapshot, run->member },
 					   .on_host_process = place_restored,
 					   .context = run };
 

@@ -1,6 +1,7 @@
 #include "control/guest_run.h"
 
 #include "control/birth.h"
+#include "control/guest_call.h"
 #include "fs/tty/bridge.h"
 #include "kernel/account.h"
 #include "kernel/scope.h"
@@ -9,6 +10,7 @@
 #include "process/spawn.h"
 #include "protocol/limit.h"
 #include "protocol/message.h"
+#include "protocol/status.h"
 
 #include <string.h>
 
@@ -75,11 +77,46 @@ static void guest_run_free(struct guest_run *run)
 {
 	list_remove(&run->link);
 	tty_bridge_free(run->terminal);
+	guest_call_put(run->call);
 	pid_put(run->pid);
 	if (run->scope)
 		scope_put(run->scope);
 	member_put(run->member);
 	free(run);
+}
+
+void guest_run_exited(void *context, int status)
+{
+	struct guest_run *run = context;
+
+	run->task = NULL;
+	run->exited = true;
+	run->status = status_from_wait(status);
+	run->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	run->is_doomed |= run->signal && run->signal == run->last_signal;
+	waitq_wake(&run->changed, WAIT_ANY);
+}
+
+/* Gives what an exec has left running a moment to end by itself. */
+static void hasten(struct guest_run *run)
+{
+	int64_t last_call = clock_now() + GUESTS_GRACE;
+
+	run->deadline = MIN(run->deadline ?: NO_DEADLINE, last_call);
+	waitq_wake(&run->member->container->changed, WAIT_ANY);
+}
+
+static void note_signal(struct guest_run *run, int signo, bool all)
+{
+	run->last_signal = signo;
+	run->all_had_it = all;
+	if (signo == SIGKILL && !run->exited)
+		guest_call_facts(run->call)->flags |= CALL_KILLED;
+	if (signo != SIGKILL && signo != SIGTERM)
+		return;
+	run->is_doomed = true;
+	if (run->exited)
+		hasten(run);
 }
 
 static void await_exit(struct guest_run *run)
@@ -94,8 +131,12 @@ int guest_run_signal(struct guest_run *run, int signo, bool all)
 		return -EINVAL;
 	if (run->is_idle && !all && (signo == SIGTERM || signo == SIGINT))
 		signo = SIGKILL;
-	if (signo == SIGKILL && run->is_first)
+	if (signo == SIGKILL && run->is_first) {
+		run->member->is_doomed = true;
 		member_resume(run->member);
+	}
+	if (signo && run->call)
+		note_signal(run, signo, all);
 	if (signo && all)
 		container_signal(run->member->container, run->is_first ? NULL : run->scope, signo);
 	else if (signo && !run->exited)
@@ -116,11 +157,22 @@ static void outlive(struct guest_run *run)
 {
 	struct member *member = run->member;
 
-	while (!member->ended && has_descendants(run))
-		if (!waitq_wait(&member->container->changed, WAIT_ANY, run->deadline)) {
-			guest_run_signal(run, SIGKILL, true);
-			return;
-		}
+	while (!member->ended && has_descendants(run)) {
+		bool is_late = run->deadline && clock_now() >= run->deadline;
+
+		if (is_late)
+			container_signal(member->container, run->scope, SIGKILL);
+		waitq_wait(&member->container->changed, WAIT_ANY,
+			   is_late || !run->deadline ? NO_DEADLINE : run->deadline);
+	}
+}
+
+static void end_descendants(struct guest_run *run)
+{
+	if (!run->all_had_it || run->last_signal != SIGTERM)
+		container_signal(run->member->container, run->scope, SIGTERM);
+	hasten(run);
+	outlive(run);
 }
 
 static void end_container(struct member *member)
@@ -130,23 +182,67 @@ static void end_container(struct member *member)
 	container_kill(member->container);
 }
 
+static void report_exit(const struct guest_run *run)
+{
+	AUTO(message_release)
+	struct message report = { .header = { MESSAGE_EXITED, 0, run->number, run->status } };
+
+	buffer_pack_u32(&report.body, run->signal);
+	if (run->call)
+		guest_call_describe(run->call, &report.body);
+	/* The warden would wait for ever. */
+	if (message_send(SENTRY_CHANNEL_FD, &report, 0) < 0)
+		_exit(EXIT_FAILURE);
+}
+
+static void see_to_end(struct guest_run *run)
+{
+	await_exit(run);
+	if (run->is_first)
+		end_container(run->member);
+	if (run->is_doomed)
+		end_descendants(run);
+	if (run->terminal)
+		tty_bridge_drain(run->terminal, clock_now() + DRAIN_MAX);
+	tty_bridge_free(TAKE(run->terminal));
+	if (run->call)
+		guest_call_end(run->call);
+	list_remove(&run->link);
+	report_exit(run);
+}
+
 static void see_out(void *argument)
 {
 	struct guest_run *run = argument;
 
-	await_exit(run);
-	if (run->is_first)
-		end_container(run->member);
-	if (run->terminal)
-		tty_bridge_drain(run->terminal, clock_now() + DRAIN_MAX);
-	tty_bridge_free(TAKE(run->terminal));
-	list_remove(&run->link);
-	message_send_header(SENTRY_CHANNEL_FD,
-			    (struct message_header){ MESSAGE_EXITED, 0, run->number, run->status },
-			    0);
-	if (run->deadline)
+	if (list_is_linked(&run->link))
+		see_to_end(run);
+	if (run->deadline || run->call)
 		outlive(run);
+	if (run->call)
+		guest_call_retire(run->call);
 	guest_run_free(run);
+}
+
+struct guest_run *guest_run_new(struct member *member)
+{
+	struct guest_run *run = calloc(1, sizeof(*run));
+
+	if (!run)
+		return NULL;
+	run->member = member_get(member);
+	waitq_init(&run->changed);
+	return run;
+}
+
+/* A call may have ended before its snapshot, and left processes behind. */
+int guest_run_watch(struct guest_run *run)
+{
+	if (!fiber_start(see_out, run))
+		return -ENOMEM;
+	if (!run->call || tally_is_open(run->call->tally))
+		list_append(&runs, &run->link);
+	return 0;
 }
 
 static int take_scope(struct guest_run *run, const struct scope_spec *spec, struct error *error)
@@ -169,9 +265,11 @@ static int bring_to_life(struct guest_run *run, const struct guest_run_request *
 	struct streams streams = { 0 };
 	int result = take_scope(run, &spec->scope, error);
 
-	result = result
-			 ?: streams_open(&streams, run->member->container->mounts, &spec->numbers,
-					 request->passed, run->is_first, error);
+	if (result == 0 && request->call)
+		result = guest_call_open(run, request->call, &spec->numbers, &streams, error);
+	if (result == 0 && !streams.count)
+		result = streams_open(&streams, run->member->container->mounts, &spec->numbers,
+				      request->passed, run->is_first, error);
 	run->terminal = streams.terminal;
 	result = result
 			 ?: (run->is_restored ? birth_restore : birth_spawn)(run, request, &streams,
@@ -191,29 +289,29 @@ int guest_run_create(const struct guest_run_request *request, struct error *erro
 	if (!request->process->args.count)
 		return error_set(error, -EINVAL, "process.args: there is no command");
 
-	struct guest_run *run = calloc(1, sizeof(*run));
+	struct guest_run *run = guest_run_new(request->member);
 	if (!run)
 		return -ENOMEM;
 	run->number = request->number;
-	run->member = member_get(request->member);
 	run->is_first = request->container;
 	run->is_idle = run->is_first && request->container->numbers.idle_init;
 	run->is_restored = run->is_first && request->container->numbers.restored == RESTORE_ALL;
 	run->timeout = numbers->timeout;
-	waitq_init(&run->changed);
 
-	int result = bring_to_life(run, request, error);
+	int result = bring_to_life(run, request, error) ?: guest_run_watch(run);
 
-	if (result == 0 && fiber_start(see_out, run)) {
-		list_append(&runs, &run->link);
-		return 0;
+	if (result == 0 && run->call) {
+		guest_call_publish(run->call);
+		guest_call_describe(run->call, request->description);
 	}
+	if (result == 0)
+		return 0;
 	if (run->pid) {
 		guest_run_signal(run, SIGKILL, false);
 		await_exit(run);
 	}
 	guest_run_free(run);
-	return result ?: -ENOMEM;
+	return result;
 }
 
 int guest_run_start(struct guest_run *run, struct error *error)

@@ -8,6 +8,8 @@
 #include "control/member.h"
 #include "control/streams.h"
 
+struct call_spec;
+
 struct guest_run {
 	struct list link;
 	uint32_t number;
@@ -20,11 +22,16 @@ struct guest_run {
 	struct task *task; /* until it starts or exits */
 	struct pid *pid;
 	struct tty_bridge *terminal;
+	struct guest_call *call; /* a reference, if it has a name */
 	uint64_t timeout;
 	int64_t deadline;
 	unsigned limits_met; /* a bit for each that the warden has heard of */
 	bool exited;
-	int status;
+	int status, signal; /* as a shell gives it; and what it died of, or 0 */
+	/* Of a call: the last signal from outside, and whether all of its processes had that. */
+	int last_signal;
+	bool all_had_it;
+	bool is_doomed; /* it has been told to end, so its descendants do not outlive it */
 	struct waitq changed;
 };
 
@@ -36,10 +43,19 @@ struct guest_run_request {
 	const struct container_spec *container; /* NULL for an exec */
 	struct channel_fds *passed;
 	struct buffer *omitted; /* gets the paths of a snapshot's files that cannot be had */
+	const struct call_spec *call; /* or NULL */
+	struct buffer *description; /* of a call: gets its result so far */
 };
 
 /* Suspends. The exit is not reported before the caller has suspended again. */
 SUSPENDS int guest_run_create(const struct guest_run_request *request, struct error *error);
+
+/* The two ends of that, for a run that comes out of a snapshot. The first may return NULL. */
+struct guest_run *guest_run_new(struct member *member);
+int guest_run_watch(struct guest_run *run);
+
+/* For its process's `on_exit`, with the run as the context. */
+void guest_run_exited(void *context, int status);
 
 /* A run whose exit has not been reported, or NULL. It does not survive a suspension. */
 struct guest_run *guest_run_find(uint32_t number);

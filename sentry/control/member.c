@@ -1,6 +1,8 @@
 #include "control/member.h"
 
+#include "control/guest_call.h"
 #include "control/rootfs.h"
+#include "control/saved_calls.h"
 #include "fs/proc/proc.h"
 #include "fs/tmpfs/tmpfs.h"
 #include "ipc/space.h"
@@ -135,6 +137,7 @@ int member_new(const struct container_spec *spec, const struct process_spec *pro
 	if (!member)
 		return -ENOMEM;
 	member->references = 1;
+	list_init(&member->calls);
 
 	int result = make_container(member, spec, ties);
 
@@ -161,6 +164,7 @@ void member_put(struct member *member)
 
 	if (--member->references)
 		return;
+	guest_calls_forget(member);
 	if (member->scope)
 		scope_put(member->scope);
 	if (container) {
@@ -202,14 +206,17 @@ int member_save(struct member *member, const struct checkpoint_files *files,
 	if (containers.next != containers.prev)
 		return error_set(error, -ENOTSUP, "a pod cannot be checkpointed");
 
+	struct checkpoint_extra calls = { calls_snapshot, member };
 	int result = container_freeze(member->container, clock_now() + PAUSE_MAX);
 
+	guest_calls_hold_still(member, true);
 	if (result < 0)
 		error_wrap(error, result, "cannot hold the container still");
 	else if (member->ended)
 		result = error_set(error, -ESRCH, "container not running");
 	else
-		result = checkpoint_save(member->container, files, saved->memory, error);
+		result = checkpoint_save(member->container, files, &calls, saved->memory, error);
+	guest_calls_hold_still(member, false);
 	saved->clocks =
 		(struct clocks_spec){ clock_read(CLOCK_MONOTONIC), clock_read(CLOCK_BOOTTIME) };
 	container_thaw(member->container);

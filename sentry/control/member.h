@@ -14,7 +14,9 @@ struct member {
 	struct scope *scope;
 	struct buffer seccomp; /* linux.seccomp */
 	bool paused;
+	bool is_doomed; /* it has been sent SIGKILL */
 	bool ended;
+	struct list calls; /* of struct guest_call */
 	uint64_t prepaid; /* of what the sentry holds for it, the host has charged it this much */
 	uint64_t reported; /* and the warden has heard of this much more */
 };

@@ -1,9 +1,12 @@
 #include "control/requests.h"
 
 #include "base/loop.h"
+#include "control/attachment.h"
 #include "control/boot.h"
 #include "control/guest_run.h"
 #include "control/placement.h"
+#include "control/saved_calls.h"
+#include "control/users.h"
 #include "fs/disk/disk.h"
 #include "fs/overlay/changes.h"
 #include "fs/tty/bridge.h"
@@ -50,13 +53,12 @@ static int handle_create(struct exchange *exchange)
 	struct container_spec container = { 0 };
 	struct process_spec process = { 0 };
 	struct strv more = { 0 };
-	struct guest_run_request request = { exchange->request.header.run,
-					     NULL,
-					     &process,
-					     &more,
-					     &container,
-					     &exchange->request.passed,
-					     &exchange->reply.body };
+	struct guest_run_request request = { .number = exchange->request.header.run,
+					     .process = &process,
+					     .more_environment = &more,
+					     .container = &container,
+					     .passed = &exchange->request.passed,
+					     .omitted = &exchange->reply.body };
 
 	codec_strings(&codec, &more);
 	process_spec_code(&codec, &process);
@@ -106,18 +108,85 @@ static int handle_exec(struct exchange *exchange)
 	AUTO(codec_fini) struct codec codec = { .in = &exchange->body };
 	const struct guest_run *first = guest_run_find(exchange->request.header.value);
 	struct process_spec process = { 0 };
+	struct call_spec call = { 0 };
 	struct strv more = { 0 };
+	struct guest_run_request request = {
+		.number = exchange->request.header.run,
+		.process = &process,
+		.more_environment = &more,
+		.passed = &exchange->request.passed,
+		.call = exchange->request.header.type == MESSAGE_CALL ? &call : NULL,
+		.description = &exchange->reply.body,
+	};
 
 	codec_strings(&codec, &more);
+	if (request.call)
+		codec_plain(&codec, &call, sizeof(call));
 	process_spec_code(&codec, &process);
 	if (exchange->body.failed)
 		return -EBADMSG;
 	if (!first || first->exited)
 		return not_running(exchange);
-	return guest_run_create(&(struct guest_run_request){ exchange->request.header.run,
-							     first->member, &process, &more, NULL,
-							     &exchange->request.passed, NULL },
+	request.member = first->member;
+	return guest_run_create(&request, &exchange->error);
+}
+
+static struct guest_call *named_call(struct exchange *exchange)
+{
+	return guest_call_find(exchange->run->member, reader_string(&exchange->body),
+			       &exchange->error);
+}
+
+static int handle_call_signal(struct exchange *exchange)
+{
+	struct guest_call *call = named_call(exchange);
+
+	if (!call)
+		return -ENOENT;
+	if (!call->run)
+		return error_raise(&exchange->error, ERROR_WRONG_STATUS,
+				   "%s has ended, and has left nothing running",
+				   tally_name(call->tally));
+	return guest_run_signal(call->run, exchange->request.header.value, true);
+}
+
+static int handle_call_attach(struct exchange *exchange)
+{
+	struct message *request = &exchange->request;
+	struct guest_call *call = named_call(exchange);
+
+	if (!call || request->passed.count != 1)
+		return call ? -EBADMSG : -ENOENT;
+	return attachment_start(call, fd_take(&request->passed.fds[0]), request->header.value,
 				&exchange->error);
+}
+
+static int handle_call_limits(struct exchange *exchange)
+{
+	guest_calls_note_limits(exchange->run->member, reader_u32(&exchange->body),
+				exchange->request.header.value);
+	return 0;
+}
+
+static int handle_call_recover(struct exchange *exchange)
+{
+	struct guest_call *call;
+	int result = calls_recover(exchange->run->member, exchange->request.header.value, &call);
+
+	if (call)
+		guest_call_describe(call, &exchange->reply.body);
+	return result;
+}
+
+static int handle_user(struct exchange *exchange)
+{
+	uint32_t uid = 0, gid = 0;
+	int result = users_resolve(exchange->run->member->container->mounts,
+				   reader_string(&exchange->body), &uid, &gid, &exchange->error);
+
+	buffer_pack_u32(&exchange->reply.body, uid);
+	buffer_pack_u32(&exchange->reply.body, gid);
+	return result;
 }
 
 static int handle_start(struct exchange *exchange)
@@ -239,6 +308,12 @@ static const struct handler {
 	[MESSAGE_CREATE] = { handle_create, true },
 	[MESSAGE_POD] = { handle_pod, true },
 	[MESSAGE_EXEC] = { handle_exec, true },
+	[MESSAGE_CALL] = { handle_exec, true },
+	[MESSAGE_CALL_SIGNAL] = { handle_call_signal },
+	[MESSAGE_CALL_ATTACH] = { handle_call_attach },
+	[MESSAGE_CALL_LIMITS] = { handle_call_limits },
+	[MESSAGE_CALL_RECOVER] = { handle_call_recover },
+	[MESSAGE_USER] = { handle_user },
 	[MESSAGE_START] = { handle_start },
 	[MESSAGE_SIGNAL] = { handle_signal },
 	[MESSAGE_SIGNAL_ALL] = { handle_signal },

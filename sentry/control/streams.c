@@ -3,6 +3,7 @@
 #include "base/auto.h"
 #include "fs/stream/stream.h"
 #include "fs/tty/bridge.h"
+#include "fs/tty/control.h"
 #include "kernel/task.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
@@ -57,6 +58,8 @@ int streams_install(const struct streams *streams, struct task *task)
 		if (result < 0)
 			return result;
 	}
+	if (streams->held_terminal)
+		return tty_take_control(streams->held_terminal, task->process, false);
 	return streams->terminal ? tty_bridge_control(streams->terminal, task->process) : 0;
 }
 

@@ -13,6 +13,7 @@ struct streams {
 	struct file *files[CHANNEL_MAX_FDS]; /* by the guest's descriptor */
 	size_t count;
 	struct tty_bridge *terminal; /* or NULL; the caller's to free */
+	struct tty *held_terminal; /* or NULL; borrowed from a held call */
 };
 
 /* Takes them from the front of `passed`. With `console`, a terminal is /dev/console too. */

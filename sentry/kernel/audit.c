@@ -7,6 +7,7 @@
 #include "base/auto.h"
 #include "kernel/container.h"
 #include "kernel/scope.h"
+#include "kernel/tally.h"
 #include "kernel/task.h"
 #include "kernel/upcalls.h"
 
@@ -82,6 +83,7 @@ void audit_task_limit(struct task *task, const char *limit, uint64_t value)
 	audit_limit(&(struct audit_limit){
 		.container = task ? task_container(task)->id : NULL,
 		.exec = task ? task->process->scope->exec_id : 0,
+		.call = task ? tally_name(task->process->scope->tally) : NULL,
 		.pid = task ? task_pid(task) : 0,
 		.limit = limit,
 		.value = value,

@@ -1,5 +1,6 @@
 #include "kernel/scope.h"
 
+#include "kernel/tally.h"
 #include "platform/filter.h"
 
 #include <stdlib.h>
@@ -45,6 +46,7 @@ void scope_put(struct scope *scope)
 			scope->egress.release(scope->egress.data);
 		free_list(scope->deny_paths);
 		free_list(scope->deny_execs);
+		tally_put(scope->tally);
 		free(scope);
 		scope = parent;
 	}

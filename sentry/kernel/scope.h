@@ -13,6 +13,7 @@ struct scope {
 	unsigned references;
 	struct scope *parent;
 	uint32_t exec_id; /* names the `exec` in audit records; 0 for a container's first process */
+	struct tally *tally; /* a reference, if that `exec` is a call; or NULL */
 
 	/* Lists of globs that end in NULL, or NULL. The scope frees them. */
 	char **deny_paths;

@@ -1,8 +1,8 @@
 /* The order of a snapshot's `state`:
  *
- *	the host's fingerprint, mounts, IPC, processes	and then every object that these mention
- *	for each address space, its regions		and then the files that those mention
- *	for each task, its registers
+ *	the host's fingerprint, mounts, IPC, processes, calls	and then every object that these
+ *mention for each address space, its regions		and then the files that those mention for
+ *each task, its registers
  *
  * A load reads all but the last part before it makes a host process. On a host that cannot run the
  * snapshot it reads and checks all the same, so that damage is told from a difference. */
@@ -160,7 +160,8 @@ static void report_use(const struct snapshot_memory *memory, struct memory_use *
 }
 
 int checkpoint_save(struct container *container, const struct checkpoint_files *files,
-		    struct memory_use uses[MEMORY_FILES_MAX], struct error *error)
+		    const struct checkpoint_extra *extra, struct memory_use uses[MEMORY_FILES_MAX],
+		    struct error *error)
 {
 	struct snapshot snapshot = { .error = error,
 				     .container = container,
@@ -174,6 +175,7 @@ int checkpoint_save(struct container *container, const struct checkpoint_files *
 	snapshot_read_indexes(&snapshot);
 	visit_container(&snapshot, &print);
 	save_processes(&snapshot);
+	extra->visit(&snapshot, extra->context);
 	snapshot_drain(&snapshot);
 	visit_spaces(&snapshot, &spaces);
 	visit_all_registers(&snapshot, &print);
@@ -264,6 +266,7 @@ static void load_all(struct snapshot *snapshot, const struct checkpoint_request 
 	container->freeze_count++;
 	visit_container(snapshot, &print);
 	load_processes(snapshot, request);
+	request->extra.visit(snapshot, request->extra.context);
 	snapshot_drain(snapshot);
 	visit_spaces(snapshot, &spaces);
 	snapshot_run_stage(snapshot, SNAPSHOT_CONNECT);

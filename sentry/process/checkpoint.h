@@ -12,9 +12,16 @@ struct checkpoint_files {
 	size_t memory_count;
 };
 
+/* What a higher layer keeps for the container. It is visited after the processes. */
+struct checkpoint_extra {
+	void (*visit)(struct snapshot *snapshot, void *context);
+	void *context;
+};
+
 /* The container must be frozen, and stays so, unchanged. The state and the first memory file must
  * be empty; the other memory files are those of earlier snapshots. */
 SUSPENDS int checkpoint_save(struct container *container, const struct checkpoint_files *files,
+			     const struct checkpoint_extra *extra,
 			     struct memory_use uses[MEMORY_FILES_MAX], struct error *error);
 
 struct checkpoint_request {
@@ -23,6 +30,7 @@ struct checkpoint_request {
 	/* If set, only the files are loaded, and this gets the paths of any that cannot be had. */
 	struct buffer *omitted;
 	struct scope *scope;
+	struct checkpoint_extra extra; /* needed with the processes */
 	struct file *stdio[SNAPSHOT_STDIO];
 	/* If set, told of each host process before it holds any memory. Returns 0 or an errno. */
 	int (*on_host_process)(void *context, pid_t host_pid);

@@ -5,7 +5,9 @@
 #include "fs/tty/control.h"
 #include "ipc/futex.h"
 #include "kernel/container.h"
+#include "kernel/scope.h"
 #include "kernel/signal.h"
+#include "kernel/tally.h"
 #include "kernel/task_life.h"
 #include "kernel/uaccess.h"
 #include "mm/mm.h"
@@ -121,6 +123,7 @@ static void process_exit(struct process *process, struct thread *thread)
 	services_count_usage(process);
 	if (host_signal && WIFSIGNALED(process->exit_status))
 		process->exit_status = host_signal;
+	tally_count_process(process->scope->tally, process);
 	errands_await();
 	if (space->init == process)
 		end_pid_space(space);

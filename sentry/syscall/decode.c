@@ -8,6 +8,7 @@
 #include "base/auto.h"
 #include "kernel/container.h"
 #include "kernel/scope.h"
+#include "kernel/tally.h"
 #include "kernel/wait.h"
 #include "platform/native.h"
 #include "syscall/decode_args.h"
@@ -47,6 +48,7 @@ static struct audit_record *record_begin(enum audit_type type, const struct task
 	audit_record_string(record, "container", task_container(task)->id);
 	if (task->process->scope->exec_id)
 		audit_record_unsigned(record, "exec", task->process->scope->exec_id);
+	audit_record_string(record, "call", tally_name(task->process->scope->tally));
 	audit_record_signed(record, "pid", task_pid(task));
 	audit_record_signed(record, "tid", task_tid(task));
 	audit_record_bytes(record, "comm", task->comm, strnlen(task->comm, sizeof(task->comm)));

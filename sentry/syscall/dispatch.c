@@ -2,6 +2,7 @@
 #include "syscall/dispatch.h"
 
 #include "kernel/scope.h"
+#include "kernel/tally.h"
 #include "platform/native.h"
 #include "process/filter.h"
 #include "process/ptrace.h"
@@ -35,7 +36,11 @@ static long run_handler(struct task *task)
 		return -ENOSYS;
 	}
 	if (scope_denies_syscall(task->process->scope, number)) {
-		audit_deny(task, "deny-syscall %s", syscall_by_number(call->number)->name);
+		const char *name = syscall_by_number(call->number)->name;
+
+		audit_deny(task, "deny-syscall %s", name);
+		tally_refuse(task->process->scope->tally, REFUSAL_SYSCALL, name, true,
+			     "remove --deny-syscall %s", name);
 		return -EPERM;
 	}
 	ahead_call_begins(task);

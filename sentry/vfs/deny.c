@@ -17,7 +17,9 @@
 
 #include "base/buffer.h"
 #include "kernel/audit.h"
+#include "kernel/container.h"
 #include "kernel/scope.h"
+#include "kernel/tally.h"
 #include "kernel/task.h"
 #include "vfs/context.h"
 #include "vfs/directory.h"
@@ -412,6 +414,24 @@ static bool rule_denies(struct ruleset *set, struct rule *rule, const struct pat
 	       glob_matched(&rule->glob, glob_run(&rule->glob, name));
 }
 
+/* `rule` is NULL for --read-only. */
+static void tally_refusal(struct task *task, const struct path *path, const struct rule *rule)
+{
+	struct tally *tally = task->process->scope->tally;
+	struct path root = mount_table_root(task_container(task)->mounts);
+	char name[PATH_MAX];
+
+	if (!tally_is_open(tally))
+		return;
+	if (path_format_name(path, &root, name, sizeof(name)) < 0)
+		strcpy(name, "(too long a path)");
+	if (rule)
+		tally_refuse(tally, rule->exec ? REFUSAL_EXEC : REFUSAL_PATH, name, true,
+			     "remove --deny-%s %s", rule->exec ? "exec" : "path", rule->text);
+	else
+		tally_refuse(tally, REFUSAL_READ_ONLY, name, true, "remove --read-only");
+}
+
 /* With `program`, the name by which it was asked for, applies the rules for exec. */
 static int apply_rules(struct task *task, const struct path *path, const char *program)
 {
@@ -432,6 +452,7 @@ static int apply_rules(struct task *task, const struct path *path, const char *p
 			    rule_denies(set, rule, path)) {
 				audit_deny(task, "deny-%s %s", program ? "exec" : "path",
 					   rule->text);
+				tally_refusal(task, path, rule);
 				return -EACCES;
 			}
 		}
@@ -448,6 +469,7 @@ int deny_check(struct task *task, const struct path *path, bool changes)
 	if (result < 0 || !lasting || !task->process->scope->read_only)
 		return result;
 	audit_deny(task, "read-only");
+	tally_refusal(task, path, NULL);
 	return -EROFS;
 }
 

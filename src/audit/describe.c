@@ -120,7 +120,7 @@ void describe_entry(struct buffer *out, const struct entry *entry)
 	}
 	/* Where a command begins is enough to find the number for --exec. */
 	if (strcmp(entry->effect, "exec") == 0 && entry->exec[0]) {
-		add_word(out, " [exec ", entry->exec);
+		add_word(out, " [exec ", entry->call[0] ? entry->call : entry->exec);
 		buffer_add_text(out, "]");
 	}
 }

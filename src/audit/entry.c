@@ -43,6 +43,7 @@ static int entry_fill(struct entry *entry, const struct json *json, struct error
 	entry->time = line_parse_time(entry_text(json, "time"));
 	entry->container = entry_text(json, "container");
 	entry->exec = entry_text(json, "exec");
+	entry->call = entry_text(json, "call");
 	entry->comm = entry_text(json, "comm");
 	entry->pid = entry_number(json, "pid");
 	entry->tid = entry_number(json, "tid");

@@ -18,7 +18,7 @@ struct entry {
 
 	const char *type;
 	int64_t time; /* nanoseconds since the epoch, or -1 */
-	const char *container, *exec, *comm;
+	const char *container, *exec, *call, *comm;
 	int64_t pid, tid;
 	const char *syscall, *effect, *verdict, *rule, *error_name;
 	const struct json *args, *paths;

@@ -102,7 +102,8 @@ static const struct option_spec specs[] = {
 	  "print the chosen records as they are stored, or the summary as JSON" },
 	{ "pid", 'p', &numbers, FIELD(pids), "PID,...", "only these processes or threads" },
 	{ "comm", 0, &option_list, FIELD(comms), "NAME", "only processes of this name" },
-	{ "exec", 0, &words, FIELD(execs), "ID,...", "only what these `picket exec` calls did" },
+	{ "exec", 0, &words, FIELD(execs), "CALL,...",
+	  "only what these `picket exec` calls did, by name or number" },
 	{ "container", 0, &words, FIELD(containers), "ID,...", "only these containers of a pod" },
 	{ "syscall", 'e', &call_names, FIELD(syscalls), "NAME,...", "only these calls" },
 	{ "path", 0, &path_globs, FIELD(paths), "GLOB",
@@ -162,7 +163,8 @@ static bool is_chosen(const struct show_options *options, const struct entry *en
 {
 	return (admits(&options->pids, entry_text(entry->json, "pid")) ||
 		admits(&options->pids, entry_text(entry->json, "tid"))) &&
-	       admits(&options->comms, entry->comm) && admits(&options->execs, entry->exec) &&
+	       admits(&options->comms, entry->comm) &&
+	       (admits(&options->execs, entry->exec) || admits(&options->execs, entry->call)) &&
 	       admits(&options->containers, entry->container) &&
 	       admits(&options->syscalls, entry->syscall) &&
 	       admits(&options->verdicts, entry->verdict) && admits(&options->types, entry->type) &&

@@ -14,6 +14,7 @@
 #include "launch/idmap.h"
 #include "oci/cgroup.h"
 #include "policy/settings.h"
+#include "protocol/call.h"
 #include "sandbox/control.h"
 #include "snapshot/image.h"
 #include "warden/warden.h"
@@ -31,6 +32,7 @@
 struct run_request {
 	struct message message;
 	struct run_spec spec;
+	struct call_spec call; /* has no name unless it is one */
 	struct process_setting setting;
 	uint32_t tied_runs[POD_TIE_COUNT];
 	const struct oci_process *process;
@@ -83,6 +85,8 @@ static int request_open(struct run_request *run, struct error *error)
 static void request_describe(struct run_request *run)
 {
 	run_spec_code(&(struct codec){ .out = &run->message.body }, &run->spec);
+	if (run->call.name[0])
+		buffer_add(&run->message.body, &run->call, sizeof(run->call));
 	describe_process(&run->message.body, run->process, &run->setting);
 }
 
@@ -241,19 +245,35 @@ int run_make_first(const struct sandbox_request *request, struct run_pids *pids,
 	return result;
 }
 
+static int ask_for_exec(const struct sandbox_ref *ref, const struct exec_request *request,
+			struct run_request *run, struct error *error)
+{
+	int result = ref->joins || request->cgroups.count ? add_cgroup(run, error) : 0;
+
+	request_describe(run);
+	return result
+		       ?: (request->call ? control_call_recent : control_call)(
+				  ref, run->stand_in.connection, &run->message, NULL, error);
+}
+
 static int request_exec(const struct sandbox_ref *ref, const struct exec_request *request,
 			struct run_request *run, struct error *error)
 {
 	AUTO(message_release) struct message start = control_request(ref, MESSAGE_START, 0);
 	int connection = run->stand_in.connection;
-	int result = connection < 0 ? connection : request_open(run, error);
+
+	if (connection < 0)
+		return connection;
+	if (request->is_held) {
+		run->setting.terminal = request->process->terminal ? (1U << STDIO_COUNT) - 1 : 0;
+		return ask_for_exec(ref, request, run, error);
+	}
+
+	int result = request_open(run, error);
 
 	if (result < 0)
 		return result;
-	if (ref->joins || request->cgroups.count)
-		result = add_cgroup(run, error);
-	request_describe(run);
-	result = result ?: control_call(ref, connection, &run->message, NULL, error);
+	result = ask_for_exec(ref, request, run, error);
 	result = result ?: send_pidfd(run, error);
 	/* The stand-in will read this answer, which the process's exit might overtake. */
 	result = result ?: control_send(connection, &start, error);
@@ -266,7 +286,8 @@ int run_make_exec(const struct sandbox_ref *ref, const struct cgroup *cgroup,
 	uint64_t timeout = request->narrowing ? request->narrowing->timeout : 0;
 	AUTO(run_request_fini)
 	struct run_request run = {
-		.message = control_request(ref, MESSAGE_EXEC, 0),
+		.message = control_request(ref, request->call ? MESSAGE_CALL : MESSAGE_EXEC, 0),
+		.call.is_held = request->is_held,
 		.spec.numbers.timeout = timeout,
 		.setting = { .scope = describe_scope(request->narrowing), .timeout = timeout },
 		.process = request->process,
@@ -274,6 +295,7 @@ int run_make_exec(const struct sandbox_ref *ref, const struct cgroup *cgroup,
 			      -1 },
 	};
 
+	snprintf(run.call.name, sizeof(run.call.name), "%s", request->call ?: "");
 	run.setting.scope.no_network = request->no_network;
 	run.setting.scope.read_only = request->read_only;
 

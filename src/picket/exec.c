@@ -1,4 +1,8 @@
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
 
 #include "base/auto.h"
 #include "oci/names.h"
@@ -6,15 +10,17 @@
 #include "picket/launch.h"
 #include "picket/repeated.h"
 #include "picket/report.h"
+#include "picket/result.h"
 
-/* runc's status for its own failure here, so that it is not taken for the command's. */
-#define EXEC_FAILED 255
+/* Of a held terminal, until a client that has one attaches. */
+#define HELD_ROWS 24
+#define HELD_COLUMNS 80
 
 struct exec {
 	struct launch launch; /* only how the process is tied to us */
-	char *process_file, *cwd, *user;
+	char *process_file, *cwd, *user, *call, *result;
 	struct strv env, groups, capabilities, cgroups;
-	bool tty, no_new_privileges, ignore_paused;
+	bool tty, interactive, no_new_privileges, ignore_paused;
 	bool no_network, read_only;
 	struct settings narrowing;
 };
@@ -44,17 +50,25 @@ static const struct option_type option_label = { label_parse, NULL };
 static const struct option_spec options[] = {
 	{ "process", 'p', &option_string, FIELD(process_file), "FILE",
 	  "take the whole process from a JSON file" },
-	{ "cwd", 0, &option_string, FIELD(cwd), "DIR", "the working folder" },
-	{ "env", 'e', &option_list, FIELD(env), "NAME=VALUE", "set a variable" },
-	{ "user", 'u', &option_string, FIELD(user), "UID[:GID]", "run as this user" },
+	{ "id", 0, &option_string, FIELD(call), "CALL",
+	  "name it, for wait, logs, attach, kill and the audit log" },
+	{ "result", 0, &option_string, FIELD(result), "FILE", "write how it ended here, in JSON" },
+	{ "workdir", 'w', &option_string, FIELD(cwd), "DIR", "start here" },
+	{ "cwd", 0, &option_string, FIELD(cwd), "DIR", "the same" },
+	{ "env", 'e', &option_list, FIELD(env), "NAME[=VALUE]",
+	  "set a variable, or pass on yours" },
+	{ "user", 'u', &option_string, FIELD(user), "USER[:GROUP]", "run as this user" },
 	{ "additional-gids", 'g', &option_list, FIELD(groups), "GID", "add a group" },
 	{ "cap", 'c', &option_list, FIELD(capabilities), "CAP_NAME", "add a capability" },
 	{ "no-new-privs", 0, &option_flag, FIELD(no_new_privileges), NULL,
 	  "let no program gain privileges" },
 	{ "tty", 't', &option_flag, FIELD(tty), NULL, "give it a terminal" },
+	{ "interactive", 'i', &option_flag, FIELD(interactive), NULL,
+	  "keep its standard input open, as is done anyway" },
 	{ "console-socket", 0, &option_string, FIELD(launch.console_socket), "PATH",
 	  "send the terminal's master to this socket" },
-	{ "detach", 'd', &option_flag, FIELD(launch.detach), NULL, "return once it has started" },
+	{ "detach", 'd', &option_flag, FIELD(launch.detach), NULL,
+	  "return once it has started; with --id, the sandbox holds its streams" },
 	{ "pid-file", 0, &option_string, FIELD(launch.pid_file), "FILE", "write its pid here" },
 	{ "pidfd-socket", 0, &option_string, FIELD(launch.pidfd_socket), "PATH",
 	  "send a pidfd of it to this socket" },
@@ -85,18 +99,29 @@ static const struct verb_syntax syntax = {
 	.about = "Runs one more process in a container, and exits with its status. The last seven\n"
 		 "options narrow what it and its descendants may do.\n\n"
 		 "  picket exec --timeout 60s --no-network agent make test\n"
+		 "  picket exec --id step7 --result step7.json agent make test\n"
 		 "  picket exec --read-only --deny-path '/work/.env' agent grep -r TODO /work",
 	.options = options,
 	.min_operands = 1,
 	.max_operands = OPERANDS_ANY,
 };
 
-static int user_apply(struct oci_process *process, char *user, struct error *error)
+/* Numbers mean what they do to runc, which changes nothing else. */
+static int user_apply(struct oci_process *process, const struct sandbox_host *host, const char *id,
+		      char *user, struct error *error)
 {
-	int status = user ? id_parse(strsep(&user, ":"), &process->uid, error) : 0;
+	int status;
 
-	if (status == 0 && user)
-		status = id_parse(user, &process->gid, error);
+	if (!user)
+		return 0;
+	if (user[strspn(user, "0123456789:")] && *user != '-') {
+		process->group_count = 0;
+		status = sandbox_find_user(host, id, user, &process->uid, &process->gid, error);
+	} else {
+		status = id_parse(strsep(&user, ":"), &process->uid, error);
+		if (status == 0 && user)
+			status = id_parse(user, &process->gid, error);
+	}
 	return status < 0 ? error_wrap(error, status, "--user") : 0;
 }
 
@@ -142,9 +167,10 @@ static int env_apply(struct strv *env, const struct strv *entries, struct error 
 		char *value = entries->items[i];
 		const char *name = strsep(&value, "=");
 
-		if (!value || !*name)
-			return error_set(error, -EINVAL, "--env: expected NAME=VALUE");
-		if (strv_assign(env, name, value) < 0)
+		if (!*name)
+			return error_set(error, -EINVAL, "--env: expected NAME=VALUE or NAME");
+		value = value ?: getenv(name);
+		if (value && strv_assign(env, name, value) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -159,7 +185,7 @@ static int process_from_flags(struct oci_process *process, struct exec *exec, ch
 	if (!*command)
 		return error_set(error, -EINVAL, "no command; usage: picket %s", syntax.usage);
 	if (exec->cwd && exec->cwd[0] != '/')
-		return error_set(error, -EINVAL, "--cwd: \"%s\" is not an absolute path",
+		return error_set(error, -EINVAL, "--cwd, --workdir: \"%s\" is not an absolute path",
 				 exec->cwd);
 	if (exec->cwd) {
 		free(process->cwd);
@@ -170,8 +196,6 @@ static int process_from_flags(struct oci_process *process, struct exec *exec, ch
 	strv_fini(&process->args);
 	for (; *command && status == 0; command++)
 		status = strv_add(&process->args, *command);
-	if (status == 0)
-		status = user_apply(process, exec->user, error);
 	if (status == 0)
 		status = groups_apply(process, &exec->groups, error);
 	if (status == 0)
@@ -194,6 +218,57 @@ static int process_from_file(struct oci_process *process, const char *path, stru
 	return status;
 }
 
+/* A result says whose it is, so such a call gets a name anyway. */
+static int name_at_random(struct exec *exec, struct error *error)
+{
+	uint64_t number;
+
+	if (getrandom(&number, sizeof(number), 0) < 0)
+		return error_errno(error, "getrandom");
+	if (asprintf(&exec->call, "call-%016" PRIx64, number) >= 0)
+		return 0;
+	exec->call = NULL;
+	return -ENOMEM;
+}
+
+static int hold(const struct launch *launch, struct oci_process *process, struct error *error)
+{
+	if (launch->pid_file || launch->pidfd_socket || launch->console_socket ||
+	    launch->preserve_fds)
+		return error_raise(
+			error, ERROR_INVALID,
+			"a call with --detach and --id has no process or descriptors on the host, so it takes no --pid-file, --pidfd-socket, --console-socket or --preserve-fds");
+	process->rows = process->rows ?: HELD_ROWS;
+	process->columns = process->columns ?: HELD_COLUMNS;
+	return 0;
+}
+
+static int start_detached(const struct sandbox_host *host, const struct exec_request *request,
+			  int result, struct error *error)
+{
+	struct stat file;
+
+	if (fstat(result, &file) < 0 || !S_ISREG(file.st_mode))
+		return error_raise(
+			error, ERROR_INVALID,
+			"--result: with --detach it must be a regular file; `picket wait --result` takes any");
+	return foreground_exec(host, request, NULL, error)
+		       ?: sandbox_call_deliver(host, request->id, request->call, result, error);
+}
+
+static int run_for_result(const struct sandbox_host *host, const struct exec_request *request,
+			  const char *path, struct error *error)
+{
+	AUTO(call_watch_fini) struct call_watch watch = CALL_WATCH_INIT;
+	AUTO(close) int result = -1;
+	int status = call_name_check(request->call, error) ?: result_open(path, &result, error);
+
+	if (status < 0 || !request->io.foreground)
+		return status ?: start_detached(host, request, result, error);
+	status = foreground_exec(host, request, &watch, error);
+	return status < 0 ? status : result_collect(&watch, result, error);
+}
+
 static int exec_run(struct exec *exec, const struct sandbox_host *host, const char *id,
 		    char **command, struct error *error)
 {
@@ -205,6 +280,7 @@ static int exec_run(struct exec *exec, const struct sandbox_host *host, const ch
 		.no_network = exec->no_network,
 		.read_only = exec->read_only,
 		.ignore_paused = exec->ignore_paused,
+		.is_held = exec->call && exec->launch.detach,
 		.cgroups = exec->cgroups,
 		.pid_file = exec->launch.pid_file,
 	};
@@ -213,9 +289,17 @@ static int exec_run(struct exec *exec, const struct sandbox_host *host, const ch
 	if (status == 0 && exec->process_file)
 		status = process_from_file(&state.process, exec->process_file, error);
 	else if (status == 0)
-		status = process_from_flags(&state.process, exec, command, error);
+		status = user_apply(&state.process, host, id, exec->user, error)
+				 ?: process_from_flags(&state.process, exec, command, error);
 	status = status ?: launch_io(&exec->launch, &request.io, error);
-	return status ?: foreground_exec(host, &request, error);
+	if (status == 0 && request.is_held)
+		status = hold(&exec->launch, &state.process, error);
+	if (status == 0 && exec->result && !exec->call)
+		status = name_at_random(exec, error);
+	request.call = exec->call;
+	if (status == 0 && exec->result)
+		return run_for_result(host, &request, exec->result, error);
+	return status ?: foreground_exec(host, &request, NULL, error);
 }
 
 int verb_exec(struct globals *globals, int argc, char **argv, struct error *error)
@@ -237,9 +321,5 @@ int verb_exec(struct globals *globals, int argc, char **argv, struct error *erro
 	options_release(options, &exec);
 	free(exec.launch.fds);
 	settings_fini(&exec.narrowing);
-	if (status >= 0)
-		return status;
-	error_wrap(error, status, "exec failed");
-	report(REPORT_ERROR, "%s", error->text);
-	return EXEC_FAILED;
+	return verb_own_failure(status, "exec", error);
 }

@@ -6,18 +6,10 @@
 #include "protocol/status.h"
 
 #include <signal.h>
-#include <termios.h>
 
-struct terminal {
-	bool is_raw;
-	struct termios before;
-};
-
-/* The guest has a terminal of the sentry's, which does the echoing and editing. */
-static int terminal_lend(struct terminal *terminal, const struct oci_process *process,
-			 const struct sandbox_io *io, struct error *error)
+int terminal_make_raw(struct terminal *terminal, struct error *error)
 {
-	if (!process->terminal || !io->foreground || tcgetattr(STDIN_FILENO, &terminal->before) < 0)
+	if (tcgetattr(STDIN_FILENO, &terminal->before) < 0)
 		return 0;
 
 	struct termios raw = terminal->before;
@@ -27,7 +19,14 @@ static int terminal_lend(struct terminal *terminal, const struct oci_process *pr
 	return terminal->is_raw ? 0 : error_errno(error, "cannot set the terminal's modes");
 }
 
-static void terminal_restore_auto(struct terminal *terminal)
+/* The guest has a terminal of the sentry's, which does the echoing and editing. */
+static int terminal_lend(struct terminal *terminal, const struct oci_process *process,
+			 const struct sandbox_io *io, struct error *error)
+{
+	return process->terminal && io->foreground ? terminal_make_raw(terminal, error) : 0;
+}
+
+void terminal_restore_auto(struct terminal *terminal)
 {
 	if (terminal->is_raw)
 		tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal->before);
@@ -112,12 +111,14 @@ int foreground_run(const struct sandbox_host *host, const struct create_request 
 }
 
 int foreground_exec(const struct sandbox_host *host, const struct exec_request *request,
-		    struct error *error)
+		    struct call_watch *watch, struct error *error)
 {
 	AUTO(sandbox_run_fini) struct sandbox_run run = { 0 };
 	AUTO(terminal_restore) struct terminal terminal = { 0 };
 	int status = terminal_lend(&terminal, request->process, &request->io, error)
 			     ?: sandbox_exec(host, request, &run, error);
 
+	if (status == 0 && watch)
+		status = sandbox_call_watch(host, request->id, request->call, watch, error);
 	return status < 0 || !request->io.foreground ? status : await_exit(&run.stand_in);
 }

@@ -4,16 +4,26 @@
 
 #include "base/spelling.h"
 #include "picket/verb.h"
+#include "sandbox/calls.h"
+
+struct target {
+	bool all;
+	char *call;
+};
 
 static const struct option_spec options[] = {
-	{ "all", 'a', &option_flag, 0, NULL, "signal every process, not only the first" },
+	{ "all", 'a', &option_flag, offsetof(struct target, all), NULL,
+	  "signal every process, not only the first" },
+	{ "call", 0, &option_string, offsetof(struct target, call), "CALL",
+	  "signal this call instead, with all that it has started" },
 	{ 0 },
 };
 
 static const struct verb_syntax syntax = {
 	.usage = "kill [OPTIONS] ID [SIGNAL]",
 	.about = "Sends a signal, SIGTERM by default, to the first process of a container.\n\n"
-		 "  picket kill job1 KILL",
+		 "  picket kill job1 KILL\n"
+		 "  picket kill --call py agent",
 	.options = options,
 	.min_operands = 1,
 	.max_operands = 2,
@@ -66,18 +76,30 @@ static int signal_parse(const char *text, struct error *error)
 	return error_set(error, -EINVAL, "unknown signal \"%s\"%s", text, spelling_hint(&guess));
 }
 
-int verb_kill(struct globals *globals, int argc, char **argv, struct error *error)
+static int send_signal(const struct sandbox_host *host, const char *id, const struct target *target,
+		       int number, struct error *error)
 {
-	bool all = false;
-	int first = verb_parse_for(globals, &syntax, &all, argc, argv, error);
+	if (target->call)
+		return sandbox_call_kill(host, id, target->call, number, error);
 
-	if (first <= 0)
-		return first;
-
-	int number = first + 1 < argc ? signal_parse(argv[first + 1], error) : SIGTERM;
-	int status =
-		number < 0 ? number : sandbox_kill(&globals->host, argv[first], number, all, error);
+	int status = sandbox_kill(host, id, number, target->all, error);
 
 	/* As in runc, every process of none has been signalled. */
-	return all && error->kind == ERROR_NOT_RUNNING ? 0 : status;
+	return target->all && error->kind == ERROR_NOT_RUNNING ? 0 : status;
+}
+
+int verb_kill(struct globals *globals, int argc, char **argv, struct error *error)
+{
+	struct target target = { 0 };
+	int status = verb_parse_for(globals, &syntax, &target, argc, argv, error);
+
+	if (status > 0) {
+		int number = status + 1 < argc ? signal_parse(argv[status + 1], error) : SIGTERM;
+
+		status = number < 0 ? number
+				    : send_signal(&globals->host, argv[status], &target, number,
+						  error);
+	}
+	options_release(options, &target);
+	return status;
 }

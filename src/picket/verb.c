@@ -5,6 +5,9 @@
 
 #include "base/auto.h"
 #include "picket/repeated.h"
+#include "picket/report.h"
+
+#define OWN_FAILURE 255
 
 static void help_print(const struct verb_syntax *syntax)
 {
@@ -42,6 +45,15 @@ int verb_parse_for(const struct globals *globals, const struct verb_syntax *synt
 	int first = verb_parse(syntax, target, argc, argv, error);
 
 	return first <= 0 ? first : repeated_check(globals, argv[first], error) ?: first;
+}
+
+int verb_own_failure(int status, const char *verb, struct error *error)
+{
+	if (status >= 0)
+		return status;
+	error_wrap(error, status, "%s failed", verb);
+	report(REPORT_ERROR, "%s", error->text);
+	return OWN_FAILURE;
 }
 
 int verb_print(char *text, struct error *error)

@@ -23,9 +23,10 @@ struct globals {
 typedef int verb_function(struct globals *globals, int argc, char **argv, struct error *error);
 
 verb_function verb_create, verb_start, verb_run, verb_state, verb_kill, verb_delete, verb_exec,
-	verb_ps, verb_list, verb_pause, verb_resume, verb_update, verb_port, verb_events,
-	verb_checkpoint, verb_restore, verb_rollback, verb_spec, verb_features, verb_doctor,
-	verb_audit, verb_syscalls, verb_diff, verb_apply, verb_cp, verb_policy;
+	verb_wait, verb_logs, verb_attach, verb_ps, verb_list, verb_pause, verb_resume, verb_update,
+	verb_port, verb_events, verb_checkpoint, verb_restore, verb_rollback, verb_spec,
+	verb_features, verb_doctor, verb_audit, verb_syscalls, verb_diff, verb_apply, verb_cp,
+	verb_policy;
 
 #define OPERANDS_ANY (-1)
 
@@ -47,6 +48,10 @@ int verb_parse(const struct verb_syntax *syntax, void *target, int argc, char **
  * therefore fixed: see repeated.h. */
 int verb_parse_for(const struct globals *globals, const struct verb_syntax *syntax, void *target,
 		   int argc, char **argv, struct error *error);
+
+/* For a verb that exits with a guest's status: prints a failure of its own, and turns that into
+ * runc's status for one, so that it is not taken for the command's. */
+int verb_own_failure(int status, const char *verb, struct error *error);
 
 /* The values of --format. */
 enum output_format {

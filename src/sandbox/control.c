@@ -145,6 +145,25 @@ int control_call(const struct sandbox_ref *ref, int connection, const struct mes
 		       ?: control_await(ref, connection, request->header.type, reply, error);
 }
 
+/* Such a warden hangs up without a word, as one that has exited does. */
+int control_call_recent(const struct sandbox_ref *ref, int connection,
+			const struct message *request, struct message *reply, struct error *error)
+{
+	AUTO(message_release) struct message unwanted = { 0 };
+
+	reply = reply ?: &unwanted;
+
+	int result = control_call(ref, connection, request, reply, error);
+
+	if (result == 0 || error->kind != ERROR_NOT_RUNNING || reply->header.value ||
+	    control_ask(ref, CONTROL_NEW, MESSAGE_PROCESSES, 0, NULL, &(struct error){ 0 }) < 0)
+		return result;
+	return error_set(
+		error, -ENOTSUP,
+		"%s was started by an earlier Picket, which cannot do this; start it again",
+		ref->id);
+}
+
 int control_ask(const struct sandbox_ref *ref, int connection, enum message_type type, int value,
 		struct message *reply, struct error *error)
 {

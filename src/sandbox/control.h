@@ -24,6 +24,10 @@ struct message control_request(const struct sandbox_ref *ref, enum message_type 
 int control_call(const struct sandbox_ref *ref, int connection, const struct message *request,
 		 struct message *reply, struct error *error);
 
+/* The same for a request that the warden of an earlier Picket may not know. */
+int control_call_recent(const struct sandbox_ref *ref, int connection,
+			const struct message *request, struct message *reply, struct error *error);
+
 /* The two halves of that. After ERROR_NO_ANSWER, control_await() can wait again. */
 int control_send(int connection, const struct message *request, struct error *error);
 int control_await(const struct sandbox_ref *ref, int connection, enum message_type type,

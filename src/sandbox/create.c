@@ -4,6 +4,7 @@
 #include "base/part.h"
 #include "host/child.h"
 #include "launch/origin.h"
+#include "protocol/call.h"
 #include "sandbox/creation.h"
 #include "sandbox/loans.h"
 #include "sandbox/parts.h"
@@ -117,7 +118,7 @@ static int creator_call(const struct creation *creation, const struct sandbox_io
 	struct subprocess creator = { 0 };
 	const struct oci_process *process =
 		creation->exec.process ?: &creation->create.config->process;
-	int result = check_caller(io, process->terminal, error)
+	int result = check_caller(io, process->terminal && !creation->exec.is_held, error)
 			     ?: child_socket_pair(&ours, &theirs, error);
 
 	if (result < 0)
@@ -184,7 +185,11 @@ int sandbox_exec(const struct sandbox_host *host, const struct exec_request *req
 {
 	struct creation creation = { .is_exec = true, .host = *host, .exec = *request };
 
-	return creator_call(&creation, &request->io, run, error);
+	if (request->is_held)
+		creation.exec.io = (struct sandbox_io){ 0 };
+	if ((request->call || request->is_held) && call_name_check(request->call ?: "", error) < 0)
+		return -EINVAL;
+	return creator_call(&creation, &creation.exec.io, run, error);
 }
 
 void sandbox_run_fini(struct sandbox_run *run)

@@ -68,7 +68,7 @@ EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
 EXPECT_SIZE(struct settings, 288);
 EXPECT_SIZE(struct create_request, 280);
-EXPECT_SIZE(struct exec_request, 96);
+EXPECT_SIZE(struct exec_request, 104);
 
 static void code_process(struct codec *codec, struct oci_process *process)
 {
@@ -200,6 +200,7 @@ static void code_creation(struct codec *codec, struct creation *creation)
 	code_text(codec, &creation->create.extras.home);
 	code_text(codec, &creation->create.extras.work_folder);
 	code_text(codec, &creation->exec.id);
+	code_text(codec, &creation->exec.call);
 	code_list(codec, &creation->exec.cgroups);
 	code_text(codec, &creation->exec.pid_file);
 	code_io(codec, &creation->exec.io);

@@ -89,13 +89,17 @@ struct exec_request {
 	const struct settings *narrowing;
 	bool no_network, read_only;
 	bool ignore_paused;
+	/* With a name, the sandbox keeps its streams and `io` is not used: see sandbox/calls.h. */
+	bool is_held;
+	const char *call; /* a name for it, or NULL */
 	struct strv cgroups; /* as cgroup_descend() takes them */
 	const char *pid_file;
 	struct sandbox_io io;
 };
 
 /* Starts one more process in a container, and fills the zeroed `run`. Fails as sandbox_create()
- * does, and with ERROR_NOT_RUNNING or ERROR_WRONG_STATUS. */
+ * does, and with ERROR_NOT_RUNNING or ERROR_WRONG_STATUS. A held call has no stand-in, so its `run`
+ * stays zeroed. */
 int sandbox_exec(const struct sandbox_host *host, const struct exec_request *request,
 		 struct sandbox_run *run, struct error *error);
 

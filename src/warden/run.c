@@ -6,6 +6,8 @@
 #include "protocol/limit.h"
 #include "protocol/message.h"
 #include "protocol/status.h"
+#include "warden/calls.h"
+#include "warden/life.h"
 #include "warden/sentry.h"
 #include "warden/warden.h"
 
@@ -25,7 +27,6 @@
 
 struct list runs = LIST_INIT(runs);
 static struct waitq endings = { LIST_INIT(endings.waiters) };
-static uint32_t last_number;
 
 void run_notice(const struct run *run, const char *format, ...)
 {
@@ -59,6 +60,7 @@ static void record_limit(const struct run *run, const char *limit, uint64_t valu
 	audit_limit(&(struct audit_limit){
 		.container = run->id,
 		.exec = run_is_container(run) ? 0 : run->number,
+		.call = call_name_of(run),
 		.limit = limit,
 		.value = value,
 		.message = text,
@@ -74,6 +76,7 @@ static void check_memory(struct run *run)
 	if (kills <= run->oom_kills)
 		return;
 	run->oom_kills = kills;
+	run->last_oom = clock_now();
 	/* The sentry may be stuck until the victim's memory is free: see platform/trace.c. */
 	cgroup_oom_hasten(&run->cgroup);
 	snprintf(text, sizeof(text),
@@ -85,6 +88,7 @@ static void check_memory(struct run *run)
 	list_for_each(struct run, exec, &runs, link) {
 		if (exec != run && exec->container == run->number && !exec->ended) {
 			record_limit(exec, "memory", run->numbers.memory_limit, text);
+			call_note_limit(exec, CALL_MET_MEMORY);
 			has_exec = true;
 		}
 	}
@@ -126,7 +130,7 @@ struct run *run_new(const char *id, const struct run *container, const struct ru
 
 	if (!run)
 		return NULL;
-	run->number = ++last_number;
+	run->number = life_next_number();
 	run->container = container ? container->number : run->number;
 	run->connection = connection;
 	run->numbers = spec->numbers;
@@ -149,8 +153,20 @@ static void run_disarm(struct run *run)
 	timer_cancel(&run->oom_recount);
 }
 
+/* Whoever finds a container stopped must find its results too. */
+static void run_conclude(struct run *run, int status)
+{
+	if (run_is_container(run) && !run->released) {
+		calls_conclude(run);
+		life_record_end(run, status);
+	}
+	run->released = true;
+}
+
 void run_free(struct run *run)
 {
+	if (run->ended)
+		run_conclude(run, run->status);
 	run_disarm(run);
 	if (run->oom.active) {
 		watch_remove(&run->oom);
@@ -230,26 +246,40 @@ static void deadline_passed(struct timer *timer)
 	char text[NAME_MAX];
 
 	run->timed_out = true;
+	call_note_limit(run, CALL_MET_TIMEOUT);
 	run_kill(run);
 	snprintf(text, sizeof(text), "timeout of %gs reached: the command was killed",
 		 (double)run->numbers.timeout / NS_PER_SECOND);
 	record_limit(run, "timeout", run->numbers.timeout, text);
 }
 
+static void arm_deadline(struct run *run, int64_t elapsed)
+{
+	int64_t left = (int64_t)MIN(run->numbers.timeout, (uint64_t)NO_DEADLINE) - elapsed;
+
+	if (run->numbers.timeout && run->started)
+		timer_arm(&run->deadline, ns_add(clock_now(), MAX(left, 0)), deadline_passed);
+}
+
 void run_set_timeout(struct run *run, uint64_t timeout)
 {
-	int64_t left = (int64_t)MIN(timeout, (uint64_t)NO_DEADLINE);
-
 	run->numbers.timeout = timeout;
 	timer_cancel(&run->deadline);
-	if (timeout && run->started)
-		timer_arm(&run->deadline, ns_add(clock_now(), left), deadline_passed);
+	arm_deadline(run, 0);
+	life_record(run);
+}
+
+void run_go_on(struct run *run, int64_t elapsed)
+{
+	run->started = true;
+	arm_deadline(run, elapsed);
+	if (run->deadline.armed)
+		life_record(run);
 }
 
 void run_begin(struct run *run)
 {
-	run->started = true;
-	run_set_timeout(run, run->numbers.timeout);
+	run_go_on(run, 0);
 }
 
 void run_end(struct run *run, int status)
@@ -260,6 +290,7 @@ void run_end(struct run *run, int status)
 		check_memory(container);
 	run_disarm(run);
 	run->ended = true;
+	run->end_time = clock_now();
 	run->status = run->timed_out ? STATUS_DEADLINE : status;
 	waitq_wake(&endings, WAIT_ANY);
 }
@@ -285,7 +316,7 @@ void run_release(struct run *run, int status)
 {
 	struct message_header exited = { .type = MESSAGE_EXITED, .value = status };
 
-	run->released = true;
+	run_conclude(run, status);
 	message_send_header(run->connection, exited, MSG_DONTWAIT);
 }
 

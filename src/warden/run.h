@@ -18,12 +18,14 @@ struct run {
 	uint32_t number;
 	uint32_t container; /* the number of its container's first run */
 	char *id; /* the container's */
-	int connection; /* to the stand-in; borrowed */
+	int connection; /* to the stand-in; borrowed. With -1 it has none, and frees itself. */
 	struct run_numbers numbers;
 	struct timer deadline, ultimatum;
 	uint32_t kill_ticket; /* of the request to kill it */
 	bool started, timed_out, ended, released;
 	int status;
+	uint32_t signal; /* that it died of, or 0 */
+	int64_t end_time;
 	unsigned limits_met; /* a bit for each of the sentry's that has been announced */
 	uint64_t last_notice; /* the hash of the latest from runs_notice() */
 
@@ -33,6 +35,7 @@ struct run {
 	struct watch oom;
 	struct timer oom_recount;
 	uint64_t oom_kills;
+	int64_t last_oom;
 	uint64_t held; /* bytes that a pod's sentry holds for it */
 	bool held_is_news; /* to systemd */
 };
@@ -71,6 +74,9 @@ void run_begin(struct run *run);
 
 /* Gives it this long from now, or from its start if that is to come. 0 is no limit. */
 void run_set_timeout(struct run *run, uint64_t timeout);
+
+/* The same for one that has run for so long before a snapshot. */
+void run_go_on(struct run *run, int64_t elapsed);
 
 /* Kills it, with all that it has started. */
 void run_kill(struct run *run);

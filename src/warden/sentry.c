@@ -105,7 +105,8 @@ static bool take_message(struct message *message)
 	if (header->type == MESSAGE_HELD)
 		return header->value >= 0 && sentry.events->holds(header->run, header->value * KIB);
 	return header->type == MESSAGE_EXITED && header->value >= 0 &&
-	       header->value <= STATUS_MAX && sentry.events->exited(header->run, header->value);
+	       header->value <= STATUS_MAX &&
+	       sentry.events->exited(header->run, header->value, message_reader(message));
 }
 
 static void channel_ready(struct watch *watch, UNUSED uint32_t events)
@@ -127,13 +128,17 @@ int sentry_adopt(pid_t pid, int channel, const struct sentry_events *events)
 	return watch_add(&sentry.channel, channel, EPOLLIN, channel_ready);
 }
 
+uint32_t sentry_post(struct message *request)
+{
+	request->header.ticket = ++sentry.last_ticket;
+	if (sentry.channel.active)
+		message_send(sentry.channel.fd, request, MSG_DONTWAIT);
+	return request->header.ticket;
+}
+
 uint32_t sentry_tell(enum message_type type, uint32_t run, int value)
 {
-	struct message_header header = { type, ++sentry.last_ticket, run, value };
-
-	if (sentry.channel.active)
-		message_send_header(sentry.channel.fd, header, MSG_DONTWAIT);
-	return header.ticket;
+	return sentry_post(&(struct message){ .header = { type, 0, run, value } });
 }
 
 bool sentry_has_heard(uint32_t ticket)

@@ -8,7 +8,7 @@
 
 struct sentry_events {
 	/* These three return false if the report makes no sense. */
-	bool (*exited)(uint32_t run, int status);
+	bool (*exited)(uint32_t run, int status, struct reader body);
 	bool (*limited)(uint32_t run, unsigned limit);
 	bool (*holds)(uint32_t run, uint64_t bytes);
 	void (*zygote_lost)(void);
@@ -26,6 +26,9 @@ int sentry_call(struct message *request, struct message *reply, int64_t deadline
 
 /* Sends a request without waiting for its answer, and returns its ticket. */
 uint32_t sentry_tell(enum message_type type, uint32_t run, int value);
+
+/* The same for one that has a body. */
+uint32_t sentry_post(struct message *request);
 
 /* Whether it has answered that request or a later one. It takes them up in order. */
 bool sentry_has_heard(uint32_t ticket);

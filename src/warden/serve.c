@@ -10,6 +10,7 @@
 #include "relay/relay.h"
 #include "store/store.h"
 #include "warden/amend.h"
+#include "warden/calls.h"
 #include "warden/headroom.h"
 #include "warden/pod.h"
 #include "warden/ports.h"
@@ -31,6 +32,7 @@ struct connection {
 	bool is_first;
 	bool is_destroying;
 	struct run *run; /* owned */
+	struct call_watcher watcher;
 	uint32_t paused; /* the container to resume when the connection closes; or 0 */
 	unsigned reserved_slot; /* grants that no container has taken over yet; or 0 */
 };
@@ -67,7 +69,8 @@ static int64_t forward_deadline(const struct exchange *exchange)
 		return NO_DEADLINE;
 	/* These have the caller's too. Once it has passed, this fiber stays to undo a late success.
 	 */
-	if (type == MESSAGE_CREATE || type == MESSAGE_EXEC || type == MESSAGE_PAUSE)
+	if (type == MESSAGE_CREATE || type == MESSAGE_EXEC || type == MESSAGE_CALL ||
+	    type == MESSAGE_PAUSE)
 		return NO_DEADLINE;
 	return clock_now() + message_patience(type);
 }
@@ -91,7 +94,9 @@ static int forward(struct exchange *exchange, struct run *run)
 	return forward_as(exchange, &message, run->number);
 }
 
-static int launch_run(struct exchange *exchange, struct run *container, const struct run_spec *spec)
+/* `call` is the name of an exec that has one, or NULL. */
+static int launch_run(struct exchange *exchange, struct run *container, const struct run_spec *spec,
+		      const char *call)
 {
 	struct connection *connection = exchange->connection;
 	AUTO(message_release) struct message message = { 0 };
@@ -103,9 +108,16 @@ static int launch_run(struct exchange *exchange, struct run *container, const st
 	strv_fini(&environment);
 	if (result == 0 && !container)
 		result = pod_balance(&exchange->error);
+	if (result == 0 && call)
+		result = call_reserve(run, call, &exchange->error);
 	if (result == 0) {
 		message.header.value = (int32_t)run->container;
 		result = forward_as(exchange, &message, run->number);
+	}
+	if (run && call) {
+		int confirmed = call_confirm(run, result == 0 ? &exchange->reply : NULL);
+
+		result = result ?: confirmed;
 	}
 	if (result == 0)
 		connection->run = run;
@@ -155,7 +167,7 @@ static int handle_create(struct exchange *exchange, struct run *namesake)
 	/* Restored sockets need the netstack before the container starts. */
 	if (connection->is_first && warden_request()->extras.snapshot)
 		result = result ?: relay_connect(network_namespace, &exchange->error);
-	result = result ?: launch_run(exchange, NULL, &spec);
+	result = result ?: launch_run(exchange, NULL, &spec, NULL);
 	if (result == 0)
 		connection->reserved_slot = 0;
 	return result;
@@ -168,7 +180,48 @@ static int handle_exec(struct exchange *exchange, struct run *container)
 	AUTO(headroom_put) UNUSED struct headroom *headroom = headroom_get(container);
 	struct run_spec spec = { 0 };
 
-	return take_spec(exchange, &codec, &spec) ?: launch_run(exchange, container, &spec);
+	return take_spec(exchange, &codec, &spec) ?: launch_run(exchange, container, &spec, NULL);
+}
+
+/* A held call has no stand-in, so it starts at once and leaves its connection. */
+static int start_held(struct exchange *exchange)
+{
+	struct run *run = exchange->connection->run;
+	int result = relay_connect(network_namespace, &exchange->error);
+
+	if (result < 0 || run->ended)
+		return result;
+	exchange->connection->run = NULL;
+	run->connection = -1;
+	run_begin(run);
+	sentry_tell(MESSAGE_START, run->number, 0);
+	return 0;
+}
+
+static int handle_call(struct exchange *exchange, struct run *container)
+{
+	AUTO(codec_fini) struct codec codec = { 0 };
+	AUTO(headroom_put) UNUSED struct headroom *headroom = headroom_get(container);
+	struct run_spec spec = { 0 };
+	struct call_spec call;
+	int result = take_spec(exchange, &codec, &spec);
+	struct reader rest = exchange->body;
+
+	if (result < 0 || !reader_copy(&rest, &call, sizeof(call)))
+		return -EBADMSG;
+	result = launch_run(exchange, container, &spec, call.name);
+	return result < 0 || !call.is_held ? result : start_held(exchange);
+}
+
+static int handle_watch(struct exchange *exchange, UNUSED struct run *container)
+{
+	struct connection *connection = exchange->connection;
+	struct channel_fds *passed = &exchange->request.passed;
+
+	connection->watcher.socket = connection->socket;
+	return call_watch(exchange->id, reader_string(&exchange->body), &connection->watcher,
+			  passed->count ? fd_take(&passed->fds[0]) : -1, &exchange->reply.body,
+			  &exchange->error);
 }
 
 static int handle_start(struct exchange *exchange, struct run *run)
@@ -178,8 +231,12 @@ static int handle_start(struct exchange *exchange, struct run *run)
 				 "cannot start an already running container");
 
 	int result = relay_connect(network_namespace, &exchange->error);
-	if (result < 0)
-		return result;
+	if (result == 0 && run->number == RUN_FIRST && warden_request()->extras.snapshot) {
+		result = calls_recover_all(RUN_FIRST, &exchange->error);
+		run = run_find(RUN_FIRST);
+	}
+	if (result < 0 || !run)
+		return result ?: -ESRCH;
 	warden_note_start();
 	run_begin(run);
 	if (run->number == RUN_FIRST)
@@ -334,6 +391,11 @@ static const struct handler {
 	[MESSAGE_CREATE] = { handle_create, true },
 	[MESSAGE_RESERVE] = { handle_reserve, true },
 	[MESSAGE_EXEC] = { handle_exec },
+	[MESSAGE_CALL] = { handle_call },
+	[MESSAGE_CALL_WATCH] = { handle_watch, true },
+	[MESSAGE_CALL_SIGNAL] = { forward },
+	[MESSAGE_CALL_ATTACH] = { forward },
+	[MESSAGE_USER] = { forward },
 	[MESSAGE_START] = { handle_start },
 	[MESSAGE_SIGNAL] = { handle_signal },
 	[MESSAGE_SIGNAL_ALL] = { handle_signal },
@@ -374,7 +436,8 @@ static int dispatch(struct exchange *exchange)
 	run = run ? run_find(run->number) : run_find_container(exchange->id);
 	if (asks_for_end(&exchange->request.header))
 		warden_hurry();
-	if ((warden_is_finishing() && handler->handle != handle_destroy) ||
+	if ((warden_is_finishing() && handler->handle != handle_destroy &&
+	     handler->handle != handle_watch) ||
 	    (!run && !handler->needs_no_container))
 		return error_raise(&exchange->error, ERROR_NOT_RUNNING, "container not running");
 	return handler->handle(exchange, run);
@@ -414,6 +477,7 @@ static bool serve_request(struct connection *connection)
 static void connection_close(struct connection *connection)
 {
 	list_remove(&connection->link);
+	list_remove(&connection->watcher.link);
 	if (connection->paused || sealer == connection)
 		sealer = NULL;
 	if (connection->paused)

@@ -12,6 +12,7 @@
 #include "protocol/status.h"
 #include "relay/relay.h"
 #include "snapshot/image.h"
+#include "warden/calls.h"
 #include "warden/changes.h"
 #include "warden/linger.h"
 #include "warden/pod.h"
@@ -42,6 +43,11 @@ static struct {
 } warden = { .changes = LAYER_TARGET_INIT };
 
 bool warden_is_finishing(void)
+{
+	return warden.reason;
+}
+
+const char *warden_reason(void)
 {
 	return warden.reason;
 }
@@ -174,13 +180,16 @@ static bool is_last(const struct run *run)
 	return run_is_container(run) && !serve_is_needed();
 }
 
-static bool on_run_exited(uint32_t number, int status)
+static bool on_run_exited(uint32_t number, int status, struct reader body)
 {
 	struct run *run = run_find(number);
 
 	if (!run)
 		return false;
+	run->signal = reader_u32(&body);
 	run_end(run, status);
+	if (!call_finish(run, &body))
+		return false;
 	if (warden_is_finishing() && run_is_container(run))
 		return true;
 	if (is_last(run)) {
@@ -192,6 +201,8 @@ static bool on_run_exited(uint32_t number, int status)
 		pod_balance_soon();
 	}
 	run_release(run, run->status);
+	if (run->connection < 0)
+		run_free(run);
 	return true;
 }
 

@@ -18,6 +18,9 @@ void warden_finish(int status, const char *reason);
 /* Whether the teardown has begun. */
 bool warden_is_finishing(void);
 
+/* Its reason, or NULL. */
+const char *warden_reason(void);
+
 /* Someone will not wait for a teardown that has begun: unsent TCP data gets only a moment more. */
 void warden_hurry(void);
 

@@ -23,7 +23,7 @@ from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe signal".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = "startup jobs wide packed pinned operations scaling stalls idle network restore steps overlay".split()
+SECTIONS = "startup exec jobs wide packed pinned operations scaling stalls idle network restore steps overlay".split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
 GIT_START = 0.8
@@ -78,6 +78,16 @@ class Bench:
         self.row(table, "true", lambda runtime: 1000 * self.stage.run(runtime, ["true"])[0],
                  runs=7 * self.options.runs)
         self.goal("Start-up / runc's", table.ratios("picket", "runc")[0], "<=", 0.5)
+
+    def exec(self) -> None:
+        table = self.table("A whole `exec` of `true`, in ms")
+        with contextlib.ExitStack() as stack:
+            boxes = {r: stack.enter_context(self.stage.container(r, ["sleep", "600"])) for r in self.runtimes}
+            for box in boxes.values():
+                box.detach("run")
+            self.row(table, "true", lambda runtime: 1000 * boxes[runtime].verb("exec", command=["true"])[0],
+                     runs=7 * self.options.runs)
+        self.goal("Exec / runc's", table.ratios("picket", "runc")[0], "<=", 1)
 
     def time_jobs(self, title, runtimes):
         table = self.table(title, runtimes)

@@ -41,11 +41,11 @@ class Container:
         self.id, self.bundle = bundle.name, bundle
         self.prefix = [*runtime.command, "--root", str(bundle.parent / "state")]
 
-    def verb(self, *words, feed=b""):
+    def verb(self, *words, feed=b"", command=()):
         """Returns the seconds taken and the output."""
         start = time.perf_counter()
         try:
-            done = subprocess.run([*self.prefix, *words, self.id], cwd=self.bundle, input=feed,
+            done = subprocess.run([*self.prefix, *words, self.id, *command], cwd=self.bundle, input=feed,
                                   capture_output=True, timeout=PATIENCE, check=False)
         except subprocess.TimeoutExpired:
             raise Failure(f"no end in {PATIENCE} s") from None

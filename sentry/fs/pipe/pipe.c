@@ -346,7 +346,7 @@ static int pipe_reopen(struct file *file, UNUSED struct task *task, unsigned fla
 	return open_end(pipe_of(file), flags, &file->anon, opened);
 }
 
-int pipe_new(struct task *task, unsigned flags, struct file **reader, struct file **writer)
+int pipe_new_for(uid_t uid, gid_t gid, unsigned flags, struct file **reader, struct file **writer)
 {
 	AUTO(pipe_put) struct pipe *pipe = pipe_alloc();
 	AUTO(file_put) struct file *first = NULL;
@@ -354,12 +354,27 @@ int pipe_new(struct task *task, unsigned flags, struct file **reader, struct fil
 	if (!pipe || open_end(pipe, O_RDONLY | (flags & O_NONBLOCK), NULL, &first) < 0)
 		return -ENOMEM;
 	first->anon.mode |= S_IFIFO;
-	first->anon.uid = task->cred->fsuid;
-	first->anon.gid = task->cred->fsgid;
+	first->anon.uid = uid;
+	first->anon.gid = gid;
 	if (open_end(pipe, O_WRONLY | flags, &first->anon, writer) < 0)
 		return -ENOMEM;
 	*reader = TAKE(first);
 	return 0;
+}
+
+int pipe_new(struct task *task, unsigned flags, struct file **reader, struct file **writer)
+{
+	return pipe_new_for(task->cred->fsuid, task->cred->fsgid, flags, reader, writer);
+}
+
+size_t pipe_length(const struct pipe *pipe)
+{
+	return pipe->ring.length;
+}
+
+const struct waitq *pipe_readers(const struct pipe *pipe)
+{
+	return &pipe->readers.changed;
 }
 
 /* A partner that came and went again counts too. */

@@ -14,11 +14,18 @@ struct pipe;
 /* pipe2(2), with O_NONBLOCK and O_DIRECT as flags. Stores a new reference to each end. */
 int pipe_new(struct task *task, unsigned flags, struct file **reader, struct file **writer);
 
+/* The same for a pipe that no task has asked for. */
+int pipe_new_for(uid_t uid, gid_t gid, unsigned flags, struct file **reader, struct file **writer);
+
 /* The opener of FIFOs. May suspend, until the other end is opened. */
 SUSPENDS int pipe_open_fifo(struct file *file, struct task *task);
 
 /* Borrows the pipe behind a file, or returns NULL. */
 struct pipe *pipe_of(const struct file *file);
+
+/* How many bytes it holds, and the queue on which its readers wait. */
+size_t pipe_length(const struct pipe *pipe);
+const struct waitq *pipe_readers(const struct pipe *pipe);
 
 /* F_GETPIPE_SZ and F_SETPIPE_SZ. */
 long pipe_size(const struct pipe *pipe);

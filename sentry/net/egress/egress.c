@@ -13,6 +13,7 @@
 #include "kernel/charge.h"
 #include "kernel/container.h"
 #include "kernel/scope.h"
+#include "kernel/tally.h"
 #include "kernel/task.h"
 #include "policy/inspect.h"
 #include "policy/network.h"
@@ -47,16 +48,16 @@ int origin_copy(struct origin *origin, const struct origin *from)
 
 	if (!container)
 		return -ENOMEM;
-	*origin =
-		(struct origin){ egress_scope_get(from->scope),
-				 memcpy(container, from->container, size), from->pid, from->exec };
+	*origin = (struct origin){ egress_scope_get(from->scope),
+				   memcpy(container, from->container, size), from->pid, from->exec,
+				   tally_get(from->tally) };
 	return 0;
 }
 
 static struct origin origin_borrow(struct task *task)
 {
 	return (struct origin){ egress_scope_of(task), task_container(task)->id, task_pid(task),
-				task->process->scope->exec_id };
+				task->process->scope->exec_id, task->process->scope->tally };
 }
 
 int origin_init(struct origin *origin, struct task *task)
@@ -70,6 +71,7 @@ void origin_fini(struct origin *origin)
 {
 	egress_scope_put(origin->scope);
 	charged_free(origin->container);
+	tally_put(origin->tally);
 	*origin = (struct origin){ 0 };
 }
 
@@ -87,6 +89,7 @@ void passage_record(const struct passage *passage, const struct ip_endpoint *pee
 
 	counts.container = passage->origin.container;
 	counts.exec = passage->origin.exec;
+	counts.call = tally_name(passage->origin.tally);
 	counts.pid = passage->origin.pid;
 	counts.address = ip_format(&peer->address, address);
 	counts.port = peer->port;
@@ -139,6 +142,8 @@ static int refuse(const struct gate_request *request, const struct verdict *verd
 	passage_record(&passage, &request->destination,
 		       (struct audit_flow){ .protocol = egress_protocol_name(request->protocol) });
 	target.name = verdict->name;
+	egress_tally_refusal(&passage.origin, &target, verdict->narrowed,
+			     verdict->cause == VERDICT_METADATA ? passage.rule : NULL);
 	egress_report_refusal(&target, verdict->narrowed || verdict->cause == VERDICT_METADATA
 					       ? passage.rule
 					       : NULL);
@@ -237,6 +242,7 @@ static int inspection_refuse(struct outbound *outbound, struct task *task)
 		target.address = &literal;
 	}
 	audit_deny(task, "%s", passage->rule);
+	egress_tally_refusal(&passage->origin, &target, false, inspector->fault);
 	egress_report_refusal(&target, inspector->fault);
 	return -EACCES;
 }

@@ -3,6 +3,7 @@
  *
  *	egress.c	   the gate: checks each destination, picks its link, inspects names
  *	egress_datagram.c  which datagrams belong together, for replies and for flow records
+ *	refusal.c	   what a call's result says of a refusal
  *	resolver.c	   the link that answers DNS
  *	relay.c		   the channel to the warden
  *	relay_link.c	   the link that runs over it
@@ -34,6 +35,7 @@ struct origin {
 	char *container;
 	int pid;
 	uint32_t exec;
+	struct tally *tally; /* if that exec is a call */
 };
 
 /* Both return 0 or -ENOMEM. */
@@ -65,6 +67,10 @@ void egress_cut_revoked(void);
 
 /* Tells the warden, for its summary. `cause` is NULL where a rule could allow the target. */
 void egress_report_refusal(const struct egress_target *target, const char *cause);
+
+/* The same for the result of the origin's call. `narrowed` is as in struct verdict. */
+void egress_tally_refusal(const struct origin *origin, const struct egress_target *target,
+			  bool narrowed, const char *cause);
 
 /* Counts datagrams, and passes them to their link. */
 extern const struct link conversation_link;

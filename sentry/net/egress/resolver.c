@@ -8,6 +8,7 @@
 #include "base/auto.h"
 #include "base/hash.h"
 #include "kernel/charge.h"
+#include "kernel/tally.h"
 #include "net/egress/egress.h"
 #include "net/link/packet.h"
 #include "policy/dns.h"
@@ -60,6 +61,7 @@ static void lookup_record(const struct lookup *lookup, enum dns_status status, b
 	audit_dns(&(struct audit_dns){
 		.container = lookup->origin.container,
 		.exec = lookup->origin.exec,
+		.call = tally_name(lookup->origin.tally),
 		.pid = lookup->origin.pid,
 		.name = lookup->query.name,
 		.query = dns_type_format(lookup->query.type, type),
@@ -85,8 +87,10 @@ static void refusal_report(const struct lookup *lookup, const struct verdict *ve
 	bool hopeless = verdict->narrowed || verdict->cause == VERDICT_METADATA;
 
 	verdict_format(verdict, rule);
-	if (lookup->query.type == DNS_A || lookup->query.type == DNS_AAAA)
-		egress_report_refusal(&target, hopeless ? rule : NULL);
+	if (lookup->query.type != DNS_A && lookup->query.type != DNS_AAAA)
+		return;
+	egress_report_refusal(&target, hopeless ? rule : NULL);
+	egress_tally_refusal(&lookup->origin, &target, verdict->narrowed, hopeless ? rule : NULL);
 }
 
 static void address_list_add(struct address_list *list, const struct ip_address *address)
