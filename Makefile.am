@@ -29,7 +29,7 @@ containerd_shim_picket_v1_SOURCES = shim/main.c
 containerd_shim_picket_v1_LDADD = libshim.a $(LDADD) $(PROTOBUF_LIBS)
 
 pkglibexec_PROGRAMS = picket-creator picket-sentry picket-audit picket-broker picket-layer \
-	picket-diff
+	picket-diff picket-unpack
 picket_creator_SOURCES = src/creator/main.c
 picket_sentry_SOURCES = sentry/control/main.c
 picket_sentry_LDADD = libsentry.a $(LDADD)
@@ -41,6 +41,8 @@ picket_layer_SOURCES = src/layer/main.c
 picket_layer_LDADD = $(LDADD) $(ARCHIVE_LIBS)
 picket_diff_SOURCES = src/diff/main.c
 picket_diff_LDADD = $(LDADD) $(GIT_LIBS)
+picket_unpack_SOURCES = src/unpack/main.c
+picket_unpack_LDADD = $(LDADD) $(ARCHIVE_LIBS) $(CRYPTO_LIBS)
 
 check_PROGRAMS = unit-tests guest-tests sandbox-caller
 sandbox_caller_SOURCES = tests/sandbox/caller.c

@@ -179,6 +179,7 @@ struct container_spec {
 		uint32_t makes_home; /* the first process's user gets its $HOME, if that is missing
 				      */
 		uint32_t is_callers_user; /* without root: the caller's files show as that user's */
+		uint32_t root_is_image; /* it has notes: see store/note.h */
 		uint32_t mortal_init, idle_init;
 		uint32_t share_pids, share_ipc, share_uts; /* with this run's container; or 0 */
 		uint32_t restored; /* enum restoration */

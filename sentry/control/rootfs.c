@@ -196,7 +196,10 @@ static int attach(const struct site *site)
 static int mount_root(struct container *container, const struct container_spec *spec)
 {
 	const struct container_numbers *numbers = &spec->numbers;
-	struct mount_spec mount = { .destination = "/", .overlay = numbers->root_overlay };
+	struct mount_spec mount = { .destination = "/",
+				    .overlay = numbers->root_overlay,
+				    .id_mapping =
+					    numbers->root_is_image ? HOSTFS_IMAGE_MAPPING : 0 };
 	struct dentry *root = NULL;
 	int result = make_bind(&(struct site){ container, spec, &mount, SENTRY_ROOT_GRANT }, &root);
 

@@ -6,6 +6,8 @@
 
 #include "base/auto.h"
 #include "host/home.h"
+#include "images/catalog.h"
+#include "images/pin.h"
 #include "launch/bases.h"
 #include "launch/setup.h"
 #include "layer/client.h"
@@ -65,6 +67,9 @@ int work_settle(struct creation *creation, bool joins, struct error *error)
 	if (*overlay == OVERLAY_DISK && obstacle)
 		return error_raise(error, ERROR_INVALID, "--overlay disk is not for %s; use memory",
 				   obstacle);
+	/* All sandboxes share an image. */
+	if (*overlay == OVERLAY_NONE && catalog_is_root(creation->config.root, NULL))
+		creation->config.root_readonly = true;
 
 	int result = anchor_paths(creation);
 	return result < 0 ? error_wrap(error, result, "the current folder") : 0;
@@ -86,13 +91,22 @@ static int store_prepare(const struct creation *creation, struct error *error)
 	return files_restore(snapshot->files, snapshot->file_count, work, error);
 }
 
+static int image_pin(const struct creation *creation, const char *holder, struct error *error)
+{
+	const char *root = creation->config.root;
+
+	if (creation->create.extras.is_scratch || !catalog_is_root(root, NULL))
+		return 0;
+	return pin_place(root, PIN_SANDBOX, holder, error);
+}
+
 int work_prepare(const struct oci_state *state, struct creation *creation, int *held,
 		 struct error *error)
 {
 	struct sandbox_extras *extras = &creation->create.extras;
 
 	if (creation->settings.overlay != OVERLAY_DISK)
-		return 0;
+		return image_pin(creation, state->folder, error);
 
 	char *home = home_path(creation->host.data_root, state->id);
 	int result = !home ? -ENOMEM : extras->restarts ? 0 : home_make(home, error);
@@ -105,7 +119,7 @@ int work_prepare(const struct oci_state *state, struct creation *creation, int *
 		return error_wrap(error, *held, "%s", home);
 	if (!extras->work_folder)
 		result = home_add_work_folder(home, (char **)&extras->work_folder, error);
-	return result ?: store_prepare(creation, error);
+	return result ?: image_pin(creation, home, error) ?: store_prepare(creation, error);
 }
 
 static int copy_text(char **field, const char *text)

@@ -2,6 +2,7 @@
 
 #include "base/auto.h"
 #include "base/hash.h"
+#include "images/catalog.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
 #include "oci/config.h"
@@ -178,6 +179,7 @@ static struct container_numbers container_numbers(const struct sandbox_request *
 		.plain_files_only = request->extras.plain_files_only,
 		.makes_home = has_own_user && overlay,
 		.is_callers_user = has_own_user && config->process.uid == geteuid(),
+		.root_is_image = catalog_is_root(config->root, NULL),
 		.mortal_init = request->extras.mortal_init,
 		.idle_init = request->extras.idle_init,
 		.restored = extras_restoration(&request->extras),

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/auto.h"
+#include "images/catalog.h"
 
 int bases_open(struct bases *bases, struct reader list)
 {
@@ -23,7 +24,8 @@ int bases_open(struct bases *bases, struct reader list)
 		int fd =
 			open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (*within ? O_NOFOLLOW : 0));
 		if (fd >= 0)
-			items[bases->count++] = (struct base){ place, within, fd };
+			items[bases->count++] =
+				(struct base){ place, within, fd, catalog_is_root(path, NULL) };
 	}
 	return 0;
 }
@@ -44,4 +46,12 @@ int bases_find(const struct bases *bases, const char *place, const char *within)
 			return base->fd;
 	}
 	return -1;
+}
+
+bool bases_is_image(const struct bases *bases, const char *place)
+{
+	for (size_t i = 0; i < bases->count; i++)
+		if (strcmp(bases->items[i].place, place) == 0)
+			return bases->items[i].is_image;
+	return false;
 }

@@ -7,6 +7,7 @@
 struct base {
 	const char *place, *within;
 	int fd;
+	bool is_image; /* it has notes: see store/note.h */
 };
 
 struct bases {
@@ -20,3 +21,5 @@ void bases_close_auto(struct bases *bases);
 
 /* Borrows the descriptor of the base for this folder of an overlay, or gives -1. */
 int bases_find(const struct bases *bases, const char *place, const char *within);
+
+bool bases_is_image(const struct bases *bases, const char *place);

@@ -18,10 +18,11 @@
 DEFINE_AUTO(scmp_filter_ctx, seccomp_release)
 
 static const char *const reading_calls[] = {
-	"read",	   "pread64",	 "write",	  "lseek",	 "close",      "fcntl",
-	"fstat",   "newfstatat", "statx",	  "getdents64",	 "flistxattr", "brk",
-	"mmap",	   "mremap",	 "munmap",	  "madvise",	 "getrandom",  "geteuid",
-	"sysinfo", "futex",	 "clock_gettime", "sigaltstack", "exit_group", NULL,
+	"read",		 "pread64",	"write",      "lseek",	    "close",
+	"fcntl",	 "fstat",	"newfstatat", "statx",	    "getdents64",
+	"flistxattr",	 "brk",		"mmap",	      "mremap",	    "munmap",
+	"madvise",	 "getrandom",	"geteuid",    "sysinfo",    "futex",
+	"clock_gettime", "sigaltstack", "exit_group", "readlinkat", NULL,
 };
 
 static const char *const sealing_calls[] = {

@@ -16,6 +16,7 @@
 #include "base/auto.h"
 #include "base/clock.h"
 #include "layer/stream.h"
+#include "store/note.h"
 
 #define HOST_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 #define SALVAGED_FOLDER_MODE (S_IFDIR | 0755)
@@ -50,6 +51,7 @@ struct survey {
 	size_t place_size; /* how much of the path is that */
 	uint64_t root_id;
 	dev_t device; /* of its base; 0 if it has none */
+	bool is_image; /* its base is */
 	uint64_t names_wanted; /* of changed files, that only the host has */
 };
 
@@ -162,10 +164,23 @@ static void leave(struct survey *survey)
 	survey->folder = folder->parent;
 }
 
-static bool stat_host(const struct folder *folder, const char *name, struct statx *host)
+/* Of a name in the current folder, as guests saw it. */
+static bool stat_host(const struct survey *survey, const char *name, struct statx *host)
 {
-	return folder->host >= 0 && statx(folder->host, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-					  STATX_BASIC_STATS | STATX_BTIME, host) == 0;
+	int folder = survey->folder->host;
+	struct note note;
+
+	if (folder < 0 || statx(folder, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+				STATX_BASIC_STATS | STATX_BTIME, host) < 0)
+		return false;
+	if (!survey->is_image)
+		return true;
+	if (note_is_name(name) || note_read(folder, name, host->stx_mode, &note) < 0)
+		return false;
+	host->stx_mode = note.mode;
+	host->stx_uid = note.uid;
+	host->stx_gid = note.gid;
+	return true;
 }
 
 static struct timespec time_of(struct statx_timestamp time)
@@ -269,7 +284,7 @@ static void visit_entry(struct survey *survey, const char *name, const struct st
 	if (!entry->id || !read_inode(survey, entry, &record))
 		return;
 
-	bool is_compared = !in_merged && stat_host(parent, name, &host);
+	bool is_compared = !in_merged && stat_host(survey, name, &host);
 	bool is_changed = record.fixed.flags & STORED_CHANGED;
 	bool merges = in_merged && (record.fixed.flags & STORED_MERGES);
 	bool is_listed = is_changed && survey->path.size > 0 &&
@@ -339,7 +354,7 @@ static void visit_host_name(struct survey *survey, const char *name)
 			       : -ENOENT;
 	bool is_taken = found == 0 ? entry.id || folder->merges : found != -ENOENT;
 
-	if (is_taken || !stat_host(folder, name, &host) || !path_set(survey, name))
+	if (is_taken || !stat_host(survey, name, &host) || !path_set(survey, name))
 		return;
 	/* What the store has lost must not pass for a deletion. */
 	if (!folder->merges && found == -ENOENT && survey->source->damage.text[0])
@@ -409,6 +424,7 @@ static void survey_overlay(struct survey *survey, const char *place,
 	survey->place = place;
 	survey->place_size = survey->path.size;
 	survey->root_id = root->id;
+	survey->is_image = bases_is_image(survey->bases, place);
 	survey->device = base >= 0 && fstat(base, &status) == 0 ? status.st_dev : 0;
 	survey->names_wanted = base >= 0 || survey->path.size == 0
 				       ? count_names_wanted(survey->source, root->id)

@@ -6,6 +6,10 @@
 #define FIELD(name) offsetof(struct arguments, name)
 
 static const struct option_spec options[] = {
+	{ "image", 0, &option_string, FIELD(image), "REF",
+	  "start from this image; see picket image --help" },
+	{ "entrypoint", 0, &option_string, FIELD(entrypoint), "PROGRAM",
+	  "with --image: in place of its own; '' for none" },
 	{ "rootfs", 0, &option_string, FIELD(rootfs), "DIR", "use this root file system" },
 	{ "bundle", 'b', &option_string, FIELD(bundle), "DIR", "run this OCI bundle" },
 	{ "from", 0, &option_string, FIELD(snapshot), "SNAPSHOT", "resume a snapshot" },
@@ -33,14 +37,15 @@ static const struct option_spec options[] = {
 	{ "root", 0, &option_string, FIELD(state_root), "DIR",
 	  "keep state here, as picket --root" },
 	{ "data-root", 0, &option_string, FIELD(data_root), "DIR",
-	  "keep disk overlays here, as picket --data-root" },
+	  "keep files and images here, as picket --data-root" },
 	{ "version", 'v', &option_flag, FIELD(version), NULL, "print the version" },
 	{ 0 },
 };
 
 static void print_help(void)
 {
-	puts("Usage: oci-run [OPTIONS] [--bundle DIR | --rootfs DIR | --from SNAPSHOT] [--] [COMMAND...]\n\n"
+	puts("Usage: oci-run [OPTIONS] [--image REF | --rootfs DIR | --bundle DIR | --from SNAPSHOT]\n"
+	     "               [--] [COMMAND...]\n\n"
 	     "Runs a command in a new sandbox. With no root given, it sees the host's system folders,\n"
 	     "its writes stay inside, and it has no network.\n\nOptions:");
 	options_print(options, stdout);
@@ -48,6 +53,7 @@ static void print_help(void)
 	options_print(settings_options, stdout);
 	puts("\nExamples:\n"
 	     "  oci-run -- python3 -c 'print(6 * 7)'\n"
+	     "  oci-run --image python:3 -- python3 --version\n"
 	     "  oci-run --here -- make test\n"
 	     "  oci-run --allow api.example.org -- curl https://api.example.org\n"
 	     "  oci-run --mount .:/work:overlay --workdir /work --changes out.tar -- make test\n"
@@ -60,6 +66,10 @@ static int check(const struct arguments *arguments, struct error *error)
 {
 	if (arguments->bundle && (arguments->rootfs || arguments->snapshot))
 		return error_set(error, -EINVAL, "--bundle goes with neither --rootfs nor --from");
+	if (arguments->image && (arguments->bundle || arguments->rootfs))
+		return error_set(error, -EINVAL, "--image goes with neither --rootfs nor --bundle");
+	if (arguments->entrypoint && (!arguments->image || arguments->snapshot))
+		return error_set(error, -EINVAL, "--entrypoint needs --image, without --from");
 	if ((arguments->files_only || arguments->fork || arguments->no_inherit) &&
 	    !arguments->snapshot)
 		return error_set(error, -EINVAL, "--%s needs --from SNAPSHOT",
@@ -68,7 +78,7 @@ static int check(const struct arguments *arguments, struct error *error)
 						       : "no-inherit");
 	if (arguments->resumed &&
 	    (arguments->bundle || arguments->rootfs || arguments->snapshot || arguments->name ||
-	     arguments->mounts.count || arguments->settings.policy))
+	     arguments->image || arguments->mounts.count || arguments->settings.policy))
 		return error_set(
 			error, -EINVAL,
 			"--resume keeps the sandbox's name, root, mounts and policy, and takes no others");

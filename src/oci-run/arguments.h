@@ -5,9 +5,9 @@
 
 struct arguments {
 	struct settings settings;
-	char *bundle, *rootfs, *snapshot, *resumed;
+	char *bundle, *rootfs, *image, *snapshot, *resumed;
 	struct strv mounts, environment;
-	char *workdir, *user;
+	char *workdir, *user, *entrypoint;
 	char *name, *changes, *state_root, *data_root;
 	bool detach, here, files_only, fork, no_inherit, version;
 	char **command; /* borrowed; ends with NULL, and may be empty */

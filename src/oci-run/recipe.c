@@ -1,7 +1,9 @@
 #include "oci-run/recipe.h"
 
 #include "base/auto.h"
+#include "images/catalog.h"
 #include "oci-run/here.h"
+#include "oci-run/image.h"
 #include "oci-run/inherit.h"
 #include "oci-run/mount.h"
 #include "oci-run/resume.h"
@@ -97,6 +99,15 @@ static bool has_terminal(void)
 	       (foreground <= 0 || foreground == getpgrp());
 }
 
+static int set_user(const char *user, struct oci_config *config, struct error *error)
+{
+	int result = catalog_is_root(config->root, NULL)
+			     ? user_apply_in_image(user, config->root, &config->process, error)
+			     : user_apply(user, config->root ?: "/", &config->process, error);
+
+	return result < 0 ? error_wrap(error, result, "--user") : 0;
+}
+
 static int set_process(const struct arguments *arguments, struct oci_config *config,
 		       struct error *error)
 {
@@ -108,12 +119,13 @@ static int set_process(const struct arguments *arguments, struct oci_config *con
 		result = add_variable(&process->env, "TERM", error);
 	for (size_t i = 0; result == 0 && i < arguments->environment.count; i++)
 		result = add_variable(&process->env, arguments->environment.items[i], error);
-	if (result == 0 && arguments->command[0])
+	/* In an image, the command has been put after the entry point. */
+	if (result == 0 && arguments->command[0] && (!arguments->image || arguments->snapshot))
 		result = set_command(process, (const char *const *)arguments->command);
 	if (result == 0 && arguments->workdir)
 		result = replace_text(&process->cwd, arguments->workdir);
 	if (result == 0 && arguments->user)
-		result = user_apply(arguments->user, config->root ?: "/", process, error);
+		result = set_user(arguments->user, config, error);
 	return result;
 }
 
@@ -144,7 +156,7 @@ static int warn_of_closed_network(const struct settings *settings, struct oci_co
 }
 
 static int start_from_snapshot(struct recipe *recipe, struct arguments *arguments,
-			       struct error *error)
+			       const struct sandbox_host *host, struct error *error)
 {
 	struct oci_config *config = &recipe->config;
 	struct origin_traits traits = { 0 };
@@ -155,7 +167,7 @@ static int start_from_snapshot(struct recipe *recipe, struct arguments *argument
 	recipe->extras.snapshot = &recipe->snapshot;
 	recipe->extras.files_only = arguments->files_only;
 	if (result < 0 || !arguments->rootfs)
-		return result;
+		return result ?: image_restore(arguments, host, config, error);
 	free(TAKE(config->root));
 	return resolve_root(arguments->rootfs, &config->root, error);
 }
@@ -198,16 +210,22 @@ static int start_again(struct recipe *recipe, struct arguments *arguments,
 	return 0;
 }
 
-static int start(struct recipe *recipe, struct arguments *arguments, struct error *error)
+static int start(struct recipe *recipe, struct arguments *arguments,
+		 const struct sandbox_host *host, struct error *error)
 {
 	if (arguments->bundle)
 		return oci_config_load(&recipe->config, arguments->bundle, error);
 
-	int result = arguments->snapshot ? start_from_snapshot(recipe, arguments, error)
+	int result = arguments->snapshot ? start_from_snapshot(recipe, arguments, host, error)
 					 : start_afresh(arguments, &recipe->config, error);
 
 	if (result < 0 || (arguments->snapshot && !arguments->files_only))
 		return result;
+	if (arguments->image && !arguments->snapshot) {
+		result = image_apply(arguments, host, &recipe->config, error);
+		if (result < 0 || recipe->config.process.args.count > 0)
+			return result;
+	}
 	return set_default_command(recipe, arguments);
 }
 
@@ -223,7 +241,7 @@ int recipe_make(struct recipe *recipe, struct arguments *arguments, const struct
 				   .snapshot = IMAGE_INIT };
 
 	int result = arguments->resumed ? start_again(recipe, arguments, host, error)
-					: start(recipe, arguments, error);
+					: start(recipe, arguments, host, error);
 	size_t own_mounts = config->mount_count;
 
 	recipe->extras.host_root = !config->root;

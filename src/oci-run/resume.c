@@ -1,6 +1,7 @@
 #include "oci-run/resume.h"
 
 #include "base/auto.h"
+#include "images/catalog.h"
 #include "launch/grant.h"
 #include "picket/report.h"
 
@@ -56,7 +57,8 @@ int resume_settle(const struct arguments *arguments, const struct image *image,
 		  struct oci_config *config, size_t recorded, struct error *error)
 {
 	const struct oci_mount *unnamed = NULL;
-	bool root_unnamed = config->root && !arguments->rootfs;
+	bool root_unnamed =
+		config->root && !arguments->rootfs && !catalog_is_root(config->root, NULL);
 
 	for (size_t i = 0; i < recorded; i++) {
 		struct oci_mount *mount = &config->mounts[i];

@@ -2,7 +2,8 @@
  *
  * A snapshot may be anyone's, and must not be able to help itself to the host's files. So the host
  * paths that it records are used only if this user made it on this host. For any other, the command
- * line must name each of them again. */
+ * line must name each of them again. An image is named by its id, and is looked for in the store.
+ */
 #pragma once
 
 #include "launch/origin.h"

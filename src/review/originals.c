@@ -5,7 +5,9 @@
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "images/catalog.h"
 #include "review/beneath.h"
+#include "store/note.h"
 
 #define RECEIPTS "applied"
 
@@ -16,6 +18,7 @@
 struct original_tree {
 	struct buffer place;
 	int parent;
+	bool is_image;
 	char name[NAME_MAX + 1];
 };
 
@@ -25,7 +28,7 @@ static int tree_open(struct original_tree *tree, const char *place, const char *
 	/* Where the host's /bin is a link, so is the guest's. */
 	AUTO(free) char *path = *within ? strdup(host) : realpath(host, NULL);
 
-	*tree = (struct original_tree){ .parent = -1 };
+	*tree = (struct original_tree){ .parent = -1, .is_image = catalog_is_root(host, NULL) };
 	path_add_plain(&tree->place, place);
 	path_add_plain(&tree->place, within);
 	if (path) {
@@ -101,6 +104,20 @@ void originals_fini_auto(struct originals *originals)
 	buffer_fini(&originals->receipts_path);
 }
 
+/* Gives a file of an image the mode that guests saw. A note itself is no file. */
+static int apply_note(struct original *found)
+{
+	AUTO(close) int folder = beneath_open_parent(found->root, found->path);
+	const char *name = path_last_name(found->path);
+	struct note note = { 0 };
+	int result = folder < 0		  ? folder
+		     : note_is_name(name) ? 0
+					  : note_read(folder, name, found->status.st_mode, &note);
+
+	found->status.st_mode = note.mode;
+	return result;
+}
+
 int originals_find(const struct originals *originals, const char *path, struct original *found)
 {
 	const struct original_tree *deepest = NULL;
@@ -121,7 +138,11 @@ int originals_find(const struct originals *originals, const char *path, struct o
 	if (snprintf(found->path, PATH_MAX, "%s%s%s", deepest->name, *rest ? "/" : "", rest) >=
 	    PATH_MAX)
 		return -ENAMETOOLONG;
-	return beneath_stat(found->root, found->path, &found->status);
+
+	int result = beneath_stat(found->root, found->path, &found->status);
+	return result == 0 && deepest->is_image && *rest && found->status.st_mode
+		       ? apply_note(found)
+		       : result;
 }
 
 bool base_describes(const struct change_base *base, const struct stat *status)

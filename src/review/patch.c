@@ -11,6 +11,7 @@
 #include "review/git.h"
 #include "review/hunks.h"
 #include "review/originals.h"
+#include "store/note.h"
 
 #define GIT_MODE_FILE 0100644
 #define GIT_MODE_PROGRAM 0100755
@@ -257,6 +258,8 @@ static int print_deleted(struct patch *patch, const char *path, struct timespec 
 	int result = originals_find(patch->originals, path, &original);
 	if (result < 0)
 		return leave_out(patch, path, explain(result));
+	if (original.root >= 0 && !original.status.st_mode && note_is_name(path_last_name(path)))
+		return 0;
 	return print_file(patch, path, &original, NULL, &(struct change_base){ .since = since });
 }
 

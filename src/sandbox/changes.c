@@ -9,6 +9,7 @@
 #include "launch/origin.h"
 #include "layer/client.h"
 #include "sandbox/control.h"
+#include "sandbox/images.h"
 #include "sandbox/parts.h"
 #include "sandbox/scratch.h"
 #include "snapshot/image.h"
@@ -116,20 +117,30 @@ static void add_bases(struct buffer *bases, const struct buffer *origin)
 	oci_config_fini(&config);
 }
 
-/* Another's snapshot has no say in which host folders are read. */
-static void add_snapshot_bases(struct buffer *bases, const struct image *image)
+/* Another's snapshot has no say in which host folders are read, but may name a stored image. */
+static void add_snapshot_bases(struct buffer *bases, const struct sandbox_host *host,
+			       const struct image *image)
 {
-	if (image_is_own(image))
-		add_bases(bases, &image->origin);
+	struct oci_config config = { 0 };
+	struct error ignored = { 0 };
+	int result = origin_unpack(&image->origin, &config, &(struct origin_traits){ 0 }, &ignored);
+	bool is_stored = result == 0 && catalog_is_root(config.root, NULL) &&
+			 sandbox_image_rebind(host, &config, &ignored) == 0;
+
+	if (result == 0 && image_is_own(image))
+		bases_pack(bases, &config);
+	else if (is_stored)
+		bases_pack(bases, &(struct oci_config){ .root = config.root });
+	oci_config_fini(&config);
 }
 
 /* Returns a file of them. */
-static int open_bases(const struct image *image)
+static int open_bases(const struct sandbox_host *host, const struct image *image)
 {
 	AUTO(buffer_fini) struct buffer bases = { 0 };
 	AUTO(close) int file = memfd_create("bases", MFD_CLOEXEC);
 
-	add_snapshot_bases(&bases, image);
+	add_snapshot_bases(&bases, host, image);
 	if (file < 0 || io_write_all(file, bases.data, bases.size) < 0 ||
 	    lseek(file, 0, SEEK_SET) < 0)
 		return -1;
@@ -210,7 +221,7 @@ static int walk_snapshot(const struct walk *walk, const struct sandbox_host *hos
 	if (image.files < 0)
 		return walk_saved_state(walk, host, folder, error);
 
-	AUTO(close) int bases = open_bases(&image);
+	AUTO(close) int bases = open_bases(host, &image);
 	return walk_store(walk, &(struct layer_store){ -1, image.files, bases }, error);
 }
 
@@ -251,6 +262,6 @@ int sandbox_bases(const struct sandbox_host *host, const struct changes_request 
 				       : add_container_bases(bases, host, request->id, error);
 
 	if (result == 0 && request->snapshot)
-		add_snapshot_bases(bases, &image);
+		add_snapshot_bases(bases, host, &image);
 	return result ?: bases->failed ? -ENOMEM : 0;
 }

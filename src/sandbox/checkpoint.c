@@ -5,6 +5,8 @@
  * what was sealed, so that the next checkpoint copies only what changes after this one. */
 #include "base/auto.h"
 #include "base/io.h"
+#include "images/pin.h"
+#include "launch/origin.h"
 #include "layer/client.h"
 #include "sandbox/control.h"
 #include "sandbox/parts.h"
@@ -111,6 +113,18 @@ static int try_restore(const struct sandbox_host *host, const struct oci_state *
 		"the container is left as it was, since its snapshot could not be restored");
 }
 
+/* The snapshot is whole by now, and the sandbox's own pin has kept the root's image so far. */
+static void pin_root(const struct sandbox_host *host, const struct image *image)
+{
+	struct oci_config config = { 0 };
+	struct error error = { 0 };
+
+	if (origin_unpack(&image->origin, &config, &(struct origin_traits){ 0 }, &error) < 0 ||
+	    pin_place(config.root, PIN_SNAPSHOT, image->path, &error) < 0)
+		sandbox_warn(host, "%s", error.text);
+	oci_config_fini(&config);
+}
+
 static int write_image(const struct sandbox_host *host, const struct oci_state *state,
 		       int connection, const struct layer_store *store, struct image *image,
 		       struct error *error)
@@ -121,11 +135,13 @@ static int write_image(const struct sandbox_host *host, const struct oci_state *
 	if (result == 0 && store->sealed >= 0)
 		result = add_files(image, store, error);
 	result = result ?: try_restore(host, state, image, error) ?: image_commit(image, error);
-	if (result == 0)
-		parent_remember(state->folder, image);
-	if (result < 0)
+	if (result < 0) {
 		sweep(store);
-	return result;
+		return result;
+	}
+	parent_remember(state->folder, image);
+	pin_root(host, image);
+	return 0;
 }
 
 /* If the answer is late, the warden may yet be moving the draft into place, so nothing is swept. */

@@ -28,6 +28,10 @@ void hostfs_init(int store_fd, unsigned long descriptor_limit, bool rootless);
  * it before the first tree is made. */
 void hostfs_show_caller_as(uint32_t uid, uint32_t gid);
 
+/* The id mapping of an unpacked image, which is read through its notes (store/note.h) and must not
+ * be written to. Those of mounts are 0 or odd. */
+#define HOSTFS_IMAGE_MAPPING 2
+
 /* Stores the root of a tree, for mount_attach() or overlay_new(). Takes `fd`, which may be O_PATH,
  * even on failure. Trees share their inodes only if they have the same `id_mapping`, since it
  * changes the owners. */

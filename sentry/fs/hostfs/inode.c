@@ -66,14 +66,18 @@ static void absorb(struct host_inode *host, const struct statx *found)
 	attr->mtime = time_of(found->stx_mtime);
 	attr->ctime = time_of(found->stx_ctime);
 	attr->btime = birth_of(found);
+	host_image_absorb(host);
 	host->attr_turn = host_turn;
 	host->attr_second = time(NULL);
 }
 
 bool host_inode_is(const struct inode *inode, const struct statx *found)
 {
+	bool is_noted = container_of(inode, const struct host_inode, inode)->note.mode;
+	mode_t mode = is_noted ? note_host_mode(inode->attr.mode) : inode->attr.mode;
+
 	return inode->attr.ino == found->stx_ino && inode->attr.dev == device_of(found) &&
-	       (inode->attr.mode & S_IFMT) == (found->stx_mode & S_IFMT);
+	       (mode & S_IFMT) == (found->stx_mode & S_IFMT);
 }
 
 /* Whether a file that bears the inode's number is a later one, to which the host gave it again. On
@@ -135,6 +139,20 @@ static bool is_public(mode_t mode)
 	return (mode & S_IROTH) && (!S_ISDIR(mode) || (mode & S_IXOTH));
 }
 
+/* Adds what the host does not know of a file that has just been found, or lets go of it. */
+static int complete(struct inode **inode, int directory, const char *name)
+{
+	int result = 0;
+
+	if (host_is_of_image(*inode))
+		result = host_image_seek(host_inode_of(*inode), directory, name);
+	else
+		host_owner_seek(*inode, directory, name);
+	if (result < 0)
+		inode_put(TAKE(*inode));
+	return result;
+}
+
 static int host_lookup(struct dentry *child, UNUSED struct task *task, struct inode **inode)
 {
 	struct host_node *node = host_node_attach(child);
@@ -145,7 +163,7 @@ static int host_lookup(struct dentry *child, UNUSED struct task *task, struct in
 
 	const struct shown_name *shown =
 		shown_find(host_node_of(child->parent)->rules.shown, child->name);
-	if (!shown)
+	if (!shown || (host_is_of_image(child->parent->inode) && note_is_name(child->name)))
 		return -ENOENT;
 	node->rules.shown = shown->within;
 
@@ -165,7 +183,7 @@ static int host_lookup(struct dentry *child, UNUSED struct task *task, struct in
 	if (result == 0)
 		result = host_inode_find(child->parent, &found, inode);
 	if (result == 0)
-		host_owner_seek(*inode, directory, child->name);
+		result = complete(inode, directory, child->name);
 	if (result == 0 || result == -ENOENT)
 		node->lookup_turn = host_turn;
 	return result;
@@ -417,9 +435,10 @@ int hostfs_new(int fd, struct hostfs_rules rules, uint32_t id_mapping, struct de
 	int result = host_stat(held, "", &found);
 	if (result == 0)
 		result = inode_find(id_mapping, &found, &inode);
+	if (result == 0)
+		result = complete(&inode, held, "");
 	if (result < 0)
 		return result;
-	host_owner_seek(inode, held, "");
 
 	AUTO(dentry_put) struct dentry *dentry = dentry_new(NULL, "", 0, inode);
 	struct host_node *node = dentry ? host_node_attach(dentry) : NULL;

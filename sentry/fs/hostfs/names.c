@@ -174,6 +174,8 @@ static bool is_listed(struct dentry *directory, const char *name)
 
 	if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
 		return false;
+	if (host_is_of_image(directory->inode))
+		return !note_is_name(name);
 	if (!host_node_of(directory)->rules.public_only)
 		return true;
 	return dentry_lookup(directory, name, strlen(name), NULL, &child) == 0 && child->inode;
@@ -190,11 +192,13 @@ static int read_entries(struct dentry *directory, int path_fd, struct buffer *li
 	while ((size = getdents64(fd, records, sizeof(records))) > 0 && !listing->failed) {
 		for (ssize_t at = 0; at < size;) {
 			const struct dirent64 *record = (const struct dirent64 *)(records + at);
+			unsigned char type = record->d_type;
 
+			if (host_is_of_image(directory->inode))
+				type = host_image_entry_type(path_fd, record->d_name, type);
 			if (is_listed(directory, record->d_name))
-				listing_add(listing,
-					    &(struct listing_entry){ record->d_name, record->d_ino,
-								     record->d_type });
+				listing_add(listing, &(struct listing_entry){
+							     record->d_name, record->d_ino, type });
 			at += record->d_reclen;
 		}
 	}

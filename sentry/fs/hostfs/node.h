@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "fs/hostfs/hostfs.h"
+#include "store/note.h"
 #include "vfs/dentry.h"
 
 #define MODE_SET_IDS (S_ISUID | S_ISGID)
@@ -53,6 +54,7 @@ struct host_inode {
 	enum host_copied copied;
 	bool tells_if_cold; /* its file system knows RWF_NOWAIT, as far as has been seen */
 	enum host_owner owner;
+	struct note note; /* in an image, once it has been sought; until then its mode is 0 */
 };
 
 enum host_access {
@@ -81,6 +83,11 @@ static inline struct host_inode *host_inode_of(struct inode *inode)
 static inline struct host_node *host_node_of(const struct dentry *dentry)
 {
 	return dentry->private;
+}
+
+static inline bool host_is_of_image(struct inode *inode)
+{
+	return host_inode_of(inode)->id_mapping == HOSTFS_IMAGE_MAPPING;
 }
 
 /* node.c: descriptors. */
@@ -154,6 +161,19 @@ int host_file_open(struct file *file, struct task *task);
 SUSPENDS int host_allocate(struct file *file, int mode, int64_t offset, int64_t length);
 SUSPENDS int host_sync_directory(struct dentry *dentry);
 SUSPENDS int host_sync_all(struct dentry *root);
+
+/* image.c */
+
+/* Puts the note over what the host has said of the file. */
+void host_image_absorb(struct host_inode *host);
+
+/* Reads the note of the file that has just been found as `name`, or "", in `directory`. */
+int host_image_seek(struct host_inode *host, int directory, const char *name);
+
+unsigned char host_image_entry_type(int directory, const char *name, unsigned char host_type);
+
+/* Gets an extended attribute; or, if `wanted` is NULL, lists them. */
+long host_image_xattr(struct dentry *dentry, const char *wanted, void *out, size_t size);
 
 /* owner.c */
 extern bool host_is_rootless;

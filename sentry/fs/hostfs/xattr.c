@@ -28,6 +28,8 @@ long host_list_xattr(struct dentry *dentry, char *names, size_t size)
 	struct host_inode *inode = host_inode_of(dentry->inode);
 	char file[HOST_FD_NAME_SIZE];
 
+	if (host_is_of_image(dentry->inode))
+		return host_image_xattr(dentry, NULL, names, size);
 	if (inode->no_xattrs)
 		return 0;
 
@@ -49,6 +51,8 @@ long host_get_xattr(struct dentry *dentry, const char *name, void *value, size_t
 	bool is_access_list = strcmp(name, ACL_NAME_ACCESS) == 0;
 	char file[HOST_FD_NAME_SIZE];
 
+	if (host_is_of_image(dentry->inode))
+		return host_image_xattr(dentry, name, value, size);
 	if ((is_access_list && inode->no_access_list) || host_list_xattr(dentry, NULL, 0) == 0)
 		return -ENODATA;
 
