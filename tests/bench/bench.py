@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 
 import chart
+import images
 import overlay
 import steps
 import wide
@@ -23,7 +24,8 @@ from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe signal".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = "startup exec jobs wide packed pinned operations scaling stalls idle network restore steps overlay".split()
+SECTIONS = ("startup exec jobs wide packed pinned operations scaling stalls idle network restore steps"
+            " overlay images").split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
 GIT_START = 0.8
@@ -355,6 +357,19 @@ class Bench:
             table = self.table(f"{overlay.FILE_COUNT:,} files under --memory 256M, in seconds", [self.picket])
             for name, value in (self.results.attempt("files", self.picket, lambda _: disk.crowd()) or {}).items():
                 table.add(name, {"picket": value})
+
+    def images(self) -> None:
+        sources = [Runtime(name, ()) for name in ("rootfs", "image")]
+        table = self.table("A whole `oci-run` of `true`, from a folder and from a stored image of it, in ms", sources)
+        with tempfile.TemporaryDirectory(dir=self.options.images) as name:
+            folder = pathlib.Path(name)
+            for root in (images.small_root(folder), pathlib.Path(self.options.rootfs)):
+                stored = images.Stored(root, folder, self.options.folder)
+                size = f"{stored.mebibytes:,.0f} MiB"
+                cells = self.row(table, size, lambda source, s=stored: s.time_start(source.name), sources,
+                                 17 * self.options.runs)
+                self.goal(f"Start from an image of {size} / from --rootfs", ratio(cells["image"], cells["rootfs"]),
+                          "<=", 1.5)
 
 
 def parse_options():
