@@ -6,6 +6,11 @@ _picket_value() {
 	sed -nE "s/^  (-., |    )$2 ([^ ]+).*/\2/p" <<<"$1"
 }
 
+# The ids of the stored images, and their names up to the colon at which the shell splits a word.
+_picket_images() {
+	picket "$@" image list 2>/dev/null | awk 'NR > 1 { print $1 } $5 ~ /^[^:]*\/[^:]*:/ { sub(/:.*/, "", $5); print $5 }'
+}
+
 _picket() {
 	local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
 	local help verb='' words='' root=() i
@@ -22,7 +27,9 @@ _picket() {
 	done
 
 	[[ ! $previous =~ ^--[a-z-]+$ ]] || words=$(_picket_value "$help" "$previous")
-	if [ -n "$words" ]; then
+	if [ "$words" = REF ]; then
+		words=$(_picket_images "${root[@]}")
+	elif [ -n "$words" ]; then
 		[[ $words =~ ^[a-z]+(\|[a-z]+)+$ ]] || return 0
 		words=${words//|/ }
 	elif [[ $word == -* ]]; then
@@ -31,6 +38,10 @@ _picket() {
 		words=$(sed -nE '/^Verbs/,/^$/ s/^  ([a-z]+) .*/\1/p' <<<"$help")
 	elif [ "$verb" = audit ] && [ "$previous" = audit ]; then
 		words='keygen verify show report'
+	elif [ "$verb" = image ] && [ "$previous" = image ]; then
+		words='pull list remove'
+	elif [ "$verb" = image ]; then
+		words=$(_picket_images "${root[@]}")
 	elif [ "$verb" = policy ] && [ "$previous" = policy ]; then
 		words='check learn'
 	elif [[ ${help%%$'\n'*} == *' ID'* ]]; then

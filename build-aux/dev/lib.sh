@@ -153,7 +153,7 @@ wide_root() {
 machine_root() {
 	debian_root machine "${build_tools[@]}" ccache git systemd dbus-user-session libpam-systemd sudo \
 		man-db curl jq xxd openssl python3 time gdb iproute2 iptables procps podman uidmap \
-		slirp4netns containernetworking-plugins criu containerd runc docker.io
+		slirp4netns containernetworking-plugins criu containerd runc docker.io skopeo
 }
 
 # build_sanitized TARGET...: builds into ./build-sanitize, with ASan, UBSan and fuzzing coverage.

@@ -14,8 +14,7 @@
 
 #define TICK (200 * NS_PER_MS)
 #define WORDS_MAX (4 * KIB)
-#define ARGUMENTS_MAX 12
-#define SKOPEO "skopeo"
+#define SKOPEO UNPACK_PROGRAM, UNPACK_FETCH, "skopeo"
 #define SKOPEO_MESSAGE "level=fatal msg=\""
 
 struct helper {
@@ -41,16 +40,12 @@ static void helper_fini_auto(struct helper *helper)
 	buffer_fini(&helper->output);
 }
 
-static int helper_start(struct helper *helper, const char *verb, const char *const *rest,
-			const int *fds, struct error *error)
+static int helper_start(struct helper *helper, const char *const *arguments, const int *fds,
+			struct error *error)
 {
-	char path[PATH_MAX], limit[sizeof("18446744073709551615")];
-	const char *arguments[ARGUMENTS_MAX] = { UNPACK_PROGRAM, verb, limit };
+	char path[PATH_MAX];
 	int ends[2];
 
-	snprintf(limit, sizeof(limit), "%" PRIu64, helper->work->limit);
-	for (const char **next = arguments + 3; *rest;)
-		*next++ = *rest++;
 	helper->words = memfd_create("words", MFD_CLOEXEC);
 	if (helper->words < 0 || pipe2(ends, O_CLOEXEC) < 0)
 		return error_errno(error, "cannot start " UNPACK_PROGRAM);
@@ -108,10 +103,10 @@ static int helper_failure(const struct helper *helper, int status, struct error 
 	return error_set(error, -EIO, "%s", shown.data ?: "the pull's helper failed");
 }
 
-static int helper_run(struct helper *helper, const char *verb, const char *const *rest,
-		      const int *fds, struct error *error)
+static int helper_run(struct helper *helper, const char *const *arguments, const int *fds,
+		      struct error *error)
 {
-	int result = helper_start(helper, verb, rest, fds, error);
+	int result = helper_start(helper, arguments, fds, error);
 
 	for (ssize_t size = 1; result == 0 && size != 0;) {
 		char chunk[PIPE_BUF];
@@ -148,7 +143,7 @@ int helper_inspect(const struct helper_work *work, struct buffer *config, struct
 	AUTO(helper_fini) struct helper helper = HELPER_INIT(work, attend_inspection, NULL);
 	const char *command[] = { SKOPEO, "inspect", "--config", "--raw", work->reference->source,
 				  NULL };
-	int result = helper_run(&helper, UNPACK_FETCH, command, NULL, error);
+	int result = helper_run(&helper, command, NULL, error);
 
 	if (result == 0 && helper.output.size > 0)
 		buffer_add(config, helper.output.data, helper.output.size);
@@ -187,7 +182,7 @@ int helper_fetch(const struct helper_work *work, const char *folder, struct erro
 	};
 
 	snprintf(target, sizeof(target), "dir:%s", folder);
-	return helper_run(&helper, UNPACK_FETCH, command, NULL, error);
+	return helper_run(&helper, command, NULL, error);
 }
 
 static int attend_unpacking(struct helper *helper)
@@ -206,8 +201,11 @@ int helper_unpack(const struct helper_work *work, const int *fds, struct unpack_
 		  struct error *error)
 {
 	AUTO(helper_fini) struct helper helper = HELPER_INIT(work, attend_unpacking, report);
+	char limit[sizeof("18446744073709551615")];
+	const char *command[] = { UNPACK_PROGRAM, work->reference->form, limit,
+				  work->reference->tag, NULL };
 
+	snprintf(limit, sizeof(limit), "%" PRIu64, work->limit);
 	*report = (struct unpack_report){ 0 };
-	return helper_run(&helper, work->reference->form,
-			  (const char *[]){ work->reference->tag, NULL }, fds, error);
+	return helper_run(&helper, command, fds, error);
 }

@@ -220,16 +220,15 @@ static int refuse_size(const struct pull *pull, struct error *error)
 {
 	*error = (struct error){ 0 };
 	if (pull->work.options->disk)
-		return error_set(error, -EFBIG,
-				 "it is too large: it has more than %" PRIu64
-				 " MiB, twice --disk. Raise that, "
-				 "or store it first with picket image pull",
-				 pull->work.limit / MIB);
+		return error_set(
+			error, -EFBIG,
+			"it is too large: it has more than %.1f MiB, twice --disk. Raise that, "
+			"or store it first with picket image pull",
+			(double)pull->work.limit / MIB);
 	return error_set(error, -EFBIG,
-			 "it is too large: it has more than %" PRIu64
-			 " MiB, half of the room on the "
+			 "it is too large: it has more than %.1f MiB, half of the room on the "
 			 "disk of %s. Make room, or give a larger --disk",
-			 pull->work.limit / MIB, pull->store);
+			 (double)pull->work.limit / MIB, pull->store);
 }
 
 static int set_limit(struct pull *pull)

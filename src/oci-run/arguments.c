@@ -53,7 +53,7 @@ static void print_help(void)
 	options_print(settings_options, stdout);
 	puts("\nExamples:\n"
 	     "  oci-run -- python3 -c 'print(6 * 7)'\n"
-	     "  oci-run --image python:3 -- python3 --version\n"
+	     "  oci-run --image debian -- id\n"
 	     "  oci-run --here -- make test\n"
 	     "  oci-run --allow api.example.org -- curl https://api.example.org\n"
 	     "  oci-run --mount .:/work:overlay --workdir /work --changes out.tar -- make test\n"

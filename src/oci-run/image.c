@@ -46,8 +46,8 @@ int image_apply(const struct arguments *arguments, const struct sandbox_host *ho
 	return result < 0 ? error_wrap(error, result, "the image's USER") : 0;
 }
 
-int image_restore(const struct arguments *arguments, const struct sandbox_host *host,
-		  struct oci_config *config, struct error *error)
+int image_restore(const struct arguments *arguments, const struct image *snapshot,
+		  const struct sandbox_host *host, struct oci_config *config, struct error *error)
 {
 	char id[DIGEST_SIZE];
 	struct stored_image image;
@@ -67,5 +67,10 @@ int image_restore(const struct arguments *arguments, const struct sandbox_host *
 				   "the snapshot needs the image %s, and --image %s is %s", id,
 				   arguments->image, image.id);
 	result = sandbox_image_rebind(host, config, error);
+	/* The user's own may go on with the image of another data root. */
+	if (result < 0 && image_is_own(snapshot) && access(config->root, F_OK) == 0) {
+		*error = (struct error){ 0 };
+		return 0;
+	}
 	return result < 0 ? error_wrap(error, result, "snapshot %s", arguments->snapshot) : 0;
 }

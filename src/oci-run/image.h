@@ -10,5 +10,5 @@ int image_apply(const struct arguments *arguments, const struct sandbox_host *ho
 		struct oci_config *config, struct error *error);
 
 /* For a snapshot's config: finds its image in the store. --image may say where to pull it from. */
-int image_restore(const struct arguments *arguments, const struct sandbox_host *host,
-		  struct oci_config *config, struct error *error);
+int image_restore(const struct arguments *arguments, const struct image *snapshot,
+		  const struct sandbox_host *host, struct oci_config *config, struct error *error);

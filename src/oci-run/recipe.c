@@ -167,7 +167,7 @@ static int start_from_snapshot(struct recipe *recipe, struct arguments *argument
 	recipe->extras.snapshot = &recipe->snapshot;
 	recipe->extras.files_only = arguments->files_only;
 	if (result < 0 || !arguments->rootfs)
-		return result ?: image_restore(arguments, host, config, error);
+		return result ?: image_restore(arguments, &recipe->snapshot, host, config, error);
 	free(TAKE(config->root));
 	return resolve_root(arguments->rootfs, &config->root, error);
 }

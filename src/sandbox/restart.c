@@ -2,6 +2,7 @@
 #include "base/auto.h"
 #include "host/home.h"
 #include "launch/setup.h"
+#include "sandbox/images.h"
 #include "sandbox/loans.h"
 #include "sandbox/parts.h"
 #include "snapshot/image.h"
@@ -28,7 +29,11 @@ int sandbox_recall(const struct sandbox_host *host, const char *id, struct setup
 	bool has_new_log = settings->audit;
 	int result = sandbox_state(host, id, &state, error) ?: check_home(&state, error);
 
-	return result ?: setup_load(setup, state.home, settings, error) ?: loans_renew(settings, new_secrets, has_new_log, id, error);
+	result = result ?: setup_load(setup, state.home, settings, error);
+	/* The data root may have been moved. If the image is nowhere, the start says so. */
+	if (result == 0)
+		sandbox_image_rebind(host, &setup->config, &(struct error){ 0 });
+	return result ?: loans_renew(settings, new_secrets, has_new_log, id, error);
 }
 
 int sandbox_vacate(const struct sandbox_host *host, const struct create_request *request,
@@ -52,6 +57,25 @@ int sandbox_vacate(const struct sandbox_host *host, const struct create_request 
 	return sandbox_forget(host, &state, error) ?: fd_take(&held);
 }
 
+/* A snapshot's files are changes to its own image, and make no sense over another. */
+static int check_image(const char *id, const struct setup *setup, const struct image *snapshot,
+		       struct error *error)
+{
+	char ours[DIGEST_SIZE] = "", theirs[DIGEST_SIZE] = "";
+	struct oci_config recorded = { 0 };
+	int result =
+		origin_unpack(&snapshot->origin, &recorded, &(struct origin_traits){ 0 }, error);
+
+	catalog_is_root(setup->config.root, ours);
+	catalog_is_root(recorded.root, theirs);
+	oci_config_fini(&recorded);
+	if (result < 0 || strcmp(ours, theirs) == 0)
+		return result;
+	return error_raise(error, ERROR_INVALID,
+			   "the snapshot is of %s%s, and %s is not; start it with oci-run --from",
+			   *theirs ? "the image " : "a root that is no image", theirs, id);
+}
+
 static int check_rollback(const char *id, const struct setup *setup, const struct image *snapshot,
 			  struct error *error)
 {
@@ -63,7 +87,7 @@ static int check_rollback(const char *id, const struct setup *setup, const struc
 		return error_raise(
 			error, ERROR_INVALID,
 			"the snapshot is of a sandbox with no disk overlay; start it with oci-run --from");
-	return 0;
+	return check_image(id, setup, snapshot, error);
 }
 
 static int open_snapshot(struct image *image, const char *folder, struct setup *setup,

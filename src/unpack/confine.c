@@ -42,19 +42,14 @@ static int drop_privileges(void)
 	return 0;
 }
 
-/* The sanitizer's shadow memory would count as data. */
 static int bound_heap(void)
 {
-#ifndef CHECK_SUSPENSION
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_DATA, &limit) < 0)
 		return -errno;
 	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, HEAP_MAX);
-	if (setrlimit(RLIMIT_DATA, &limit) < 0)
-		return -errno;
-#endif
-	return 0;
+	return setrlimit(RLIMIT_DATA, &limit) < 0 ? -errno : 0;
 }
 
 static int restrict_calls(void)

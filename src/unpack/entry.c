@@ -33,9 +33,9 @@ static int place_find(struct files *files, const char *path, bool makes, struct 
 {
 	char folder[PATH_MAX] = "", *end = folder;
 
+	*place->name = '\0';
 	if (strlen(path) > FILES_PATH_MAX)
 		return -ENAMETOOLONG;
-	*place->name = '\0';
 	for (size_t length; *path; path += length + (path[length] == '/')) {
 		length = strcspn(path, "/");
 		if (length == 2 && strncmp(path, "..", length) == 0)
@@ -224,10 +224,12 @@ int entry_lay(struct files *files, struct archive *tar, struct archive_entry *en
 {
 	struct place place;
 	int result = place_find(files, archive_entry_pathname(entry) ?: "", true, &place, error);
+	bool is_whiteout = strncmp(place.name, WHITEOUT, strlen(WHITEOUT)) == 0;
 
+	/* Some builders also delete what was in a folder that they have replaced by a file. */
 	if (result < 0)
-		return result;
-	if (strncmp(place.name, WHITEOUT, strlen(WHITEOUT)) == 0)
+		return is_whiteout && result == -ENOTDIR ? 0 : result;
+	if (is_whiteout)
 		return lay_whiteout(files, &place, error);
 
 	const char *same_as = archive_entry_hardlink(entry);

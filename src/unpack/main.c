@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -13,9 +12,10 @@
 #include "unpack/layers.h"
 
 enum {
-	ARGUMENT_VERB = 1,
+	ARGUMENT_FORM = 1,
 	ARGUMENT_LIMIT,
-	ARGUMENT_REST,
+	ARGUMENT_TAG,
+	ARGUMENT_COUNT
 };
 
 /* A child leads its own process group, which Ctrl-C does not reach. A caller that is dead already
@@ -29,15 +29,9 @@ static int follow_caller(void)
 	return output.revents & POLLERR ? -EPIPE : 0;
 }
 
-static int fetch(char **command, uint64_t limit, struct error *error)
+static int fetch(char **command, struct error *error)
 {
-	struct rlimit size;
-
-	if (getrlimit(RLIMIT_FSIZE, &size) < 0)
-		return -errno;
-	size.rlim_cur = MIN(size.rlim_cur, limit);
-	if (setrlimit(RLIMIT_FSIZE, &size) == 0)
-		execvp(command[0], command);
+	execvp(command[0], command);
 	if (errno == ENOENT)
 		return error_set(
 			error, -ENOENT,
@@ -83,16 +77,12 @@ static int run(int argc, char **argv, struct error *error)
 {
 	uint64_t limit;
 
-	if (argc <= ARGUMENT_REST || count_parse(argv[ARGUMENT_LIMIT], &limit, error) < 0)
+	if (argc > 2 && strcmp(argv[1], UNPACK_FETCH) == 0)
+		return follow_caller() ?: fetch(argv + 2, error);
+	if (argc != ARGUMENT_COUNT || count_parse(argv[ARGUMENT_LIMIT], &limit, error) < 0)
 		return error_set(error, -EINVAL,
 				 UNPACK_PROGRAM " is a part of Picket; see picket image --help");
-
-	int result = follow_caller();
-	if (result < 0)
-		return result;
-	if (strcmp(argv[ARGUMENT_VERB], UNPACK_FETCH) == 0)
-		return fetch(argv + ARGUMENT_REST, limit, error);
-	return unpack(argv[ARGUMENT_VERB], argv[ARGUMENT_REST], limit, error);
+	return follow_caller() ?: unpack(argv[ARGUMENT_FORM], argv[ARGUMENT_TAG], limit, error);
 }
 
 /* It does not return, since an exit handler would meet the filter. */

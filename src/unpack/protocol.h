@@ -1,6 +1,6 @@
 /* How picket-unpack is run, and what it answers.
  *
- *	picket-unpack fetch LIMIT COMMAND...	becomes COMMAND, which then dies with its caller
+ *	picket-unpack fetch COMMAND...		becomes COMMAND, which then dies with its caller
  *	picket-unpack FORM LIMIT TAG		unpacks the image; an empty TAG takes the only one
  *
  * LIMIT is the most that it may write, in bytes. It says on standard error why it has failed. */
