@@ -92,7 +92,7 @@ enum message_type {
 	MESSAGE_CALL_OUTPUT, /* value: enum call_output; bytes */
 	MESSAGE_CALL_LIMITS, /* from the warden. value: the limits that it has seen the run meet */
 	MESSAGE_CALL_RECOVER, /* from the warden: number one more of a snapshot's calls */
-	MESSAGE_USER, /* "USER[:GROUP]"; the reply has the two ids */
+	MESSAGE_USER, /* "USER[:GROUP]", value 1 in an image; the reply has uid, gid and groups */
 
 	MESSAGE_TYPE_COUNT
 };

@@ -180,13 +180,9 @@ static int handle_call_recover(struct exchange *exchange)
 
 static int handle_user(struct exchange *exchange)
 {
-	uint32_t uid = 0, gid = 0;
-	int result = users_resolve(exchange->run->member->container->mounts,
-				   reader_string(&exchange->body), &uid, &gid, &exchange->error);
-
-	buffer_pack_u32(&exchange->reply.body, uid);
-	buffer_pack_u32(&exchange->reply.body, gid);
-	return result;
+	return users_resolve(exchange->run->member->container->mounts,
+			     reader_string(&exchange->body), exchange->request.header.value,
+			     &exchange->reply.body, &exchange->error);
 }
 
 static int handle_start(struct exchange *exchange)

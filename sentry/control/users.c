@@ -9,6 +9,7 @@
 #include "vfs/open.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #define DATABASE_SIZE_MAX MIB
@@ -18,6 +19,7 @@ enum database_field {
 	FIELD_NAME,
 	FIELD_ID = 2,
 	FIELD_GROUP, /* in /etc/passwd */
+	FIELD_MEMBERS = FIELD_GROUP, /* in /etc/group */
 	FIELD_COUNT
 };
 
@@ -46,41 +48,100 @@ static bool is_id(const char *text, uint32_t *id)
 	return text && id_parse(text, id, &(struct error){ 0 }) == 0;
 }
 
-/* `group` may be NULL. */
-static bool database_find(struct mount_table *mounts, const char *file, const char *name,
-			  uint32_t *id, uint32_t *group)
+static char *database_start(struct buffer *text)
+{
+	return text->size ? text->data : NULL;
+}
+
+/* Splits the next line off `*rest`. The fields that it lacks are NULL. */
+static bool database_next(char **rest, char *fields[FIELD_COUNT])
+{
+	char *line = strsep(rest, "\n");
+
+	for (size_t i = 0; i < FIELD_COUNT; i++)
+		fields[i] = strsep(&line, ":");
+	return fields[FIELD_NAME];
+}
+
+static bool group_find(struct mount_table *mounts, const char *name, uint32_t *gid)
 {
 	AUTO(buffer_fini) struct buffer text = { .limit = DATABASE_SIZE_MAX };
+	char *fields[FIELD_COUNT];
 
-	if (is_id(name, id))
+	if (is_id(name, gid))
 		return true;
-	database_read(mounts, file, &text);
-	for (char *line, *rest = text.size ? text.data : NULL; (line = strsep(&rest, "\n"));) {
-		const char *fields[FIELD_COUNT];
-
-		for (size_t i = 0; i < FIELD_COUNT; i++)
-			fields[i] = strsep(&line, ":");
-		if (strcmp(fields[FIELD_NAME], name) == 0 && is_id(fields[FIELD_ID], id) &&
-		    (!group || is_id(fields[FIELD_GROUP], group)))
+	database_read(mounts, "/etc/group", &text);
+	for (char *rest = database_start(&text); database_next(&rest, fields);)
+		if (strcmp(fields[FIELD_NAME], name) == 0 && is_id(fields[FIELD_ID], gid))
 			return true;
-	}
 	return false;
 }
 
-int users_resolve(struct mount_table *mounts, const char *text, uint32_t *uid, uint32_t *gid,
+static bool is_listed(const char *name, char *members)
+{
+	for (char *member; (member = strsep(&members, ","));)
+		if (strcmp(member, name) == 0)
+			return true;
+	return false;
+}
+
+static void memberships_pack(struct mount_table *mounts, const char *name, struct buffer *ids)
+{
+	AUTO(buffer_fini) struct buffer text = { .limit = DATABASE_SIZE_MAX };
+	char *fields[FIELD_COUNT];
+	size_t count = 0;
+	uint32_t gid;
+
+	database_read(mounts, "/etc/group", &text);
+	for (char *rest = database_start(&text);
+	     count < NGROUPS_MAX && database_next(&rest, fields);) {
+		if (is_listed(name, fields[FIELD_MEMBERS]) && is_id(fields[FIELD_ID], &gid)) {
+			buffer_pack_u32(ids, gid);
+			count++;
+		}
+	}
+}
+
+/* Finds `user` by name or by number. Returns the entry's name, within `passwd`, or NULL. */
+static const char *user_find(struct buffer *passwd, const char *user, uint32_t *uid, uint32_t *gid)
+{
+	char *fields[FIELD_COUNT];
+	uint32_t number, id, group;
+	bool is_number = is_id(user, &number);
+
+	for (char *rest = database_start(passwd); database_next(&rest, fields);) {
+		if (is_id(fields[FIELD_ID], &id) && is_id(fields[FIELD_GROUP], &group) &&
+		    (is_number ? id == number : strcmp(fields[FIELD_NAME], user) == 0)) {
+			*uid = id;
+			*gid = group;
+			return fields[FIELD_NAME];
+		}
+	}
+	return NULL;
+}
+
+int users_resolve(struct mount_table *mounts, const char *text, bool in_image, struct buffer *ids,
 		  struct error *error)
 {
+	AUTO(buffer_fini) struct buffer passwd = { .limit = DATABASE_SIZE_MAX };
 	AUTO(free) char *user = strndup(text, strcspn(text, ":"));
 	const char *colon = strchr(text, ':');
+	uint32_t uid = 0, gid = 0;
 
 	if (!user)
 		return -ENOMEM;
-	if (is_id(user, uid))
-		*gid = *uid;
-	if (!database_find(mounts, "/etc/passwd", user, uid, gid))
+	database_read(mounts, "/etc/passwd", &passwd);
+
+	const char *name = user_find(&passwd, user, &uid, &gid);
+
+	if (!name && !is_id(user, &uid))
 		return error_raise(error, ERROR_INVALID, "no user \"%s\" in /etc/passwd", user);
-	if (colon && !database_find(mounts, "/etc/group", colon + 1, gid, NULL))
+	if (colon && !group_find(mounts, colon + 1, &gid))
 		return error_raise(error, ERROR_INVALID, "no group \"%s\" in /etc/group",
 				   colon + 1);
+	buffer_pack_u32(ids, uid);
+	buffer_pack_u32(ids, gid);
+	if (in_image && name && !colon)
+		memberships_pack(mounts, name, ids);
 	return 0;
 }

@@ -1,12 +1,13 @@
 /* The names of users and groups, as a container's own /etc has them now. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
-
-#include <stdint.h>
 
 struct mount_table;
 
-/* Reads USER[:GROUP], each a name or a number. Without a group it is the user's own. */
-int users_resolve(struct mount_table *mounts, const char *text, uint32_t *uid, uint32_t *gid,
+/* Reads USER[:GROUP], each a name or a number, and packs the two ids. Without a group it is the
+ * user's own, or 0 for a number that has no entry, and `in_image` adds the groups that list the
+ * user. */
+int users_resolve(struct mount_table *mounts, const char *text, bool in_image, struct buffer *ids,
 		  struct error *error);

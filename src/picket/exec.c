@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/auto.h"
+#include "images/catalog.h"
 #include "oci/names.h"
 #include "picket/foreground.h"
 #include "picket/launch.h"
@@ -106,17 +107,20 @@ static const struct verb_syntax syntax = {
 	.max_operands = OPERANDS_ANY,
 };
 
-/* Numbers mean what they do to runc, which changes nothing else. */
-static int user_apply(struct oci_process *process, const struct sandbox_host *host, const char *id,
-		      char *user, struct error *error)
+/* Outside an image, numbers mean what they do to runc, which changes nothing else. */
+static int user_apply(struct oci_state *state, const struct sandbox_host *host, char *user,
+		      struct error *error)
 {
+	struct oci_process *process = &state->process;
 	int status;
 
 	if (!user)
 		return 0;
-	if (user[strspn(user, "0123456789:")] && *user != '-') {
-		process->group_count = 0;
-		status = sandbox_find_user(host, id, user, &process->uid, &process->gid, error);
+
+	bool in_image = catalog_is_root(state->rootfs, NULL);
+
+	if ((in_image || user[strspn(user, "0123456789:")]) && *user != '-') {
+		status = sandbox_find_user(host, state->id, user, in_image, process, error);
 	} else {
 		status = id_parse(strsep(&user, ":"), &process->uid, error);
 		if (status == 0 && user)
@@ -289,7 +293,7 @@ static int exec_run(struct exec *exec, const struct sandbox_host *host, const ch
 	if (status == 0 && exec->process_file)
 		status = process_from_file(&state.process, exec->process_file, error);
 	else if (status == 0)
-		status = user_apply(&state.process, host, id, exec->user, error)
+		status = user_apply(&state, host, exec->user, error)
 				 ?: process_from_flags(&state.process, exec, command, error);
 	status = status ?: launch_io(&exec->launch, &request.io, error);
 	if (status == 0 && request.is_held)

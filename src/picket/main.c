@@ -55,6 +55,7 @@ static const struct verb verbs[] = {
 	{ "checkpoint", verb_checkpoint, CHECKS, "save a container with its running processes" },
 	{ "restore", verb_restore, APPLIES, "resume a snapshot as a new container" },
 	{ "rollback", verb_rollback, CHECKS, "return a detached sandbox to a snapshot" },
+	{ "image", verb_image, CHECKS, "pull, list or remove stored images" },
 	{ "spec", verb_spec, WARNS_OF_ALL, "write a config.json to start from" },
 	{ "features", verb_features, IGNORES, "print what this runtime supports" },
 	{ "doctor", verb_doctor, CHECKS, "check this host, and say how to fix it" },

@@ -203,7 +203,9 @@ static bool is_as_guest_found_it(const struct plan *plan, const struct step *ste
 	if (marks_have(&plan->originals->receipts, step->host) ||
 	    base_describes(&step->base, &host))
 		return true;
-	return first->st_mode && originals_is_untouched(plan->originals, first, &step->base) &&
+	return first->st_mode &&
+	       (original->is_in_image ||
+		originals_is_untouched(plan->originals, first, &step->base)) &&
 	       is_copy_of(plan, step, original);
 }
 

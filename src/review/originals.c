@@ -130,6 +130,7 @@ int originals_find(const struct originals *originals, const char *path, struct o
 			deepest = tree;
 	}
 	found->root = deepest ? deepest->parent : -1;
+	found->is_in_image = deepest && deepest->is_image;
 	found->status = (struct stat){ 0 };
 	if (found->root < 0)
 		return 0;
@@ -140,7 +141,7 @@ int originals_find(const struct originals *originals, const char *path, struct o
 		return -ENAMETOOLONG;
 
 	int result = beneath_stat(found->root, found->path, &found->status);
-	return result == 0 && deepest->is_image && *rest && found->status.st_mode
+	return result == 0 && found->is_in_image && *rest && found->status.st_mode
 		       ? apply_note(found)
 		       : result;
 }

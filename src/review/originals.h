@@ -23,6 +23,7 @@ struct original {
 	int root; /* borrowed; -1 if the host's folder is not at hand */
 	char path[PATH_MAX];
 	struct stat status;
+	bool is_in_image; /* then it cannot have changed, however late the image was pulled */
 };
 
 int originals_find(const struct originals *originals, const char *path, struct original *found);

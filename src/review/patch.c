@@ -236,7 +236,7 @@ static int print_file(struct patch *patch, const char *path, const struct origin
 	bool is_same = have_same_data(&old, &new);
 	if (is_same && old.mode == new.mode)
 		return 0;
-	if (old.mode && base->since.tv_sec &&
+	if (old.mode && base->since.tv_sec && !original->is_in_image &&
 	    !originals_is_untouched(patch->originals, &original->status, base))
 		return leave_out(patch, path,
 				 "the host has changed it too, and a patch would undo that");

@@ -8,6 +8,7 @@
 #include "sandbox/parts.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -203,16 +204,30 @@ int sandbox_call_receive(int socket, struct buffer *bytes, struct error *error)
 }
 
 int sandbox_find_user(const struct sandbox_host *host, const char *id, const char *user,
-		      uint32_t *uid, uint32_t *gid, struct error *error)
+		      bool in_image, struct oci_process *process, struct error *error)
 {
 	AUTO(message_release) struct message reply = { 0 };
-	int result =
-		ask_once(host, id, &(struct question){ MESSAGE_USER, 0, user, -1 }, &reply, error);
+	int result = ask_once(host, id, &(struct question){ MESSAGE_USER, in_image, user, -1 },
+			      &reply, error);
 	struct reader body = message_reader(&reply);
 
 	if (result < 0)
 		return result;
-	*uid = reader_u32(&body);
-	*gid = reader_u32(&body);
-	return body.failed ? error_set(error, -EBADMSG, "the sandbox gave a malformed answer") : 0;
+	process->uid = reader_u32(&body);
+	process->gid = reader_u32(&body);
+
+	size_t count = body.left / sizeof(uint32_t);
+
+	if (body.failed || count > NGROUPS_MAX)
+		return error_set(error, -EBADMSG, "the sandbox gave a malformed answer");
+
+	uint32_t *groups = reallocarray(process->groups, count + 1, sizeof(*groups));
+
+	if (!groups)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		groups[i] = reader_u32(&body);
+	process->groups = groups;
+	process->group_count = count;
+	return 0;
 }

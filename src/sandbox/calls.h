@@ -58,10 +58,11 @@ int sandbox_call_send(int socket, enum call_input kind, const void *bytes, size_
  * call_output. ERROR_NOT_RUNNING if the sandbox has ended. */
 int sandbox_call_receive(int socket, struct buffer *bytes, struct error *error);
 
-/* Looks USER[:GROUP] up in the container's /etc as it is now. ERROR_INVALID if either is not there.
- */
+/* Looks USER[:GROUP] up in the container's /etc as it is now, and sets the process's ids. It keeps
+ * no other groups, but `in_image` a USER alone has those that list it. ERROR_INVALID if a name is
+ * not there. */
 int sandbox_find_user(const struct sandbox_host *host, const char *id, const char *user,
-		      uint32_t *uid, uint32_t *gid, struct error *error);
+		      bool in_image, struct oci_process *process, struct error *error);
 
 /* The error for a name that is not known. */
 int call_not_found(const char *name, struct error *error);

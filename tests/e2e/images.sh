@@ -95,6 +95,9 @@ test_the_configuration_is_honoured() {
 	eq "$(run --image oci:layout --entrypoint sh -u 77 -w /tmp -- -c "$facts")" '1 2 / /tmp 77 0'
 	run --image oci:layout --entrypoint '' --name box --detach
 	eq "$(pk exec box sh -c "$facts")" '1 2 /home/app /new/work 1000 1001 50'
+	pk exec -u root box sh -c 'echo ada:x:7:8::/ada: >>/etc/passwd; echo crew:x:9:ada,adam >>/etc/group'
+	eq "$(for user in app 1000 app:staff 0 ada 77; do pk exec -u $user box sh -c 'echo $HOME $(id -u) $(id -G)'; done | paste -sd,)" \
+		'/home/app 1000 1001 50,/home/app 1000 1001 50,/home/app 1000 50,/root 0 0,/ada 7 8 9,/ 77 0'
 
 	shell_layer | make_image oci layout tag=prompt config='{"Cmd": ["/bin/sh"]}'
 	run --image oci:layout:prompt --name idle --detach
@@ -192,7 +195,7 @@ test_a_layer_cannot_reach_out_of_its_tree() {
 test_sandboxes_and_snapshots_keep_their_image() {
 	local id
 	trap discard_all EXIT
-	{ shell_layer && echo 'file version text=1\\n own=3:3 mode=4644'; } | make_image oci layout
+	{ shell_layer && printf '%s\n' 'file version text=1\\n own=3:3 mode=4644'; } | make_image oci layout
 	id=$(pk image pull oci:layout)
 	run --image oci:layout --name box --detach
 	pk exec box sh -c 'echo work >>version'
@@ -230,23 +233,28 @@ test_sandboxes_and_snapshots_keep_their_image() {
 	mv data earlier
 	eq "$(run --from copy --files-only --image oci:first -- stat -c '%a %u %s' version)" '4644 3 7'
 	has "$(pk diff --patch --from copy)" $' 1\n+work'
+	mkdir checkout
+	echo 1 >checkout/version
+	pk apply --from copy / checkout
+	eq "$(xargs <checkout/version)" '1 work'
 }
 
 has_draft() { compgen -G 'data/images/drafts/*/spool' >/dev/null; }
-is_unlocked() { ! pgrep -x picket-unpack -r S,R,D >/dev/null; }
+has_ended() { [[ $(ps -o stat= -p "$1") != [^Z]* ]]; }
 
 # A pull from a pipe stays unfinished for as long as the test likes.
 test_pulls_that_are_killed_or_at_once_leave_the_store_whole() {
-	local puller pullers=()
+	local helper puller pullers=()
 	shell_layer | make_image oci-archive image.tar
 	mkfifo pipe
 	exec 3<>pipe
 	picket --root state --data-root data image pull oci-archive:pipe 3>&- &
 	puller=$!
 	retry 20 has_draft
+	helper=$(pgrep -P $puller)
 	kill -KILL $puller
 	wait $puller || true
-	retry 20 is_unlocked
+	retry 20 has_ended "$helper"
 	eq "$(pk image list -q)" ''
 
 	ln image.tar again.tar
