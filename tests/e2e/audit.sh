@@ -438,17 +438,6 @@ test_a_long_log_takes_bounded_memory_and_shows_progress() {
 	has "$(<screen)" ' records, '
 }
 
-test_the_example_agent_rolls_back_and_collects() {
-	mkdir project
-	echo 0 >project/answer
-	"$top/contrib/agent.py" project out >told
-	eq "$(cut -d: -f1 told | head -n 3 | paste -sd,)" 'kept,rolled back,kept'
-	eq "$(tar -xOf out/changes.tar --wildcards '*answer')" 42
-	has "$(tar -tf out/changes.tar)" NOTES
-	eq "$(cat project/*)" 0
-	has "$(head -n 1 out/*.jsonl)" '"snapshot"'
-}
-
 test_random_calls_leave_the_sentry_standing() {
 	"$top/dev" random-calls 1 6
 }

@@ -4,6 +4,6 @@
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-[ -n "${PICKET_ISOLATED:-}" ] || need python3 jq openssl xxd time
+[ -n "${PICKET_ISOLATED:-}" ] || need python3 curl jq openssl xxd time
 isolate "$@"
 exec python3 -B "$top/tests/manual/run.py" --here "$@"

@@ -41,7 +41,8 @@ def read_on_machine(plan, user, verbose):
 
 def read_here(plan, _, verbose):
     with tempfile.TemporaryDirectory() as home:
-        shutil.copytree(pages.TOP / "contrib", f"{home}/picket/contrib")
+        for part in "contrib", "tests/e2e/images":
+            shutil.copytree(pages.TOP / part, f"{home}/picket/{part}")
         write_page(plan, pathlib.Path(home), verbose)
         return subprocess.call([sys.executable, HERE / "reader.py", home], cwd=home) == 0
 
