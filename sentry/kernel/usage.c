@@ -164,6 +164,21 @@ struct cpu_time task_cpu_time(struct task *task)
 	return task->cpu_reported;
 }
 
+static long peak_of(const struct process *process, const struct buffer *status)
+{
+	long host = (long)host_text_field(status, "VmHWM:");
+
+	return MAX(host, process->usage.ru_maxrss);
+}
+
+void process_keep_peak(struct process *process)
+{
+	AUTO(buffer_fini) struct buffer status = { 0 };
+
+	task_read_host_file(process_any_task(process), "status", &status);
+	process->usage.ru_maxrss = peak_of(process, &status);
+}
+
 struct rusage task_usage(struct task *task, enum usage_extent extent)
 {
 	AUTO(buffer_fini) struct buffer status = { 0 };
@@ -175,7 +190,7 @@ struct rusage task_usage(struct task *task, enum usage_extent extent)
 	return (struct rusage){
 		.ru_utime = timeval_from_ns(time.user),
 		.ru_stime = timeval_from_ns(time.system),
-		.ru_maxrss = (long)host_text_field(&status, "VmHWM:"),
+		.ru_maxrss = peak_of(task->process, &status),
 		.ru_minflt = (long)stat.minor_faults,
 		.ru_majflt = (long)stat.major_faults,
 		.ru_nvcsw = (long)host_text_field(&status, "voluntary_ctxt_switches:"),

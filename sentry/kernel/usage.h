@@ -36,6 +36,9 @@ enum usage_extent {
 
 struct host_stat task_host_stat(const struct task *task, enum usage_extent extent);
 
+/* The host's high-water mark starts again at a restore. This keeps it in process->usage. */
+void process_keep_peak(struct process *process);
+
 /* getrusage(). */
 struct rusage task_usage(struct task *task, enum usage_extent extent);
 

@@ -117,9 +117,12 @@ static void process_exit(struct process *process, struct thread *thread)
 	if (process->session == process->pid)
 		tty_end_session(process);
 
+	long kept_peak = process->usage.ru_maxrss;
 	/* If the host killed it, whatever went wrong for the sentry after that was not the cause.
 	 */
 	int host_signal = thread_free_last(thread, &process->usage);
+
+	process->usage.ru_maxrss = MAX(process->usage.ru_maxrss, kept_peak);
 	services_count_usage(process);
 	if (host_signal && WIFSIGNALED(process->exit_status))
 		process->exit_status = host_signal;

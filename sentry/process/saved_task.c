@@ -3,6 +3,7 @@
 #include "kernel/container.h"
 #include "kernel/signal_queue.h"
 #include "kernel/task_life.h"
+#include "kernel/usage.h"
 #include "mm/saved.h"
 #include "process/saved_scope.h"
 #include "process/services.h"
@@ -167,6 +168,8 @@ static void visit_process(struct snapshot *snapshot, struct process *process)
 	SNAPSHOT_FIELD(snapshot, "task.unreported", unreported);
 	SNAPSHOT_FIELD(snapshot, "process.exit_signal", process->exit_signal);
 	SNAPSHOT_FIELD(snapshot, "process.exit_status", process->exit_status);
+	if (!snapshot_is_loading(snapshot))
+		process_keep_peak(process);
 	SNAPSHOT_FIELD(snapshot, "process.usage", process->usage);
 	SNAPSHOT_FIELD(snapshot, "process.children_usage", process->children_usage);
 	SNAPSHOT_FIELD(snapshot, "task.stop_signal", signals->stop_signal);

@@ -46,6 +46,13 @@ static int copy_with(const struct globals *globals, const char *id, struct copy 
 	int result = repeated_check(globals, id, error)
 			     ?: sandbox_state(&globals->host, id, &state, error);
 
+	if (result == 0 && (state.status == OCI_PAUSED || state.status == OCI_STOPPED))
+		return error_raise(
+			error, ERROR_WRONG_STATUS, "%s is %s; %s", id,
+			oci_status_name(state.status),
+			state.status == OCI_PAUSED
+				? "resume it first"
+				: "use picket diff or picket apply, or oci-run --resume");
 	result = result ?: sandbox_files_open(files, &globals->host, &request, error) ?: copy_run(copy, error);
 	sandbox_files_close(files);
 	if (result == 0 && copy->omissions)

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +17,8 @@
 /* Of a held terminal, until a client that has one attaches. */
 #define HELD_ROWS 24
 #define HELD_COLUMNS 80
+/* Enough for a result in which every byte of every refusal is escaped. */
+#define RESULT_ROOM (CALL_REFUSALS_MAX * sizeof(struct call_refusal) * sizeof("\\u0000"))
 
 struct exec {
 	struct launch launch; /* only how the process is tied to us */
@@ -256,6 +259,9 @@ static int start_detached(const struct sandbox_host *host, const struct exec_req
 		return error_raise(
 			error, ERROR_INVALID,
 			"--result: with --detach it must be a regular file; `picket wait --result` takes any");
+	/* Nobody will be there to hear of a full disk. */
+	if (fallocate(result, FALLOC_FL_KEEP_SIZE, 0, RESULT_ROOM) < 0 && errno != EOPNOTSUPP)
+		return error_errno(error, "--result: cannot reserve room for it");
 	return foreground_exec(host, request, NULL, error)
 		       ?: sandbox_call_deliver(host, request->id, request->call, result, error);
 }

@@ -218,7 +218,9 @@ static void write_result(struct record *record)
 	if (record->file < 0)
 		return;
 	call_result_format(&text, &record->result);
-	(void)io_write_all(record->file, text.data, text.size);
+	/* Cutting it there gives back any room that was reserved. */
+	if (io_write_all(record->file, text.data, text.size) == 0)
+		(void)!ftruncate(record->file, lseek(record->file, 0, SEEK_CUR));
 	fd_close(&record->file);
 }
 

@@ -45,6 +45,29 @@ while time.process_time() < 0.2: pass"; true'
 	eq "$(field '.cpu_seconds >= 0.2, .peak_memory / 1048576 >= 40, .peak_memory / 1048576 < 99')" 'true true true'
 }
 
+test_a_peak_from_before_a_rollback_still_counts() {
+	start
+	pk exec --detach --id py box python3 -Sqi
+	ask py 'from resource import *; len(b"x" * (40 << 20))'
+	pk checkpoint --leave-running --image-path saved box
+	pk rollback box saved
+	eq "$(ask py 'getrusage(RUSAGE_SELF).ru_maxrss >= 40 << 10')" True
+	pk attach --close-input box py
+	pk wait --result result box py
+	eq "$(field '.peak_memory / 1048576 >= 40')" true
+}
+
+test_a_detached_result_survives_a_full_disk() {
+	start
+	mount --mkdir -t tmpfs -o size=256k tmpfs /run/small
+	held early cat --result /run/small/early
+	cat /dev/zero >/run/small/filler || true
+	has "$(held late 'touch /ran' --result /run/small/late 2>&1)" 'No space left'
+	pk attach --close-input box early
+	eq "$(field .reason /run/small/early) $(stat -c %b /run/small/early)" 'exit 8'
+	pk exec box test ! -e /ran
+}
+
 test_a_result_lists_refusals_and_limits_with_no_log() {
 	start --deny-path /etc/passwd --pids 20 --memory 128M
 	pk exec --result result --env HOME=/ --read-only --deny-exec /usr/bin/id --deny-syscall uname box bash -c '

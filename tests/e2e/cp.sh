@@ -117,6 +117,12 @@ test_a_full_disk_or_a_short_stream_keeps_the_old_file() {
 	has "$(<said)" 'leads outside'
 }
 
+test_a_paused_sandbox_is_refused() {
+	start
+	pk pause box
+	has "$(pk cp box:/etc/passwd . 2>&1)" 'box is paused; resume it first'
+}
+
 test_a_checkpoint_in_the_middle_harms_neither() {
 	start
 	mkdir first second
