@@ -40,7 +40,7 @@ class Sandbox:
         self.folder = pathlib.Path(folder).resolve()
         self.output = pathlib.Path(output).resolve()
         self.output.mkdir(exist_ok=True)
-        output_of("oci-run", *(["--image", image, "--entrypoint", ""] if image else []),
+        output_of("oci-run", *(["--image", image, "--entrypoint", "", "--user", "0"] if image else []),
                   "--name", self.name, "--detach", "--mount", f"{self.folder}:/src:overlay", "--workdir", "/src",
                   "--audit", f"{self.output}/", "--audit-level", "effects", "--changes", self.output / "changes.tar")
 
@@ -48,7 +48,8 @@ class Sandbox:
         """One tool call. The deadline ends its processes, and leaves the rest of the sandbox."""
         with tempfile.NamedTemporaryFile() as file:
             done = subprocess.run(
-                ["picket", "exec", "--result", file.name, "--timeout", "60s", *narrowing, self.name, "sh", "-c", command],
+                ["picket", "exec", "--result", file.name, "--timeout", "60s", *narrowing, self.name,
+                 "sh", "-c", command],
                 check=False, input="", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
             if not (text := file.read()):
                 raise RuntimeError(f"the call did not start: {done.stdout}")

@@ -10,8 +10,8 @@ isolate "$@"
 world_start
 
 readonly image=/run/python
-"$top/tests/e2e/images/python" oci $image config='{"Cmd": ["python3"], "Env": ["PIP_DISABLE_PIP_VERSION_CHECK=1",
-	"PIP_INDEX_URL=http://good.test/simple", "PIP_TRUSTED_HOST=good.test"]}'
+"$top/tests/e2e/images/python" oci $image config='{"Cmd": ["python3"], "User": "1000", "Env": [
+	"PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_INDEX_URL=http://good.test/simple", "PIP_TRUSTED_HOST=good.test"]}'
 mkdir -p "$world/www/simple/greeting"
 python3 -IS - "$world/www/simple/greeting/greeting-1.0-py3-none-any.whl" <<-'END'
 	import sys, zipfile
