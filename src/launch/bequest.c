@@ -83,6 +83,7 @@ void bequest_pack(struct buffer *out, const struct sandbox_request *request,
 	buffer_pack_blob(out, config->seccomp, config->seccomp_size);
 	buffer_pack_u32(out, config->resources.cpus || config->resources.mems ||
 				     config->resources.line_count);
+	buffer_add(out, &request->extras.lineage, sizeof(request->extras.lineage));
 	bequest_fini(&bequest);
 }
 
@@ -101,6 +102,8 @@ int bequest_unpack(const struct buffer *origin, struct bequest *bequest, struct 
 		if (size)
 			buffer_add(&bequest->seccomp, filter, size);
 		bequest->has_other_limits = reader_u32(&in);
+		if (in.left)
+			reader_copy(&in, &bequest->lineage, sizeof(bequest->lineage));
 	}
 	if (in.failed || bequest->seccomp.failed || size % sizeof(struct sock_filter))
 		return error_set(error, -EINVAL, "the snapshot's manifest is malformed");

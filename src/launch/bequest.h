@@ -11,6 +11,7 @@ struct bequest {
 	struct strv masks; /* host paths */
 	struct buffer seccomp; /* the bundle's filter */
 	bool has_other_limits; /* the bundle had some that are no settings, such as a cpuset */
+	struct lineage_id lineage; /* all zeroes if it has none */
 };
 
 /* Appends it to an origin. `updated` has the limits that have been changed since the request, or is

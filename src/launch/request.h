@@ -47,6 +47,11 @@ enum {
 	LENT_MAX = LENT_SECRETS + 32,
 };
 
+/* Names a sandbox and all that descend from its snapshots. It is random, and no secret. */
+struct lineage_id {
+	uint8_t bytes[16];
+};
+
 /* What only oci-run and `restore` ask for. All zero gives runc's behaviour. */
 struct sandbox_extras {
 	bool host_root; /* ignore root.path: use the host's system folders */
@@ -68,6 +73,9 @@ struct sandbox_extras {
 	 * restart that goes on with the same files. */
 	const char *home, *work_folder;
 	const struct image *snapshot; /* resume this in place of the process, or NULL */
+	/* sandbox_create() sets it, except for a restart on the same files. */
+	struct lineage_id lineage;
+	uint64_t setup_stamp; /* with `restarts`: a hash of the setup that it was recalled from */
 	int lent[LENT_MAX]; /* sandbox_create() sets these descriptors; 0 is none */
 };
 

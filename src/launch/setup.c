@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/auto.h"
+#include "base/hash.h"
 #include "base/hostfile.h"
 #include "base/json.h"
 #include "base/json_writer.h"
@@ -180,6 +181,7 @@ static int config_read(struct setup *setup, const struct json *root, struct sett
 	bequest_hand_over(&bequest, &setup->config, settings);
 	settings->defaults.wanted = true;
 	setup->extras.host_root = !setup->config.root;
+	setup->extras.lineage = bequest.lineage;
 	setup->extras.idle_init = traits.idle_init;
 	setup->extras.mortal_init = traits.mortal_init;
 	return result;
@@ -233,6 +235,7 @@ int setup_load(struct setup *setup, const char *home, struct settings *settings,
 
 	AUTO(json_free) struct json *root = json_parse_own(path, text, size, error);
 	result = root ? setup_read(setup, home, root, settings, error) : -EBADMSG;
+	setup->extras.setup_stamp = hash_stable_bytes(text, size, 0);
 	return result == -ENOENT ? -ESTALE : result;
 }
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/part.h"
 #include "host/child.h"
+#include "launch/bequest.h"
 #include "launch/origin.h"
 #include "protocol/call.h"
 #include "sandbox/creation.h"
@@ -12,6 +13,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 
 #define PINNED_FD 4
 #define PINNED_PATH "/proc/self/fd/4"
@@ -156,6 +158,21 @@ int sandbox_open_snapshot(struct image *image, const char *folder, struct settin
 	return result ?: origin_repeat(&traits, settings, extras, error);
 }
 
+/* A snapshot's running programs trust the broker of the sandbox that it was taken from. */
+static int lineage_settle(struct sandbox_extras *extras, struct error *error)
+{
+	AUTO(bequest_fini) struct bequest bequest = { 0 };
+	struct lineage_id *lineage = &extras->lineage;
+
+	if (extras->snapshot &&
+	    bequest_unpack(&extras->snapshot->origin, &bequest, &(struct error){ 0 }) == 0)
+		*lineage = bequest.lineage;
+	if (memory_is_zero((const char *)lineage, sizeof(*lineage)) &&
+	    getrandom(lineage, sizeof(*lineage), 0) < 0)
+		return error_errno(error, "cannot get random bytes");
+	return 0;
+}
+
 int sandbox_create(const struct sandbox_host *host, const struct create_request *request,
 		   struct sandbox_run *run, struct error *error)
 {
@@ -170,6 +187,7 @@ int sandbox_create(const struct sandbox_host *host, const struct create_request 
 	if (request->snapshot_folder)
 		result = sandbox_open_snapshot(&image, request->snapshot_folder, &settings,
 					       &creation.create.extras, error);
+	result = result ?: lineage_settle(&creation.create.extras, error);
 	result = result ?: loans_open(&loans, &settings, &creation.create, error);
 	if (result == 0 && request->extras.restarts) {
 		home = sandbox_vacate(host, &creation.create, error);

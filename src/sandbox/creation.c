@@ -67,7 +67,7 @@ EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
 EXPECT_SIZE(struct settings, 288);
-EXPECT_SIZE(struct create_request, 280);
+EXPECT_SIZE(struct create_request, 304);
 EXPECT_SIZE(struct exec_request, 104);
 
 static void code_process(struct codec *codec, struct oci_process *process)

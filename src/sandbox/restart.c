@@ -7,6 +7,8 @@
 #include "sandbox/parts.h"
 #include "snapshot/image.h"
 
+#define ROLLBACK_TRIES 4
+
 static int check_home(const struct oci_state *state, struct error *error)
 {
 	if (state->home && state->work_folder)
@@ -36,6 +38,19 @@ int sandbox_recall(const struct sandbox_host *host, const char *id, struct setup
 	return result ?: loans_renew(settings, new_secrets, has_new_log, id, error);
 }
 
+/* A setup is recalled with no lock. To start from one that an update has replaced since would bring
+ * back what that has revoked. */
+static int check_stamp(const struct oci_state *state, uint64_t recalled, struct error *error)
+{
+	AUTO(setup_fini) struct setup present = { 0 };
+	int result = setup_load(&present, state->home, NULL, error);
+
+	if (result < 0 || present.extras.setup_stamp == recalled)
+		return result;
+	return error_set(error, -ERESTART, "the settings of %s have just been changed; try again",
+			 state->id);
+}
+
 int sandbox_vacate(const struct sandbox_host *host, const struct create_request *request,
 		   struct error *error)
 {
@@ -47,7 +62,8 @@ int sandbox_vacate(const struct sandbox_host *host, const struct create_request 
 	if (state.status != OCI_STOPPED && !request->extras.snapshot)
 		return error_raise(error, ERROR_WRONG_STATUS, "%s is %s, and not stopped", state.id,
 				   oci_status_name(state.status));
-	result = sandbox_interrupt(host, &state, error);
+	result = check_stamp(&state, request->extras.setup_stamp, error)
+			 ?: sandbox_interrupt(host, &state, error);
 	if (result < 0)
 		return result;
 
@@ -108,7 +124,7 @@ static int settings_renew(struct settings *settings, const struct settings *rene
 	return result ?: strv_extend(&settings->secret, &renewed->secret);
 }
 
-int sandbox_rollback(const struct sandbox_host *host, const char *id, const char *snapshot,
+static int roll_back(const struct sandbox_host *host, const char *id, const char *snapshot,
 		     const struct settings *renewed, struct sandbox_run *run, struct error *error)
 {
 	AUTO(setup_fini) struct setup setup = { 0 };
@@ -130,5 +146,17 @@ int sandbox_rollback(const struct sandbox_host *host, const char *id, const char
 				id);
 	}
 	settings_fini(&settings);
+	return result;
+}
+
+int sandbox_rollback(const struct sandbox_host *host, const char *id, const char *snapshot,
+		     const struct settings *renewed, struct sandbox_run *run, struct error *error)
+{
+	int result = -ERESTART;
+
+	for (int i = 0; result == -ERESTART && i < ROLLBACK_TRIES; i++) {
+		*error = (struct error){ 0 };
+		result = roll_back(host, id, snapshot, renewed, run, error);
+	}
 	return result;
 }

@@ -331,10 +331,22 @@ static void on_network_notice(const char *line)
 	run_notice(run_eldest(), NOTICE_PREFIX "%s\n", line);
 }
 
+/* A snapshot has only the lineage, which is of no use without its owner's key. Where there can be
+ * no such key, the CA lasts for this start alone. */
 static int make_broker_seed(struct broker_seed *seed)
 {
+	struct {
+		char purpose[sizeof("broker")];
+		struct lineage_id lineage;
+	} input = { "broker", warden.request->extras.lineage };
+	struct checksum sum = checksum_seal(&input, sizeof(input), true);
 	uint8_t random[BROKER_SEED_DIGITS];
 
+	_Static_assert(sizeof(sum.digits) == BROKER_SEED_DIGITS, "a seed is a checksum");
+	memcpy(seed->digits, sum.digits, sizeof(sum.digits));
+	explicit_bzero(&sum, sizeof(sum));
+	if (seed->digits[0])
+		return 0;
 	if (getrandom(random, sizeof(random), 0) < 0)
 		return -errno;
 	for (size_t i = 0; i < sizeof(random); i++)

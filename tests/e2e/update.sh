@@ -6,7 +6,7 @@
 # shellcheck source=tests/e2e/network/world.sh
 . "$(dirname "$0")/network/world.sh"
 needs_root
-need python3 curl iproute2 openssl jq
+need python3 curl iproute2 openssl jq procps
 isolate "$@"
 world_start
 cp "$top"/tests/e2e/network/{busy,client}.py "$world/share/"
@@ -65,6 +65,7 @@ each_revoked_host_gets_no_further_byte() {
 	eq "$(jq -c 'select(.type == "update") | [(.allow, .revoke, .secret) | length]' log | xargs)" '[6,0,2] [0,5,0]'
 	eq "$(jq 'select(.type == "flow" and .rule == "its rule was revoked" and (.port == 7100 or .port == 7443)) | 1' log | wc -l)" 100
 	lacks "$(<log)" s3cret
+	has "$(picket audit show --type update log)" 'revoke=["good.test:7100"'
 	picket audit verify log
 }
 
@@ -127,6 +128,11 @@ test_a_running_client_goes_on_trusting_the_broker() {
 	echo fourth >token
 	picket update --secret TOKEN=token@good.test box
 	eq "$(client good.test)" '******'
+	(cd / && picket rollback box "$OLDPWD/before")
+	eq "$(client good.test new)" '******'
+	picket delete --force box
+	oci-run --from before --fork --name box --detach --allow good.test --secret "TOKEN=$world/token@good.test"
+	eq "$(client good.test new)" '************'
 
 	# No other sandbox has that key.
 	picket exec box cat /dev/picket-ca.pem >ca.pem
@@ -153,6 +159,27 @@ test_an_update_holds_after_a_rollback_and_a_resume() {
 	stop
 	retry 20 picket audit verify log
 	eq "$(jq -r 'select(.type == "start") | .policy.timeout' log)" 3600s
+}
+
+is_stopped_process() { [[ $(ps -o stat= -p "$1") == T* ]]; }
+
+# The rollback has read the rules, and waits for the container's lock, when the update overtakes it.
+test_a_rollback_does_not_undo_an_update_that_overtakes_it() {
+	local lock=/run/picket/box/lock rollback
+	start --allow 192.0.2.1:7
+	picket checkpoint --image-path before --leave-running box
+	exec 3<>$lock
+	python3 -Sc 'import fcntl, struct; fcntl.fcntl(3, fcntl.F_OFD_SETLKW, struct.pack("h30x", fcntl.F_WRLCK))'
+	picket rollback box before 3<&- &
+	rollback=$!
+	retry 20 grep -q -- "-> OFDLCK .*:$(stat -c %i $lock) " /proc/locks
+	kill -STOP $rollback
+	retry 20 is_stopped_process $rollback
+	exec 3<&-
+	picket update --revoke 192.0.2.1:7 box
+	kill -CONT $rollback
+	wait $rollback
+	eq "$(inside 'connect 192.0.2.1 7')" EACCES
 }
 
 test_the_timeout_counts_from_now() {
@@ -223,6 +250,12 @@ test_an_ordinary_user_can_steer_too() {
 	has "$("${user[@]}" bin/picket update --secret "TOKEN=$world/share/mine@good.test" own 2>&1)" 'guests can read it'
 	"${user[@]}" bin/picket update --allow good.test --secret TOKEN=home/token@good.test own
 	eq "$("${user[@]}" bin/picket exec own sh -c 'curl -sSH "Authorization: $TOKEN" https://good.test/echo')" '****'
+
+	# A client that still has the CA from before a rollback.
+	"${user[@]}" bin/picket exec own cp /dev/picket-ca.pem /tmp/ca.pem
+	"${user[@]}" bin/picket checkpoint --image-path home/saved --leave-running own
+	"${user[@]}" bin/picket rollback own home/saved
+	eq "$("${user[@]}" bin/picket exec own sh -c 'curl -sS --cacert /tmp/ca.pem -H "Authorization: $TOKEN" https://good.test/echo')" '****'
 }
 
 on_each_link
