@@ -171,6 +171,7 @@ bad_layer() {
 test_a_layer_cannot_reach_out_of_its_tree() {
 	mkdir outside
 	echo mine >outside/file
+	chmod -R a+w outside
 	bad_layer 'cannot have ".."' 'file a/../../escaped'
 	bad_layer 'leads out of the image' "symlink a to=$PWD/outside" 'file a/file'
 	bad_layer 'leads out of the image' 'symlink a to=../../../../../../outside' layer 'file a/.wh.file'
@@ -190,6 +191,12 @@ test_a_layer_cannot_reach_out_of_its_tree() {
 	{ shell_layer && printf '%s\n' 'dir run' 'symlink var/run to=/run' layer 'file var/run/a text=in' \
 		"symlink b to=$PWD/outside/file" 'file b text=side'; } | make_image oci good
 	eq "$(run --image oci:good cat /run/a /b)$(cat outside/file)" insidemine
+}
+
+test_bad_input_is_refused_without_root_too() {
+	become_user
+	test_a_bad_image_is_refused_with_the_cause
+	test_a_layer_cannot_reach_out_of_its_tree
 }
 
 test_sandboxes_and_snapshots_keep_their_image() {
