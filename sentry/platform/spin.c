@@ -5,17 +5,19 @@
  * rings and the other, on its own CPU, need only spin until then: neither CPU goes idle.
  *
  * Spinning is several times faster, but takes a CPU for itself. So it has a budget, which calls
- * fill and time drains. A call buys little time when guests could use that CPU, and more when they
- * could not. If a stretch of spinning catches few calls before its budget or its CPU is gone, the
- * sentry rests before it tries again, for longer each time. */
+ * fill and waiting drains. The time to serve a call is spent either way. A call buys little time
+ * when guests could use that CPU, and more when they could not. If a stretch of spinning catches
+ * few calls before its budget or its CPU is gone, the sentry rests before it tries again, for
+ * longer each time. */
 #include "base/loop.h"
 #include "platform/lanes.h"
 
 #include <poll.h>
 
-#define CROWDED_WORTH (8 * NS_PER_US) /* of a call */
+#define CROWDED_WORTH (25 * NS_PER_US) /* of a call: two switches, and the caches that they spoil \
+					*/
 #define SPARE_WORTH (60 * NS_PER_US)
-#define NOTIFY_COST (4 * NS_PER_US) /* what a call takes longer while the sentry sleeps */
+#define NOTIFY_COST (8 * NS_PER_US) /* what a call takes longer while the sentry sleeps */
 /* How long the other lanes may wait: longer, while they have nothing and mailboxes have. */
 #define SHORTEST_POLL_INTERVAL (3 * NS_PER_US)
 #define LONGEST_POLL_INTERVAL (48 * NS_PER_US)
@@ -38,7 +40,7 @@ static struct list listening = LIST_INIT(listening);
 static unsigned listening_count;
 static bool allowed = true;
 static unsigned caught; /* in this stretch */
-static int64_t budget_end, last_poll, poll_interval, rest, rest_until;
+static int64_t budget, last_poll, poll_interval, rest, rest_until;
 
 void platform_allow_spinning(bool allow)
 {
@@ -53,12 +55,12 @@ static int64_t call_worth(unsigned besides)
 }
 
 /* Returns whether the budget is full. */
-static bool fill_budget(int64_t now, int64_t worth)
+static bool fill_budget(int64_t worth)
 {
-	int64_t most = now + BUDGET_IN_CALLS * worth;
+	int64_t most = BUDGET_IN_CALLS * worth;
 
-	budget_end = MIN(MAX(budget_end, now) + worth, most);
-	return budget_end == most;
+	budget = MIN(MAX(budget, 0) + worth, most);
+	return budget == most;
 }
 
 /* The guest keeps reading these words, so a needless store would cost it a cache miss. */
@@ -108,7 +110,7 @@ static void stop_spinning(int64_t now)
 	} else {
 		rest /= 4;
 	}
-	budget_end = now;
+	budget = 0;
 	lanes.spinning = false;
 	notify_set_synchronous(true);
 }
@@ -119,8 +121,7 @@ void spin_note_ring(void)
 		return;
 
 	int64_t now = clock_now();
-	if (!fill_budget(now, call_worth(1) + NOTIFY_COST) || now < rest_until ||
-	    fibers_take_turns(now))
+	if (!fill_budget(call_worth(1) + NOTIFY_COST) || now < rest_until || fibers_take_turns(now))
 		return;
 	lanes.spinning = true;
 	caught = 0;
@@ -178,8 +179,10 @@ static void forget_sleepers(void)
 	if (fibers_are_ready())
 		return;
 	list_for_each_safe(struct thread, thread, &listening, listen_link)
-		if (thread->in_call && !thread->scripting)
+		if (thread->in_call && !thread->scripting) {
 			spin_forget(thread);
+			poll_interval = SHORTEST_POLL_INTERVAL; /* for its ring */
+		}
 }
 
 static bool glance_at_lanes(int64_t now)
@@ -194,13 +197,12 @@ static bool glance_at_lanes(int64_t now)
 
 /* The host may only have had an errand to run. A stretch that has paid goes on, but must pay again.
  */
-static bool survive_lost_cpu(int64_t pause)
+static bool survive_lost_cpu(void)
 {
 	if (caught < CALLS_THAT_PAY)
 		return false;
 	caught = 0;
 	rest /= 4;
-	budget_end += pause;
 	return true;
 }
 
@@ -219,7 +221,9 @@ static bool spin(int64_t deadline)
 	for (int64_t before = now;; before = now, now = clock_now()) {
 		bool busy = false;
 
-		if (now - before > LOST_CPU && !survive_lost_cpu(now - before))
+		if (now - before <= LOST_CPU)
+			budget -= now - before;
+		else if (!survive_lost_cpu())
 			return false;
 		if (now >= next_poll) {
 			busy = glance_at_lanes(now);
@@ -228,12 +232,12 @@ static bool spin(int64_t deadline)
 
 		unsigned taken = spin_take_posted();
 		if (taken) {
-			fill_budget(now, call_worth(taken));
+			fill_budget(call_worth(taken));
 			caught = MIN(caught + taken, CALLS_THAT_PAY);
 		}
 		if (taken || busy || now >= deadline)
-			return now < budget_end;
-		if (now >= budget_end)
+			return budget > 0;
+		if (budget <= 0)
 			return false;
 		if (now >= next_yield) {
 			sched_yield();
@@ -249,8 +253,9 @@ static void nap(int64_t deadline)
 	else
 		tell_all(SPINS_WHILE_ASLEEP);
 
-	int64_t left = deadline == NO_DEADLINE ? deadline : deadline - clock_now();
-	poll_lanes(MAX(left, 0));
+	int64_t start = clock_now();
+	poll_lanes(deadline == NO_DEADLINE ? deadline : MAX(deadline - start, 0));
+	budget -= clock_now() - start;
 	tell_all(SPINS_WHILE_AWAKE);
 	spin_take_posted();
 }
