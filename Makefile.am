@@ -3,7 +3,7 @@ include sources.am
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/src -I$(srcdir)/sentry \
 	-I$(srcdir)/sentry/arch/x86_64 -I$(builddir)/shim $(COMPAT_CPPFLAGS) \
 	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
-	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(GIT_CFLAGS) $(PROTOBUF_CFLAGS)
+	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(GIT_CFLAGS) $(PROTOBUF_CFLAGS) $(HTTP_CFLAGS)
 warnings = -std=gnu11 -Wall -Wextra $(WERROR)
 if SANITIZERS
 protection = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer \
@@ -29,7 +29,7 @@ containerd_shim_picket_v1_SOURCES = shim/main.c
 containerd_shim_picket_v1_LDADD = libshim.a $(LDADD) $(PROTOBUF_LIBS)
 
 pkglibexec_PROGRAMS = picket-creator picket-sentry picket-audit picket-broker picket-layer \
-	picket-diff picket-unpack
+	picket-diff picket-unpack picket-serve
 picket_creator_SOURCES = src/creator/main.c
 picket_sentry_SOURCES = sentry/control/main.c
 picket_sentry_LDADD = libsentry.a $(LDADD)
@@ -43,12 +43,14 @@ picket_diff_SOURCES = src/diff/main.c
 picket_diff_LDADD = $(LDADD) $(GIT_LIBS)
 picket_unpack_SOURCES = src/unpack/main.c
 picket_unpack_LDADD = $(LDADD) $(ARCHIVE_LIBS) $(CRYPTO_LIBS)
+picket_serve_SOURCES = src/serve/main.c
+picket_serve_LDADD = $(LDADD) $(HTTP_LIBS) $(CRYPTO_LIBS)
 
 check_PROGRAMS = unit-tests guest-tests sandbox-caller
 sandbox_caller_SOURCES = tests/sandbox/caller.c
 unit_tests_SOURCES = $(unit_sources)
 unit_tests_LDADD = libshim.a libsentry.a $(LDADD) $(CRYPTO_LIBS) $(ARCHIVE_LIBS) \
-	$(PROTOBUF_LIBS) $(CHECK_LIBS)
+	$(PROTOBUF_LIBS) $(HTTP_LIBS) $(CHECK_LIBS)
 # Guest tests make bad calls on purpose, and must not meet the sanitizers.
 guest_tests_SOURCES = $(guest_sources)
 guest_tests_CFLAGS = -std=gnu11 -Wall -pthread

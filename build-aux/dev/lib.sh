@@ -36,7 +36,8 @@ need() {
 }
 
 build_tools=(gcc libc6-dev make autoconf automake pkg-config libseccomp-dev libyajl-dev libcap-dev
-	libmount-dev check libssl-dev libarchive-dev libgit2-dev libprotobuf-c-dev protobuf-c-compiler)
+	libmount-dev check libssl-dev libarchive-dev libgit2-dev libprotobuf-c-dev protobuf-c-compiler
+	libmicrohttpd-dev zlib1g-dev)
 
 need_build_tools() { need "${build_tools[@]}"; }
 
@@ -47,6 +48,18 @@ need_kubernetes() {
 	type micromamba >/dev/null 2>&1 &&
 		micromamba create -y -q -p "$cache/kubernetes" -c conda-forge kubernetes-server=1.34 \
 			kubernetes-node=1.34 kubernetes-client=1.34 etcd >&2
+}
+
+install_packages() {
+	mkdir "$1" && cp "$top"/tests/serve/package{,-lock}.json "$1" &&
+		npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund
+}
+
+# Prints the folder whose node_modules has the packages of tests/serve, installed on first use.
+node_packages() {
+	type node >/dev/null 2>&1 || need nodejs
+	type npm >/dev/null 2>&1 || need npm
+	cached_root "$cache/npm-$(sha256sum <"$top/tests/serve/package-lock.json" | cut -c1-8)" install_packages
 }
 
 # cached_root PATH COMMAND...: prints PATH, having had COMMAND fill it if it was not there.

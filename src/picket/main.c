@@ -56,6 +56,7 @@ static const struct verb verbs[] = {
 	{ "restore", verb_restore, APPLIES, "resume a snapshot as a new container" },
 	{ "rollback", verb_rollback, CHECKS, "return a detached sandbox to a snapshot" },
 	{ "image", verb_image, CHECKS, "pull, list or remove stored images" },
+	{ "serve", verb_serve, CHECKS, "serve sandboxes to the SDKs of E2B" },
 	{ "spec", verb_spec, WARNS_OF_ALL, "write a config.json to start from" },
 	{ "features", verb_features, IGNORES, "print what this runtime supports" },
 	{ "doctor", verb_doctor, CHECKS, "check this host, and say how to fix it" },
@@ -141,7 +142,7 @@ static int verb_dispatch(struct globals *globals, int argc, char **argv, struct 
 	if (strcmp(argv[0], "help") == 0) {
 		if (argc == 1)
 			return help_print();
-		argv = asking;
+		argv = globals->command_line = asking;
 		argc = ARRAY_SIZE(asking) - 1;
 	}
 
@@ -188,7 +189,7 @@ static int picket_main(struct arguments *arguments, int argc, char **argv, struc
 
 int main(int argc, char **argv)
 {
-	struct arguments arguments = { 0 };
+	struct arguments arguments = { .globals.command_line = argv };
 	struct error error = { 0 };
 
 	if (io_fill_standard() < 0)

@@ -15,6 +15,7 @@
 struct globals {
 	char *root, *data_root;
 	struct sandbox_host host; /* with those roots */
+	char **command_line; /* all of it, for a verb that is another program */
 	bool systemd_cgroup;
 	struct settings settings; /* resolved, for the verbs that use them */
 	bool is_lenient; /* the verb warns of a setting that it cannot honour, and goes on */
@@ -26,7 +27,7 @@ verb_function verb_create, verb_start, verb_run, verb_state, verb_kill, verb_del
 	verb_wait, verb_logs, verb_attach, verb_ps, verb_list, verb_pause, verb_resume, verb_update,
 	verb_port, verb_events, verb_checkpoint, verb_restore, verb_rollback, verb_spec,
 	verb_features, verb_doctor, verb_audit, verb_syscalls, verb_diff, verb_apply, verb_cp,
-	verb_image, verb_policy;
+	verb_image, verb_policy, verb_serve;
 
 #define OPERANDS_ANY (-1)
 

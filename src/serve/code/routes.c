@@ -1,0 +1,5 @@
+#include "serve/code/code.h"
+
+const struct route code_routes[] = {
+	{ 0 },
+};

@@ -1,0 +1,86 @@
+#include "serve/core/boot.h"
+
+#include "oci-run/recipe.h"
+#include "serve/core/reaper.h"
+
+/* The result borrows all of its strings. */
+static struct settings settings_for(const struct server *server, const struct boot_request *request)
+{
+	const struct profile *profile = &request->blueprint->profile;
+	struct settings settings = server->settings;
+
+	settings.allow = request->allow ? *request->allow : settings.allow;
+	settings.secret = request->secrets ? *request->secrets : settings.secret;
+	settings.timeout = request->timeout;
+	settings.memory = MIN(profile->memory ?: UINT64_MAX, settings.memory);
+	if (profile->cpus)
+		settings.cpus = MIN(profile->cpus, settings.cpus ?: UINT64_MAX);
+	if (request->is_unaudited)
+		settings.audit = settings.audit_key = NULL;
+	return settings;
+}
+
+static int start(const struct server *server, const char *id, const struct recipe *recipe,
+		 const struct settings *settings, struct oci_pid *stand_in, struct error *error)
+{
+	struct create_request request = { id, &recipe->config, settings, .extras = recipe->extras };
+	struct sandbox_run run = { 0 };
+	int result = sandbox_create(&server->host, &request, &run, error);
+
+	if (result < 0)
+		return result;
+	result = sandbox_start(&server->host, id, error);
+	if (result < 0 && !request.extras.restarts)
+		sandbox_discard(&server->host, id, &run, &(struct error){ 0 });
+	if (result == 0 && stand_in)
+		*stand_in = run.identity;
+	reaper_adopt(&run);
+	return result;
+}
+
+/* An image's own command would end the sandbox by exiting, and its USER is the profile's. */
+static int boot_blueprint(const struct server *server, const struct boot_request *request,
+			  struct oci_pid *stand_in, struct error *error)
+{
+	const struct blueprint *blueprint = request->blueprint;
+	struct arguments arguments = { .settings = settings_for(server, request),
+				       .snapshot = blueprint->snapshot,
+				       .image = blueprint->image,
+				       .rootfs = blueprint->rootfs,
+				       .entrypoint = blueprint->image ? "" : NULL,
+				       .user = blueprint->image ? "0:0" : NULL,
+				       .files_only = blueprint->files_only,
+				       .no_inherit = true,
+				       .detach = true,
+				       .command = (char *[]){ NULL } };
+	struct recipe recipe;
+	int result = recipe_make(&recipe, &arguments, &server->host, error);
+
+	result =
+		result ?: start(server, request->id, &recipe, &arguments.settings, stand_in, error);
+	recipe_fini(&recipe);
+	return result;
+}
+
+static int boot_again(const struct server *server, const struct boot_request *request,
+		      struct oci_pid *stand_in, struct error *error)
+{
+	struct arguments arguments = { .resumed = (char *)request->id,
+				       .detach = true,
+				       .command = (char *[]){ NULL } };
+	struct settings *settings = &arguments.settings;
+	struct recipe recipe;
+	int result = recipe_make(&recipe, &arguments, &server->host, error);
+
+	settings->timeout = request->timeout;
+	result = result ?: start(server, request->id, &recipe, settings, stand_in, error);
+	recipe_fini(&recipe);
+	settings_fini(settings);
+	return result;
+}
+
+int boot(const struct server *server, const struct boot_request *request, struct oci_pid *stand_in,
+	 struct error *error)
+{
+	return (request->blueprint ? boot_blueprint : boot_again)(server, request, stand_in, error);
+}

@@ -1,0 +1,11 @@
+/* Commands and files: what E2B serves from a daemon in the guest. */
+#pragma once
+
+#include "serve/http/route.h"
+
+#define DAEMON_PORT 49983
+/* The version of that daemon whose features are served. The SDK decides by it what to ask for. */
+#define DAEMON_VERSION "0.6.4"
+
+/* A request for /files that names no sandbox comes to a ROUTE_OPEN route with no instance. */
+extern const struct route daemon_routes[];

@@ -1,0 +1,23 @@
+#!/bin/bash
+# `picket serve` and `picket mcp`, driven by their unchanged SDKs. Each tests/serve/NAME.test.js is
+# one test here, and ONLY=PATTERN chooses among those within it.
+# shellcheck source=tests/e2e/lib.sh
+. "$(dirname "$0")/lib.sh"
+needs_root
+need python3 curl iproute2 openssl
+NODE_PATH=$(node_packages)/node_modules
+export NODE_PATH
+isolate "$@"
+
+run_file() {
+	node --test-reporter=spec ${ONLY:+"--test-name-pattern=$ONLY"} "$top/tests/serve/$1.test.js" >out 2>&1 && return
+	grep -v '^ *at \|^ *✔\|# SKIP\|^ℹ\|^$' out >&2
+	return 1
+}
+
+for file in "$top"/tests/serve/*.test.js; do
+	name=$(basename "$file" .test.js)
+	eval "test_$name() { run_file $name; }"
+done
+
+run_tests "$@"
