@@ -28,6 +28,18 @@ struct call_spec {
 	uint32_t is_held;
 };
 
+#define CALL_NOTE_MAX MIB
+
+/* What a program may ask of a held call, beyond what `picket exec` does. Plain data. In
+ * MESSAGE_CALL it follows the process, and is followed by a *note*: a blob that the sentry keeps
+ * for as long as the call has a process, and never reads. The last descriptor is the socket of a
+ * first client, which is thus attached before there is any output. */
+struct call_terms {
+	uint64_t time_limit; /* nanoseconds until its first process alone is killed; or 0 */
+	uint32_t has_no_input; /* its standard input is /dev/null */
+	uint32_t attach_flags;
+};
+
 enum call_flag {
 	CALL_HELD = 1 << 0,
 	CALL_ON_TERMINAL = 1 << 1, /* a held one */
@@ -36,6 +48,7 @@ enum call_flag {
 	CALL_CUT_OFF = 1 << 4, /* it ended because its container did */
 	CALL_LOST_PROCESS = 1 << 5, /* one of its processes died of SIGKILL */
 	CALL_HAS_MORE_REFUSALS = 1 << 6,
+	CALL_NOTED = 1 << 7, /* it was started with a note */
 };
 
 /* The warden's limits. The bits below these are by the index in protocol/limit.h. */
@@ -84,6 +97,11 @@ enum attach_flag {
 	/* Take input, and start at the first output that no such client has had. The call waits for
 	 * one that lags, so it misses nothing. */
 	ATTACH_INTERACT = 1 << 1,
+	/* Start at the present, and miss nothing from there until the call has *finished*: it has
+	 * ended, and if that was an exit, no descendant has its output pipes open any more. */
+	ATTACH_LISTEN = 1 << 2,
+	/* Take input, and get no output. CALL_OUTPUT_END answers CALL_INPUT_DONE. */
+	ATTACH_CONTROL = 1 << 3,
 };
 
 enum call_input {
@@ -91,10 +109,11 @@ enum call_input {
 	CALL_INPUT_RESIZE, /* struct winsize */
 	CALL_INPUT_CLOSE, /* the call reads end-of-file */
 	CALL_INPUT_DONE, /* the client has no more, and leaves when the call waits for some */
+	CALL_INPUT_SIGNAL, /* 32 bits: for its first process, or once that has gone, for the rest */
 };
 
 enum call_output {
-	CALL_OUTPUT_END, /* the last: there is no more of what was asked for */
+	CALL_OUTPUT_END, /* the last: there is no more of what was asked for; struct call_facts */
 	CALL_OUTPUT_STDOUT,
 	CALL_OUTPUT_STDERR,
 	CALL_OUTPUT_DROPPED, /* a 64-bit count of bytes that are no longer kept */

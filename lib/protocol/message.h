@@ -93,6 +93,13 @@ enum message_type {
 	MESSAGE_CALL_LIMITS, /* from the warden. value: the limits that it has seen the run meet */
 	MESSAGE_CALL_RECOVER, /* from the warden: number one more of a snapshot's calls */
 	MESSAGE_USER, /* "USER[:GROUP]", value 1 in an image; the reply has uid, gid and groups */
+	/* value: a pid, or 0 for any call that has not finished. The reply has each such call that
+	 * is CALL_NOTED, the latest last: struct call_facts, whether it has finished, and with 0
+	 * its note. */
+	MESSAGE_CALL_LIST,
+	/* As MESSAGE_USER in an image, but the reply starts with the user's name and home. */
+	MESSAGE_ACCOUNT,
+	MESSAGE_GROUP_NAME, /* value: a gid. The reply is its name, or "". */
 
 	MESSAGE_TYPE_COUNT
 };

@@ -57,6 +57,11 @@ static long give_input(struct attachment *attachment)
 		return 0;
 	case CALL_INPUT_CLOSE:
 		return held_close_input(held);
+	case CALL_INPUT_SIGNAL:
+		if (held->is_still)
+			return -EAGAIN;
+		guest_call_signal(attachment->call, (int)reader_u32(&reader));
+		return 0;
 	default:
 		attachment->is_input_done = true;
 		return 0;
@@ -66,7 +71,7 @@ static long give_input(struct attachment *attachment)
 /* Both of these say whether anything moved. */
 static bool pass_input(struct attachment *attachment)
 {
-	if (!attachment->has_input && (attachment->flags & ATTACH_INTERACT)) {
+	if (!attachment->has_input && (attachment->flags & (ATTACH_INTERACT | ATTACH_CONTROL))) {
 		int result;
 
 		message_release(&attachment->input);
@@ -102,13 +107,17 @@ static bool has_had_all(const struct attachment *attachment)
 {
 	const struct guest_call *call = attachment->call;
 	const struct transcript_place *place = &attachment->follower.place;
-	bool follows = attachment->flags & ATTACH_FOLLOW;
+	bool follows = attachment->flags & (ATTACH_FOLLOW | ATTACH_LISTEN);
+	bool is_level = place->offset == call->held.transcript.end.offset &&
+			!held_count_pending(&call->held);
 
+	if (attachment->flags & ATTACH_CONTROL)
+		return attachment->is_input_done;
 	if (follows && tally_is_open(call->tally))
 		return false;
-	return place->bytes >= (follows ? call->final_output : attachment->goal) ||
-	       (place->offset == call->held.transcript.end.offset &&
-		!held_count_pending(&call->held));
+	if ((attachment->flags & ATTACH_LISTEN) && guest_call_drains(call))
+		return is_level && guest_call_has_finished(call);
+	return is_level || place->bytes >= (follows ? call->final_output : attachment->goal);
 }
 
 static bool looks_idle(const struct guest_call *call)
@@ -146,10 +155,17 @@ static bool pass_output(struct attachment *attachment)
 			send_output(attachment, CALL_OUTPUT_UNREAD, &message);
 		return attachment->has_told_of_loss;
 	}
-	if (has_all || place.offset == held->transcript.end.offset) {
-		if (has_all || is_idle(attachment))
-			attachment->is_over = send_output(
-				attachment, has_all ? CALL_OUTPUT_END : CALL_OUTPUT_IDLE, &message);
+	if (has_all) {
+		buffer_add(&message.body, guest_call_facts(attachment->call),
+			   sizeof(struct call_facts));
+		attachment->is_over = send_output(attachment, CALL_OUTPUT_END, &message);
+		return attachment->is_over;
+	}
+	if (attachment->flags & ATTACH_CONTROL)
+		return false;
+	if (place.offset == held->transcript.end.offset) {
+		attachment->is_over =
+			is_idle(attachment) && send_output(attachment, CALL_OUTPUT_IDLE, &message);
 		return attachment->is_over;
 	}
 	if (!send_output(attachment, transcript_read(&held->transcript, &place, &message.body),
@@ -215,7 +231,9 @@ int attachment_start(struct guest_call *call, int socket, unsigned flags, struct
 	attachment->goal = held->transcript.end.bytes + held_count_pending(held);
 	if (flags & ATTACH_INTERACT)
 		attachment->follower.place = held->delivered;
-	if (flags != ATTACH_FOLLOW)
+	if (flags & ATTACH_LISTEN)
+		attachment->follower.place = held->transcript.end;
+	if (flags != ATTACH_FOLLOW && !(flags & ATTACH_CONTROL))
 		list_append(&held->followers, &attachment->follower.link);
 	attachment->socket.fd = fd_take(&owned);
 

@@ -3,10 +3,12 @@
 #include "control/boot.h"
 #include "control/guest_run.h"
 #include "kernel/scope.h"
+#include "kernel/signal.h"
 #include "kernel/task.h"
 
 /* Of all the calls of a container that have retired. */
 #define RETIRED_OUTPUT_MAX (8 * MIB)
+#define LISTING_MAX (8 * MIB)
 
 struct guest_call *guest_call_new(void)
 {
@@ -29,6 +31,7 @@ void guest_call_put(struct guest_call *call)
 	held_close(&call->held);
 	transcript_clear(&call->held.transcript);
 	tally_put(call->tally);
+	buffer_fini(&call->note);
 	free(call);
 }
 
@@ -54,10 +57,27 @@ struct guest_call *guest_call_find(const struct member *member, const char *name
 	return NULL;
 }
 
-int guest_call_open(struct guest_run *run, const struct call_spec *spec,
+static int take_terms(struct guest_call *call, const struct guest_call_request *request,
+		      struct streams *streams)
+{
+	struct call_facts *facts = guest_call_facts(call);
+
+	call->time_limit = MIN(request->terms.time_limit, (uint64_t)INT64_MAX);
+	if (request->note.left) {
+		facts->flags |= CALL_NOTED;
+		buffer_add(&call->note, request->note.next, request->note.left);
+	}
+	if (request->terms.has_no_input && !(facts->flags & CALL_ON_TERMINAL))
+		held_withhold_input(&call->held, streams, call->run->member->container->mounts);
+	return call->note.failed ? -ENOMEM : 0;
+}
+
+int guest_call_open(struct guest_run *run, const struct guest_call_request *request,
 		    const struct process_numbers *numbers, struct streams *streams,
 		    struct error *error)
 {
+	const struct call_spec *spec = &request->spec;
+
 	if (call_name_check(spec->name, error) < 0)
 		return -EINVAL;
 	if (guest_call_find(run->member, spec->name, &(struct error){ 0 }))
@@ -78,7 +98,8 @@ int guest_call_open(struct guest_run *run, const struct call_spec *spec,
 	if (!spec->is_held)
 		return 0;
 	facts->flags = CALL_HELD | (numbers->terminal ? CALL_ON_TERMINAL : 0);
-	return held_open(&call->held, streams, run->member->container->mounts, numbers, error);
+	return held_open(&call->held, streams, run->member->container->mounts, numbers, error)
+		       ?: take_terms(call, request, streams);
 }
 
 void guest_call_publish(struct guest_call *call)
@@ -100,6 +121,69 @@ static uint64_t time_since_start(const struct guest_call *call)
 	int64_t elapsed = clock_now() - call->start_time;
 
 	return MAX(elapsed, 0);
+}
+
+int64_t guest_call_deadline(const struct guest_call *call)
+{
+	return call->time_limit ? ns_add(call->start_time, (int64_t)call->time_limit) : NO_DEADLINE;
+}
+
+void guest_call_expire(struct guest_call *call)
+{
+	await_motion(call);
+	call->time_limit = 0;
+	if (call->run->exited)
+		return;
+	guest_call_facts(call)->limits |= CALL_MET_TIMEOUT;
+	guest_call_signal(call, SIGKILL);
+}
+
+void guest_call_signal(struct guest_call *call, int signo)
+{
+	struct guest_run *run = call->run;
+
+	if (!run || signo <= 0 || signo > SIGRTMAX)
+		return;
+	if (run->exited) {
+		container_signal(run->member->container, run->scope, signo);
+		return;
+	}
+	if (signo == SIGKILL)
+		guest_call_facts(call)->flags |= CALL_KILLED;
+	signal_send_from_outside(run->pid->process, signo);
+}
+
+bool guest_call_drains(const struct guest_call *call)
+{
+	const struct call_facts *facts = guest_call_facts(call);
+
+	return !facts->signal && !(facts->flags & CALL_ON_TERMINAL);
+}
+
+bool guest_call_has_finished(const struct guest_call *call)
+{
+	return !tally_is_open(call->tally) &&
+	       !(guest_call_drains(call) && held_has_writers(&call->held));
+}
+
+int guest_calls_list(const struct member *member, pid_t pid, struct buffer *body,
+		     struct error *error)
+{
+	body->limit = LISTING_MAX;
+	list_for_each(struct guest_call, call, &member->calls, link) {
+		const struct call_facts *facts = guest_call_facts(call);
+		bool has_finished = guest_call_has_finished(call);
+
+		if (!(facts->flags & CALL_NOTED) || (pid ? facts->pid != pid : has_finished))
+			continue;
+		buffer_add(body, facts, sizeof(*facts));
+		buffer_pack_u32(body, has_finished);
+		buffer_pack_blob(body, call->note.data, pid ? 0 : call->note.size);
+	}
+	if (body->failed)
+		return error_set(error, -E2BIG, "the list of calls is longer than %zu MiB",
+				 LISTING_MAX / MIB);
+	return 0;
 }
 
 static bool was_cut_off(const struct guest_run *run)
@@ -169,6 +253,7 @@ void guest_call_retire(struct guest_call *call)
 	while (held->is_still || (held_count_pending(held) && held->transcript.end.bytes < last))
 		waitq_wait(&held->changed, WAIT_ANY, NO_DEADLINE);
 	held_close(held);
+	buffer_fini(&call->note);
 	call->run->call = NULL;
 	call->run = NULL;
 	guest_call_put(call);

@@ -19,6 +19,8 @@ struct guest_call {
 	struct tally *tally;
 	int64_t start_time;
 	uint64_t final_output; /* how many bytes it had written when it ended */
+	uint64_t time_limit; /* as in struct call_terms; 0 once it has passed */
+	struct buffer note;
 	struct held held; /* has no streams unless the call is CALL_HELD */
 };
 
@@ -27,13 +29,20 @@ static inline struct call_facts *guest_call_facts(const struct guest_call *call)
 	return &call->tally->result.facts;
 }
 
+struct guest_call_request {
+	struct call_spec spec;
+	bool has_terms;
+	struct call_terms terms;
+	struct reader note;
+};
+
 /* Makes one with no name and no run, or returns NULL. */
 struct guest_call *guest_call_new(void);
 void guest_call_put(struct guest_call *call);
 
 /* Makes a run that has a scope and no process yet into a call, and opens its streams if those are
  * held. The run has the reference. */
-SUSPENDS int guest_call_open(struct guest_run *run, const struct call_spec *spec,
+SUSPENDS int guest_call_open(struct guest_run *run, const struct guest_call_request *request,
 			     const struct process_numbers *numbers, struct streams *streams,
 			     struct error *error);
 
@@ -43,6 +52,23 @@ void guest_call_publish(struct guest_call *call);
 /* Borrows one of the container's, or returns NULL with ERROR_NOT_FOUND. */
 struct guest_call *guest_call_find(const struct member *member, const char *name,
 				   struct error *error);
+
+/* When its time limit passes, or NO_DEADLINE; and what is to be done then. */
+int64_t guest_call_deadline(const struct guest_call *call);
+SUSPENDS void guest_call_expire(struct guest_call *call);
+
+/* As CALL_INPUT_SIGNAL asks. Unlike guest_run_signal(), it dooms no descendant. */
+void guest_call_signal(struct guest_call *call, int signo);
+
+/* Whether its output counts up to the closing of its pipes, and not only up to its end. */
+bool guest_call_drains(const struct guest_call *call);
+
+/* See ATTACH_LISTEN. */
+bool guest_call_has_finished(const struct guest_call *call);
+
+/* Appends the reply to MESSAGE_CALL_LIST. */
+int guest_calls_list(const struct member *member, pid_t pid, struct buffer *body,
+		     struct error *error);
 
 SUSPENDS void guest_call_end(struct guest_call *call);
 SUSPENDS void guest_call_retire(struct guest_call *call);

@@ -121,8 +121,14 @@ static void note_signal(struct guest_run *run, int signo, bool all)
 
 static void await_exit(struct guest_run *run)
 {
-	while (!run->exited)
-		waitq_wait(&run->changed, WAIT_ANY, NO_DEADLINE);
+	while (!run->exited) {
+		int64_t deadline = run->call ? guest_call_deadline(run->call) : NO_DEADLINE;
+
+		if (clock_now() >= deadline)
+			guest_call_expire(run->call);
+		else
+			waitq_wait(&run->changed, WAIT_ANY, deadline);
+	}
 }
 
 int guest_run_signal(struct guest_run *run, int signo, bool all)

@@ -8,7 +8,7 @@
 #include "control/member.h"
 #include "control/streams.h"
 
-struct call_spec;
+struct guest_call_request;
 
 struct guest_run {
 	struct list link;
@@ -43,7 +43,7 @@ struct guest_run_request {
 	const struct container_spec *container; /* NULL for an exec */
 	struct channel_fds *passed;
 	struct buffer *omitted; /* gets the paths of a snapshot's files that cannot be had */
-	const struct call_spec *call; /* or NULL */
+	const struct guest_call_request *call; /* or NULL */
 	struct buffer *description; /* of a call: gets its result so far */
 };
 

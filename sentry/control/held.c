@@ -9,8 +9,11 @@
 #include "vfs/open.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #define READS_PER_TURN 8
+#define NULL_DEVICE makedev(1, 3)
 
 static void port_close(struct held_port *port)
 {
@@ -147,6 +150,22 @@ int held_open(struct held *held, struct streams *streams, struct mount_table *mo
 	return result;
 }
 
+/* Some programs read a pipe that they would leave alone if it were a device. The name is the
+ * guest's to replace, and then the closed pipe must do. */
+void held_withhold_input(struct held *held, struct streams *streams, struct mount_table *mounts)
+{
+	AUTO(path_put) struct path path = { 0 };
+	struct file *null;
+
+	port_close(&held->ports[STDIN_FILENO]);
+	if (mount_lookup(mounts, "/dev/null", &path) < 0 ||
+	    !S_ISCHR(path_inode(&path)->attr.mode) || path_inode(&path)->attr.rdev != NULL_DEVICE ||
+	    path_open_unchecked(NULL, &path, O_RDONLY, &null) < 0)
+		return;
+	file_put(streams->files[STDIN_FILENO]);
+	streams->files[STDIN_FILENO] = null;
+}
+
 void held_close(struct held *held)
 {
 	for (int fd = 0; fd < STDIO_COUNT; fd++)
@@ -174,6 +193,17 @@ size_t held_count_pending(const struct held *held)
 					      : pipe_length(pipe_of(file));
 	}
 	return count;
+}
+
+bool held_has_writers(const struct held *held)
+{
+	for (int fd = STDOUT_FILENO; fd < STDIO_COUNT; fd++) {
+		struct file *file = held->ports[fd].file;
+
+		if (file && pipe_of(file) && !(file_poll(file, NULL) & POLLHUP))
+			return true;
+	}
+	return false;
 }
 
 long held_write(struct held *held, const void *bytes, size_t size)

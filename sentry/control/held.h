@@ -40,6 +40,10 @@ void held_init(struct held *held);
 SUSPENDS int held_open(struct held *held, struct streams *streams, struct mount_table *mounts,
 		       const struct process_numbers *numbers, struct error *error);
 
+/* Closes the pipe of standard input at once, and gives the guest /dev/null in its place. */
+SUSPENDS void held_withhold_input(struct held *held, struct streams *streams,
+				  struct mount_table *mounts);
+
 /* Begins to read the ends that a snapshot has loaded. */
 void held_start(struct held *held);
 
@@ -51,6 +55,9 @@ void held_kick(struct held *held);
 
 /* How many bytes the guests have written that are not yet in the transcript. */
 size_t held_count_pending(const struct held *held);
+
+/* Whether some guest could still write to an output pipe. */
+bool held_has_writers(const struct held *held);
 
 /* Returns how many bytes it took, -EAGAIN, or -EPIPE if nothing reads them any more. */
 long held_write(struct held *held, const void *bytes, size_t size);

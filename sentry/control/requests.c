@@ -103,12 +103,34 @@ static int handle_pod(struct exchange *exchange)
 	return 0;
 }
 
+static void take_terms(struct reader *body, struct guest_call_request *call)
+{
+	size_t size;
+
+	call->has_terms = reader_copy(body, &call->terms, sizeof(call->terms));
+
+	const void *note = reader_blob(body, &size);
+
+	call->note = reader_of(note, size);
+	body->failed |= size > CALL_NOTE_MAX || !call->spec.is_held;
+}
+
+/* The call has been made, so a client that cannot be attached only finds its socket closed. */
+static void attach_first(struct message *request, const struct call_terms *terms)
+{
+	struct guest_run *run = guest_run_find(request->header.run);
+
+	if (run && request->passed.count)
+		attachment_start(run->call, request->passed.fds[--request->passed.count],
+				 terms->attach_flags, &(struct error){ 0 });
+}
+
 static int handle_exec(struct exchange *exchange)
 {
 	AUTO(codec_fini) struct codec codec = { .in = &exchange->body };
 	const struct guest_run *first = guest_run_find(exchange->request.header.value);
 	struct process_spec process = { 0 };
-	struct call_spec call = { 0 };
+	struct guest_call_request call = { 0 };
 	struct strv more = { 0 };
 	struct guest_run_request request = {
 		.number = exchange->request.header.run,
@@ -121,14 +143,21 @@ static int handle_exec(struct exchange *exchange)
 
 	codec_strings(&codec, &more);
 	if (request.call)
-		codec_plain(&codec, &call, sizeof(call));
+		codec_plain(&codec, &call.spec, sizeof(call.spec));
 	process_spec_code(&codec, &process);
+	if (request.call && exchange->body.left)
+		take_terms(&exchange->body, &call);
 	if (exchange->body.failed)
 		return -EBADMSG;
 	if (!first || first->exited)
 		return not_running(exchange);
 	request.member = first->member;
-	return guest_run_create(&request, &exchange->error);
+
+	int result = guest_run_create(&request, &exchange->error);
+
+	if (result == 0 && call.has_terms)
+		attach_first(&exchange->request, &call.terms);
+	return result;
 }
 
 static struct guest_call *named_call(struct exchange *exchange)
@@ -161,6 +190,12 @@ static int handle_call_attach(struct exchange *exchange)
 				&exchange->error);
 }
 
+static int handle_call_list(struct exchange *exchange)
+{
+	return guest_calls_list(exchange->run->member, exchange->request.header.value,
+				&exchange->reply.body, &exchange->error);
+}
+
 static int handle_call_limits(struct exchange *exchange)
 {
 	guest_calls_note_limits(exchange->run->member, reader_u32(&exchange->body),
@@ -183,6 +218,20 @@ static int handle_user(struct exchange *exchange)
 	return users_resolve(exchange->run->member->container->mounts,
 			     reader_string(&exchange->body), exchange->request.header.value,
 			     &exchange->reply.body, &exchange->error);
+}
+
+static int handle_account(struct exchange *exchange)
+{
+	return users_describe(exchange->run->member->container->mounts,
+			      reader_string(&exchange->body), &exchange->reply.body,
+			      &exchange->error);
+}
+
+static int handle_group_name(struct exchange *exchange)
+{
+	users_name_group(exchange->run->member->container->mounts, exchange->request.header.value,
+			 &exchange->reply.body);
+	return 0;
 }
 
 static int handle_start(struct exchange *exchange)
@@ -309,7 +358,10 @@ static const struct handler {
 	[MESSAGE_CALL_ATTACH] = { handle_call_attach },
 	[MESSAGE_CALL_LIMITS] = { handle_call_limits },
 	[MESSAGE_CALL_RECOVER] = { handle_call_recover },
+	[MESSAGE_CALL_LIST] = { handle_call_list },
 	[MESSAGE_USER] = { handle_user },
+	[MESSAGE_ACCOUNT] = { handle_account },
+	[MESSAGE_GROUP_NAME] = { handle_group_name },
 	[MESSAGE_START] = { handle_start },
 	[MESSAGE_SIGNAL] = { handle_signal },
 	[MESSAGE_SIGNAL_ALL] = { handle_signal },

@@ -62,6 +62,22 @@ static void load_run(struct snapshot *snapshot, struct member *member, struct gu
 		snapshot_later(snapshot, SNAPSHOT_ACTIVATE, tie_process, run);
 }
 
+static void visit_terms(struct snapshot *snapshot, struct guest_call *call)
+{
+	SNAPSHOT_FIELD(snapshot, "call.time_limit", call->time_limit);
+	snapshot_check(snapshot, call->time_limit <= INT64_MAX, "a call's time limit");
+
+	size_t size = snapshot_count(snapshot, call->note.size, CALL_NOTE_MAX);
+
+	if (size && snapshot_is_loading(snapshot)) {
+		if (!snapshot_check_memory(snapshot, buffer_reserve(&call->note, size)))
+			return;
+		buffer_commit(&call->note, size);
+	}
+	if (size)
+		snapshot_bytes(snapshot, call->note.data, size);
+}
+
 /* Returns whether a run follows. */
 static bool visit_call(struct snapshot *snapshot, struct guest_call *call)
 {
@@ -70,6 +86,8 @@ static bool visit_call(struct snapshot *snapshot, struct guest_call *call)
 	tally_snapshot(snapshot, call->tally);
 	SNAPSHOT_FIELD(snapshot, "call.start_time", call->start_time);
 	SNAPSHOT_FIELD(snapshot, "call.final_output", call->final_output);
+	if (snapshot_has(snapshot, "call.terms"))
+		visit_terms(snapshot, call);
 	held_snapshot(snapshot, &call->held);
 	snapshot_bool(snapshot, &has_run);
 	return snapshot_check(snapshot,

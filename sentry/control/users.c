@@ -20,6 +20,7 @@ enum database_field {
 	FIELD_ID = 2,
 	FIELD_GROUP, /* in /etc/passwd */
 	FIELD_MEMBERS = FIELD_GROUP, /* in /etc/group */
+	FIELD_HOME = 5,
 	FIELD_COUNT
 };
 
@@ -102,46 +103,95 @@ static void memberships_pack(struct mount_table *mounts, const char *name, struc
 	}
 }
 
-/* Finds `user` by name or by number. Returns the entry's name, within `passwd`, or NULL. */
-static const char *user_find(struct buffer *passwd, const char *user, uint32_t *uid, uint32_t *gid)
+/* A line of /etc/passwd, into whose text it points. A number that has no line has no name. */
+struct passwd_entry {
+	const char *name, *home;
+	uint32_t uid, gid;
+};
+
+/* Finds `user` by name or by number. */
+static bool user_find(struct buffer *passwd, const char *user, struct passwd_entry *entry)
 {
 	char *fields[FIELD_COUNT];
-	uint32_t number, id, group;
+	uint32_t number = 0, id, group;
 	bool is_number = is_id(user, &number);
 
 	for (char *rest = database_start(passwd); database_next(&rest, fields);) {
 		if (is_id(fields[FIELD_ID], &id) && is_id(fields[FIELD_GROUP], &group) &&
 		    (is_number ? id == number : strcmp(fields[FIELD_NAME], user) == 0)) {
-			*uid = id;
-			*gid = group;
-			return fields[FIELD_NAME];
+			*entry = (struct passwd_entry){ fields[FIELD_NAME], fields[FIELD_HOME], id,
+							group };
+			return true;
 		}
 	}
-	return NULL;
+	*entry = (struct passwd_entry){ .uid = number };
+	return is_number;
+}
+
+/* `text` is USER[:GROUP]. */
+static int resolve(struct mount_table *mounts, const char *text, struct buffer *passwd,
+		   struct passwd_entry *entry, struct error *error)
+{
+	AUTO(free) char *user = strndup(text, strcspn(text, ":"));
+	const char *colon = strchr(text, ':');
+
+	if (!user)
+		return -ENOMEM;
+	database_read(mounts, "/etc/passwd", passwd);
+	if (!user_find(passwd, user, entry))
+		return error_raise(error, ERROR_INVALID, "no user \"%s\" in /etc/passwd", user);
+	if (colon && !group_find(mounts, colon + 1, &entry->gid))
+		return error_raise(error, ERROR_INVALID, "no group \"%s\" in /etc/group",
+				   colon + 1);
+	return 0;
+}
+
+static void ids_pack(struct mount_table *mounts, const struct passwd_entry *entry,
+		     bool has_memberships, struct buffer *ids)
+{
+	buffer_pack_u32(ids, entry->uid);
+	buffer_pack_u32(ids, entry->gid);
+	if (has_memberships && entry->name)
+		memberships_pack(mounts, entry->name, ids);
 }
 
 int users_resolve(struct mount_table *mounts, const char *text, bool in_image, struct buffer *ids,
 		  struct error *error)
 {
 	AUTO(buffer_fini) struct buffer passwd = { .limit = DATABASE_SIZE_MAX };
-	AUTO(free) char *user = strndup(text, strcspn(text, ":"));
-	const char *colon = strchr(text, ':');
-	uint32_t uid = 0, gid = 0;
+	struct passwd_entry entry = { 0 };
+	int result = resolve(mounts, text, &passwd, &entry, error);
 
-	if (!user)
-		return -ENOMEM;
-	database_read(mounts, "/etc/passwd", &passwd);
+	if (result == 0)
+		ids_pack(mounts, &entry, in_image && !strchr(text, ':'), ids);
+	return result;
+}
 
-	const char *name = user_find(&passwd, user, &uid, &gid);
+int users_describe(struct mount_table *mounts, const char *text, struct buffer *reply,
+		   struct error *error)
+{
+	AUTO(buffer_fini) struct buffer passwd = { .limit = DATABASE_SIZE_MAX };
+	struct passwd_entry entry = { 0 };
+	int result = resolve(mounts, text, &passwd, &entry, error);
 
-	if (!name && !is_id(user, &uid))
-		return error_raise(error, ERROR_INVALID, "no user \"%s\" in /etc/passwd", user);
-	if (colon && !group_find(mounts, colon + 1, &gid))
-		return error_raise(error, ERROR_INVALID, "no group \"%s\" in /etc/group",
-				   colon + 1);
-	buffer_pack_u32(ids, uid);
-	buffer_pack_u32(ids, gid);
-	if (in_image && name && !colon)
-		memberships_pack(mounts, name, ids);
-	return 0;
+	if (result < 0)
+		return result;
+	buffer_pack_string(reply, entry.name);
+	buffer_pack_string(reply, entry.home);
+	ids_pack(mounts, &entry, !strchr(text, ':'), reply);
+	return reply->failed ? -ENOMEM : 0;
+}
+
+void users_name_group(struct mount_table *mounts, uint32_t gid, struct buffer *reply)
+{
+	AUTO(buffer_fini) struct buffer text = { .limit = DATABASE_SIZE_MAX };
+	char *fields[FIELD_COUNT];
+	const char *name = NULL;
+	uint32_t id;
+
+	database_read(mounts, "/etc/group", &text);
+	for (char *rest = database_start(&text); !name && database_next(&rest, fields);)
+		if (is_id(fields[FIELD_ID], &id) && id == gid)
+			name = fields[FIELD_NAME];
+	buffer_pack_string(reply, name);
 }

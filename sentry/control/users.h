@@ -11,3 +11,8 @@ struct mount_table;
  * user. */
 int users_resolve(struct mount_table *mounts, const char *text, bool in_image, struct buffer *ids,
 		  struct error *error);
+
+/* Append the replies to MESSAGE_ACCOUNT and MESSAGE_GROUP_NAME. */
+int users_describe(struct mount_table *mounts, const char *text, struct buffer *reply,
+		   struct error *error);
+void users_name_group(struct mount_table *mounts, uint32_t gid, struct buffer *reply);

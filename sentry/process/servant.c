@@ -31,10 +31,33 @@ bool servant_is_named(char *const *argv)
 static bool is_file_call(uint32_t number)
 {
 	static const uint32_t numbers[] = {
-		SYS_openat,	SYS_close,     SYS_pread64,    SYS_pwrite64,
-		SYS_lseek,	SYS_ftruncate, SYS_getdents64, SYS_newfstatat,
-		SYS_readlinkat, SYS_mkdirat,   SYS_symlinkat,  SYS_linkat,
-		SYS_unlinkat,	SYS_renameat,  SYS_fchmod,     SYS_utimensat,
+		SYS_openat,
+		SYS_close,
+		SYS_pread64,
+		SYS_pwrite64,
+		SYS_lseek,
+		SYS_ftruncate,
+		SYS_getdents64,
+		SYS_newfstatat,
+		SYS_readlinkat,
+		SYS_mkdirat,
+		SYS_symlinkat,
+		SYS_linkat,
+		SYS_unlinkat,
+		SYS_renameat,
+		SYS_fchmod,
+		SYS_utimensat,
+		SYS_read,
+		SYS_fallocate,
+		SYS_copy_file_range,
+		SYS_llistxattr,
+		SYS_lgetxattr,
+		SYS_flistxattr,
+		SYS_fsetxattr,
+		SYS_fremovexattr,
+		SYS_inotify_init1,
+		SYS_inotify_add_watch,
+		SYS_inotify_rm_watch,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
@@ -106,13 +129,16 @@ static bool serve_one(const struct servant *servant)
 				  servant_output_size(&request, answer.result)));
 }
 
-/* As an exec would, for any user but root. */
+/* As an exec would, for any user but root. One that is left with a capability is put out of reach
+ * of its user's signals, by a real id of root. */
 static int drop_capabilities(struct task *task)
 {
 	struct cred cred = *task->cred;
 
 	if (cred.euid != 0)
 		cred.cap_effective = cred.cap_permitted = cred.cap_ambient;
+	if (cred.cap_effective)
+		cred.uid = cred.suid = 0;
 	return task_adopt_cred(task, &cred);
 }
 
@@ -127,6 +153,7 @@ void servant_run(struct task *task)
 	strcpy(task->comm, SERVANT_NAME);
 	fdtable_close(task->fds, STDIN_FILENO);
 	fdtable_close(task->fds, STDOUT_FILENO);
+	fdtable_close(task->fds, STDERR_FILENO);
 
 	long memory = mm_map(task, 0, 2 * SERVANT_BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE,
 			     NULL, 0);

@@ -48,20 +48,6 @@ long place_call(const struct copy_place *place, int number,
 
 #define CALL(place, name, ...) \
 	place_call(place, SYS_##name, (struct file_argument[SERVANT_ARGS]){ __VA_ARGS__ })
-#define NUMBER(value)                       \
-	{                                   \
-		.number = (uint64_t)(value) \
-	}
-#define BYTES(bytes, count)                       \
-	{                                         \
-		.input = (bytes), .size = (count) \
-	}
-#define TEXT(text) BYTES(text, strlen(text) + 1)
-#define RECORD(pointer)                                         \
-	{                                                       \
-		.output = (pointer), .size = sizeof(*(pointer)) \
-	}
-#define ROOM(bytes, count) { .output = (bytes), .size = (count), .is_counted = true }, NUMBER(count)
 
 long place_open(const struct copy_place *place, int folder, const char *name, int flags,
 		mode_t mode);

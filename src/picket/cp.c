@@ -5,9 +5,20 @@
 #include "copy/copy.h"
 #include "picket/repeated.h"
 #include "picket/report.h"
+#include "picket/user.h"
+
+struct cp {
+	char *user;
+};
+
+static const struct option_spec options[] = {
+	{ "user", 'u', &option_string, offsetof(struct cp, user), "USER[:GROUP]",
+	  "read and write in the container as this user" },
+	{ 0 },
+};
 
 static const struct verb_syntax syntax = {
-	.usage = "cp SOURCE TARGET",
+	.usage = "cp [OPTIONS] SOURCE TARGET",
 	.about =
 		"Copies a file or a folder between the host and a running container, as cp -r does.\n"
 		"One side is ID:PATH. The other is a path of the host, or - for a tar stream.\n"
@@ -15,6 +26,7 @@ static const struct verb_syntax syntax = {
 		"  oci-run --name box --detach\n"
 		"  picket cp /etc/passwd box:/tmp\n"
 		"  picket cp box:/tmp - | tar -t",
+	.options = options,
 	.min_operands = 2,
 	.max_operands = 2,
 };
@@ -38,7 +50,7 @@ static void note(UNUSED void *context, const char *text)
 	report(REPORT_WARNING, "not copied: %s", text);
 }
 
-static int copy_with(const struct globals *globals, const char *id, struct copy *copy,
+static int copy_with(const struct globals *globals, const char *id, char *user, struct copy *copy,
 		     struct sandbox_files *files, struct error *error)
 {
 	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
@@ -53,6 +65,7 @@ static int copy_with(const struct globals *globals, const char *id, struct copy 
 			state.status == OCI_PAUSED
 				? "resume it first"
 				: "use picket diff or picket apply, or oci-run --resume");
+	result = result ?: user_apply(&state, &globals->host, user, error);
 	result = result ?: sandbox_files_open(files, &globals->host, &request, error) ?: copy_run(copy, error);
 	sandbox_files_close(files);
 	if (result == 0 && copy->omissions)
@@ -61,7 +74,7 @@ static int copy_with(const struct globals *globals, const char *id, struct copy 
 	return result;
 }
 
-static int cp_run(const struct globals *globals, char **operands, struct error *error)
+static int cp_run(const struct globals *globals, char *user, char **operands, struct error *error)
 {
 	struct sandbox_files files = { 0 };
 	struct copy copy = { .note = note };
@@ -78,12 +91,16 @@ static int cp_run(const struct globals *globals, char **operands, struct error *
 				 outside->path ? "the host's path is empty"
 					       : "a tar stream cannot be on a terminal");
 	(from ? &copy.source : &copy.target)->files = &files;
-	return copy_with(globals, from ?: to, &copy, &files, error);
+	return copy_with(globals, from ?: to, user, &copy, &files, error);
 }
 
 int verb_cp(struct globals *globals, int argc, char **argv, struct error *error)
 {
-	int status = verb_parse(&syntax, NULL, argc, argv, error);
+	struct cp cp = { 0 };
+	int status = verb_parse(&syntax, &cp, argc, argv, error);
 
-	return status > 0 ? cp_run(globals, argv + status, error) : status;
+	if (status > 0)
+		status = cp_run(globals, cp.user, argv + status, error);
+	options_release(options, &cp);
+	return status;
 }

@@ -6,13 +6,13 @@
 #include <sys/stat.h>
 
 #include "base/auto.h"
-#include "images/catalog.h"
 #include "oci/names.h"
 #include "picket/foreground.h"
 #include "picket/launch.h"
 #include "picket/repeated.h"
 #include "picket/report.h"
 #include "picket/result.h"
+#include "picket/user.h"
 
 /* Of a held terminal, until a client that has one attaches. */
 #define HELD_ROWS 24
@@ -109,28 +109,6 @@ static const struct verb_syntax syntax = {
 	.min_operands = 1,
 	.max_operands = OPERANDS_ANY,
 };
-
-/* Outside an image, numbers mean what they do to runc, which changes nothing else. */
-static int user_apply(struct oci_state *state, const struct sandbox_host *host, char *user,
-		      struct error *error)
-{
-	struct oci_process *process = &state->process;
-	int status;
-
-	if (!user)
-		return 0;
-
-	bool in_image = catalog_is_root(state->rootfs, NULL);
-
-	if ((in_image || user[strspn(user, "0123456789:")]) && *user != '-') {
-		status = sandbox_find_user(host, state->id, user, in_image, process, error);
-	} else {
-		status = id_parse(strsep(&user, ":"), &process->uid, error);
-		if (status == 0 && user)
-			status = id_parse(user, &process->gid, error);
-	}
-	return status < 0 ? error_wrap(error, status, "--user") : 0;
-}
 
 static int groups_apply(struct oci_process *process, const struct strv *groups, struct error *error)
 {

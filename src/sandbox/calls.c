@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "host/child.h"
 #include "sandbox/control.h"
+#include "sandbox/direct.h"
 #include "sandbox/parts.h"
 
 #include <fcntl.h>
@@ -82,6 +83,69 @@ static int recall(const struct oci_state *state, const char *name, struct call_r
 		if (strcmp(result->facts.name, name) == 0)
 			return 0;
 	return call_not_found(name, error);
+}
+
+static int malformed(struct error *error)
+{
+	return error_set(error, -EBADMSG, "the sandbox gave a malformed answer");
+}
+
+int sandbox_call_start(const struct sandbox_host *host, const struct call_start *request,
+		       struct call_facts *facts, struct error *error)
+{
+	AUTO(message_release) struct message reply = { 0 };
+	AUTO(call_result_fini) struct call_result begun = { 0 };
+	AUTO(close) int ours = -1;
+	AUTO(close) int theirs = -1;
+	int result =
+		call_name_check(request->name, error) ?: child_socket_pair(&ours, &theirs, error);
+
+	if (result < 0)
+		return result;
+	if (request->note && request->note->size > CALL_NOTE_MAX)
+		return error_raise(error, ERROR_INVALID, "a call's note is at most %zu bytes",
+				   CALL_NOTE_MAX);
+
+	struct direct_exec exec = {
+		.id = request->id,
+		.process = request->process,
+		.setting = { .scope = describe_scope(NULL),
+			     .terminal = request->process->terminal ? (1U << STDIO_COUNT) - 1 : 0 },
+		.call = request->name,
+		.terms = request->terms,
+		.note = request->note,
+		.client = theirs,
+	};
+	AUTO(close) int connection = direct_exec(host, &exec, &reply, error);
+
+	result = MIN(connection, 0) ?: take_result(message_reader(&reply), &begun, error);
+	if (result == 0)
+		*facts = begun.facts;
+	return result ?: fd_take(&ours);
+}
+
+int sandbox_calls_list(const struct sandbox_host *host, const char *id, pid_t pid,
+		       noted_call_visitor *visit, void *context, struct error *error)
+{
+	AUTO(message_release) struct message reply = { 0 };
+	int result = ask_once(host, id, &(struct question){ MESSAGE_CALL_LIST, pid, "", -1 },
+			      &reply, error);
+
+	for (struct reader body = message_reader(&reply); result == 0 && body.left;) {
+		struct noted_call call;
+		size_t size;
+
+		reader_copy(&body, &call.facts, sizeof(call.facts));
+		call.has_finished = reader_u32(&body);
+
+		const void *note = reader_blob(&body, &size);
+
+		if (body.failed || !call_facts_are_valid(&call.facts))
+			return malformed(error);
+		call.note = reader_of(note, size);
+		visit(context, &call);
+	}
+	return result;
 }
 
 int sandbox_call_watch(const struct sandbox_host *host, const char *id, const char *name,
@@ -203,23 +267,15 @@ int sandbox_call_receive(int socket, struct buffer *bytes, struct error *error)
 	return kind;
 }
 
-int sandbox_find_user(const struct sandbox_host *host, const char *id, const char *user,
-		      bool in_image, struct oci_process *process, struct error *error)
+static int take_ids(struct reader body, struct oci_process *process, struct error *error)
 {
-	AUTO(message_release) struct message reply = { 0 };
-	int result = ask_once(host, id, &(struct question){ MESSAGE_USER, in_image, user, -1 },
-			      &reply, error);
-	struct reader body = message_reader(&reply);
-
-	if (result < 0)
-		return result;
 	process->uid = reader_u32(&body);
 	process->gid = reader_u32(&body);
 
 	size_t count = body.left / sizeof(uint32_t);
 
 	if (body.failed || count > NGROUPS_MAX)
-		return error_set(error, -EBADMSG, "the sandbox gave a malformed answer");
+		return malformed(error);
 
 	uint32_t *groups = reallocarray(process->groups, count + 1, sizeof(*groups));
 
@@ -230,4 +286,50 @@ int sandbox_find_user(const struct sandbox_host *host, const char *id, const cha
 	process->groups = groups;
 	process->group_count = count;
 	return 0;
+}
+
+int sandbox_find_user(const struct sandbox_host *host, const char *id, const char *user,
+		      bool in_image, struct oci_process *process, struct error *error)
+{
+	AUTO(message_release) struct message reply = { 0 };
+
+	return ask_once(host, id, &(struct question){ MESSAGE_USER, in_image, user, -1 }, &reply,
+			error)
+		       ?: take_ids(message_reader(&reply), process, error);
+}
+
+int sandbox_find_account(const struct sandbox_host *host, const char *id, const char *user,
+			 struct oci_process *process, struct sandbox_account *account,
+			 struct error *error)
+{
+	AUTO(message_release) struct message reply = { 0 };
+	int result = ask_once(host, id, &(struct question){ MESSAGE_ACCOUNT, 0, user, -1 }, &reply,
+			      error);
+	struct reader body = message_reader(&reply);
+
+	if (result < 0)
+		return result;
+	account->name = strndup(reader_string(&body), NAME_MAX);
+	account->home = strndup(reader_string(&body), PATH_MAX);
+	return account->name && account->home ? take_ids(body, process, error) : -ENOMEM;
+}
+
+void sandbox_account_fini(struct sandbox_account *account)
+{
+	free(TAKE(account->name));
+	free(TAKE(account->home));
+}
+
+int sandbox_name_group(const struct sandbox_host *host, const char *id, uint32_t gid, char **name,
+		       struct error *error)
+{
+	AUTO(message_release) struct message reply = { 0 };
+	int result = ask_once(host, id, &(struct question){ MESSAGE_GROUP_NAME, (int)gid, "", -1 },
+			      &reply, error);
+	struct reader body = message_reader(&reply);
+
+	if (result < 0)
+		return result;
+	*name = strndup(reader_string(&body), NAME_MAX);
+	return *name ? 0 : -ENOMEM;
 }

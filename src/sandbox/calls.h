@@ -20,6 +20,32 @@ struct call_watch {
 		.connection = -1 \
 	}
 
+struct call_start {
+	const char *id, *name;
+	const struct oci_process *process; /* whole, as from the container's state */
+	struct call_terms terms;
+	const struct buffer *note; /* at most CALL_NOTE_MAX bytes; or NULL */
+};
+
+/* Starts a held call with a client attached, and returns that socket, as sandbox_call_attach()
+ * does. Fails as sandbox_exec() does, but in a paused container the call waits to begin. */
+int sandbox_call_start(const struct sandbox_host *host, const struct call_start *request,
+		       struct call_facts *facts, struct error *error);
+
+/* All of it is the sentry's word, and so a guest's. */
+struct noted_call {
+	struct call_facts facts;
+	bool has_finished;
+	struct reader note;
+};
+
+typedef void noted_call_visitor(void *context, const struct noted_call *call);
+
+/* Visits the calls that were started with a note and have not finished. Given a `pid` other than 0,
+ * it visits those that have had that pid instead, the latest last, and without their notes. */
+int sandbox_calls_list(const struct sandbox_host *host, const char *id, pid_t pid,
+		       noted_call_visitor *visit, void *context, struct error *error);
+
 /* Learns how a call stands, and arranges to hear of its end. It works on a stopped container. */
 int sandbox_call_watch(const struct sandbox_host *host, const char *id, const char *name,
 		       struct call_watch *watch, struct error *error);
@@ -63,6 +89,21 @@ int sandbox_call_receive(int socket, struct buffer *bytes, struct error *error);
  * not there. */
 int sandbox_find_user(const struct sandbox_host *host, const char *id, const char *user,
 		      bool in_image, struct oci_process *process, struct error *error);
+
+/* A guest's text. Both are "" for a number that has no line in /etc/passwd. */
+struct sandbox_account {
+	char *name, *home;
+};
+
+/* The same in an image, and it also fills the zeroed `account`. */
+int sandbox_find_account(const struct sandbox_host *host, const char *id, const char *user,
+			 struct oci_process *process, struct sandbox_account *account,
+			 struct error *error);
+void sandbox_account_fini(struct sandbox_account *account);
+
+/* Stores a group's name, or "", for the caller to free. */
+int sandbox_name_group(const struct sandbox_host *host, const char *id, uint32_t gid, char **name,
+		       struct error *error);
 
 /* The error for a name that is not known. */
 int call_not_found(const char *name, struct error *error);

@@ -105,6 +105,20 @@ test_deny_rules_and_the_user_apply_and_all_is_audited() {
 	has "$(pk audit show --verdict deny log)" .env
 }
 
+test_a_copy_has_the_rights_of_its_user_who_owns_what_is_made() {
+	start
+	call 'echo ann:x:1234:77::/:/bin/sh >>/etc/passwd; echo secret >/tmp/own; chmod 600 /tmp/own'
+	mkdir tree
+	echo text >tree/file
+	pk cp --user ann tree box:/tmp
+	pk cp -u 5:6 tree/file box:/tmp
+	eq "$(call 'stat -c %u:%g /tmp/tree /tmp/tree/file /tmp/file' | xargs)" '1234:77 1234:77 5:6'
+	eq "$(status pk cp --user ann box:/tmp/own own 2>complaint)" 1
+	has "$(cat complaint)" 'Permission denied'
+	eq "$(status pk cp --user nemo tree box:/tmp 2>complaint)" 1
+	has "$(cat complaint)" 'no user "nemo"'
+}
+
 test_a_full_disk_or_a_short_stream_keeps_the_old_file() {
 	start --disk 1M
 	call 'echo old >file'
