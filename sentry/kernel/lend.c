@@ -11,10 +11,13 @@
 static bool nothing_judges_the_calls(struct task *task)
 {
 	static const int answered[] = {
-		SYS_getpid,  SYS_gettid,	 SYS_getuid,	   SYS_geteuid, SYS_getgid,
-		SYS_getegid, SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_read,	SYS_close,
-		SYS_fstat,   SYS_newfstatat,	 SYS_statx,	   SYS_fcntl,	SYS_lseek,
-		SYS_ioctl,   SYS_epoll_ctl,	 SYS_recvfrom,
+		SYS_getpid,	    SYS_gettid,	      SYS_getuid,
+		SYS_geteuid,	    SYS_getgid,	      SYS_getegid,
+		SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_read,
+		SYS_close,	    SYS_fstat,	      SYS_newfstatat,
+		SYS_statx,	    SYS_fcntl,	      SYS_lseek,
+		SYS_ioctl,	    SYS_epoll_ctl,    SYS_recvfrom,
+		SYS_getdents64,	    SYS_nanosleep,    SYS_clock_nanosleep,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(answered); i++)

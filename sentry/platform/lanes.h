@@ -32,7 +32,7 @@ struct host_space {
 	struct mutex script;
 	struct mailbox *mailboxes[STUB_MAILBOXES]; /* the sentry's views of those that it has */
 	uint64_t taken; /* a bit for each place that a thread holds */
-	unsigned calls; /* made without a mailbox, up to a limit */
+	unsigned savings; /* towards a mailbox, from the calls made without one */
 };
 
 struct host_process {

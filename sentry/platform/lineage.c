@@ -46,8 +46,7 @@ static struct host_process *process_for(struct thread *parent, enum thread_kinsh
 
 	struct host_process *process =
 		host_process_new(tid, kinship == THREAD_VFORK ? old->space : NULL);
-	/* A sibling may have been changing the slots as they were copied. */
-	if (process && old->references == 1)
+	if (process)
 		memcpy(process->loans, old->loans, sizeof(process->loans));
 	return process;
 }
@@ -121,7 +120,7 @@ int thread_clone(struct thread *parent, enum thread_kinship kinship, struct thre
 	/* A copy that was made in the middle of a script could get a mailbox or a loan. */
 	AUTO(mutex_unlock)
 	UNUSED struct mutex *held =
-		kinship == THREAD_FORK ? mutex_lock(&parent->process->space->script) : NULL;
+		kinship != THREAD_SIBLING ? mutex_lock(&parent->process->space->script) : NULL;
 	struct thread *child = kinship == THREAD_SIBLING ? spare_take(parent) : NULL;
 	bool is_reused = child != NULL;
 	int result = child ? 0 : make_child(parent, kinship, &child);

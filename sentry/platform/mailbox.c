@@ -13,8 +13,12 @@
 #include <sys/syscall.h>
 
 enum {
-	CALLS_TO_EARN = 24,
-	SLOW_CALLS_TO_EARN = 64, /* for code that is not patched yet, or waits for a mailbox */
+	/* What a mailbox costs, and what one would have saved a call. */
+	PRICE = 96,
+	WORTH_WHILE_SPINNING = 48,
+	WORTH_OF_STOP = 8,
+	WORTH_OF_CARRIED = 4,
+	WORTH_OF_UNPATCHED = 1,
 	CACHE_LINE = 64
 };
 
@@ -85,6 +89,15 @@ static void mailbox_make(struct thread *thread)
 		thread->mailbox = space->mailboxes[place] = pages;
 }
 
+static unsigned worth_of_call(const struct thread *thread)
+{
+	if (lanes.spinning)
+		return WORTH_WHILE_SPINNING;
+	if (thread->stopped)
+		return WORTH_OF_STOP;
+	return thread->in_stub ? WORTH_OF_CARRIED : WORTH_OF_UNPATCHED;
+}
+
 void mailbox_consider(struct thread *thread)
 {
 	struct host_space *space = thread->process->space;
@@ -92,8 +105,8 @@ void mailbox_consider(struct thread *thread)
 	if (!lanes.mailbox || !thread->in_call || thread->mailbox || thread->had_mailbox_offer ||
 	    thread->watched)
 		return;
-	space->calls += space->calls < SLOW_CALLS_TO_EARN;
-	if (space->calls < (thread->in_stub ? CALLS_TO_EARN : SLOW_CALLS_TO_EARN))
+	space->savings = MIN(space->savings + worth_of_call(thread), PRICE);
+	if (space->savings < PRICE)
 		return;
 	thread->had_mailbox_offer = true;
 	if (thread->stopped)

@@ -14,12 +14,13 @@
 
 #include <poll.h>
 
-#define CROWDED_WORTH (25 * NS_PER_US) /* of a call: two switches, and the caches that they spoil \
-					*/
+/* Of a call: two switches, and the caches that they spoil. */
+#define CROWDED_WORTH (25 * NS_PER_US)
 #define SPARE_WORTH (60 * NS_PER_US)
 #define NOTIFY_COST (8 * NS_PER_US) /* what a call takes longer while the sentry sleeps */
 /* How long the other lanes may wait: longer, while they have nothing and mailboxes have. */
 #define SHORTEST_POLL_INTERVAL (3 * NS_PER_US)
+#define IDLE_POLL_INTERVAL (12 * NS_PER_US) /* while mailboxes have nothing either */
 #define LONGEST_POLL_INTERVAL (48 * NS_PER_US)
 #define YIELD_INTERVAL (20 * NS_PER_US)
 #define LOST_CPU (200 * NS_PER_US) /* a pause this long was not of our making */
@@ -27,8 +28,8 @@
 #define LONGEST_REST (25 * NS_PER_MS)
 
 enum {
-	BUDGET_IN_CALLS = 16,
-	CALLS_THAT_PAY = 48, /* for moving a guest to another CPU */
+	BUDGET_IN_CALLS = 8,
+	CALLS_THAT_PAY = 12, /* for moving a guest to another CPU */
 	LISTENING_MAX = 16,
 	/* How long a guest waits before it rings, in pause instructions. */
 	SPINS_WITH_SPARE_CPU = 10000,
@@ -227,7 +228,7 @@ static bool spin(int64_t deadline)
 			return false;
 		if (now >= next_poll) {
 			busy = glance_at_lanes(now);
-			next_poll = now + SHORTEST_POLL_INTERVAL;
+			next_poll = now + MIN(poll_interval, IDLE_POLL_INTERVAL);
 		}
 
 		unsigned taken = spin_take_posted();

@@ -185,6 +185,7 @@ static void resume_from_stop(struct thread *thread)
 	if (thread->mailbox && !regs.gs_base && request == PTRACE_CONT)
 		regs.gs_base = mailbox_address(thread);
 	thread->stopped = false;
+	spin_listen(thread);
 	trace_resume(thread, &regs, request);
 }
 

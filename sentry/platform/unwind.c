@@ -74,7 +74,16 @@ static void unwind_carried_call(struct thread *thread)
 		undo_call(regs, number);
 }
 
-/* The sentry has not heard of this call. It is done if the stub's commit has succeeded. */
+static bool was_interrupted(const struct user_regs_struct *regs)
+{
+	int64_t error = -(int64_t)regs->rax;
+
+	return (int64_t)regs->orig_rax >= 0 && error >= HOST_ERESTARTSYS &&
+	       error <= HOST_ERESTART_RESTARTBLOCK;
+}
+
+/* The sentry has not heard of this call. It is done if the stub's commit has succeeded. Only a
+ * sleep can be in progress, and that gets a restart code for signal delivery to judge. */
 static void unwind_own_answer(struct thread *thread)
 {
 	struct user_regs_struct *regs = &thread->regs;
@@ -82,6 +91,7 @@ static void unwind_own_answer(struct thread *thread)
 	bool is_done = regs->rip == stub_address(stub_commit_tried)
 			       ? regs->eflags & ZERO_FLAG
 			       : is_between(regs->rip, stub_commit_tried, stub_declined);
+	bool was_asleep = was_interrupted(regs);
 
 	if (regs->rip >= stub_address(stub_answering)) {
 		regs->rbx = mailbox->kept.rbx;
@@ -99,9 +109,9 @@ static void unwind_own_answer(struct thread *thread)
 	regs->r8 = mailbox->args[4];
 	regs->r9 = mailbox->args[5];
 	leave_stub(thread);
-	regs->rax = mailbox->result;
-	regs->orig_rax = -1;
-	if (!is_done)
+	regs->rax = was_asleep ? -HOST_ERESTARTNOHAND : mailbox->result;
+	regs->orig_rax = was_asleep ? mailbox->number : -1;
+	if (!is_done && !was_asleep)
 		undo_call(regs, mailbox->number);
 }
 
@@ -109,13 +119,11 @@ static void unwind_own_answer(struct thread *thread)
  * keeps its restart code for signal delivery to judge. */
 static void unwind_host_call(struct user_regs_struct *regs)
 {
-	int64_t error = -(int64_t)regs->rax;
-
-	if (error < HOST_ERESTARTSYS || error > HOST_ERESTART_RESTARTBLOCK)
+	if (!was_interrupted(regs))
 		regs->orig_rax = -1;
 	else if (regs->orig_rax != SYS_futex)
 		undo_call(regs, regs->orig_rax);
-	else if (error == HOST_ERESTART_RESTARTBLOCK)
+	else if ((int64_t)regs->rax == -HOST_ERESTART_RESTARTBLOCK)
 		regs->rax = -HOST_ERESTARTNOHAND;
 }
 

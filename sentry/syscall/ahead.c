@@ -10,6 +10,7 @@
 #include "platform/answers.h"
 #include "syscall/stat.h"
 #include "syscall/table.h"
+#include "vfs/directory.h"
 #include "vfs/fdtable.h"
 #include "vfs/file.h"
 #include "vfs/inode.h"
@@ -101,11 +102,12 @@ static void offer(struct task *task, int fd, unsigned forecast)
 
 	struct file_window *window = &answers->window;
 	window->has_attributes = (forecast & EXPECT_ATTRIBUTES) &&
-				 stat_of_file(file, &window->stat, &window->statx) == 0;
+				 stat_of_new_file(file, &window->stat, &window->statx) == 0;
 	/* The size must agree: a short read of a file that the host makes up proves nothing. */
 	window->reaches_end =
 		is_regular && (reads ? size < WINDOW_CAPACITY : forecast & EXPECT_END) &&
 		file->inode->attr.size > 0 && start + (int64_t)size == file->inode->attr.size;
+	window->has_no_entries = directory_is_exhausted(file);
 	window->set_fd = usable_set_fd(task);
 	window_lend(task, window, fd, file, size);
 }
@@ -157,7 +159,7 @@ void ahead_call_ends(struct task *task, long result)
 	} else if (call->number == SYS_write || call->number == SYS_writev ||
 		   call->number == SYS_sendto) {
 		after_write(task);
-	} else if (call->number == SYS_getdents64 && result == 0) {
+	} else if (call->number == SYS_getdents64) {
 		offer(task, (int)call->args[0], 0);
 	}
 }

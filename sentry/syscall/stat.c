@@ -153,10 +153,10 @@ static int statx_to_guest(struct task *task, uaddr_t buf, const struct facts *fa
 	return copy_to_guest(task, buf, &statx, sizeof(statx));
 }
 
-int stat_of_file(struct file *file, struct stat *stat, struct statx *statx)
+int stat_of_new_file(struct file *file, struct stat *stat, struct statx *statx)
 {
 	struct facts facts;
-	int result = file_stat(file, &facts.attr);
+	int result = path_stat(&(struct path){ file->mount, file->dentry }, &facts.attr);
 
 	if (result < 0)
 		return result;

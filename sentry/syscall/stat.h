@@ -5,5 +5,6 @@
 
 struct file;
 
-/* Returns 0 or a negative errno. It writes every byte of both, and reads none. */
-int stat_of_file(struct file *file, struct stat *stat, struct statx *statx);
+/* For a file that the present call has opened, and so needs no more news from the host. Returns 0
+ * or a negative errno. It writes every byte of both, and reads none. */
+int stat_of_new_file(struct file *file, struct stat *stat, struct statx *statx);

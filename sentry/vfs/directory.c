@@ -156,6 +156,14 @@ static const struct file_ops directory_ops = {
 };
 FILE_KIND(directory_ops);
 
+bool directory_is_exhausted(const struct file *file)
+{
+	const struct open_directory *open = file->private;
+
+	return file->ops == &directory_ops && open->picture.taken &&
+	       open->cursor_pos == file->pos && open->cursor == open->picture.bytes.size;
+}
+
 int directory_open(struct file *file)
 {
 	struct open_directory *open = charged_alloc(sizeof(*open));

@@ -18,5 +18,8 @@ bool listing_next(const struct buffer *listing, size_t *at, struct listing_entry
 /* Fills an empty listing, "." and ".." apart, with no checks. `task` may be NULL. */
 int directory_list(struct dentry *dentry, struct task *task, struct buffer *listing);
 
+/* Whether it is an open directory with no entry left to read. */
+bool directory_is_exhausted(const struct file *file);
+
 /* Gives an open directory its operations. */
 int directory_open(struct file *file);

@@ -20,6 +20,7 @@ enum {
 	WARM_UP_ROUNDS = 200,
 	TICKS = 300,
 	ROUNDS = 20, /* since a window lapses by itself, which could hide a fault in one round */
+	TWO_SHORT_ENTRIES = 48,
 	LARGE_SIZE = 200000
 };
 
@@ -509,4 +510,57 @@ TEST(a_filter_sees_every_call_from_the_moment_that_it_is_set)
 	in_another_thread(refuse_getuid_to_all);
 	for (int i = 0; i < 3; i++)
 		CHECK_ERRNO(syscall(SYS_getuid), EDOM);
+}
+
+TEST(the_end_of_a_directory_is_not_for_ever)
+{
+	char entries[1024];
+
+	CHECK_OK(mkdir("folder", 0700));
+	write_file("folder/one", "");
+	warm_up();
+	for (int round = 0; round < WARM_UP_ROUNDS; round++) {
+		int fd = CHECK_OK(open("folder", O_RDONLY | O_DIRECTORY));
+		long first = CHECK_OK(syscall(SYS_getdents64, fd, entries, TWO_SHORT_ENTRIES));
+		long rest = CHECK_OK(syscall(SYS_getdents64, fd, entries, sizeof(entries)));
+
+		CHECK(first > 0 && rest > 0);
+		CHECK_EQ(syscall(SYS_getdents64, fd, entries, sizeof(entries)), 0);
+		CHECK_ERRNO(read(fd, entries, 1), EISDIR);
+		CHECK_OK(lseek(fd, 0, SEEK_SET));
+		CHECK_EQ(syscall(SYS_getdents64, fd, entries, sizeof(entries)), first + rest);
+		CHECK_OK(close(fd));
+	}
+}
+
+static void wake_up(int signo)
+{
+	(void)signo;
+}
+
+TEST(a_short_sleep_lasts_its_time_unless_a_handler_ends_it)
+{
+	const struct timespec doze = { .tv_nsec = 2000000 };
+	struct timespec before, after;
+
+	warm_up();
+	for (int round = 0; round < 2 * ROUNDS; round++) {
+		CHECK_OK(clock_gettime(CLOCK_MONOTONIC, &before));
+		CHECK_OK(nanosleep(&doze, NULL));
+		CHECK_OK(clock_gettime(CLOCK_MONOTONIC, &after));
+		CHECK((after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec -
+			      before.tv_nsec >=
+		      doze.tv_nsec);
+	}
+	CHECK_ERRNO(nanosleep(&(struct timespec){ .tv_nsec = -1 }, NULL), EINVAL);
+	CHECK_ERRNO(nanosleep(bad_pointer, NULL), EFAULT);
+
+	struct sigaction action = { .sa_handler = wake_up, .sa_flags = SA_RESTART };
+	CHECK_OK(sigaction(SIGALRM, &action, NULL));
+	CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 7000 }, { 0, 7000 } }, NULL));
+	for (int round = 0; round < ROUNDS; round++) {
+		while (nanosleep(&doze, NULL) == 0)
+			continue;
+		CHECK_EQ(errno, EINTR);
+	}
 }

@@ -216,6 +216,14 @@ static bool attr_is_current(const struct dentry *dentry)
 				MIN(host->attr_turn, host_node_of(dentry)->lookup_turn));
 }
 
+bool host_inode_confirm(struct inode *inode, const struct statx *found)
+{
+	if (!host_inode_is(inode, found))
+		return false;
+	absorb(host_inode_of(inode), found);
+	return true;
+}
+
 static int host_refresh(struct dentry *dentry)
 {
 	int fd = host_node_held_fd(dentry);
@@ -231,10 +239,7 @@ static int host_refresh(struct dentry *dentry)
 		return result;
 	/* If the host has just replaced it, the name never ceased to exist: what was known stands.
 	 */
-	if (!host_inode_is(dentry->inode, &found))
-		return 0;
-	absorb(host_inode_of(dentry->inode), &found);
-	if (inode_is_dir(dentry->inode))
+	if (host_inode_confirm(dentry->inode, &found) && inode_is_dir(dentry->inode))
 		host_news_asked(dentry);
 	return 0;
 }

@@ -7,11 +7,14 @@
 
 #include <fcntl.h>
 
+#include "base/timer.h"
 #include "fs/hostfs/bulk.h"
 #include "fs/hostfs/descriptor.h"
 
 /* Should a FIFO or a terminal take the file's place, opening it neither waits nor binds. */
 #define O_HARMLESS (O_NONBLOCK | O_NOCTTY)
+
+#define IDLE_SLACK 16
 
 static const int access_flags[HOST_ACCESS_COUNT] = {
 	[HOST_PATH] = O_PATH,
@@ -60,6 +63,23 @@ static void close_all(struct host_node *node)
 		(is_removed ? bulk_close : host_close)(&node->fds[access]);
 }
 
+static void trim_idle(UNUSED struct timer *timer)
+{
+	while (idle_count > host_descriptors_spare())
+		close_all(list_first(&idle, struct host_node, idle));
+}
+
+/* The closing can wait until the guest has its answer. */
+static void trim_idle_soon(void)
+{
+	static struct timer timer;
+
+	if (idle_count > host_descriptors_spare() + IDLE_SLACK)
+		trim_idle(NULL);
+	else if (idle_count > host_descriptors_spare())
+		timer_arm(&timer, 0, trim_idle);
+}
+
 /* A root, or a file whose name is gone, could not be opened again. */
 static void idle_add(struct dentry *dentry)
 {
@@ -68,8 +88,7 @@ static void idle_add(struct dentry *dentry)
 	idle_remove(node);
 	if (node->opens > 0 || !dentry->cached || (dentry->inode && inode_is_dir(dentry->inode)))
 		return;
-	if (idle_count >= host_descriptors_spare())
-		close_all(list_first(&idle, struct host_node, idle));
+	trim_idle_soon();
 	list_append(&idle, &node->idle);
 	idle_count++;
 }
@@ -119,7 +138,7 @@ static int open_by_name(struct dentry *dentry, int flags)
 	int result = host_stat(fd, "", &found);
 	if (result < 0)
 		return result;
-	return host_inode_is(dentry->inode, &found) ? fd_take(&fd) : -ESTALE;
+	return host_inode_confirm(dentry->inode, &found) ? fd_take(&fd) : -ESTALE;
 }
 
 int host_node_fd(struct dentry *dentry, enum host_access access)

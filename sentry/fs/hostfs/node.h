@@ -128,6 +128,8 @@ int host_stat(int fd, const char *name, struct statx *found);
 int host_inode_find(const struct dentry *directory, const struct statx *found,
 		    struct inode **inode);
 bool host_inode_is(const struct inode *inode, const struct statx *found);
+/* The same, and if so it takes the attributes. */
+bool host_inode_confirm(struct inode *inode, const struct statx *found);
 
 /* The host's owner or mode of a file is to change. */
 int host_change(struct dentry *dentry, const struct attr_change *change);

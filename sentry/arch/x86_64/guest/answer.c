@@ -10,14 +10,18 @@
 #include <asm/termbits.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define UNBLOCKABLE (MASK_IS_LENT | UINT64_C(1) << (SIGSTOP - 1))
 #define SETTABLE_FLAGS (O_APPEND | O_ASYNC | O_DIRECT | O_NOATIME)
 #define USER_ADDRESS_BITS 47
+/* A sleep that is stopped and continued starts again, so it may be late by this much. */
+#define DOZE_MAX_NS 10000000
 
 static void copy(void *to, const void *from, size_t size)
 {
@@ -69,6 +73,32 @@ static bool answer_action(struct mailbox *mailbox, unsigned signo, void *old)
 	return propose(mailbox, &mailbox->answers.actions_are_lent, true, true, 0);
 }
 
+/* The only host call here: a wait in the direct lane that nobody wakes. */
+static long doze(const struct timespec *duration)
+{
+	register const struct timespec *timeout __asm__("r10") = duration;
+	long result = SYS_futex;
+	uint32_t word = 0;
+
+	__asm__ volatile("syscall"
+			 : "+a"(result)
+			 : "D"(&word), "S"(FUTEX_WAIT_PRIVATE), "d"(word), "r"(timeout)
+			 : "rcx", "r11", "memory");
+	return result;
+}
+
+/* With nowhere to put the time that is left, an interrupted sleep needs only its error. */
+static bool answer_sleep(struct mailbox *mailbox, const struct timespec *wanted, uint64_t left)
+{
+	if (left || !wanted)
+		return false;
+
+	struct timespec duration = *wanted;
+	return !duration.tv_sec && duration.tv_nsec <= DOZE_MAX_NS &&
+	       doze(&duration) == -ETIMEDOUT &&
+	       propose(mailbox, &mailbox->answers.are_allowed, true, true, 0);
+}
+
 static bool answer_read(struct mailbox *mailbox, uint64_t state, void *buffer, uint64_t count)
 {
 	struct file_window *window = &mailbox->answers.window;
@@ -118,6 +148,8 @@ static bool answer_file(struct mailbox *mailbox, uint64_t state, unsigned number
 	switch (number) {
 	case SYS_read:
 		return answer_read(mailbox, state, (void *)args[1], args[2]);
+	case SYS_getdents64:
+		return window->has_no_entries && propose(mailbox, &window->state, state, state, 0);
 	case SYS_fstat:
 		return answer_attributes(mailbox, state, args[1], &window->stat,
 					 sizeof(window->stat));
@@ -200,6 +232,11 @@ __attribute__((section(".text.entry"))) bool answer_call(struct mailbox *mailbox
 	case SYS_rt_sigaction:
 		return args[3] == sizeof(uint64_t) && !args[1] && args[2] &&
 		       answer_action(mailbox, args[0], (void *)args[2]);
+	case SYS_nanosleep:
+		return answer_sleep(mailbox, (const struct timespec *)args[0], args[1]);
+	case SYS_clock_nanosleep:
+		return (args[0] == CLOCK_REALTIME || args[0] == CLOCK_MONOTONIC) && !args[1] &&
+		       answer_sleep(mailbox, (const struct timespec *)args[2], args[3]);
 	default:
 		return answer_descriptor(mailbox, number, args);
 	}

@@ -43,6 +43,7 @@ struct file_window {
 	unsigned flags; /* as F_GETFL gives them */
 	uint32_t size; /* of the data */
 	bool reaches_end; /* of the file */
+	bool has_no_entries; /* it is a directory that has been read to its end */
 	bool has_attributes;
 	int64_t start; /* the file's offset at the first byte */
 	uint64_t lent_at;
