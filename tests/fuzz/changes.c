@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (stream < 0 || sink < 0 || io_write_all(stream, data, size) < 0 ||
 	    lseek(stream, 0, SEEK_SET) != 0)
 		abort();
-	if (layer_write(stream, sink, &error) < 0 && !error.text[0])
+	if (layer_write(stream, sink, true, &error) < 0 && !error.text[0])
 		abort();
 	return 0;
 }

@@ -94,7 +94,7 @@ static void read_store(void)
 	if (source_open(&source, top, sealed, &error) < 0)
 		return;
 	require(survey_write(&source, &(struct bases){ 0 }, stream, true, &error) == 0);
-	require(lseek(stream, 0, SEEK_SET) == 0 && layer_write(stream, sink, &error) >= 0);
+	require(lseek(stream, 0, SEEK_SET) == 0 && layer_write(stream, sink, true, &error) >= 0);
 	packs_verify(&source, &error);
 	seal_write(&source, &packs, &error);
 }
