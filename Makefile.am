@@ -29,7 +29,7 @@ containerd_shim_picket_v1_SOURCES = shim/main.c
 containerd_shim_picket_v1_LDADD = libshim.a $(LDADD) $(PROTOBUF_LIBS)
 
 pkglibexec_PROGRAMS = picket-creator picket-sentry picket-audit picket-broker picket-layer \
-	picket-diff picket-unpack picket-serve
+	picket-diff picket-unpack picket-serve picket-mcp
 picket_creator_SOURCES = src/creator/main.c
 picket_sentry_SOURCES = sentry/control/main.c
 picket_sentry_LDADD = libsentry.a $(LDADD)
@@ -43,6 +43,7 @@ picket_diff_SOURCES = src/diff/main.c
 picket_diff_LDADD = $(LDADD) $(GIT_LIBS)
 picket_unpack_SOURCES = src/unpack/main.c
 picket_unpack_LDADD = $(LDADD) $(ARCHIVE_LIBS) $(CRYPTO_LIBS)
+picket_mcp_SOURCES = src/mcp/main.c
 picket_serve_SOURCES = src/serve/main.c
 picket_serve_LDADD = $(LDADD) $(HTTP_LIBS) $(CRYPTO_LIBS)
 

@@ -5,6 +5,9 @@
 #include <string.h>
 #include <yajl/yajl_gen.h>
 
+#include "base/auto.h"
+#include "base/utf8.h"
+
 static void writer_note(struct json_writer *writer, yajl_gen_status status)
 {
 	writer->failed |= status != yajl_gen_status_ok;
@@ -105,4 +108,22 @@ void json_put_boolean(struct json_writer *writer, const char *key, bool value)
 {
 	if (writer_key(writer, key))
 		writer_note(writer, yajl_gen_bool(writer->generator, value));
+}
+
+void json_put_text(struct json_writer *writer, const char *key, const char *bytes, size_t size)
+{
+	AUTO(buffer_fini) struct buffer text = { 0 };
+
+	utf8_repair(&text, bytes, size);
+	writer->failed |= text.failed;
+	if (writer_key(writer, key))
+		writer_note(writer,
+			    yajl_gen_string(writer->generator,
+					    (const unsigned char *)(text.data ?: ""), text.size));
+}
+
+void json_put_raw(struct json_writer *writer, const char *key, const char *json)
+{
+	if (writer_key(writer, key))
+		writer_note(writer, yajl_gen_number(writer->generator, json, strlen(json)));
 }

@@ -30,3 +30,9 @@ void json_put_strings(struct json_writer *writer, const char *key, const struct 
 void json_put_signed(struct json_writer *writer, const char *key, int64_t value);
 void json_put_unsigned(struct json_writer *writer, const char *key, uint64_t value);
 void json_put_boolean(struct json_writer *writer, const char *key, bool value);
+
+/* For a stranger's bytes: they may hold NULs, and what is not UTF-8 is replaced. */
+void json_put_text(struct json_writer *writer, const char *key, const char *bytes, size_t size);
+
+/* A value that is JSON already. */
+void json_put_raw(struct json_writer *writer, const char *key, const char *json);

@@ -43,3 +43,21 @@ size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *character)
 	*character = value;
 	return last + 1;
 }
+
+bool utf8_repair(struct buffer *out, const char *bytes, size_t size)
+{
+	size_t start = 0;
+	uint32_t character;
+
+	for (size_t at = 0, length; at < size; at += length ?: 1) {
+		length = utf8_decode((const uint8_t *)bytes + at, size - at, &character);
+		if (length)
+			continue;
+		buffer_add(out, bytes + start, at - start);
+		buffer_add_text(out, "\xef\xbf\xbd");
+		start = at + 1;
+	}
+	if (start < size)
+		buffer_add(out, bytes + start, size - start);
+	return start == 0;
+}

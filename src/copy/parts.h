@@ -52,3 +52,6 @@ long place_call(const struct copy_place *place, int number,
 long place_open(const struct copy_place *place, int folder, const char *name, int flags,
 		mode_t mode);
 void place_close(const struct copy_place *place, long fd);
+
+/* Steps through what getdents64 gave. The other side may say anything, so this may give NULL. */
+const char *listing_next_name(const char *listing, size_t size, size_t *at);

@@ -53,8 +53,7 @@ static ssize_t read_file(struct entry *entry, void *bytes, size_t capacity, uint
 static int read_entry(struct reader_of_tree *reader, int folder, const char *name,
 		      struct error *error);
 
-/* The other side may say anything. */
-static const char *next_name(const char *listing, size_t size, size_t *at)
+const char *listing_next_name(const char *listing, size_t size, size_t *at)
 {
 	const size_t name_offset = offsetof(struct dirent64, d_name);
 	unsigned short length = 0;
@@ -97,7 +96,7 @@ static int read_children(struct reader_of_tree *reader, int folder, struct error
 	       (size = CALL(reader->place, getdents64, NUMBER(folder),
 			    ROOM(listing, LISTING_SIZE))) > 0) {
 		for (size_t at = 0; at < (size_t)size && result == 0;) {
-			const char *name = next_name(listing, size, &at);
+			const char *name = listing_next_name(listing, size, &at);
 
 			result =
 				name ? read_child(reader, folder, name, error)

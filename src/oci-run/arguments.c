@@ -42,24 +42,13 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-static void print_help(void)
+static void print_help(const struct arguments_help *help)
 {
-	puts("Usage: oci-run [OPTIONS] [--image REF | --rootfs DIR | --bundle DIR | --from SNAPSHOT]\n"
-	     "               [--] [COMMAND...]\n\n"
-	     "Runs a command in a new sandbox. With no root given, it sees the host's system folders,\n"
-	     "its writes stay inside, and it has no network.\n\nOptions:");
+	printf("%s\n\nOptions:\n", help->usage);
 	options_print(options, stdout);
 	puts("\nSettings:");
 	options_print(settings_options, stdout);
-	puts("\nExamples:\n"
-	     "  oci-run -- python3 -c 'print(6 * 7)'\n"
-	     "  oci-run --image debian -- id\n"
-	     "  oci-run --here -- make test\n"
-	     "  oci-run --allow api.example.org -- curl https://api.example.org\n"
-	     "  oci-run --mount .:/work:overlay --workdir /work --changes out.tar -- make test\n"
-	     "  oci-run --name agent --detach && picket exec agent uname -a\n\n"
-	     "Exit status: the command's; 128+N for signal N; 124 at the deadline; 125 if oci-run\n"
-	     "fails; 126 if the command cannot be run; 127 if it is not found.");
+	printf("\nExamples:\n%s\n", help->examples);
 }
 
 static int check(const struct arguments *arguments, struct error *error)
@@ -92,7 +81,8 @@ static int check(const struct arguments *arguments, struct error *error)
 	return 0;
 }
 
-int arguments_parse(struct arguments *arguments, int argc, char **argv, struct error *error)
+int arguments_parse(struct arguments *arguments, const struct arguments_help *help, int argc,
+		    char **argv, struct error *error)
 {
 	const struct option_group groups[] = { { options, arguments },
 					       { settings_options, &arguments->settings },
@@ -102,7 +92,7 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct e
 	if (first < 0)
 		return first;
 	if (first == OPTIONS_HELP) {
-		print_help();
+		print_help(help);
 		return 0;
 	}
 	/* Elsewhere -v makes a mount. A success would pass for the command's. */

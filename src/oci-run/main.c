@@ -13,6 +13,23 @@
 #include <string.h>
 #include <sys/random.h>
 
+static const struct arguments_help help = {
+	.usage =
+		"Usage: oci-run [OPTIONS] [--image REF | --rootfs DIR | --bundle DIR | --from SNAPSHOT]\n"
+		"               [--] [COMMAND...]\n\n"
+		"Runs a command in a new sandbox. With no root given, it sees the host's system folders,\n"
+		"its writes stay inside, and it has no network.",
+	.examples =
+		"  oci-run -- python3 -c 'print(6 * 7)'\n"
+		"  oci-run --image debian -- id\n"
+		"  oci-run --here -- make test\n"
+		"  oci-run --allow api.example.org -- curl https://api.example.org\n"
+		"  oci-run --mount .:/work:overlay --workdir /work --changes out.tar -- make test\n"
+		"  oci-run --name agent --detach && picket exec agent uname -a\n\n"
+		"Exit status: the command's; 128+N for signal N; 124 at the deadline; 125 if oci-run\n"
+		"fails; 126 if the command cannot be run; 127 if it is not found.",
+};
+
 static int launch(const struct sandbox_host *host, const char *id, const struct recipe *recipe,
 		  const struct arguments *arguments, struct error *error)
 {
@@ -85,7 +102,7 @@ int main(int argc, char **argv)
 	/* If it were ignored, no child's status could be collected. */
 	signal(SIGCHLD, SIG_DFL);
 
-	int status = arguments_parse(&arguments, argc, argv, &error);
+	int status = arguments_parse(&arguments, &help, argc, argv, &error);
 
 	if (status > 0)
 		status = run(&arguments, &error);

@@ -65,7 +65,7 @@ static int copy_with(const struct globals *globals, const char *id, char *user, 
 			state.status == OCI_PAUSED
 				? "resume it first"
 				: "use picket diff or picket apply, or oci-run --resume");
-	result = result ?: user_apply(&state, &globals->host, user, error);
+	result = result ?: exec_user_apply(&state, &globals->host, user, error);
 	result = result ?: sandbox_files_open(files, &globals->host, &request, error) ?: copy_run(copy, error);
 	sandbox_files_close(files);
 	if (result == 0 && copy->omissions)

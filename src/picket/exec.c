@@ -277,7 +277,7 @@ static int exec_run(struct exec *exec, const struct sandbox_host *host, const ch
 	if (status == 0 && exec->process_file)
 		status = process_from_file(&state.process, exec->process_file, error);
 	else if (status == 0)
-		status = user_apply(&state, host, exec->user, error)
+		status = exec_user_apply(&state, host, exec->user, error)
 				 ?: process_from_flags(&state.process, exec, command, error);
 	status = status ?: launch_io(&exec->launch, &request.io, error);
 	if (status == 0 && request.is_held)

@@ -57,6 +57,7 @@ static const struct verb verbs[] = {
 	{ "rollback", verb_rollback, CHECKS, "return a detached sandbox to a snapshot" },
 	{ "image", verb_image, CHECKS, "pull, list or remove stored images" },
 	{ "serve", verb_serve, CHECKS, "serve sandboxes to the SDKs of E2B" },
+	{ "mcp", verb_mcp, CHECKS, "serve one sandbox to a model, as the tools of an MCP server" },
 	{ "spec", verb_spec, WARNS_OF_ALL, "write a config.json to start from" },
 	{ "features", verb_features, IGNORES, "print what this runtime supports" },
 	{ "doctor", verb_doctor, CHECKS, "check this host, and say how to fix it" },

@@ -7,8 +7,8 @@
 #include <string.h>
 
 /* Outside an image, numbers mean what they do to runc, which changes nothing else. */
-int user_apply(struct oci_state *state, const struct sandbox_host *host, char *user,
-	       struct error *error)
+int exec_user_apply(struct oci_state *state, const struct sandbox_host *host, char *user,
+		    struct error *error)
 {
 	struct oci_process *process = &state->process;
 	int status;

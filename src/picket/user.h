@@ -4,5 +4,5 @@
 #include "sandbox/sandbox.h"
 
 /* Gives state->process the ids of USER[:GROUP], which it may cut up. NULL changes nothing. */
-int user_apply(struct oci_state *state, const struct sandbox_host *host, char *user,
-	       struct error *error);
+int exec_user_apply(struct oci_state *state, const struct sandbox_host *host, char *user,
+		    struct error *error);

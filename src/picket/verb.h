@@ -27,7 +27,7 @@ verb_function verb_create, verb_start, verb_run, verb_state, verb_kill, verb_del
 	verb_wait, verb_logs, verb_attach, verb_ps, verb_list, verb_pause, verb_resume, verb_update,
 	verb_port, verb_events, verb_checkpoint, verb_restore, verb_rollback, verb_spec,
 	verb_features, verb_doctor, verb_audit, verb_syscalls, verb_diff, verb_apply, verb_cp,
-	verb_image, verb_policy, verb_serve;
+	verb_image, verb_policy, verb_serve, verb_mcp;
 
 #define OPERANDS_ANY (-1)
 

@@ -222,12 +222,36 @@ static bool have_same_data(const struct version *old, const struct version *new)
 	       (old->data.size == 0 || memcmp(old->data.data, new->data.data, old->data.size) == 0);
 }
 
+/* A guest can move a folder with files in it that are denied or masked. So the host's file is shown
+ * only if the guest has taken over that very file, which it cannot do to those. */
+static bool is_hidden(const struct review *review, const char *path,
+		      const struct original *original, const struct held_change *held,
+		      const struct change_base *base)
+{
+	const struct stat *old = &original->status;
+
+	if (!review->guest_can_open)
+		return false;
+	if (held && S_ISREG(held->change.mode) && !review->guest_can_open(review->context, path))
+		return true;
+	if (!S_ISREG(old->st_mode))
+		return false;
+	if (!(old->st_mode & S_IROTH) && review->guest_uid && review->guest_uid != old->st_uid)
+		return true;
+	return original->is_in_image ? !base->is_recorded || base->size != (uint64_t)old->st_size
+				     : !base_describes(base, old);
+}
+
 /* A folder counts as absent, on either side. `held` is NULL below a deleted one. */
 static int print_file(struct patch *patch, const char *path, const struct original *original,
 		      const struct held_change *held, const struct change_base *base)
 {
 	AUTO(version_fini) struct version old = { 0 };
 	AUTO(version_fini) struct version new = { 0 };
+
+	if (is_hidden(patch->review, path, original, held, base))
+		return leave_out(patch, path, "it may hold what the sandbox cannot read");
+
 	int result = load_old(original, &old) ?: held ? load_new(patch, held, &new) : 0;
 
 	if (result < 0)

@@ -18,6 +18,11 @@ struct review {
 	void (*note)(void *context, const char *text);
 	void *context;
 	size_t omissions;
+
+	/* Set for a patch that a guest's own model will read. It then holds only files that this
+	 * says a guest can open, and of the host's only those that `guest_uid` could read. */
+	bool (*guest_can_open)(void *context, const char *path);
+	uint32_t guest_uid;
 };
 
 /* A line for each change, or one JSON list. */

@@ -112,6 +112,7 @@ int sandbox_call_start(const struct sandbox_host *host, const struct call_start 
 		.setting = { .scope = describe_scope(NULL),
 			     .terminal = request->process->terminal ? (1U << STDIO_COUNT) - 1 : 0 },
 		.call = request->name,
+		.is_held = true,
 		.terms = request->terms,
 		.note = request->note,
 		.client = theirs,

@@ -28,13 +28,13 @@ static int pass_descriptors(struct message *request, const struct direct_exec *e
 	if (result < 0)
 		return result;
 	setting->cgroup_fd_count = result;
-	return exec->call ? pass_copy(request, exec->client, error) : 0;
+	return exec->is_held ? pass_copy(request, exec->client, error) : 0;
 }
 
 static void describe(struct buffer *body, const struct direct_exec *exec,
 		     const struct process_setting *setting)
 {
-	struct call_spec call = { .is_held = true };
+	struct call_spec call = { .is_held = exec->is_held };
 
 	run_spec_code(&(struct codec){ .out = body }, &(struct run_spec){ 0 });
 	if (!exec->call) {
@@ -44,6 +44,8 @@ static void describe(struct buffer *body, const struct direct_exec *exec,
 	snprintf(call.name, sizeof(call.name), "%s", exec->call);
 	buffer_add(body, &call, sizeof(call));
 	describe_process(body, exec->process, setting);
+	if (!exec->is_held)
+		return;
 	buffer_add(body, &exec->terms, sizeof(exec->terms));
 	buffer_pack_blob(body, exec->note ? exec->note->data : NULL,
 			 exec->note ? exec->note->size : 0);
@@ -67,7 +69,7 @@ static int ask(const struct sandbox_ref *ref, const struct cgroup *cgroup,
 	describe(&request.body, exec, &setting);
 	result = control_call_recent(ref, connection, &request, reply, error);
 	/* A held call starts by itself. Of any other, the exit might overtake this answer. */
-	if (result == 0 && !exec->call)
+	if (result == 0 && !exec->is_held)
 		result = control_send(connection, &start, error);
 	return result ?: fd_take(&connection);
 }

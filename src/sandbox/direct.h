@@ -12,9 +12,10 @@ struct direct_exec {
 	const struct oci_process *process; /* nothing is inherited from the first process */
 	struct process_setting setting;
 	const int *fds; /* setting.fd_count of them */
+	const char *call; /* a name for it, or NULL */
 
-	/* For a held call; otherwise NULL. */
-	const char *call;
+	/* The rest are for a held call. */
+	bool is_held;
 	struct call_terms terms;
 	const struct buffer *note; /* may be NULL */
 	int client; /* the socket of its first attachment */

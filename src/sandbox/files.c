@@ -38,6 +38,7 @@ int sandbox_files_open(struct sandbox_files *files, const struct sandbox_host *h
 		.process = &process,
 		.setting = { .scope = describe_scope(NULL), .fd_count = STDIO_COUNT },
 		.fds = (int[]){ theirs, theirs, theirs },
+		.call = request->call,
 	};
 
 	exec.setting.scope.read_only = request->read_only;

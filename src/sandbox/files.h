@@ -15,8 +15,8 @@ struct sandbox_files {
 	int64_t deadline; /* the caller may set one, after which no call begins: -ETIMEDOUT */
 };
 
-/* Of `request`, the id, the process and `read_only` count. The process is whole, as from the
- * container's state, and its command is not run. In a paused container, calls wait. */
+/* Of `request`, the id, the process, `call` and `read_only` count. The process is whole, as from
+ * the container's state, and its command is not run. In a paused container, calls wait. */
 int sandbox_files_open(struct sandbox_files *files, const struct sandbox_host *host,
 		       const struct exec_request *request, struct error *error);
 void sandbox_files_close(struct sandbox_files *files);
