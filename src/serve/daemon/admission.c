@@ -1,0 +1,105 @@
+/* Who may use /files. A signature is "v1_" and the SHA-256, in Base64 with no padding, of
+ * PATH:OPERATION:USER:TOKEN[:EXPIRY]. */
+#include "serve/core/life.h"
+#include "serve/daemon/base64.h"
+#include "serve/daemon/fault.h"
+#include "serve/daemon/transfer.h"
+
+#include <openssl/sha.h>
+#include <time.h>
+
+#define SIGNATURE_PREFIX "v1_"
+
+/* Each is NULL if the query lacks it. */
+struct claim {
+	const char *path, *user, *signature, *expiry;
+	const char *operation;
+};
+
+/* A NUL would cut the text short, and so name another file. */
+static int read_query(const struct request *request, const char *name, const char **text,
+		      struct error *error)
+{
+	size_t size = 0;
+
+	MHD_lookup_connection_value_n(request->connection, MHD_GET_ARGUMENT_KIND, name,
+				      strlen(name), text, &size);
+	if (*text && (size != strlen(*text) || size >= PATH_MAX))
+		return error_raise(error, ERROR_INVALID,
+				   "%s holds a NUL, or is longer than %d bytes", name,
+				   PATH_MAX - 1);
+	return 0;
+}
+
+static int read_claim(const struct request *request, struct claim *claim, struct error *error)
+{
+	return read_query(request, "path", &claim->path, error) ?: read_query(request, "username", &claim->user, error)
+		?: read_query(request, "signature", &claim->signature, error)
+		?: read_query(request, "signature_expiration", &claim->expiry, error);
+}
+
+static bool is_signed_by(const struct instance *instance, void *context)
+{
+	const struct claim *claim = context;
+	AUTO(buffer_fini) struct buffer text = { 0 };
+	AUTO(buffer_fini) struct buffer expected = { 0 };
+	unsigned char digest[SHA256_DIGEST_LENGTH];
+
+	buffer_printf(&text, "%s:%s:%s:%s", claim->path ?: "", claim->operation, claim->user ?: "",
+		      instance->token);
+	if (claim->expiry)
+		buffer_printf(&text, ":%s", claim->expiry);
+	if (text.failed || !SHA256((const unsigned char *)text.data, text.size, digest))
+		return false;
+	buffer_add_text(&expected, SIGNATURE_PREFIX);
+	base64_add(&expected, digest, sizeof(digest));
+	if (expected.failed)
+		return false;
+	expected.data[strcspn(expected.data, "=")] = '\0';
+	return token_matches(expected.data, claim->signature);
+}
+
+static bool has_expired(const char *expiry)
+{
+	char *end;
+
+	return expiry && (strtoll(expiry, &end, DECIMAL) < time(NULL) || *end);
+}
+
+static int check_signature(struct request *request, struct claim *claim, struct error *error)
+{
+	AUTO(instance_put)
+	struct instance *signer = request->instance ? NULL : instance_find(is_signed_by, claim);
+
+	if (request->instance ? !is_signed_by(request->instance, claim) : !signer)
+		return error_set(error, -EUNAUTHENTICATED, "invalid signature");
+	if (has_expired(claim->expiry))
+		return error_set(error, -EUNAUTHENTICATED, "signature is already expired");
+	if (signer && instance_enter(request, signer, error) < 0)
+		return error_raise(error, ERROR_NOT_RUNNING, "the sandbox is not running");
+	return 0;
+}
+
+static int check_right(struct request *request, struct claim *claim, struct error *error)
+{
+	if (request->instance &&
+	    token_matches(request->instance->token, request_header(request, "X-Access-Token")))
+		return 0;
+	if (!claim->signature)
+		return error_set(
+			error, -EUNAUTHENTICATED,
+			"X-Access-Token is missing, or is not this sandbox's, and there is no signature");
+	return check_signature(request, claim, error);
+}
+
+int transfer_admit(struct request *request, const char *operation, struct visit *visit, char **path,
+		   struct error *error)
+{
+	struct claim claim = { .operation = operation };
+	int result = read_claim(request, &claim, error) ?: check_right(request, &claim, error);
+
+	result = result ?: actor_find(&visit->actor, request, claim.user, error);
+	if (result < 0 || !claim.path || !*claim.path)
+		return result;
+	return actor_resolve(&visit->actor, claim.path, path, error);
+}
