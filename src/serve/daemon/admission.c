@@ -38,9 +38,8 @@ static int read_claim(const struct request *request, struct claim *claim, struct
 		?: read_query(request, "signature_expiration", &claim->expiry, error);
 }
 
-static bool is_signed_by(const struct instance *instance, void *context)
+static bool is_signed_by(const struct instance *instance, const struct claim *claim)
 {
-	const struct claim *claim = context;
 	AUTO(buffer_fini) struct buffer text = { 0 };
 	AUTO(buffer_fini) struct buffer expected = { 0 };
 	unsigned char digest[SHA256_DIGEST_LENGTH];
@@ -66,11 +65,16 @@ static bool has_expired(const char *expiry)
 	return expiry && (strtoll(expiry, &end, DECIMAL) < time(NULL) || *end);
 }
 
-static int check_signature(struct request *request, struct claim *claim, struct error *error)
+static int check_signature(struct request *request, const struct claim *claim, struct error *error)
 {
-	AUTO(instance_put)
-	struct instance *signer = request->instance ? NULL : instance_find(is_signed_by, claim);
+	/* Anyone may ask, so the hashing is not done under the table's lock. */
+	AUTO(instance_list_fini) struct instance_list all = { 0 };
+	struct instance *signer = NULL;
 
+	if (!request->instance && instances_list(&all) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < all.count && !signer; i++)
+		signer = is_signed_by(all.items[i], claim) ? all.items[i] : NULL;
 	if (request->instance ? !is_signed_by(request->instance, claim) : !signer)
 		return error_set(error, -EUNAUTHENTICATED, "invalid signature");
 	if (has_expired(claim->expiry))
@@ -80,7 +84,7 @@ static int check_signature(struct request *request, struct claim *claim, struct 
 	return 0;
 }
 
-static int check_right(struct request *request, struct claim *claim, struct error *error)
+static int check_right(struct request *request, const struct claim *claim, struct error *error)
 {
 	if (request->instance &&
 	    token_matches(request->instance->token, request_header(request, "X-Access-Token")))
