@@ -68,7 +68,9 @@ static int secret_refuse(struct rule_problem *problem, const char *cause)
 int secret_parse(const char *text, struct secret *out, struct rule_problem *problem)
 {
 	struct secret parsed = { .port = PORT_HTTPS };
-	size_t name = strspn(text, NAME_BYTES);
+	size_t name = strncmp(text, SECRET_OF_HEADERS, strlen(SECRET_OF_HEADERS)) == 0
+			      ? strlen(SECRET_OF_HEADERS)
+			      : strspn(text, NAME_BYTES);
 	const char *at = strrchr(text, '@');
 
 	if (!name || name >= SECRET_NAME_SIZE || text[name] != '=' ||

@@ -25,6 +25,10 @@ struct publish {
 	bool any_port; /* the host's port was given as 0, for Picket to choose */
 };
 
+/* The name of a secret that has no variable. Its file holds lines of NAME: VALUE, or none, and the
+ * broker sets those headers in each request to the host. */
+#define SECRET_OF_HEADERS "headers:"
+
 /* Where a secret is and where it may go. It never holds the secret itself. */
 struct secret {
 	char name[SECRET_NAME_SIZE];

@@ -80,7 +80,7 @@ enum message_type {
 	 * and then the body of RELAY_SETUP. value: whether any was revoked. */
 	MESSAGE_RULES,
 	/* A request to the warden: a struct publish, or nothing. The reply has that port, or else
-	 * all. */
+	 * all. Or a socket, to be connected to the guest's port `value`. */
 	MESSAGE_PUBLISH,
 
 	/* Requests about calls: see protocol/call.h. */

@@ -38,21 +38,36 @@ static bool asks_for_compression(struct http_text name)
 	       http_text_is(name, "Sec-WebSocket-Extensions");
 }
 
+static bool is_among(struct http_text name, const struct buffer *lines)
+{
+	struct http_text fields = { lines->data, lines->size };
+	struct http_field field;
+
+	while (http_field_next(&fields, &field))
+		if (field.name.size == name.size &&
+		    strncasecmp(field.name.start, name.start, name.size) == 0)
+			return true;
+	return false;
+}
+
 static int head_forward(struct exchange *exchange, const struct http_head *head)
 {
 	AUTO(buffer_fini) struct buffer out = { .limit = SWAPPED_HEAD_MAX };
 	struct http_text fields = head->fields;
 	struct http_field field;
+	const struct buffer *imposed = vault_fields(&exchange->broker->vault, exchange->target.host,
+						    exchange->target.port);
 
 	buffer_add(&out, head->line.start, head->line.size);
 	while (http_field_next(&fields, &field)) {
-		if (asks_for_compression(field.name))
+		if (asks_for_compression(field.name) || (imposed && is_among(field.name, imposed)))
 			continue;
 		buffer_printf(&out, "\r\n%.*s: ", (int)field.name.size, field.name.start);
 		vault_swap(&exchange->broker->vault, exchange->target.host, exchange->target.port,
 			   field.value.start, field.value.size, &out);
 	}
-	buffer_add_text(&out, "\r\nAccept-Encoding: identity\r\n\r\n");
+	buffer_printf(&out, "\r\n%sAccept-Encoding: identity\r\n\r\n",
+		      imposed ? imposed->data : "");
 	return out.failed ? -E2BIG : tls_write(&exchange->server, out.data, out.size);
 }
 

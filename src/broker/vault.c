@@ -2,15 +2,19 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <openssl/evp.h>
 #include <strings.h>
 
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "policy/http.h"
 #include "protocol/broker.h"
 
 #define BASIC "Basic "
+/* To mask every header's value would spoil answers that hold a version or a media type. */
+#define CREDENTIAL_FIELDS "*@(auth|cookie|credential|key|passw|secret|token)*"
 
 enum {
 	/* Each costs a search of every response. */
@@ -80,6 +84,8 @@ int vault_add(struct vault *vault, const struct secret *secret, const char *valu
 	vault->entries = entry;
 	entry += vault->count++;
 	*entry = (struct vault_entry){ .secret = *secret };
+	if (!size)
+		return 0;
 	buffer_printf(&entry->placeholder, BROKER_PLACEHOLDER_FORMAT, secret->name);
 	buffer_add(&entry->forms[VAULT_PLAIN], value, size);
 	forms_escape(value, size, &entry->forms[VAULT_IN_URL], &entry->forms[VAULT_IN_JSON]);
@@ -101,8 +107,11 @@ static int value_read(const struct vault *vault, const char *path, int fd, struc
 	for (const struct vault_entry *entry = vault->entries;
 	     entry < vault->entries + vault->count; entry++) {
 		if (strcmp(entry->secret.path, path) == 0) {
-			buffer_add(value, entry->forms[VAULT_PLAIN].data,
-				   entry->forms[VAULT_PLAIN].size);
+			const struct buffer *known = entry->placeholder.size
+							     ? &entry->forms[VAULT_PLAIN]
+							     : &entry->fields;
+
+			buffer_add(value, known->data, known->size);
 			return value->failed ? -ENOMEM : 0;
 		}
 	}
@@ -111,6 +120,69 @@ static int value_read(const struct vault *vault, const char *path, int fd, struc
 	while ((result = io_read_all(fd, value)) == -EAGAIN)
 		io_await_input(fd, NO_DEADLINE);
 	return result;
+}
+
+/* Of "Bearer TOKEN", the last word is the secret. */
+static int field_mask(struct vault *vault, const struct secret *secret, const char *name,
+		      const char *value)
+{
+	const char *word = strrchr(value, ' ') ? strrchr(value, ' ') + 1 : value;
+
+	word = strlen(word) < ENCODED_FORM_MIN ? value + strspn(value, " ") : word;
+	if (strlen(word) < ENCODED_FORM_MIN ||
+	    fnmatch(CREDENTIAL_FIELDS, name, FNM_EXTMATCH | FNM_CASEFOLD) != 0)
+		return 0;
+
+	int result = vault_add(vault, secret, word, strlen(word));
+
+	if (result == 0)
+		vault->entries[vault->count - 1].is_only_masked = true;
+	return result;
+}
+
+static bool field_is_sound(const char *name, const char *value)
+{
+	if (!value || !*name)
+		return false;
+	while (http_is_token_byte(*name))
+		name++;
+	while (*value && !iscntrl((unsigned char)*value))
+		value++;
+	return !*name && !*value;
+}
+
+static int fields_add(struct vault *vault, const struct secret *secret, char *text,
+		      struct error *error)
+{
+	size_t place = vault->count;
+	int result = vault_add(vault, secret, "", 0);
+
+	while (result == 0 && text) {
+		char *value = strsep(&text, "\r\n");
+		const char *name = strsep(&value, ":");
+		struct buffer *fields = &vault->entries[place].fields;
+
+		if (!*name && !value)
+			continue;
+		if (!field_is_sound(name, value))
+			return error_set(error, -EINVAL, "%s: each line must be NAME: VALUE",
+					 secret->path);
+		buffer_printf(fields, "%s:%s\r\n", name, value);
+		result = fields->failed ? -ENOMEM : field_mask(vault, secret, name, value);
+	}
+	return result;
+}
+
+const struct buffer *vault_fields(const struct vault *vault, const char *host, uint16_t port)
+{
+	for (size_t i = 0; i < vault->count; i++) {
+		const struct vault_entry *entry = &vault->entries[i];
+
+		if (entry->fields.size && !entry->is_retired && entry->secret.port == port &&
+		    strcmp(entry->secret.host, host) == 0)
+			return &entry->fields;
+	}
+	return NULL;
 }
 
 int vault_read(struct vault *vault, const struct secret *secret, int fd, struct error *error)
@@ -123,6 +195,9 @@ int vault_read(struct vault *vault, const struct secret *secret, int fd, struct 
 
 	if (value.size && strncmp(value.data, UTF8_BOM, strlen(UTF8_BOM)) == 0)
 		buffer_consume(&value, strlen(UTF8_BOM));
+
+	if (strcmp(secret->name, SECRET_OF_HEADERS) == 0)
+		return fields_add(vault, secret, value.data, error);
 
 	size_t size = value.size;
 	while (size && (value.data[size - 1] == '\n' || value.data[size - 1] == '\r'))
@@ -151,6 +226,9 @@ int vault_load(struct vault *vault, const char *text, int fd, struct error *erro
 static void entry_fini(struct vault_entry *entry)
 {
 	buffer_fini(&entry->placeholder);
+	if (entry->fields.size)
+		explicit_bzero(entry->fields.data, entry->fields.size);
+	buffer_fini(&entry->fields);
 	for (struct buffer *form = entry->forms; form < entry->forms + VAULT_FORMS; form++) {
 		if (form->size)
 			explicit_bzero(form->data, form->size);
@@ -193,7 +271,8 @@ int vault_merge(struct vault *vault, struct vault *staged)
 		return -ENOMEM;
 	vault->entries = entries;
 	for (size_t i = 0; i < staged->count; i++) {
-		for (size_t old = 0; old < vault->count; old++)
+		for (size_t old = 0; !staged->entries[i].is_only_masked && old < vault->count;
+		     old++)
 			entries[old].is_retired |=
 				secret_same_use(&entries[old].secret, &staged->entries[i].secret);
 		entries[vault->count++] = staged->entries[i];
@@ -210,7 +289,8 @@ static const struct vault_entry *placeholder_at(const struct vault *vault, const
 	for (size_t i = 0; i < vault->count; i++) {
 		const struct vault_entry *entry = &vault->entries[i];
 
-		if (!entry->is_retired && size >= entry->placeholder.size &&
+		if (!entry->is_retired && !entry->is_only_masked && entry->placeholder.size &&
+		    size >= entry->placeholder.size &&
 		    memcmp(text, entry->placeholder.data, entry->placeholder.size) == 0 &&
 		    entry->secret.port == port && strcmp(entry->secret.host, host) == 0)
 			return entry;

@@ -18,6 +18,8 @@ struct vault_entry {
 	struct secret secret;
 	struct buffer placeholder;
 	struct buffer forms[VAULT_FORMS]; /* all but the plain one may be empty */
+	struct buffer fields; /* of SECRET_OF_HEADERS: lines that end with CRLF */
+	bool is_only_masked; /* a value among the fields of the entry before */
 	bool is_retired; /* replaced: no longer sent, but a server may still echo it */
 };
 
@@ -48,6 +50,9 @@ int vault_add(struct vault *vault, const struct secret *secret, const char *valu
  * `port` replaced. Looks inside Basic credentials too. */
 void vault_swap(const struct vault *vault, const char *host, uint16_t port, const char *value,
 		size_t size, struct buffer *out);
+
+/* The header lines that a request to `host` and `port` must get; or NULL. */
+const struct buffer *vault_fields(const struct vault *vault, const char *host, uint16_t port);
 
 /* Overwrites each secret in `bytes` with as many asterisks. Returns the size of the tail that could
  * be the start of one: keep it back, and offer it again in front of what follows. */

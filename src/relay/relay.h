@@ -65,6 +65,9 @@ bool relay_is_closed(void);
 int relay_publish(struct publish *publish, struct error *error);
 void relay_unpublish(const struct publish *publish);
 
+/* Takes over a stream socket, as a connection from the loopback to a TCP port of the guest. */
+int relay_introduce(int socket, uint16_t guest_port);
+
 /* Appends a struct publish for each, the oldest first. */
 void relay_list_published(struct buffer *list);
 

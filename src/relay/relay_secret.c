@@ -251,6 +251,8 @@ int relay_add_environment(struct strv *environment)
 		const struct secret *secret = &secrets[i];
 		char placeholder[sizeof(BROKER_PLACEHOLDER_FORMAT) + SECRET_NAME_SIZE];
 
+		if (strcmp(secret->name, SECRET_OF_HEADERS) == 0)
+			continue;
 		snprintf(placeholder, sizeof(placeholder), BROKER_PLACEHOLDER_FORMAT, secret->name);
 		result = strv_assign(environment, secret->name, placeholder);
 	}

@@ -35,6 +35,8 @@ enum {
 	ROOMY_BUFFER_SIZE = 1 * MIB,
 	TIGHT_BUFFER_SIZE = 32 * KIB,
 	KEEPALIVE_SECONDS = 60,
+	DIAL_PORT_FIRST = 61000,
+	DIAL_PORT_COUNT = 4500,
 };
 
 struct side {
@@ -618,6 +620,35 @@ void relay_stream_offer(int fd, struct relay_header offer, const struct ip_endpo
 	next_inbound_id += 2;
 	offer.id = stream->id;
 	stream_open(stream, &offer, dialled);
+}
+
+static bool peer_is_in_use(const struct ip_endpoint *peer)
+{
+	hash_for_each(struct stream, stream, &streams, by_id)
+		if (ip_endpoint_equal(&stream->peer, peer))
+			return true;
+	return false;
+}
+
+/* The peer's port is made up, from above those that a guest's own connections get. */
+int relay_introduce(int socket, uint16_t guest_port)
+{
+	static unsigned dialled;
+	struct relay_header offer = { .kind = RELAY_ACCEPTED,
+				      .protocol = IPPROTO_TCP,
+				      .guest = { ipv4_loopback, guest_port },
+				      .peer.address = ipv4_loopback,
+				      .value = true };
+
+	for (int tries = 0; tries < DIAL_PORT_COUNT; tries++) {
+		offer.peer.port = DIAL_PORT_FIRST + dialled++ % DIAL_PORT_COUNT;
+		if (!peer_is_in_use(&offer.peer)) {
+			relay_stream_offer(socket, offer, NULL);
+			return 0;
+		}
+	}
+	close(socket);
+	return -EADDRNOTAVAIL;
 }
 
 /* A peer must never take a stream that was cut short for a whole one, so those are reset. */

@@ -143,6 +143,11 @@ int sandbox_publish(const struct sandbox_host *host, const char *id, struct publ
 int sandbox_ports(const struct sandbox_host *host, const char *id, struct publish **ports,
 		  size_t *count, struct error *error);
 
+/* Returns a non-blocking socket that leads to a TCP port of the sandbox, and opens none on the
+ * host. If no guest listens there, its stream ends at once. */
+int sandbox_dial(const struct sandbox_host *host, const char *id, uint16_t port,
+		 struct error *error);
+
 struct checkpoint_request {
 	const char *id;
 	const char *folder;

@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 /* The guests read their limits in the sentry's /proc and /sys. */
 static int tell_sandbox(const struct sandbox_ref *ref, const struct oci_resources *resources,
@@ -276,4 +277,25 @@ int sandbox_ports(const struct sandbox_host *host, const char *id, struct publis
 	*count = reply.body.size / sizeof(**ports);
 	*ports = (void *)TAKE(reply.body.data);
 	return 0;
+}
+
+int sandbox_dial(const struct sandbox_host *host, const char *id, uint16_t port,
+		 struct error *error)
+{
+	AUTO(oci_state_fini) struct oci_state state = OCI_STATE_INIT;
+	int result = sandbox_state(host, id, &state, error);
+	int pair[2];
+
+	if (result < 0)
+		return result;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_errno(error, "cannot make a socket");
+
+	struct sandbox_ref ref = sandbox_ref_of(host, &state);
+	AUTO(message_release) struct message request = control_request(&ref, MESSAGE_PUBLISH, port);
+	AUTO(message_release) struct message reply = { 0 };
+	AUTO(close) int ours = pair[0];
+
+	result = message_add_fd(&request, pair[1]) ?: steer(&ref, &request, &reply, error);
+	return result ?: fd_take(&ours);
 }

@@ -1,7 +1,11 @@
 /* picket-serve: E2B's API over src/sandbox. `picket serve` executes it, with its own arguments. */
 #include "base/hostfile.h"
 #include "picket/report.h"
+#include "serve/core/housekeeper.h"
+#include "serve/core/life.h"
 #include "serve/core/reaper.h"
+#include "serve/core/snapshots.h"
+#include "serve/core/usage.h"
 #include "serve/http/listener.h"
 #include "serve/router.h"
 #include "serve/setup.h"
@@ -59,12 +63,16 @@ static int serve(struct server *server, struct error *error)
 
 	allow_many_descriptors();
 	result = result ?: reaper_start(error) ?: templates_open(server, error);
+	result = result ?: instances_recover(server, error) ?: usage_start(server, error);
+	if (result == 0)
+		snapshots_recover(server);
 	result = result ?: listen_on(server, socket, error);
 	if (result < 0)
 		return result;
 	announce(server);
 	for (;;) {
-		sleep(1);
+		poll(NULL, 0, HOUSEKEEPING_INTERVAL_MS);
+		housekeeper_round(server);
 		listener_sweep();
 	}
 }

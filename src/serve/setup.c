@@ -1,12 +1,13 @@
 #include "serve/setup.h"
 
 #include "base/auto.h"
-#include "base/clock.h"
 #include "base/hostfile.h"
 #include "host/home.h"
 #include "oci/path.h"
 #include "picket/report.h"
 #include "policy/network.h"
+#include "serve/core/terms.h"
+#include "serve/defaults.h"
 #include "serve/key.h"
 
 #include <fcntl.h>
@@ -103,16 +104,6 @@ static int options_check(const struct server_options *given, struct error *error
 	return 0;
 }
 
-static int settings_settle(struct settings *settings, struct error *error)
-{
-	int result = settings_resolve(settings, OVERLAY_DISK, error);
-
-	if (result < 0)
-		return result;
-	settings->timeout = settings->timeout ?: NS_PER_SECOND * 3600;
-	return 0;
-}
-
 int server_configure(struct server *server, int argc, char **argv, struct error *error)
 {
 	static struct inherited inherited;
@@ -126,6 +117,8 @@ int server_configure(struct server *server, int argc, char **argv, struct error 
 						   .snapshots_max = SNAPSHOTS_DEFAULT,
 						   .connections_max = CONNECTIONS_DEFAULT,
 						   .requests_a_second = REQUESTS_DEFAULT };
+
+	server->settings.audit_level = AUDIT_DETAIL_EFFECTS;
 
 	int first = options_parse(groups, argc, argv, OPTIONS_ANYWHERE, error);
 
@@ -149,7 +142,7 @@ int server_configure(struct server *server, int argc, char **argv, struct error 
 	result = result
 			 ?: endpoint_parse(server->options.listen ?: LISTEN_DEFAULT,
 					   &server->endpoint, error);
-	return result ?: settings_settle(&server->settings, error) ?: 1;
+	return result ?: settings_resolve(&server->settings, OVERLAY_DISK, error) ?: 1;
 }
 
 /* The lock lasts as long as the process. */
@@ -200,5 +193,6 @@ int server_open(struct server *server, struct error *error)
 	const char *key_file = server->options.key_file ?: own_key_file;
 
 	result = key_file ? key_obtain(key_file, &server->key, error) : -ENOMEM;
+	result = result ?: defaults_impose(server, error) ?: terms_check_server(server, error);
 	return result ?: sandbox_host_pin(&server->host, error);
 }

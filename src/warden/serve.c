@@ -286,6 +286,9 @@ static int handle_amend(struct exchange *exchange, struct run *container)
 
 static int handle_publish(struct exchange *exchange, struct run *container)
 {
+	if (exchange->request.passed.count == 1)
+		return relay_introduce(fd_take(&exchange->request.passed.fds[0]),
+				       (uint16_t)exchange->request.header.value);
 	return ports_publish(container, &exchange->body, &exchange->reply.body, &exchange->error);
 }
 

@@ -8,6 +8,7 @@ need python3 curl iproute2 openssl
 NODE_PATH=$(node_packages)/node_modules
 export NODE_PATH
 isolate "$@"
+mount -t tmpfs tmpfs /usr/local/src # for files that the default root would show
 
 run_file() {
 	node --test-reporter=spec ${ONLY:+"--test-name-pattern=$ONLY"} "$top/tests/serve/$1.test.js" >out 2>&1 && return

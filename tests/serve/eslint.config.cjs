@@ -10,7 +10,7 @@ module.exports = [
       'no-var': 'error',
       'prefer-const': 'error',
       semi: 'error',
-      'max-len': ['error', { code: 120 }],
+      'max-len': ['error', { code: 130 }],
     },
   },
 ];

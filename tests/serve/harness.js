@@ -1,6 +1,6 @@
 // What the tests of `picket serve` share. tests/e2e/serve.sh runs each *.test.js with node:test,
 // in namespaces that have no route out, and with the SDKs on NODE_PATH.
-const { spawn } = require('node:child_process');
+const { execFileSync, spawn } = require('node:child_process');
 const { once } = require('node:events');
 const fs = require('node:fs');
 const readline = require('node:readline');
@@ -102,4 +102,18 @@ async function until(condition, seconds = 60) {
   }
 }
 
-module.exports = { Server, sharedServer, ownServer, until, sleep };
+// What a command prints.
+async function run(sandbox, command) {
+  return (await sandbox.commands.run(command)).stdout.trim();
+}
+
+// Makes a certificate that is its own CA, and gives the paths.
+function certificate(name, ...subjects) {
+  const paths = { cert: `${process.cwd()}/${name}.pem`, key: `${process.cwd()}/${name}.key` };
+  execFileSync('openssl', ['req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes',
+    '-subj', `/CN=${name}`, '-addext', `subjectAltName=${subjects}`, '-keyout', paths.key, '-out', paths.cert,
+  ], { stdio: 'pipe' });
+  return paths;
+}
+
+module.exports = { Server, sharedServer, ownServer, until, sleep, run, certificate };

@@ -4,20 +4,26 @@
 #include "serve/core/reaper.h"
 
 /* The result borrows all of its strings. */
-static struct settings settings_for(const struct server *server, const struct boot_request *request)
+static struct settings settings_for(const struct server *server, const struct boot_request *request,
+				    struct settings settings)
 {
-	const struct profile *profile = &request->blueprint->profile;
-	struct settings settings = server->settings;
-
-	settings.allow = request->allow ? *request->allow : settings.allow;
-	settings.secret = request->secrets ? *request->secrets : settings.secret;
+	settings.allow = request->allow ? *request->allow : server->settings.allow;
+	settings.secret = request->secrets ? *request->secrets : server->settings.secret;
 	settings.timeout = request->timeout;
-	settings.memory = MIN(profile->memory ?: UINT64_MAX, settings.memory);
-	if (profile->cpus)
-		settings.cpus = MIN(profile->cpus, settings.cpus ?: UINT64_MAX);
 	if (request->is_unaudited)
 		settings.audit = settings.audit_key = NULL;
 	return settings;
+}
+
+struct allowance boot_allowance(const struct server *server, const struct profile *profile)
+{
+	const struct settings *settings = &server->settings;
+
+	if (!server->has_cgroups)
+		return (struct allowance){ settings->memory, settings->cpus };
+	return (struct allowance){ MIN(profile->memory ?: LIMIT_LIFTED, settings->memory),
+				   MIN(profile->cpus ?: LIMIT_LIFTED,
+				       settings->cpus ?: LIMIT_LIFTED) };
 }
 
 static int start(const struct server *server, const char *id, const struct recipe *recipe,
@@ -43,7 +49,7 @@ static int boot_blueprint(const struct server *server, const struct boot_request
 			  struct oci_pid *stand_in, struct error *error)
 {
 	const struct blueprint *blueprint = request->blueprint;
-	struct arguments arguments = { .settings = settings_for(server, request),
+	struct arguments arguments = { .settings = settings_for(server, request, server->settings),
 				       .snapshot = blueprint->snapshot,
 				       .image = blueprint->image,
 				       .rootfs = blueprint->rootfs,
@@ -53,7 +59,12 @@ static int boot_blueprint(const struct server *server, const struct boot_request
 				       .no_inherit = true,
 				       .detach = true,
 				       .command = (char *[]){ NULL } };
+	struct allowance allowance = boot_allowance(server, &blueprint->profile);
 	struct recipe recipe;
+
+	arguments.settings.memory = allowance.memory;
+	arguments.settings.cpus = allowance.cpus;
+
 	int result = recipe_make(&recipe, &arguments, &server->host, error);
 
 	result =
@@ -68,14 +79,13 @@ static int boot_again(const struct server *server, const struct boot_request *re
 	struct arguments arguments = { .resumed = (char *)request->id,
 				       .detach = true,
 				       .command = (char *[]){ NULL } };
-	struct settings *settings = &arguments.settings;
 	struct recipe recipe;
 	int result = recipe_make(&recipe, &arguments, &server->host, error);
+	struct settings settings = settings_for(server, request, arguments.settings);
 
-	settings->timeout = request->timeout;
-	result = result ?: start(server, request->id, &recipe, settings, stand_in, error);
+	result = result ?: start(server, request->id, &recipe, &settings, stand_in, error);
 	recipe_fini(&recipe);
-	settings_fini(settings);
+	settings_fini(&arguments.settings);
 	return result;
 }
 

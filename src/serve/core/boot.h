@@ -7,7 +7,7 @@
 
 struct boot_request {
 	const char *id;
-	/* NULL starts a stopped container again, on its files and with the rules that it had. */
+	/* NULL starts a stopped container again, on its files. */
 	const struct blueprint *blueprint;
 	const struct strv *allow; /* NULL for the server's --allow */
 	const struct strv *secrets; /* as --secret takes them; NULL for the server's */
@@ -18,3 +18,10 @@ struct boot_request {
 /* A failure leaves nothing that was not there. `stand_in` may be NULL. */
 int boot(const struct server *server, const struct boot_request *request, struct oci_pid *stand_in,
 	 struct error *error);
+
+/* What a container of that profile is limited to, as struct settings counts it. */
+struct allowance {
+	uint64_t memory, cpus;
+};
+
+struct allowance boot_allowance(const struct server *server, const struct profile *profile);

@@ -20,7 +20,7 @@ struct instance *instance_new(void)
 	return instance;
 }
 
-static struct instance *instance_hold(struct instance *instance)
+struct instance *instance_hold(struct instance *instance)
 {
 	__atomic_add_fetch(&instance->references, 1, __ATOMIC_RELAXED);
 	return instance;
@@ -34,7 +34,9 @@ void instance_put(struct instance *instance)
 	profile_fini(&instance->profile);
 	strv_fini(&instance->metadata);
 	free(instance->template_name);
-	free(instance->network);
+	free(instance->masked_host);
+	free(instance->usage);
+	network_fini(&instance->network);
 	free(instance);
 }
 

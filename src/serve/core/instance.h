@@ -7,6 +7,7 @@
 
 #include "base/list.h"
 #include "serve/core/blueprint.h"
+#include "serve/core/network.h"
 #include "serve/core/server.h"
 #include "serve/core/token.h"
 
@@ -16,6 +17,7 @@ enum instance_state {
 	INSTANCE_STARTING,
 	INSTANCE_RUNNING,
 	INSTANCE_PAUSED,
+	INSTANCE_RESUMING,
 	INSTANCE_GONE,
 };
 
@@ -23,6 +25,7 @@ struct instance {
 	char id[ID_SIZE];
 	char token[TOKEN_SIZE]; /* for commands and files */
 	char traffic_token[TOKEN_SIZE]; /* for guest ports; empty if they are public */
+	char *masked_host; /* the Host that guest ports are shown, or NULL */
 	char *template_name;
 	struct profile profile;
 	struct strv metadata; /* keys and values by turns */
@@ -31,16 +34,19 @@ struct instance {
 	enum instance_state state;
 	int64_t started, end; /* in nanoseconds since the epoch */
 	uint64_t timeout; /* the nanoseconds that it was last given */
-	char *network; /* what the client asked for, as JSON; or NULL */
+	struct network network;
 	struct oci_pid stand_in;
 
 	pthread_mutex_t turn; /* held through each change of its state, which may take long */
-	unsigned references;
+	unsigned references, requests; /* atomic */
+	bool is_being_settled; /* atomic; the housekeeper's */
+	struct usage *usage; /* see usage.h */
 	struct list link;
 };
 
 /* With one reference, and in no table; or NULL. */
 struct instance *instance_new(void);
+struct instance *instance_hold(struct instance *instance);
 void instance_put(struct instance *instance);
 DEFINE_AUTO(struct instance *, instance_put)
 

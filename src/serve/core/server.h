@@ -4,7 +4,7 @@
  *
  *	key			unless --key-file names another
  *	sandboxes/ID/		a sandbox's record, and its snapshot while it is paused
- *	snapshots/ID/		one that a client has asked for
+ *	snapshots/		those that clients have asked for
  *	audit/ID.jsonl		unless --audit names another folder
  */
 #pragma once
@@ -25,6 +25,7 @@ struct server {
 	/* The operator's, with the server's defaults. `timeout` is the most that a client may ask
 	 * for, and `masks` holds the server's own files. */
 	struct settings settings;
+	bool has_cgroups; /* without them, nothing limits a sandbox's memory or processors */
 	struct ip_endpoint endpoint;
 	char *folder;
 	char *key;

@@ -125,9 +125,11 @@ int answer_upgrade(struct request *request, upgrade_taker *take_over, void *cont
 			   MHD_create_response_for_upgrade(upgrade_hand_over, exchange));
 }
 
-static unsigned status_of(enum error_kind kind)
+unsigned failure_status(int result, const struct error *error)
 {
-	switch (kind) {
+	if (result < REFUSAL(0))
+		return REFUSAL(0) - result;
+	switch (error->kind) {
 	case ERROR_INVALID:
 	case ERROR_COMMAND_MISSING:
 	case ERROR_COMMAND_UNRUNNABLE:
@@ -160,7 +162,7 @@ static void text_mend(char *text)
 void answer_conclude(struct exchange *exchange, int result, const struct error *error)
 {
 	struct request *request = &exchange->request;
-	unsigned status = exchange->status ?: status_of(error->kind);
+	unsigned status = exchange->status ?: failure_status(result, error);
 	struct error shown = *error;
 	struct json_writer writer;
 

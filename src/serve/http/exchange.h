@@ -22,7 +22,6 @@ struct exchange {
 	const char *input; /* what the handler has yet to take of the present piece */
 	size_t input_size;
 	bool input_has_ended;
-	int64_t discard_deadline;
 
 	unsigned status; /* of the answer or the refusal; 0 until there is one */
 	struct strv headers; /* names and values by turns */

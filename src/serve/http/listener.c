@@ -21,7 +21,7 @@
 
 /* One connection. */
 struct peer {
-	struct list link; /* in `waiting`, while no request is under way */
+	struct list link; /* in `waiting`, while the server works on no request of its */
 	int socket;
 	int64_t deadline;
 };
@@ -51,8 +51,8 @@ static void peer_cut(struct peer *peer)
 	list_remove(&peer->link);
 }
 
-/* `patience` is 0 while a request is under way. */
-static void peer_expect_head(struct peer *peer, int64_t patience)
+/* Gives it so long for what it should send. With 0, the server has a request of its to work on. */
+static void peer_await(struct peer *peer, int64_t patience)
 {
 	if (!peer)
 		return;
@@ -94,7 +94,7 @@ static void on_connection(UNUSED void *context, struct MHD_Connection *connectio
 	struct peer *peer = *state;
 
 	if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-		peer_expect_head(peer, 0);
+		peer_await(peer, 0);
 		free(peer);
 		count_connection(-1);
 		return;
@@ -105,7 +105,7 @@ static void on_connection(UNUSED void *context, struct MHD_Connection *connectio
 		return;
 	peer->socket = socket_of(connection);
 	list_init(&peer->link);
-	peer_expect_head(peer, FIRST_HEAD_PATIENCE);
+	peer_await(peer, FIRST_HEAD_PATIENCE);
 }
 
 static void *on_target(UNUSED void *context, const char *target, struct MHD_Connection *connection)
@@ -134,6 +134,7 @@ static enum MHD_Result answer_queue(struct exchange *exchange)
 {
 	if (!exchange->response)
 		return MHD_NO;
+	peer_await(peer_of(exchange->request.connection), 0);
 	pthread_mutex_lock(&listener.lock);
 	listener.counts.answers[MIN(exchange->status / MHD_HTTP_CONTINUE, STATUS_CLASSES - 1)]++;
 	pthread_mutex_unlock(&listener.lock);
@@ -152,14 +153,22 @@ static bool is_body_worth_skipping(const struct request *request)
 	       (declared && strtoull(declared, NULL, DECIMAL) > DISCARD_DECLARED_MAX);
 }
 
+/* If the handler then wants no more of the body, the rest must come soon. */
+static void handler_feed(struct exchange *exchange)
+{
+	exchange_resume(exchange);
+	if (exchange->wait != WAITS_FOR_BODY)
+		peer_await(peer_of(exchange->request.connection), DISCARD_PATIENCE);
+}
+
 static enum MHD_Result take_head(struct exchange *exchange, const char *method)
 {
-	peer_expect_head(peer_of(exchange->request.connection), 0);
+	peer_await(peer_of(exchange->request.connection), 0);
 	exchange->request.method = method;
 	exchange->handler = coroutine_new(handler_main, exchange);
 	if (!exchange->handler)
 		return MHD_NO;
-	exchange_resume(exchange);
+	handler_feed(exchange);
 	return exchange->wait != WAITS_FOR_BODY && is_body_worth_skipping(&exchange->request)
 		       ? answer_queue(exchange)
 		       : MHD_YES;
@@ -167,14 +176,11 @@ static enum MHD_Result take_head(struct exchange *exchange, const char *method)
 
 static enum MHD_Result take_piece(struct exchange *exchange, const char *piece, size_t size)
 {
-	if (exchange->wait != WAITS_FOR_BODY) {
-		exchange->discard_deadline =
-			exchange->discard_deadline ?: clock_now() + DISCARD_PATIENCE;
-		return clock_now() < exchange->discard_deadline ? MHD_YES : MHD_NO;
+	if (exchange->wait == WAITS_FOR_BODY) {
+		exchange->input = piece;
+		exchange->input_size = size;
+		handler_feed(exchange);
 	}
-	exchange->input = piece;
-	exchange->input_size = size;
-	exchange_resume(exchange);
 	return MHD_YES;
 }
 
@@ -229,7 +235,7 @@ static void on_end(UNUSED void *context, struct MHD_Connection *connection, void
 	strv_fini(&exchange->headers);
 	free(exchange);
 	if (cause == MHD_REQUEST_TERMINATED_COMPLETED_OK)
-		peer_expect_head(peer_of(connection), NEXT_HEAD_PATIENCE);
+		peer_await(peer_of(connection), NEXT_HEAD_PATIENCE);
 }
 
 static int option_set(int socket, int level, int name, int value)

@@ -21,6 +21,10 @@
 #define ANSWER_SIZE_UNKNOWN MHD_SIZE_UNKNOWN
 #define TYPE_JSON "application/json"
 
+/* In place of an errno, where no request is at hand: a failure that is answered with this status.
+ */
+#define REFUSAL(status) (-(ERRNO_MAX + (int)(status)))
+
 struct request {
 	const char *method;
 	const char *target; /* the path and the query, as they were sent */
@@ -62,6 +66,9 @@ int request_await(struct request *request, struct pollfd *fds, size_t count, int
 /* Chooses the status of the error that the handler is about to return. Returns a negative errno. */
 int request_refuse(struct request *request, unsigned status, struct error *error,
 		   const char *format, ...) PRINTF(4, 5);
+
+/* The status for what a handler has returned. */
+unsigned failure_status(int result, const struct error *error);
 
 /* Adds a header to the answer that follows, even if that is an error. */
 void answer_header(struct request *request, const char *name, const char *value);
