@@ -69,8 +69,8 @@ static int help_print(void)
 	     "Serves E2B's API, so that programs written for its SDKs run on Picket. The settings apply\n"
 	     "to every sandbox: --allow is what each may reach, --grantable the most that a client may\n"
 	     "ask for, and --timeout the longest life that it may ask for.\n\n"
-	     "  picket serve\n"
-	     "  picket --grantable public serve --template base=python:3.12\n\nOptions:");
+	     "  picket serve &\n"
+	     "  picket --root ./open --grantable public serve --listen 127.0.0.1:3001 &\n\nOptions:");
 	options_print(options, stdout);
 	return 0;
 }

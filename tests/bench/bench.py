@@ -16,6 +16,7 @@ from collections.abc import Iterator
 import chart
 import images
 import overlay
+import serve
 import steps
 import wide
 from results import Results, ratio, whole
@@ -25,7 +26,7 @@ JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe signal".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
 SECTIONS = ("startup exec jobs wide packed pinned operations scaling stalls idle network restore steps"
-            " overlay images").split()
+            " overlay images serve").split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
 GIT_START = 0.8
@@ -371,6 +372,31 @@ class Bench:
                 self.goal(f"Start from an image of {size} / from --rootfs", ratio(cells["image"], cells["rootfs"]),
                           "<=", 1.5)
 
+    def serve(self) -> None:
+        scale = self.options.serve_scale
+        size, crowd, clients, seconds = (max(1, round(full * scale)) for full in (1024, 500, 50, 300))
+        with tempfile.TemporaryDirectory(dir=self.options.images) as folder, \
+                serve.serving(pathlib.Path(folder), self.stage.folder, self.options.rootfs) as server:
+            table = self.table("Over HTTP, a create and a first command; under runc, a `run` of `true`; in ms",
+                               [self.runc, self.picket])
+            client = serve.Client(server)
+            self.row(table, "true", lambda runtime: serve.time_first_command(client) if runtime is self.picket
+                     else 1000 * self.stage.run(runtime, ["true"])[0], [self.runc, self.picket], 7 * self.options.runs)
+            self.goal("Serve: create and a command / runc's run", table.ratios("picket", "runc")[0], "<=", 2)
+
+            table = self.table(f"A file of {size:,} MiB; {crowd} idle sandboxes; {clients} clients for {seconds} s",
+                               [self.picket])
+            figures = {}
+            for measure in (lambda _: serve.move_file(server, size),
+                            lambda _: {"idle, MiB each": serve.idle_memory(server, crowd)},
+                            lambda _: serve.Load(server, clients).measure(seconds)):
+                for name, value in (self.results.attempt("serve", self.picket, measure) or {}).items():
+                    table.add(name, {"picket": value})
+                    figures[name] = value
+        for name, bound in (("server peak, MiB", 32), ("idle, MiB each", 2), ("errors", 0), ("server grew, MiB", 1),
+                            ("descriptors more", 0), ("lost in a kill", 0)):
+            self.goal(f"Serve: {name}", figures.get(name), "<=", bound)
+
 
 def parse_options():
     def words(text):
@@ -386,6 +412,8 @@ def parse_options():
     parser.add_argument("--flags", default="", help="for picket, as in --flags='--mailbox off'")
     parser.add_argument("--host-work", action="store_true",
                         help="work in a bind mount of the host's tmpfs, not in a tmpfs of the container's")
+    parser.add_argument("--serve-scale", type=float, default=1, metavar="SHARE",
+                        help="of the sizes, counts and times of the section serve")
     parser.add_argument("--json", metavar="FILE", help="write the results here too")
     parser.add_argument("--chart", metavar="FILE.svg", help="draw the jobs")
     for name in ("folder", "images", "rootfs", "wide-rootfs", "tools", "runsc"):

@@ -8,7 +8,8 @@ need python3 curl iproute2 openssl
 NODE_PATH=$(node_packages)/node_modules
 export NODE_PATH
 isolate "$@"
-mount -t tmpfs tmpfs /usr/local/src # for files that the default root would show
+# The default root shows this folder of the host, so a test can put there what must be hidden.
+[ ! -d /var/cache/debconf ] || mount -t tmpfs tmpfs /var/cache/debconf
 
 run_file() {
 	node --test-reporter=spec ${ONLY:+"--test-name-pattern=$ONLY"} "$top/tests/serve/$1.test.js" >out 2>&1 && return

@@ -7,6 +7,7 @@ import re
 import pages
 import suites
 
+SERVER = "picket serve"  # which never returns; docs/serve.md runs it
 PLACEHOLDER = re.compile(r"\[[^]]*\]|(?<!\S)[A-Z][A-Z.:]+(?!\S)|…|\.\.\.")
 
 
@@ -78,7 +79,7 @@ class Plan:
         for mention in self.page.mentions:
             if self.set_suite_aside(mention) or mention in commands:
                 continue
-            if any(outlines(mention, command) for command in commands):
+            if mention == SERVER or any(outlines(mention, command) for command in commands):
                 self.synopses.append(mention)
             elif PLACEHOLDER.search(mention):
                 self.problems.append(f"{mention}: nothing like it is run; add a note")

@@ -37,14 +37,15 @@ describe('guards', { concurrency: 4 }, () => {
         await refused(server.call('GET', path, undefined, { 'X-API-Key': key }), 401, /X-API-Key/);
     assert.equal((await fetch(`${server.url}/metrics`, { headers: { Authorization: `Bearer ${server.key}` } })).status, 200);
 
-    // The default root shows the host's /usr, of which this namespace has its own /usr/local/src.
-    const file = '/usr/local/src/key';
+    const file = '/var/cache/debconf/key'; // see serve.sh
+    if (!fs.existsSync('/var/cache/debconf')) return t.skip('no folder in which guests would see a key file');
     fs.writeFileSync(file, 'e2b_0123abcd\n');
+    fs.writeFileSync(`${file}.beside`, 'shown');
     const named = await ownServer(t, { options: ['--key-file', file] });
     assert.equal(named.key, undefined);
     const sandbox = await Sandbox.create({ ...named.sdk, apiKey: 'e2b_0123abcd' });
-    const { stdout } = await sandbox.commands.run(`ls ${file}; cat ${file}; true`, { user: 'root' });
-    assert.equal(stdout, `${file}\n`);
+    const { stdout } = await sandbox.commands.run(`cat ${file} ${file}.beside; true`, { user: 'root' });
+    assert.equal(stdout, 'shown');
   });
 
   test('one sandbox\'s token opens no other, nor the control plane', async () => {

@@ -107,6 +107,13 @@ async function run(sandbox, command) {
   return (await sandbox.commands.run(command)).stdout.trim();
 }
 
+// Starts a command and lets go of it, so that the SDK asks nothing when a pause ends its stream.
+async function background(sandbox, command = 'sleep 600') {
+  const handle = await sandbox.commands.run(command, { background: true, timeoutMs: 0 });
+  await handle.disconnect();
+  return handle;
+}
+
 // Makes a certificate that is its own CA, and gives the paths.
 function certificate(name, ...subjects) {
   const paths = { cert: `${process.cwd()}/${name}.pem`, key: `${process.cwd()}/${name}.key` };
@@ -116,4 +123,4 @@ function certificate(name, ...subjects) {
   return paths;
 }
 
-module.exports = { Server, sharedServer, ownServer, until, sleep, run, certificate };
+module.exports = { Server, sharedServer, ownServer, until, sleep, run, background, certificate };

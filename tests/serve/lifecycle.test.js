@@ -3,7 +3,7 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const { describe, test } = require('node:test');
 const { Sandbox } = require('e2b');
-const { sharedServer, until, run } = require('./harness');
+const { sharedServer, until, run, background } = require('./harness');
 
 const server = sharedServer();
 const stateOf = async (sandbox) => (await sandbox.getInfo()).state;
@@ -47,7 +47,7 @@ describe('sandboxes', { concurrency: 4 }, () => {
   test('a pause keeps its processes, or only its files', async () => {
     const sandbox = await Sandbox.create();
     await sandbox.files.write('kept', 'text');
-    await sandbox.commands.run('sleep 600', { background: true, timeoutMs: 0 });
+    await background(sandbox);
     for (const [keepMemory, processes] of [[true, 1], [true, 1], [false, 0], [true, 0]]) {
       assert.equal(await sandbox.pause({ keepMemory }), true);
       assert.equal(await sandbox.pause(), false);
@@ -55,7 +55,7 @@ describe('sandboxes', { concurrency: 4 }, () => {
       await sandbox.connect();
       assert.deepEqual([await sandbox.files.read('kept'), await sleeps(sandbox)], ['text', processes]);
     }
-    await sandbox.commands.run('sleep 600', { background: true, timeoutMs: 0 });
+    await background(sandbox);
     await sandbox.pause();
     const cold = await server.call('POST', `/v2/sandboxes/${sandbox.sandboxId}/connect`, { memory: false });
     assert.deepEqual([cold.status, await sandbox.files.read('kept'), await sleeps(sandbox)], [201, 'text', 0]);
@@ -65,7 +65,7 @@ describe('sandboxes', { concurrency: 4 }, () => {
 
   test('it pauses when its time is up, and a request wakes it', async () => {
     const sandbox = await Sandbox.create({ lifecycle: { onTimeout: 'pause', autoResume: true } });
-    await sandbox.commands.run('sleep 600', { background: true, timeoutMs: 0 });
+    await background(sandbox);
     await sandbox.setTimeout(1e3);
     await until(() => fs.existsSync(`${server.folder}/serve/sandboxes/${sandbox.sandboxId}/memory/manifest`));
     assert.equal(await stateOf(sandbox), 'paused');
@@ -111,7 +111,7 @@ describe('sandboxes', { concurrency: 4 }, () => {
   test('forks go their own ways', async () => {
     const source = await Sandbox.create();
     await source.files.write('note', 'before');
-    await source.commands.run('sleep 600', { background: true, timeoutMs: 0 });
+    await background(source);
     const [one, other] = await source.fork({ count: 2 });
     await one.files.write('note', 'after');
     assert.deepEqual(await Promise.all([source, one, other].map((each) => each.files.read('note'))),
@@ -123,8 +123,8 @@ describe('sandboxes', { concurrency: 4 }, () => {
 
   test('metrics follow what it uses', async () => {
     const sandbox = await Sandbox.create();
-    await sandbox.commands.run(`head -c 20M /dev/urandom >~/blob; sync ~/blob
-      exec python3 -c 'import time; held = b"x" * (80 << 20); time.sleep(600)'`, { background: true, timeoutMs: 0 });
+    await background(sandbox, `head -c 20M /dev/urandom >~/blob; sync ~/blob
+      exec python3 -c 'import time; held = b"x" * (80 << 20); time.sleep(600)'`);
     const samples = await until(async () => {
       const all = await sandbox.getMetrics();
       return all.at(-1)?.memUsed - all.at(-1)?.memCache > 80 << 20 && all.at(-1).diskUsed >= 20 << 20 && all;

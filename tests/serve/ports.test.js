@@ -7,7 +7,7 @@ const { text } = require('node:stream/consumers');
 const { describe, test } = require('node:test');
 const { Sandbox } = require('e2b');
 const { Agent, WebSocket } = require('undici');
-const { sharedServer, ownServer, until, certificate } = require('./harness');
+const { sharedServer, ownServer, until, certificate, background } = require('./harness');
 
 const shared = sharedServer();
 const pair = certificate('server', 'DNS:*.box.test', 'IP:127.0.0.1');
@@ -27,7 +27,7 @@ const json = async (answer) => JSON.parse(await text(await answer));
 async function webSandbox() {
   const sandbox = await Sandbox.create();
   await sandbox.files.write('server.py', program);
-  await sandbox.commands.run('python3 server.py', { background: true, timeoutMs: 0 });
+  await background(sandbox, 'python3 server.py');
   const url = `http://${sandbox.getHost(8000)}`;
   await until(async () => (await ask(url)).resume().statusCode === 418);
   return [sandbox, url];
@@ -76,7 +76,7 @@ describe('guest ports', { concurrency: 4 }, () => {
     const url = `http://${sandbox.getHost(8000)}`;
     const withToken = (token) => ask(url, { headers: { 'E2B-Traffic-Access-Token': token } });
     await sandbox.files.write('server.py', program);
-    await sandbox.commands.run('python3 server.py', { background: true, timeoutMs: 0 });
+    await background(sandbox, 'python3 server.py');
     await until(async () => (await withToken(sandbox.trafficAccessToken)).resume().statusCode === 418);
     await sandbox.pause();
     for (const token of ['', other.trafficAccessToken]) assert.equal((await withToken(token)).resume().statusCode, 403);

@@ -3,9 +3,8 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const { describe, test } = require('node:test');
 const { Sandbox } = require('e2b');
-const { Server, ownServer, until, sleep, run } = require('./harness');
+const { Server, ownServer, until, sleep, run, background } = require('./harness');
 
-const background = (sandbox) => sandbox.commands.run('sleep 600', { background: true, timeoutMs: 0 });
 const pidsOf = async (sandbox) => (await sandbox.commands.list()).map((one) => one.pid);
 const listed = async (server) => (await server.call('GET', '/v2/sandboxes')).body;
 
@@ -33,7 +32,7 @@ describe('restarts', { concurrency: 4 }, () => {
   test('sandboxes and their commands outlive a server that is killed under load', async (t) => {
     const server = await ownServer(t);
     const sandboxes = await Promise.all([0, 1, 2].map(() => Sandbox.create(server.sdk)));
-    const commands = await Promise.all(sandboxes.map(background));
+    const commands = await Promise.all(sandboxes.map((one) => background(one)));
     await sandboxes[0].files.write('note', 'kept');
     let busy = true;
     let rounds = 0;

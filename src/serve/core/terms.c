@@ -149,7 +149,7 @@ static int grant(const struct server *server, const struct rule_list *ceiling, s
 
 	/* To E2B that means names too. */
 	if (rule.kind == RULE_RANGE && rule.protocol == IPPROTO_TCP && is_all_traffic(&rule.range))
-		rule = (struct rule){ RULE_PUBLIC, IPPROTO_TCP, .port = rule.port };
+		rule = (struct rule){ RULE_PUBLIC, IPPROTO_TCP, rule.port, .name = "public" };
 	rule_format(&rule, text);
 	if (!rule_list_covers(ceiling, &rule))
 		return error_set(
