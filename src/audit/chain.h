@@ -6,13 +6,11 @@
 #include "audit/key.h"
 
 struct chain {
-	EVP_MD_CTX *context;
-	bool failed;
+	SHA256_CTX context;
 };
 
 void chain_init(struct chain *chain);
-void chain_fini(struct chain *chain);
 void chain_add(struct chain *chain, const void *bytes, size_t size);
 
-/* The hash of everything added so far. False if any step has failed. */
+/* The hash of everything added so far. False if that has failed. */
 bool chain_digest(const struct chain *chain, uint8_t digest[static SHA256_DIGEST_LENGTH]);

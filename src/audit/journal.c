@@ -47,7 +47,6 @@ void journal_fini(struct journal *journal)
 	hash_for_each(struct wait, wait, &journal->waits, by_ticket)
 		wait_forget(journal, wait);
 	hash_fini(&journal->waits);
-	chain_fini(&journal->chain);
 	buffer_fini(&journal->out);
 	buffer_fini(&journal->ending);
 }

@@ -19,7 +19,6 @@ void verifier_init(struct verifier *verifier, EVP_PKEY *key)
 void verifier_fini(struct verifier *verifier)
 {
 	EVP_PKEY_free(TAKE(verifier->key));
-	chain_fini(&verifier->chain);
 }
 
 static bool skip(struct reader *line, const char *text)

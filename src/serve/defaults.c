@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #define DEFAULT_MEMORY (2 * GIB)
-#define DEFAULT_PIDS 1024
 #define DEFAULT_DISK (10 * GIB)
 #define DEFAULT_AUDIT_MAX GIB
 #define DEFAULT_TIMEOUT (NS_PER_SECOND * 24 * 60 * 60)
@@ -40,7 +39,7 @@ static int settings_check(const struct settings *settings, struct error *error)
 static bool cgroups_work(void)
 {
 	struct oci_resources resources = { .memory_limit = { true, DEFAULT_MEMORY },
-					   .pids_limit = { true, DEFAULT_PIDS } };
+					   .pids_limit = { true, SERVER_PIDS_DEFAULT } };
 	struct cgroup_request request = { .id = "serve", .resources = &resources, .unique = true };
 	struct cgroup cgroup = { 0 };
 	struct error ignored = { 0 };
@@ -59,7 +58,7 @@ static void limits_settle(struct server *server)
 	server->has_cgroups = cgroups_work();
 	if (server->has_cgroups) {
 		settings->memory = settings->memory ?: MIN(DEFAULT_MEMORY, memory_default());
-		settings->pids = settings->pids ?: DEFAULT_PIDS;
+		settings->pids = settings->pids ?: SERVER_PIDS_DEFAULT;
 	} else if (!settings->memory) {
 		report(REPORT_WARNING,
 		       "this user can make no cgroup, so nothing limits a sandbox's memory; see picket doctor");

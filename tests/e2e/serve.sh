@@ -7,7 +7,13 @@ needs_root
 need python3 curl iproute2 openssl
 NODE_PATH=$(node_packages)/node_modules
 export NODE_PATH
+if ! printf '%s\n' v20.18.1 "$(node --version)" | sort --version-sort --check=quiet; then
+	echo "skip $suite: the SDK needs Node 20.18.1 or later, and this is $(node --version)"
+	echo "$suite: 0 passed, 0 failed, 1 skipped"
+	exit 0
+fi
 isolate "$@"
+mount -t tmpfs tmpfs /var/tmp # for an ordinary user's server
 # The default root shows this folder of the host, so a test can put there what must be hidden.
 [ ! -d /var/cache/debconf ] || mount -t tmpfs tmpfs /var/cache/debconf
 

@@ -6,7 +6,7 @@ const net = require('node:net');
 const { text } = require('node:stream/consumers');
 const { describe, test } = require('node:test');
 const { Sandbox } = require('e2b');
-const { Server, sharedServer, ownServer, until, run } = require('./harness');
+const { Server, sharedServer, ownServer, until, run, background } = require('./harness');
 
 const server = sharedServer();
 const create = (body, on = server) => on.call('POST', '/v2/sandboxes', { templateID: 'base', ...body });
@@ -72,6 +72,9 @@ describe('guards', { concurrency: 4 }, () => {
     await refused(create({ timeout: -1 }), 400, /timeout/);
     await refused(create({ metadata: { a: 1 } }), 400, /metadata.a: expected a string/);
     await refused(create({ metadata: { a: 'x'.repeat(40000) } }), 400, /metadata: more than/);
+    await refused(create({ metadata: { 'a\0b': 'c' } }), 400, /NUL/);
+    assert.ok([201, 400].includes((await create({ metadata: { half: '\udc00' } })).status));
+    assert.equal((await server.call('GET', '/v2/sandboxes')).status, 200);
     await refused(create({ envVars: { 'A=B': 'c' } }), 400, /no variable's name/);
     await refused(create({ network: { denyOut: ['example.org'] } }), 400, /expected an address/);
     for (const templateID of ['/', '../..', 'oci:/tmp', 'debian']) await refused(create({ templateID }), 404, /not found/);
@@ -136,6 +139,21 @@ describe('guards', { concurrency: 4 }, () => {
     assert.match(await run(sandbox, 'grep MemTotal /proc/meminfo'), /204800 kB/);
     assert.match(await run(sandbox, `python3 -c 'import threading as t
 [t.Thread(target=t.Event().wait, daemon=True).start() for _ in range(30)]' 2>&1; true`), /can't start new thread/);
+  });
+
+  test('it needs no root', async (t) => {
+    const plain = await ownServer(t, { uid: 54321 });
+    const sandbox = await Sandbox.create(plain.sdk);
+    await sandbox.files.write('note', 'kept');
+    await background(sandbox);
+    assert.ok((await sandbox.getMetrics()).at(-1).memUsed > 0);
+    assert.equal(await run(sandbox, 'cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null; true'), '1024');
+    for (const keepMemory of [true, false]) {
+      await sandbox.pause({ keepMemory });
+      assert.equal(await run(await sandbox.connect(), 'cat note'), 'kept');
+    }
+    assert.equal(await run((await sandbox.fork())[0], 'cat note'), 'kept');
+    assert.equal(await sandbox.kill(), true);
   });
 
   test('what a server cannot honour stops it from starting', async () => {

@@ -9,19 +9,25 @@ const { setTimeout: sleep } = require('node:timers/promises');
 
 // One server, with state and data of its own below `folder`.
 class Server {
-  // `settings` go before the verb, and `options` after it.
-  constructor({ settings = [], options = [], env = {} } = {}) {
-    this.folder = fs.mkdtempSync('/var/lib/picket/test-');
-    this.roots = ['--root', `/run/${this.folder.split('/').pop()}`, '--data-root', this.folder];
-    Object.assign(this, { settings, options, env, port: 0, log: '' });
+  // `settings` go before the verb, and `options` after it. With `uid`, an ordinary user runs it.
+  constructor({ settings = [], options = [], env = {}, uid } = {}) {
+    this.folder = fs.mkdtempSync(uid ? '/var/tmp/test-' : '/var/lib/picket/test-');
+    this.roots = ['--root', uid ? `${this.folder}/state` : `/run/${this.folder.split('/').pop()}`, '--data-root', this.folder];
+    Object.assign(this, { settings, options, port: 0, log: '', program: 'picket' });
+    this.as = { env: { ...process.env, ...env }, uid, gid: uid };
+    if (!uid) return;
+    // That user may not be able to enter the build folder.
+    execFileSync('sh', ['-c', 'cp "$(command -v picket)" "$(command -v picket)"-* "$0"', this.folder]);
+    fs.chownSync(this.folder, uid, uid);
+    this.program = `${this.folder}/picket`;
   }
 
   // After stop(), it starts again on the same port.
   async start() {
     const listen = ['--listen', `127.0.0.1:${this.port}`];
-    this.process = spawn('picket', [...this.roots, ...this.settings, 'serve', ...listen, ...this.options], {
+    this.process = spawn(this.program, [...this.roots, ...this.settings, 'serve', ...listen, ...this.options], {
       stdio: ['ignore', 'pipe', 'pipe'],
-      env: { ...process.env, ...this.env },
+      ...this.as,
     });
     this.process.stderr.on('data', (text) => (this.log += text));
     this.closed = once(this.process, 'close');
@@ -58,7 +64,7 @@ class Server {
 
   // Runs another verb on the same state, and gives what it prints.
   async picket(...words) {
-    const child = spawn('picket', [...this.roots, ...words], { stdio: ['ignore', 'pipe', 'inherit'] });
+    const child = spawn(this.program, [...this.roots, ...words], { stdio: ['ignore', 'pipe', 'inherit'], ...this.as });
     let output = '';
     child.stdout.on('data', (text) => (output += text));
     await once(child, 'close');

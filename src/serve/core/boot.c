@@ -31,6 +31,11 @@ static int start(const struct server *server, const char *id, const struct recip
 {
 	struct create_request request = { id, &recipe->config, settings, .extras = recipe->extras };
 	struct sandbox_run run = { 0 };
+
+	/* The sentry counts processes itself, but --pids asks for a cgroup too. */
+	if (!settings->pids)
+		request.extras.guest_pids = SERVER_PIDS_DEFAULT;
+
 	int result = sandbox_create(&server->host, &request, &run, error);
 
 	if (result < 0)

@@ -54,7 +54,7 @@ static void state_set(struct instance *instance, enum instance_state state)
 /* Takes a place among the running. */
 static int place_take(const struct server *server, struct instance *instance, struct error *error)
 {
-	bool is_new = !list_is_linked(&instance->link);
+	bool is_new = instance->state == INSTANCE_STARTING;
 
 	instances_lock();
 

@@ -13,6 +13,8 @@
 #include "policy/settings.h"
 #include "sandbox/sandbox.h"
 
+#define SERVER_PIDS_DEFAULT 1024
+
 struct server_options {
 	char *listen, *key_file, *domain, *certificate, *certificate_key;
 	struct strv templates; /* NAME=IMAGE_OR_ROOT_FOLDER */

@@ -16,8 +16,8 @@
 
 DEFINE_AUTO(DIR *, closedir)
 
-/* Readers keep snapshots from being removed. A writer that waits must not hold up new sandboxes. */
-static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
+/* Readers keep snapshots from being removed. A stream of them must not keep a writer out. */
+static pthread_rwlock_t lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 struct stored {
 	struct snapshot_entry entry;

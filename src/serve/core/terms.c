@@ -255,7 +255,8 @@ static int withdraw_headers(const struct server *server, const char *id, const s
 		AUTO(buffer_fini) struct buffer text = { 0 };
 
 		if (secret_parse(present->items[i], &old, &problem) < 0 ||
-		    strcmp(old.name, SECRET_OF_HEADERS) != 0 || is_renewed(&old, secrets))
+		    strcmp(old.name, SECRET_OF_HEADERS) != 0 || is_renewed(&old, secrets) ||
+		    strncmp(old.path, server->folder, strlen(server->folder)) != 0)
 			continue;
 		buffer_printf(&text, SECRET_OF_HEADERS "=%s@%s:%u", none, old.host, old.port);
 		result = text.failed ? -ENOMEM : hostfile_replace(none, "", S_IRUSR | S_IWUSR);

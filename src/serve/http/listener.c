@@ -210,6 +210,7 @@ static void linger(int socket)
 {
 	int64_t deadline = clock_now() + LINGER_PATIENCE;
 
+	shutdown(socket, SHUT_WR);
 	while (io_await_input(socket, deadline) == 0 && clock_now() < deadline &&
 	       recv(socket, NULL, MIB, MSG_TRUNC | MSG_DONTWAIT) > 0)
 		continue;

@@ -1,6 +1,8 @@
 #include "serve/proxy/tunnel.h"
 
+#include "base/clock.h"
 #include "serve/core/life.h"
+#include "serve/http/listener.h"
 
 #define PIECE_SIZE (16 * KIB)
 #define ENDING_PATIENCE_MS 10000 /* of silence, once one side has closed */
@@ -67,19 +69,27 @@ static struct pollfd interest_of(const struct side *side, const struct side *oth
 	return (struct pollfd){ events ? side->socket : -1, events, 0 };
 }
 
+/* An idle tunnel may stay for ever, but not one whose client has left or does not read. */
+static int patience_of(const struct side *client, const struct side *guest)
+{
+	if (client->has_ended)
+		return ENDING_PATIENCE_MS;
+	return guest->unsent.size ? (int)(SILENCE_SECONDS * (NS_PER_SECOND / NS_PER_MS)) : -1;
+}
+
 static void *tunnel_main(void *argument)
 {
 	struct tunnel *tunnel = argument;
 	struct side *client = &tunnel->sides[SIDE_CLIENT], *guest = &tunnel->sides[SIDE_GUEST];
 
 	while (move(client, guest) && move(guest, client) && !guest->has_ended) {
+		/* The last is for a client that hangs up while the guest does not read. */
 		struct pollfd fds[] = { interest_of(client, guest),
 					interest_of(guest, client),
-					{ client->has_ended ? -1 : client->socket, 0, 0 } };
+					{ client->unsent.size ? client->socket : -1, 0, 0 } };
 
-		if (poll(fds, ARRAY_SIZE(fds), client->has_ended ? ENDING_PATIENCE_MS : -1) == 0 ||
-		    (fds[SIDE_COUNT].revents & POLLERR) ||
-		    (fds[SIDE_COUNT].revents && client->unsent.size))
+		if (poll(fds, ARRAY_SIZE(fds), patience_of(client, guest)) == 0 ||
+		    fds[SIDE_COUNT].revents)
 			break;
 	}
 	tunnel_free(tunnel);
