@@ -104,8 +104,9 @@ static int value_read(const struct vault *vault, const char *path, int fd, struc
 {
 	int result;
 
-	for (const struct vault_entry *entry = vault->entries;
-	     entry < vault->entries + vault->count; entry++) {
+	for (size_t i = 0; i < vault->count; i++) {
+		const struct vault_entry *entry = &vault->entries[i];
+
 		if (strcmp(entry->secret.path, path) == 0) {
 			const struct buffer *known = entry->placeholder.size
 							     ? &entry->forms[VAULT_PLAIN]

@@ -11,6 +11,7 @@
 #include "serve/setup.h"
 #include "serve/template/template.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -83,6 +84,8 @@ int main(int argc, char **argv)
 	struct error error = { 0 };
 
 	signal(SIGPIPE, SIG_IGN);
+	/* Threads come and go with connections, and each arena would keep its own peak. */
+	mallopt(M_ARENA_MAX, 1);
 
 	int result = server_configure(&server, argc, argv, &error);
 

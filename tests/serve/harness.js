@@ -53,11 +53,12 @@ class Server {
   }
 
   // Deletes its containers too. A sanitizer's finding, or a crash, fails the test.
-  async remove() {
+  async remove(unmount) {
     const crashed = this.process.signalCode !== null && !this.process.killed;
     await this.stop();
     for (const id of (await this.picket('list', '-q')).split('\n').filter(Boolean))
       await this.picket('delete', '--force', id);
+    unmount?.();
     fs.rmSync(this.folder, { recursive: true, force: true });
     if (crashed || /Sanitizer|runtime error/.test(this.log)) throw new Error(`the server crashed: ${this.log}`);
   }

@@ -1,5 +1,6 @@
 // The server holds nothing that matters: its death, and the host's.
 const assert = require('node:assert/strict');
+const { execFileSync } = require('node:child_process');
 const fs = require('node:fs');
 const { describe, test } = require('node:test');
 const { Sandbox } = require('e2b');
@@ -88,6 +89,25 @@ describe('restarts', { concurrency: 4 }, () => {
     for (const sandbox of [whole, files, automatic, await Sandbox.create(snapshotId, server.sdk)])
       assert.equal(await (await sandbox.connect()).files.read('note'), 'kept');
     assert.deepEqual(await pidsOf(whole), [pid]);
+  });
+
+  test('on a full disk, a pause fails in words and loses nothing', async (t) => {
+    const server = new Server();
+    execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=64M', 'tmpfs', server.folder]);
+    t.after(() => server.remove(() => execFileSync('umount', ['--lazy', server.folder])));
+    await server.start();
+    const sandbox = await Sandbox.create({ ...server.sdk, lifecycle: { onTimeout: 'pause' } });
+    await sandbox.files.write('note', 'kept');
+    const { pid } = await background(sandbox,
+      `exec python3 -c 'import time; held = b"x" * (80 << 20); open("ready", "w"); time.sleep(600)'`);
+    await until(() => sandbox.files.exists('ready'));
+    await assert.rejects(sandbox.pause(), /No space left/);
+    await assert.rejects(sandbox.createSnapshot(), /No space left/);
+    assert.deepEqual([await pidsOf(sandbox), fs.readdirSync(`${server.folder}/serve/snapshots`)], [[pid], []]);
+    await sandbox.setTimeout(1e3);
+    await until(async () => (await sandbox.getInfo()).state === 'paused');
+    assert.match(server.log, /is paused with only its files/);
+    assert.equal(await (await sandbox.connect()).files.read('note'), 'kept');
   });
 
   test('records of format 1 load, and a damaged one is left alone', async (t) => {

@@ -4,6 +4,8 @@
 #include "picket/report.h"
 #include "serve/core/life.h"
 
+#include <malloc.h>
+
 #define CHORES_MAX 16
 #define ROUNDS_A_CENSUS 25 /* to ask after every container costs more than to read a clock */
 #define RETRY_SECONDS 10
@@ -80,4 +82,6 @@ void housekeeper_round(const struct server *server)
 		    (is_census || is_over(instance, now)) && instance_is_due(instance))
 			chore_begin(server, instance);
 	}
+	if (is_census)
+		malloc_trim(0);
 }
