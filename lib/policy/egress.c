@@ -25,54 +25,153 @@ static bool rule_permits_address(const struct rule *rule, const struct zone_host
 	return rule->kind != RULE_RANGE || ip_range_contains(&rule->range, target->address);
 }
 
-static const struct rule *rule_for(const struct rule_list *list, const struct zone_host *host,
-				   const struct egress_target *target, enum zone zone)
+static bool rule_permits(const struct rule *rule, const struct zone_host *host,
+			 const struct egress_target *target, enum zone zone)
 {
+	if (target->protocol &&
+	    (rule->protocol != target->protocol || !rule_matches_port(rule, target->port)))
+		return false;
+	return target->address ? rule_permits_address(rule, host, target, zone)
+			       : target->name && rule_matches_name(rule, target->name);
+}
+
+static bool range_holds(const struct ip_range *range, const struct ip_address *address)
+{
+	struct ip_address carried = zone_unwrap(address);
+
+	return ip_range_contains(range, address) || ip_range_contains(range, &carried);
+}
+
+/* A lookup has no protocol or port, so only a denial of them all stops it. */
+static bool rule_forbids(const struct rule *rule, const struct egress_target *target,
+			 enum zone zone)
+{
+	const struct ip_address *address = target->address;
+
+	if ((rule->protocol && rule->protocol != target->protocol) ||
+	    !rule_matches_port(rule, target->port) ||
+	    (rule->has_range && !(address && range_holds(&rule->range, address))))
+		return false;
+	if (rule->kind == RULE_RANGE || (target->name && rule_matches_name(rule, target->name)))
+		return true;
+	return address &&
+	       (rule->kind == RULE_HOST ? is_host_alias(address)
+					: rule->kind == RULE_PUBLIC && zone == ZONE_PUBLIC);
+}
+
+bool egress_rule_applies(const struct rule *rule, const struct zone_host *host,
+			 const struct egress_target *target)
+{
+	enum zone zone = target->address ? zone_of(host, target->address) : ZONE_PUBLIC;
+
+	return rule->denies ? rule_forbids(rule, target, zone)
+			    : rule_permits(rule, host, target, zone);
+}
+
+/* What one list says of a target under one name, or none. */
+struct finding {
+	const struct rule *permit; /* one for whole connections, if there is one */
+	const struct rule *denial; /* of whole connections */
+	bool is_judged, is_screened;
+};
+
+static struct finding find(const struct rule_list *list, const struct zone_host *host,
+			   const struct egress_target *target, enum zone zone)
+{
+	struct finding found = { 0 };
+
 	for (size_t i = 0; i < list->count; i++) {
 		const struct rule *rule = &list->rules[i];
 
-		if (target->protocol &&
-		    (rule->protocol != target->protocol || !rule_matches_port(rule, target->port)))
-			continue;
-		if (target->address ? rule_permits_address(rule, host, target, zone)
-				    : target->name && rule_matches_name(rule, target->name))
-			return rule;
+		if (!rule->denies) {
+			if ((!found.permit || (found.permit->methods && !rule->methods)) &&
+			    rule_permits(rule, host, target, zone))
+				found.permit = rule;
+		} else if (!rule_forbids(rule, target, zone)) {
+			found.is_screened |= rule->kind != RULE_RANGE &&
+					     target->protocol == IPPROTO_TCP &&
+					     rule_matches_port(rule, target->port);
+		} else if (rule->methods) {
+			found.is_judged = true;
+		} else {
+			return (struct finding){ .denial = rule };
+		}
 	}
-	return NULL;
+	found.is_judged |= found.permit && found.permit->methods;
+	return found;
 }
 
-static struct verdict check_level(const struct rule_list *list, const struct egress_view *view,
-				  const struct egress_target *target, enum zone zone)
+/* Whether the address was looked up under a name that is denied. It then opens only by another. */
+static struct verdict check_leased_denials(const struct rule_list *list,
+					   const struct egress_view *view,
+					   struct egress_target target, enum zone zone)
 {
-	struct verdict verdict = {
-		.rule = rule_for(list, &view->host, target, zone),
-		.name = target->name,
-	};
+	const struct lease *lease = NULL;
+
+	while ((lease = lease_next(&view->leases, target.address, lease))) {
+		target.name = lease->name;
+		for (size_t i = 0; i < list->count; i++) {
+			const struct rule *rule = &list->rules[i];
+
+			if (rule->denies && !rule->methods && rule_forbids(rule, &target, zone))
+				return (struct verdict){ VERDICT_DENIED, rule,
+							 .name = lease->name };
+		}
+	}
+	return (struct verdict){ .cause = VERDICT_NO_RULE };
+}
+
+/* Of several names, prefers one that is permitted, and then the latest. */
+static void check_leases(const struct egress_scope *level, const struct egress_view *view,
+			 struct egress_target target, enum zone zone, struct verdict *verdict)
+{
 	const struct lease *lease = NULL;
 	uint64_t newest = 0;
 
-	/* Of several names, prefer one that is permitted, and then the latest. */
-	while (!target->name && target->address &&
-	       (lease = lease_next(&view->leases, target->address, lease))) {
-		struct egress_target named = *target;
-		const struct rule *rule = NULL;
+	while ((lease = lease_next(&view->leases, target.address, lease))) {
+		target.name = lease->name;
 
-		named.name = lease->name;
-		if (!verdict.rule || (verdict.by_name && lease->serial > newest))
-			rule = rule_for(list, &view->host, &named, zone);
-		if (rule || (!verdict.by_name && lease->serial > newest)) {
-			verdict.name = lease->name;
+		struct finding found = find(&level->rules, &view->host, &target, zone);
+		bool opens =
+			(found.permit || (level->only_denies && !found.denial)) &&
+			(!verdict_allows(verdict) || (verdict->by_name && lease->serial > newest));
+
+		verdict->is_judged |= found.is_judged;
+		if (opens || (!verdict->by_name && verdict->cause != VERDICT_DENIED &&
+			      lease->serial > newest)) {
+			verdict->name = lease->name;
 			newest = lease->serial;
 		}
-		if (rule) {
-			verdict.rule = rule;
-			verdict.by_name = true;
+		if (opens) {
+			verdict->cause = VERDICT_ALLOWED;
+			verdict->rule = found.permit;
+			verdict->by_name = true;
 		}
 	}
-	if (!verdict.rule)
-		verdict.cause = zone == ZONE_INTERNAL && !is_host_alias(target->address)
-					? VERDICT_INTERNAL
-					: VERDICT_NO_RULE;
+}
+
+static struct verdict check_level(const struct egress_scope *level, const struct egress_view *view,
+				  const struct egress_target *target, enum zone zone)
+{
+	struct finding found = find(&level->rules, &view->host, target, zone);
+	bool tries_leases = !target->name && target->address;
+	struct verdict verdict = { VERDICT_NO_RULE, .name = target->name };
+
+	if (found.denial)
+		return (struct verdict){ VERDICT_DENIED, found.denial, .name = target->name };
+	if (tries_leases)
+		verdict = check_leased_denials(&level->rules, view, *target, zone);
+	if (verdict.cause == VERDICT_NO_RULE && (found.permit || level->only_denies)) {
+		verdict.cause = VERDICT_ALLOWED;
+		verdict.rule = found.permit;
+	}
+	verdict.is_judged = found.is_judged;
+	verdict.is_screened = found.is_screened;
+	if (tries_leases)
+		check_leases(level, view, *target, zone, &verdict);
+	if (verdict.cause == VERDICT_NO_RULE && zone == ZONE_INTERNAL &&
+	    !is_host_alias(target->address))
+		verdict.cause = VERDICT_INTERNAL;
 	return verdict;
 }
 
@@ -91,8 +190,11 @@ static void verdict_combine(struct verdict *verdict, struct verdict wider, bool 
 		verdict->narrowed = !last;
 	} else if (first) {
 		*verdict = wider;
-	} else {
+	} else if (verdict_allows(verdict)) {
 		verdict->by_name |= wider.by_name;
+		verdict->is_screened |= wider.is_screened;
+		verdict->is_judged |= wider.is_judged;
+		verdict->rule = verdict->rule ?: wider.rule;
 	}
 }
 
@@ -107,8 +209,8 @@ struct verdict egress_check(const struct egress_scope *scope, const struct egres
 		return verdict;
 	}
 	for (const struct egress_scope *level = scope; level; level = level->parent)
-		verdict_combine(&verdict, check_level(&level->rules, view, target, zone),
-				level == scope, !level->parent);
+		verdict_combine(&verdict, check_level(level, view, target, zone), level == scope,
+				!level->parent);
 	return verdict;
 }
 
@@ -118,6 +220,35 @@ static bool is_search_result(const struct strv *search, const char *full, const 
 
 	return strncmp(full, name, length) == 0 && full[length] == '.' &&
 	       strv_contains(search, full + length + 1);
+}
+
+const char *egress_name_at(const struct egress_view *view, const struct ip_address *address,
+			   const char *name)
+{
+	const struct lease *lease = NULL;
+	const char *expanded = NULL;
+
+	if (is_host_alias(address))
+		return strcmp(name, HOSTNAME_OF_HOST) == 0 ? name : NULL;
+	while ((lease = lease_next(&view->leases, address, lease))) {
+		if (strcmp(lease->name, name) == 0)
+			return name;
+		if (is_search_result(&view->search, lease->name, name))
+			expanded = lease->name;
+	}
+	return expanded;
+}
+
+static const struct rule *denial_of_name(const struct egress_scope *level,
+					 const struct egress_view *view,
+					 const struct ip_endpoint *peer, const char *name)
+{
+	const struct egress_target target = { IPPROTO_TCP, peer->port,
+					      egress_name_at(view, &peer->address, name) ?: name,
+					      &peer->address };
+
+	return find(&level->rules, &view->host, &target, zone_of(&view->host, &peer->address))
+		.denial;
 }
 
 static struct verdict check_name_or_expansion(const struct egress_scope *scope,
@@ -152,15 +283,33 @@ struct verdict egress_check_sent_name(const struct egress_scope *scope,
 		return egress_check(scope, view, &connection);
 	}
 	for (const struct egress_scope *level = scope; level; level = level->parent) {
-		const struct egress_scope alone = { .rules = level->rules };
+		const struct egress_scope alone = { .rules = level->rules,
+						    .only_denies = level->only_denies };
+		const struct rule *denial = denial_of_name(level, view, peer, name);
 		struct verdict opened = egress_check(&alone, view, &connection);
 
-		/* A scope that opens the address itself does not care about names. */
-		if (!verdict_allows(&opened) || opened.by_name)
+		/* A scope that opens the address itself cares only about the names that it denies.
+		 */
+		if (denial)
+			opened = (struct verdict){ VERDICT_DENIED, denial, .name = name };
+		else if (!verdict_allows(&opened) || opened.by_name)
 			opened = check_name_or_expansion(&alone, view, peer, name);
 		verdict_combine(&verdict, opened, level == scope, !level->parent);
 	}
 	return verdict;
+}
+
+/* A name that no lookup has tied to the address could be a cover for any name that one has. */
+bool egress_needs_broker(const struct egress_scope *scope, const struct egress_view *view,
+			 const struct ip_endpoint *peer, const char *name)
+{
+	const char *leased = egress_name_at(view, &peer->address, name);
+	struct egress_target target = { IPPROTO_TCP, peer->port, leased, &peer->address };
+
+	if (egress_check(scope, view, &target).is_judged)
+		return true;
+	target.name = name;
+	return !leased && *name && egress_check(scope, view, &target).is_judged;
 }
 
 void egress_site_init(struct egress_site *site, const struct verdict *verdict)
@@ -182,9 +331,13 @@ bool egress_still_allows(const struct egress_scope *scope, const struct egress_v
 {
 	const struct egress_target target = { IPPROTO_TCP, peer->port, NULL, &peer->address };
 	struct verdict verdict = egress_check(scope, view, &target);
+	const char *sent = site->is_sent && !site->is_mixed ? site->name : "";
 
-	if (!verdict_allows(&verdict) || !verdict.by_name)
-		return verdict_allows(&verdict);
+	if (!verdict_allows(&verdict) ||
+	    (!site->is_brokered && egress_needs_broker(scope, view, peer, sent)))
+		return false;
+	if (!verdict.by_name && !(verdict.is_screened && *sent))
+		return true;
 	if (!site->name[0] || site->is_mixed)
 		return false;
 	verdict = egress_check_sent_name(scope, view, peer, site->name);
@@ -200,8 +353,10 @@ char *verdict_format(const struct verdict *verdict, char text[VERDICT_TEXT_SIZE]
 	};
 	char rule[RULE_TEXT_SIZE];
 
-	if (verdict_allows(verdict))
-		snprintf(text, VERDICT_TEXT_SIZE, "allow %s", rule_format(verdict->rule, rule));
+	if (verdict_allows(verdict) || verdict->cause == VERDICT_DENIED)
+		snprintf(text, VERDICT_TEXT_SIZE, "%s %s",
+			 verdict_allows(verdict) ? "allow" : "deny",
+			 rule_format(verdict->rule, rule));
 	else
 		snprintf(text, VERDICT_TEXT_SIZE, "%s%s", causes[verdict->cause],
 			 verdict->narrowed ? " of this exec" : "");

@@ -33,14 +33,19 @@ enum verdict_cause {
 	VERDICT_NO_RULE,
 	VERDICT_INTERNAL, /* no rule names a range inside the internal one */
 	VERDICT_METADATA,
+	VERDICT_DENIED, /* by `rule` */
 };
 
 /* Its pointers last until the scope or the leases change. */
 struct verdict {
 	enum verdict_cause cause;
-	const struct rule *rule; /* the narrowest scope's, if allowed */
+	const struct rule *rule; /* the narrowest scope's that allows it, or the denial */
 	const char *name; /* the target's name, or one that was looked up for its address */
 	bool by_name; /* allowed only for its name, so the names that it sends must be checked */
+	bool is_screened; /* a denial may be for a name that it sends, so those must be checked */
+	/* Request rules apply to its name; or, if it has none, to some name of its address. Only
+	 * the broker may then talk to that host. */
+	bool is_judged;
 	bool narrowed; /* refused by an exec's rules alone */
 };
 
@@ -59,11 +64,26 @@ struct verdict egress_check_sent_name(const struct egress_scope *scope,
 				      const struct egress_view *view,
 				      const struct ip_endpoint *peer, const char *name);
 
+/* The name for which a lookup returned `address`, if the guest may mean that by `name`: itself, or
+ * what the search list makes of it. Otherwise NULL. */
+const char *egress_name_at(const struct egress_view *view, const struct ip_address *address,
+			   const char *name);
+
+/* Whether a connection to `peer` that asks for `name` must go through the broker. `name` is
+ * normalized, an address, or empty. */
+bool egress_needs_broker(const struct egress_scope *scope, const struct egress_view *view,
+			 const struct ip_endpoint *peer, const char *name);
+
+/* Whether the rule speaks of the target, whatever it says of it or its requests. */
+bool egress_rule_applies(const struct rule *rule, const struct zone_host *host,
+			 const struct egress_target *target);
+
 /* Whom an open connection is for, kept so that it can be judged again when the rules change. */
 struct egress_site {
 	/* Empty unless a name opened it: that name, until the connection sends one. */
 	char name[HOSTNAME_SIZE];
 	bool is_sent, is_mixed;
+	bool is_brokered; /* or will be if it must, so request rules need not cut it */
 };
 
 void egress_site_init(struct egress_site *site, const struct verdict *verdict);
@@ -74,7 +94,7 @@ void egress_site_note_sent(struct egress_site *site, const char *name);
 bool egress_still_allows(const struct egress_scope *scope, const struct egress_view *view,
 			 const struct ip_endpoint *peer, const struct egress_site *site);
 
-/* "allow RULE", or why nothing does. Returns `text`. */
+/* "allow RULE", "deny RULE", or why nothing does. Returns `text`. */
 char *verdict_format(const struct verdict *verdict, char text[VERDICT_TEXT_SIZE]);
 
 /* Makes the narrowest rule that permits `target`. Returns false if no rule can. */

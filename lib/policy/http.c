@@ -30,8 +30,7 @@ static struct http_text text_skip(struct http_text text, size_t count)
 	return (struct http_text){ text.start + count, text.size - count };
 }
 
-/* Takes the text before the first of `stops` off `rest`, and that byte too. */
-static struct http_text text_cut(struct http_text *rest, const char *stops)
+struct http_text http_text_cut(struct http_text *rest, const char *stops)
 {
 	struct http_text front = { rest->start, 0 };
 
@@ -42,7 +41,7 @@ static struct http_text text_cut(struct http_text *rest, const char *stops)
 	return front;
 }
 
-static struct http_text text_trim(struct http_text text)
+struct http_text http_text_trim(struct http_text text)
 {
 	while (text.size && isblank((unsigned char)text.start[0]))
 		text = text_skip(text, 1);
@@ -53,7 +52,7 @@ static struct http_text text_trim(struct http_text text)
 
 static struct http_text line_cut(struct http_text *rest)
 {
-	struct http_text line = text_cut(rest, "\n");
+	struct http_text line = http_text_cut(rest, "\n");
 
 	if (line.size && line.start[line.size - 1] == '\r')
 		line.size--;
@@ -114,7 +113,7 @@ static bool head_parse(const char *bytes, size_t size, struct http_head *head)
 	head->fields = rest;
 	while ((line = line_cut(&rest)).size)
 		if (has_controls(line) || !memchr(line.start, ':', line.size) ||
-		    !is_token(text_cut(&line, ":")))
+		    !is_token(http_text_cut(&line, ":")))
 			return false;
 	return !has_controls(head->line);
 }
@@ -127,8 +126,8 @@ bool http_request_parse(const char *bytes, size_t size, struct http_head *out)
 		return false;
 
 	struct http_text rest = head.line;
-	head.method = text_cut(&rest, " ");
-	head.target = text_cut(&rest, " \t");
+	head.method = http_text_cut(&rest, " ");
+	head.target = http_text_cut(&rest, " \t");
 	if (!is_token(head.method) || !head.target.size || !is_version(rest))
 		return false;
 	*out = head;
@@ -144,8 +143,9 @@ bool http_response_parse(const char *bytes, size_t size, struct http_head *out)
 		return false;
 
 	struct http_text rest = head.line;
-	if (!is_version(text_cut(&rest, " ")) || !decimal_parse(text_cut(&rest, " "), &status) ||
-	    status < STATUS_MIN || status > STATUS_MAX)
+	if (!is_version(http_text_cut(&rest, " ")) ||
+	    !decimal_parse(http_text_cut(&rest, " "), &status) || status < STATUS_MIN ||
+	    status > STATUS_MAX)
 		return false;
 	head.status = (int)status;
 	*out = head;
@@ -156,8 +156,8 @@ bool http_field_next(struct http_text *fields, struct http_field *field)
 {
 	struct http_text line = line_cut(fields);
 
-	field->name = text_cut(&line, ":");
-	field->value = text_trim(line);
+	field->name = http_text_cut(&line, ":");
+	field->value = http_text_trim(line);
 	return field->name.size;
 }
 
@@ -176,8 +176,7 @@ bool http_field_find(const struct http_head *head, const char *name, struct http
 	return false;
 }
 
-/* Only a port is taken off: anything stranger stays, and then matches no name. */
-static struct http_text authority_host(struct http_text authority)
+struct http_text http_authority_host(struct http_text authority)
 {
 	size_t end = authority.size;
 
@@ -191,17 +190,17 @@ static struct http_text authority_host(struct http_text authority)
 	return authority;
 }
 
-static bool target_authority(const struct http_head *head, struct http_text *authority)
+bool http_target_authority(const struct http_head *head, struct http_text *authority)
 {
 	struct http_text rest = head->target;
 
 	if (rest.start[0] == '/' || http_text_is(rest, "*"))
 		return false;
 
-	struct http_text scheme = text_cut(&rest, ":");
+	struct http_text scheme = http_text_cut(&rest, ":");
 	if (is_token(scheme) && rest.size >= 2 && memcmp(rest.start, "//", 2) == 0) {
 		rest = text_skip(rest, 2);
-		*authority = text_cut(&rest, "/?");
+		*authority = http_text_cut(&rest, "/?");
 	} else {
 		*authority = head->target;
 	}
@@ -215,11 +214,12 @@ bool http_request_visit_hosts(const struct http_head *head,
 	struct http_text authority;
 	struct http_field field;
 
-	if (target_authority(head, &authority) && !visit(context, authority_host(authority)))
+	if (http_target_authority(head, &authority) &&
+	    !visit(context, http_authority_host(authority)))
 		return false;
 	while (http_field_next(&fields, &field))
 		if (http_text_is(field.name, "Host") &&
-		    !visit(context, authority_host(field.value)))
+		    !visit(context, http_authority_host(field.value)))
 			return false;
 	return true;
 }
@@ -227,6 +227,20 @@ bool http_request_visit_hosts(const struct http_head *head,
 bool http_request_may_switch(const struct http_head *head)
 {
 	return http_text_is(head->method, "CONNECT") || http_field_find(head, "Upgrade", NULL);
+}
+
+/* A length may be repeated, in one field or several. */
+static bool length_parse(struct http_text list, bool *counted, uint64_t *length)
+{
+	do {
+		uint64_t earlier = *length;
+
+		if (!decimal_parse(http_text_trim(http_text_cut(&list, ",")), length) ||
+		    (*counted && *length != earlier))
+			return false;
+		*counted = true;
+	} while (list.size);
+	return true;
 }
 
 bool http_body_start(struct http_body *body, const struct http_head *head)
@@ -243,11 +257,8 @@ bool http_body_start(struct http_body *body, const struct http_head *head)
 				return false;
 			chunked = true;
 		} else if (http_text_is(field.name, "Content-Length")) {
-			uint64_t earlier = length;
-
-			if (!decimal_parse(field.value, &length) || (counted && length != earlier))
+			if (!length_parse(field.value, &counted, &length))
 				return false;
-			counted = true;
 		}
 	}
 	if (counted && chunked)

@@ -37,6 +37,12 @@ bool http_is_token_byte(char c);
 /* Ignores case. */
 bool http_text_is(struct http_text text, const char *word);
 
+/* Takes the text before the first of `stops` off `rest`, and that byte too. */
+struct http_text http_text_cut(struct http_text *rest, const char *stops);
+
+/* Without the blanks at its ends. */
+struct http_text http_text_trim(struct http_text text);
+
 /* The size of the head that `bytes` start with, or 0 if it is not whole yet. A head that was not
  * whole in its first `seen` bytes is not searched there again. */
 size_t http_head_size(const char *bytes, size_t size, size_t seen);
@@ -50,6 +56,12 @@ bool http_field_next(struct http_text *fields, struct http_field *field);
 
 /* Finds the first field called `name`. `value` may be NULL. */
 bool http_field_find(const struct http_head *head, const char *name, struct http_text *value);
+
+/* Finds the authority in a request's target, unless that is a path or "*". */
+bool http_target_authority(const struct http_head *head, struct http_text *authority);
+
+/* Takes off only a port and brackets: anything stranger stays, and then matches no name. */
+struct http_text http_authority_host(struct http_text authority);
 
 /* Calls `visit` with each host that a request names, in its target or a Host field, without the
  * port or brackets. Stops at the first that it rejects, and returns false. */

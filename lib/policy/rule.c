@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/auto.h"
+#include "base/buffer.h"
 #include "base/macro.h"
 #include "policy/address.h"
 #include "policy/zone.h"
@@ -16,6 +18,9 @@ enum {
 };
 
 #define BLANKS " \t\r\n"
+#define DIGITS "0123456789"
+#define REQUEST_EXAMPLE "'GET,HEAD code.example.org/org/**'"
+#define WHOLE_HOST "a rule opens a whole host, and takes no path unless it starts with methods"
 
 /* A piece of the text being parsed. */
 struct span {
@@ -75,7 +80,6 @@ static int refuse(struct parser *parser, const char *at, const char *cause, cons
 
 static int parse_scheme(struct parser *parser, struct span *span)
 {
-	parser->rule.protocol = IPPROTO_TCP;
 	for (const struct scheme *scheme = schemes; scheme->prefix; scheme++) {
 		if (strncasecmp(span->start, scheme->prefix, strlen(scheme->prefix)) == 0) {
 			parser->rule.protocol = scheme->protocol;
@@ -83,7 +87,7 @@ static int parse_scheme(struct parser *parser, struct span *span)
 			return 0;
 		}
 	}
-	if (strstr(span->start, "://"))
+	if (memmem(span->start, span_length(*span), "://", strlen("://")))
 		return refuse(parser, span->start,
 			      "the protocol must be tcp, udp, icmp, http or https",
 			      "api.example.org:443");
@@ -153,7 +157,7 @@ static int parse_range(struct parser *parser, struct span span)
 	if (has_bits_past_prefix(range))
 		return refuse(parser, span.start, "the address has bits set past the prefix length",
 			      "192.0.2.0/24");
-	if (zone_range_is_metadata(range))
+	if (zone_range_is_metadata(range) && !parser->rule.denies)
 		return refuse(parser, span.start, "a cloud metadata address never opens",
 			      "name another host, such as 10.1.2.3:5432");
 	parser->rule.has_range = true;
@@ -181,8 +185,8 @@ static int refuse_name(struct parser *parser, const char *wrong)
 			      "\"*\" stands only for the labels in front of a domain",
 			      "*.example.org, or public for any name");
 	if (*wrong == '/')
-		return refuse(parser, wrong, "a rule opens a whole host, and takes no path",
-			      "api.example.org");
+		return refuse(parser, wrong, WHOLE_HOST,
+			      "api.example.org, or '* api.example.org/v1/**'");
 	if (!isascii(*wrong))
 		return refuse(parser, wrong, "a host name must be in its ASCII form",
 			      "xn--bcher-kva.example");
@@ -200,7 +204,7 @@ static int parse_name(struct parser *parser, struct span span)
 	}
 	if (!hostname_parse(span.start, span_length(span), rule->name, &wrong))
 		return refuse_name(parser, span.start + wrong);
-	if (zone_name_is_metadata(rule->name))
+	if (zone_name_is_metadata(rule->name) && !rule->denies)
 		return refuse(parser, span.start, "a cloud metadata service never opens",
 			      "name another host, such as api.example.org");
 	if (rule->kind == RULE_NAME && strcmp(rule->name, "public") == 0)
@@ -234,7 +238,7 @@ static int parse_rule(struct parser *parser, struct span span)
 	if (result)
 		return result;
 
-	if (rule->kind == RULE_HOST && !rule->port)
+	if (rule->kind == RULE_HOST && !rule->port && !rule->denies)
 		return refuse(parser, target.end, HOSTNAME_OF_HOST " needs a TCP or UDP port",
 			      HOSTNAME_OF_HOST ":8080");
 	if (!at)
@@ -259,7 +263,7 @@ static int parse_url(struct parser *parser, struct span url, const struct url_sc
 	const char *start = url.start + strlen(scheme->prefix);
 	const char *path = MIN(start + strcspn(start, "/?#"), url.end);
 	struct span host = { start, path };
-	char spelled[RULE_TEXT_SIZE];
+	char spelled[RULE_TEXT_SIZE], example[3 * RULE_TEXT_SIZE];
 
 	rule->protocol = IPPROTO_TCP;
 	rule->port = scheme->port;
@@ -274,33 +278,160 @@ static int parse_url(struct parser *parser, struct span url, const struct url_sc
 		return result;
 	if (rule->kind == RULE_PUBLIC)
 		return refuse(parser, start, "\"public\" is not a host", "public:443");
-	if (path + (*path == '/') < url.end)
-		return refuse(parser, path, "a rule opens a whole host, and takes no path",
-			      rule_format(rule, spelled));
+	if (path + (*path == '/') >= url.end)
+		return 0;
+	rule_format(rule, spelled);
+	snprintf(example, sizeof(example), "%s, or '* %s/v1/**'", spelled, spelled);
+	return refuse(parser, path, WHOLE_HOST, example);
+}
+
+static int parse_destination(struct parser *parser, struct span span)
+{
+	const struct url_scheme *scheme = url_scheme_of(span.start);
+
+	if (span.end > span.start + 1 && span.end[-1] == '.' && span.end[-2] != '.')
+		span.end--;
+	if (span_find(span, ','))
+		return refuse(parser, span_find(span, ','),
+			      "give each host or port a rule of its own",
+			      "--allow example.org:22 --allow example.org:25");
+	return scheme ? parse_url(parser, span, scheme) : parse_rule(parser, span);
+}
+
+/* Takes the methods off the front, with the blanks after them. */
+static int parse_methods(struct parser *parser, struct span *span)
+{
+	for (bool more = true; more;) {
+		const char *word = span->start;
+		size_t length = strcspn(word, "," BLANKS);
+		uint32_t method =
+			length == 1 && *word == '*' ? METHODS_ANY : method_parse(word, length);
+
+		if (method == METHOD_OTHER)
+			return refuse(parser, word, "not an HTTP method, or \"*\"",
+				      REQUEST_EXAMPLE);
+		parser->rule.methods |= method;
+		more = word[length] == ',';
+		span->start += length + more;
+		span->start = MIN(span->start + strspn(span->start, BLANKS), span->end);
+	}
+	if (!span_length(*span) || *span->start == '/')
+		return refuse(parser, span->start, "a host must follow the methods",
+			      REQUEST_EXAMPLE);
 	return 0;
 }
 
-int rule_parse(const char *text, struct rule *out, struct rule_problem *problem)
+/* Takes "@RANGE" off the end of a path. Any other "@" is part of it, as in npm's scopes. */
+static const char *range_cut(struct span *path)
 {
-	struct parser parser = { .text = text, .problem = problem };
+	const char *at = memrchr(path->start, '@', span_length(*path));
+	struct ip_address address;
+
+	if (!at)
+		return NULL;
+
+	struct span rest = { at + 1, path->end };
+	const char *slash = span_find(rest, '/') ?: rest.end;
+	if (!ip_address_parse(rest.start, (size_t)(slash - rest.start), &address) ||
+	    (slash < rest.end && slash + 1 + strspn(slash + 1, DIGITS) != rest.end))
+		return NULL;
+	path->end = at;
+	return rest.start;
+}
+
+/* Whether the path's first segment would do as the length of an address's prefix. */
+static bool starts_like_prefix(const char *path)
+{
+	size_t digits = strspn(path + 1, DIGITS);
+
+	return digits && digits <= strlen("128") && strchr("/@" BLANKS, path[1 + digits]);
+}
+
+static int parse_path(struct parser *parser, struct span path)
+{
+	struct rule *rule = &parser->rule;
+	bool is_named = rule->kind == RULE_NAME || rule->kind == RULE_WILDCARD;
+	const char *end = path.end;
+	const char *range = is_named && !rule->has_range ? range_cut(&path) : NULL;
+	const char *fault = NULL;
+	size_t wrong;
+
+	if (span_length(path))
+		fault = urlpattern_parse(path.start, span_length(path), rule->path, &wrong);
+	else
+		stpcpy(rule->path, URLPATTERN_ALL);
+	if (fault)
+		return refuse(parser, path.start + wrong, fault, REQUEST_EXAMPLE);
+	return range ? parse_range(parser, (struct span){ range, end }) : 0;
+}
+
+static int parse_request_rule(struct parser *parser, struct span span)
+{
+	struct rule *rule = &parser->rule;
+	int result = parse_methods(parser, &span);
+
+	if (result < 0)
+		return result;
+
+	const struct url_scheme *scheme = url_scheme_of(span.start);
+	const char *host = span.start + (scheme ? strlen(scheme->prefix) : 0);
+	const char *path = MIN(host + strcspn(host, "/"), span.end);
+	bool may_have_prefix = !scheme && path < span.end && starts_like_prefix(path);
+
+	if (path > host && path[-1] == ':' && strncmp(path, "//", 2) == 0)
+		return refuse(parser, host, "a request rule is for http or https", REQUEST_EXAMPLE);
+	if (may_have_prefix && span_find((struct span){ host, path }, '@'))
+		path += 1 + strspn(path + 1, DIGITS);
+	rule->protocol = IPPROTO_TCP;
+	result = parse_destination(parser, (struct span){ span.start, path });
+	if (result == 0 && rule->kind == RULE_RANGE && !rule->port && may_have_prefix)
+		return refuse(parser, path, "a request rule is for one address, and not a range",
+			      "'GET 192.0.2.1:80/8/**' for a path that starts with a number");
+	return result ?: parse_path(parser, (struct span){ path, span.end });
+}
+
+/* No host has a blank in it, and no method a dot or a colon. */
+static bool has_methods(struct span span)
+{
+	const char *blank = span.start + strcspn(span.start, BLANKS ".:/");
+
+	return blank < span.end && strchr(BLANKS, *blank);
+}
+
+static int parse(const char *text, bool denies, struct rule *out, struct rule_problem *problem)
+{
+	struct parser parser = { text,
+				 { .denies = denies, .protocol = denies ? 0 : IPPROTO_TCP },
+				 problem };
 	struct span span = { text + strspn(text, BLANKS), text + strlen(text) };
 
 	while (span.end > span.start && strchr(BLANKS, span.end[-1]))
 		span.end--;
-	if (span.end > span.start + 1 && span.end[-1] == '.' && span.end[-2] != '.')
-		span.end--;
 	if (span.start == span.end)
 		return refuse(&parser, text, "the rule is empty", "api.example.org");
-	if (span_find(span, ','))
-		return refuse(&parser, span_find(span, ','),
-			      "give each host or port a rule of its own",
-			      "--allow example.org:22 --allow example.org:25");
 
-	const struct url_scheme *scheme = url_scheme_of(span.start);
-	int result = scheme ? parse_url(&parser, span, scheme) : parse_rule(&parser, span);
+	int result = has_methods(span) ? parse_request_rule(&parser, span)
+				       : parse_destination(&parser, span);
 	if (!result)
 		*out = parser.rule;
 	return result;
+}
+
+int rule_parse(const char *text, struct rule *out, struct rule_problem *problem)
+{
+	return parse(text, false, out, problem);
+}
+
+int rule_parse_denial(const char *text, struct rule *out, struct rule_problem *problem)
+{
+	return parse(text, true, out, problem);
+}
+
+int rule_decode(const char *text, struct rule *out, struct rule_problem *problem)
+{
+	bool denies = *text == *RULE_DENIAL_MARK;
+
+	return parse(text + denies, denies, out, problem);
 }
 
 static int range_format(const struct ip_range *range, bool bracket, char *text, size_t size)
@@ -316,13 +447,26 @@ static int range_format(const struct ip_range *range, bool bracket, char *text, 
 	return length;
 }
 
-char *rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
+static char *path_format(const struct rule *rule, char *at)
 {
-	const char *end = text + RULE_TEXT_SIZE;
-	char *at = text;
+	char path[URLPATTERN_TEXT_SIZE];
 
+	urlpattern_format(rule->path, path);
+	/* Escaped, a digit is not taken for the length of a prefix. */
+	if (rule->kind == RULE_RANGE && !rule->port && starts_like_prefix(path))
+		return stpcpy(stpcpy(at, "/%3"), path + 1);
+	return stpcpy(at, path);
+}
+
+static void format_at(const struct rule *rule, char *at, const char *end)
+{
+	bool names_protocol = !rule->methods && (rule->denies || rule->protocol != IPPROTO_TCP);
+	char methods[METHODS_TEXT_SIZE];
+
+	if (rule->methods)
+		at = stpcpy(stpcpy(at, methods_format(rule->methods, methods)), " ");
 	for (const struct scheme *scheme = schemes; scheme->prefix; scheme++)
-		if (scheme->protocol == rule->protocol && rule->protocol != IPPROTO_TCP)
+		if (scheme->protocol == rule->protocol && names_protocol)
 			at = stpcpy(at, scheme->prefix);
 	if (rule->kind == RULE_WILDCARD)
 		at = stpcpy(at, "*.");
@@ -332,11 +476,81 @@ char *rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
 		at = stpcpy(at, rule->name);
 	if (rule->port)
 		at += snprintf(at, (size_t)(end - at), ":%u", rule->port);
+	if (rule->methods)
+		at = path_format(rule, at);
 	if (rule->kind != RULE_RANGE && rule->has_range) {
 		*at++ = '@';
 		range_format(&rule->range, false, at, (size_t)(end - at));
 	}
+}
+
+char *rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
+{
+	format_at(rule, text, text + RULE_TEXT_SIZE);
 	return text;
+}
+
+char *rule_encode(const struct rule *rule, char text[RULE_TEXT_SIZE])
+{
+	format_at(rule, stpcpy(text, rule->denies ? RULE_DENIAL_MARK : ""), text + RULE_TEXT_SIZE);
+	return text;
+}
+
+const char *rule_quote(const char *text)
+{
+	return strpbrk(text, "[* ") ? "'" : "";
+}
+
+/* Where the rule that starts the text ends. */
+static const char *rule_end(const char *text)
+{
+	for (const char *word = text;; word++) {
+		word += strspn(word, BLANKS);
+
+		size_t length = strcspn(word, "," BLANKS);
+		if (method_parse(word, length) == METHOD_OTHER || !word[length])
+			return strchrnul(text, ',');
+		word += length;
+		if (*word != ',')
+			return strchrnul(word, ',');
+	}
+}
+
+int rules_split(const char *text, struct strv *rules)
+{
+	int result = 0;
+
+	for (const char *end; result == 0 && *text; text = end + (*end == ',')) {
+		end = rule_end(text);
+
+		AUTO(free) char *rule = strndup(text, (size_t)(end - text));
+		result = rule ? strv_add_split(rules, rule, '\n') : -ENOMEM;
+	}
+	return result;
+}
+
+int rules_encode(const struct strv *allow, const struct strv *deny, struct strv *encoded)
+{
+	int result = strv_extend(encoded, allow);
+
+	for (size_t i = 0; result == 0 && i < deny->count; i++) {
+		AUTO(buffer_fini) struct buffer text = { 0 };
+
+		buffer_printf(&text, RULE_DENIAL_MARK "%s", deny->items[i]);
+		result = text.failed ? -ENOMEM : strv_add(encoded, text.data);
+	}
+	return result;
+}
+
+bool rules_judge_requests(const struct strv *encoded)
+{
+	struct rule_problem problem;
+	struct rule rule;
+
+	for (size_t i = 0; i < encoded->count; i++)
+		if (rule_decode(encoded->items[i], &rule, &problem) == 0 && rule.methods)
+			return true;
+	return false;
 }
 
 bool rule_matches_name(const struct rule *rule, const char *name)
@@ -357,8 +571,8 @@ bool rule_matches_name(const struct rule *rule, const char *name)
 
 static bool rule_means_web_ports(const struct rule *rule)
 {
-	return !rule->port && rule->protocol != IPPROTO_ICMP &&
-	       (rule->kind == RULE_NAME || rule->kind == RULE_WILDCARD);
+	return !rule->port && !rule->denies && rule->protocol != IPPROTO_ICMP &&
+	       (rule->methods || rule->kind == RULE_NAME || rule->kind == RULE_WILDCARD);
 }
 
 bool rule_matches_port(const struct rule *rule, uint16_t port)
@@ -403,6 +617,12 @@ static bool target_covers(const struct zone_host *host, const struct rule *outer
 	}
 }
 
+static bool requests_cover(const struct rule *outer, const struct rule *inner)
+{
+	return !outer->methods || (inner->methods && !(inner->methods & ~outer->methods) &&
+				   urlpattern_covers(outer->path, inner->path));
+}
+
 /* A `port` of 0 asks for every port. */
 static bool list_covers_port(const struct rule_list *list, const struct zone_host *host,
 			     const struct rule *rule, uint16_t port)
@@ -410,8 +630,9 @@ static bool list_covers_port(const struct rule_list *list, const struct zone_hos
 	for (size_t i = 0; i < list->count; i++) {
 		const struct rule *outer = &list->rules[i];
 
-		if (outer->protocol == rule->protocol && rule_matches_port(outer, port) &&
-		    target_covers(host, outer, rule))
+		if (!outer->denies && outer->protocol == rule->protocol &&
+		    rule_matches_port(outer, port) && target_covers(host, outer, rule) &&
+		    requests_cover(outer, rule))
 			return true;
 	}
 	return false;
@@ -442,7 +663,8 @@ static bool rule_equal(const struct rule *a, const struct rule *b)
 {
 	return a->kind == b->kind && a->protocol == b->protocol && a->port == b->port &&
 	       a->has_range == b->has_range && a->range.prefix == b->range.prefix &&
-	       ip_equal(&a->range.base, &b->range.base) && strcmp(a->name, b->name) == 0;
+	       ip_equal(&a->range.base, &b->range.base) && strcmp(a->name, b->name) == 0 &&
+	       a->denies == b->denies && a->methods == b->methods && strcmp(a->path, b->path) == 0;
 }
 
 int rule_list_add(struct rule_list *list, const struct rule *rule)
@@ -464,7 +686,7 @@ int rule_list_add(struct rule_list *list, const struct rule *rule)
 int rule_list_parse(struct rule_list *list, const char *text, struct rule_problem *problem)
 {
 	struct rule rule;
-	int result = rule_parse(text, &rule, problem);
+	int result = rule_decode(text, &rule, problem);
 
 	if (result)
 		return result;

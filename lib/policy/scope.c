@@ -18,6 +18,9 @@ int egress_scope_replace(struct egress_scope *scope, const struct strv *allow)
 	}
 	rule_list_fini(&scope->rules);
 	scope->rules = rules;
+	scope->only_denies = scope->parent && rules.count;
+	for (size_t i = 0; i < rules.count; i++)
+		scope->only_denies &= rules.rules[i].denies;
 	return 0;
 }
 

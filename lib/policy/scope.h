@@ -13,10 +13,11 @@
 struct egress_scope {
 	struct egress_scope *parent; /* NULL for a container's own */
 	struct rule_list rules;
+	bool only_denies; /* an exec gave denials alone, and keeps the rest */
 	unsigned references;
 };
 
-/* `allow` holds rules as text; with none, as for --no-network, nothing passes. Takes a reference
+/* `allow` holds encoded rules; with none, as for --no-network, nothing passes. Takes a reference
  * of its own to `parent`. Returns 0, -EINVAL or -ENOMEM. */
 int egress_scope_new(struct egress_scope *parent, const struct strv *allow,
 		     struct egress_scope **out);

@@ -14,6 +14,7 @@
 #include "base/tilde.h"
 #include "policy/network.h"
 #include "policy/pattern.h"
+#include "policy/ruleset.h"
 
 #define POLICY_VERSION 1
 
@@ -36,13 +37,15 @@ enum leeway {
 
 typedef int setting_check(const char *text, struct error *error);
 
-static setting_check check_rule, check_dns, check_publish, check_secret, check_filled;
+static setting_check check_dns, check_publish, check_secret, check_filled;
 
 /* clang-format off */
 #define SETTINGS(ROW) \
-	ROW("allow", allow, list, check_rule, GRANT, "RULE", \
-	    "permit egress: api.example.org, 10.1.2.3:5432") \
-	ROW("grantable", grantable, list, check_rule, FIXED, "RULE", \
+	ROW("allow", allow, list, NULL, GRANT, "RULE", \
+	    "permit egress: example.org, 'GET example.org/a/**', @pip") \
+	ROW("deny", deny, list, NULL, EXTEND, "RULE", \
+	    "refuse this egress, whatever is allowed") \
+	ROW("grantable", grantable, list, NULL, FIXED, "RULE", \
 	    "egress that an annotation may ask for") \
 	ROW("dns", dns, string, check_dns, FIXED, "ADDRESS[:PORT]", \
 	    "the upstream resolver") \
@@ -120,14 +123,6 @@ static int report_problem(int status, const struct rule_problem *problem, struct
 	return status < 0 ? error_set(error, status, "%s", problem->text) : 0;
 }
 
-static int check_rule(const char *text, struct error *error)
-{
-	struct rule_problem problem;
-	struct rule rule;
-
-	return report_problem(rule_parse(text, &rule, &problem), &problem, error);
-}
-
 static int check_publish(const char *text, struct error *error)
 {
 	struct rule_problem problem;
@@ -169,6 +164,11 @@ static bool setting_given(const struct settings *settings, enum setting_index in
 	return settings->given & 1U << index;
 }
 
+static bool holds_rules(enum setting_index index)
+{
+	return index == SETTING_allow || index == SETTING_deny || index == SETTING_grantable;
+}
+
 static int setting_set(struct settings *settings, enum setting_index index, const char *text,
 		       struct error *error)
 {
@@ -178,6 +178,9 @@ static int setting_set(struct settings *settings, enum setting_index index, cons
 	if (status < 0)
 		return status;
 	settings->given |= 1U << index;
+	if (holds_rules(index))
+		return ruleset_expand(text, index == SETTING_deny, setting_field(settings, index),
+				      error);
 	return setting->type->parse(&settings_options[index], text, setting_field(settings, index),
 				    error);
 }
@@ -376,9 +379,9 @@ int settings_resolve(struct settings *settings, enum overlay_kind overlay, struc
 	return status;
 }
 
-static int grant_check(const struct settings *settings, const struct strv *wanted,
-		       struct error *error)
+static int grant_check(const struct settings *settings, const char *asked, struct error *error)
 {
+	struct strv wanted = { 0 };
 	struct rule_list ceiling = { 0 };
 	struct rule_problem problem;
 	int status = 0;
@@ -389,17 +392,19 @@ static int grant_check(const struct settings *settings, const struct strv *wante
 		status = rule_list_parse(&ceiling, settings->allow.items[i], &problem);
 	report_problem(status, &problem, error);
 
-	for (size_t i = 0; i < wanted->count && status == 0; i++) {
-		const char *text = wanted->items[i];
+	status = status ?: ruleset_expand(asked, false, &wanted, error);
+	for (size_t i = 0; i < wanted.count && status == 0; i++) {
+		const char *text = wanted.items[i];
 		struct rule rule;
 
 		status = report_problem(rule_parse(text, &rule, &problem), &problem, error);
 		if (status == 0 && !rule_list_covers(&ceiling, &rule))
 			status = error_set(
 				error, -EPERM,
-				"\"%s\" is not grantable; --grantable '%s' would permit it", text,
-				text);
+				"\"%s\" is not grantable; --grantable '%s' would permit it", asked,
+				asked);
 	}
+	strv_fini(&wanted);
 	rule_list_fini(&ceiling);
 	return status;
 }
@@ -408,11 +413,11 @@ static int annotate_list(struct settings *settings, enum setting_index index, co
 			 struct error *error)
 {
 	struct strv wanted = { 0 };
-	int status = details[index].leeway == EXTEND ? pattern_split(value, &wanted)
-						     : strv_add_split(&wanted, value, ',');
+	int status =
+		holds_rules(index) ? rules_split(value, &wanted) : pattern_split(value, &wanted);
 
-	if (status == 0 && details[index].leeway == GRANT)
-		status = grant_check(settings, &wanted, error);
+	for (size_t i = 0; i < wanted.count && status == 0 && details[index].leeway == GRANT; i++)
+		status = grant_check(settings, wanted.items[i], error);
 	for (size_t i = 0; i < wanted.count && status == 0; i++)
 		status = setting_set(settings, index, wanted.items[i], error);
 	strv_fini(&wanted);

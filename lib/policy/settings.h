@@ -46,7 +46,7 @@ enum mailbox_choice {
 };
 
 struct settings {
-	struct strv allow; /* egress rules, as text */
+	struct strv allow, deny; /* egress rules, as text, with their named sets spelled out */
 	struct strv grantable;
 	char *dns;
 	enum link_kind link;

@@ -86,6 +86,11 @@ static struct ip_range range_unwrap(const struct ip_range *range)
 				  (uint8_t)(prefix < IP_ADDRESS_BITS ? prefix : IP_ADDRESS_BITS) };
 }
 
+struct ip_address zone_unwrap(const struct ip_address *address)
+{
+	return range_unwrap(&(struct ip_range){ *address, IP_ADDRESS_BITS }).base;
+}
+
 static bool is_one_of(const struct ip_range *range, const struct ip_address *addresses,
 		      size_t count)
 {

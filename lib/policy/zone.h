@@ -27,6 +27,9 @@ enum zone zone_of(const struct zone_host *host, const struct ip_address *address
 bool zone_opened_by(const struct zone_host *host, const struct ip_range *range,
 		    const struct ip_address *address);
 
+/* The IPv4 address that this one carries; or itself, if it carries none. */
+struct ip_address zone_unwrap(const struct ip_address *address);
+
 /* Whether a rule's range, or its name, is a cloud metadata service's. */
 bool zone_range_is_metadata(const struct ip_range *range);
 bool zone_name_is_metadata(const char *name);

@@ -45,7 +45,7 @@ static void save_scope(struct snapshot *snapshot, void *object)
 	for (size_t i = 0; i < ARRAY_SIZE(own.deny_syscalls); i++)
 		own.deny_syscalls[i] &= ~own.parent->deny_syscalls[i];
 	for (size_t i = 0; egress && i < egress->rules.count; i++)
-		if (strv_add(&rules, rule_format(&egress->rules.rules[i], text)) < 0)
+		if (strv_add(&rules, rule_encode(&egress->rules.rules[i], text)) < 0)
 			snapshot_check_memory(snapshot, NULL);
 	visit_flags(snapshot, &own, &has_rules);
 	visit_list(snapshot, own.deny_paths, NULL);

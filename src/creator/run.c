@@ -13,6 +13,7 @@
 #include "launch/grant.h"
 #include "launch/idmap.h"
 #include "oci/cgroup.h"
+#include "policy/rule.h"
 #include "policy/settings.h"
 #include "protocol/call.h"
 #include "sandbox/control.h"
@@ -31,7 +32,7 @@
 /* A request for a run, as it is put together. */
 struct run_request {
 	struct message message;
-	struct run_spec spec;
+	struct run_spec spec; /* it owns `allow` */
 	struct call_spec call; /* has no name unless it is one */
 	struct process_setting setting;
 	uint32_t tied_runs[POD_TIE_COUNT];
@@ -45,6 +46,18 @@ static void run_request_fini_auto(struct run_request *run)
 	message_release(&run->message);
 	fd_close(&run->stand_in.connection);
 	fd_close(&run->stand_in.terminal);
+	strv_fini(&run->spec.allow);
+}
+
+/* The warden and the sentry get the same egress rules. `settings` may be NULL. */
+static int request_set_rules(struct run_request *run, const struct settings *settings,
+			     struct error *error)
+{
+	int result =
+		settings ? rules_encode(&settings->allow, &settings->deny, &run->spec.allow) : 0;
+
+	run->setting.scope.allow = run->spec.allow;
+	return result < 0 ? error_wrap(error, result, "the egress rules") : 0;
 }
 
 /* The sentry moves the new process by writing its pid here, and can name no pid but its own. It
@@ -187,7 +200,7 @@ static int request_container(const struct sandbox_request *request, struct run_r
 			     struct error *error)
 {
 	AUTO(message_release) struct message reply = { 0 };
-	int result = request_open(run, error);
+	int result = request_set_rules(run, request->settings, error) ?: request_open(run, error);
 
 	if (result < 0)
 		return result;
@@ -223,7 +236,6 @@ int run_make_first(const struct sandbox_request *request, struct run_pids *pids,
 	struct run_request run = {
 		.message = control_request(&request->ref, MESSAGE_CREATE, 0),
 		.spec = { .cgroup_folders = request->cgroup->folders,
-			  .allow = request->settings->allow,
 			  .numbers = { .timeout = request->settings->timeout,
 				       .audited = request->settings->audit != NULL } },
 		.setting.scope = describe_scope(request->settings),
@@ -299,7 +311,8 @@ int run_make_exec(const struct sandbox_ref *ref, const struct cgroup *cgroup,
 	run.setting.scope.no_network = request->no_network;
 	run.setting.scope.read_only = request->read_only;
 
-	int result = request_exec(ref, request, &run, error);
+	int result = request_set_rules(&run, request->narrowing, error)
+			     ?: request_exec(ref, request, &run, error);
 
 	*stand_in = run.started.pid;
 	return result;

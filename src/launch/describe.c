@@ -56,7 +56,6 @@ struct scope_spec describe_scope(const struct settings *settings)
 	if (!settings)
 		return (struct scope_spec){ 0 };
 	return (struct scope_spec){
-		.allow = settings->allow,
 		.deny_path = settings->deny_path,
 		.deny_exec = settings->deny_exec,
 		.deny_syscall = settings->deny_syscall,

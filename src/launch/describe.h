@@ -26,5 +26,5 @@ void describe_container(struct buffer *body, const struct sandbox_request *reque
 
 struct limits_spec describe_limits(const struct oci_resources *resources);
 
-/* Borrows the lists of `settings`, which may be NULL. */
+/* Borrows the lists of `settings`, which may be NULL. Leaves the egress rules to the caller. */
 struct scope_spec describe_scope(const struct settings *settings);

@@ -87,6 +87,7 @@ static const struct option_spec options[] = {
 
 	{ "allow", 0, &option_narrowing, FIELD(narrowing), "RULE",
 	  "keep only this much of the sandbox's egress" },
+	{ "deny", 0, &option_narrowing, FIELD(narrowing), "RULE", "refuse this egress too" },
 	{ "no-network", 0, &option_flag, FIELD(no_network), NULL, "keep none of it" },
 	{ "read-only", 0, &option_flag, FIELD(read_only), NULL, "refuse every change to files" },
 	{ "timeout", 0, &option_narrowing, FIELD(narrowing), "DURATION",
@@ -100,7 +101,7 @@ static const struct option_spec options[] = {
 
 static const struct verb_syntax syntax = {
 	.usage = "exec [OPTIONS] ID [--] [COMMAND...]",
-	.about = "Runs one more process in a container, and exits with its status. The last seven\n"
+	.about = "Runs one more process in a container, and exits with its status. The last eight\n"
 		 "options narrow what it and its descendants may do.\n\n"
 		 "  picket exec --timeout 60s --no-network agent make test\n"
 		 "  picket exec --id step7 --result step7.json agent make test\n"

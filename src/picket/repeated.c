@@ -5,7 +5,7 @@
 #include "picket/report.h"
 #include "sandbox/flags.h"
 
-#define NARROWING "allow|timeout|deny-path|deny-exec|deny-syscall"
+#define NARROWING "allow|deny|timeout|deny-path|deny-exec|deny-syscall"
 
 static int name_length(const char *flag)
 {
@@ -21,7 +21,7 @@ static const char *advice(const char *flag)
 {
 	if (is_among(flag, "memory|cpus|pids"))
 		return "; `picket update --help` shows how to change a limit";
-	if (is_among(flag, "allow|timeout"))
+	if (is_among(flag, "allow|deny|timeout"))
 		return "; `picket exec` takes it, to narrow one call, and `picket update` after the verb";
 	return is_among(flag, NARROWING) ? "; `picket exec` takes it, to narrow one call" : "";
 }

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "picket/verb.h"
+#include "policy/rule.h"
+#include "policy/ruleset.h"
 
 struct update {
 	char *file;
@@ -39,11 +41,41 @@ static int timeout_store(UNUSED const struct option_spec *spec, const char *text
 
 static const struct option_type option_timeout = { timeout_store, NULL };
 
+static int rules_store(UNUSED const struct option_spec *spec, const char *text, void *field,
+		       struct error *error)
+{
+	return ruleset_expand(text, false, field, error);
+}
+
+/* Denials go, encoded, into the same two lists as other rules. */
+static int denials_store(UNUSED const struct option_spec *spec, const char *text, void *field,
+			 struct error *error)
+{
+	struct strv denials = { 0 };
+	int result = ruleset_expand(text, true, &denials, error)
+			     ?: rules_encode(&(struct strv){ 0 }, &denials, field);
+
+	strv_fini(&denials);
+	return result;
+}
+
+static void rules_release(void *field)
+{
+	strv_fini(field);
+}
+
+static const struct option_type option_rules = { rules_store, rules_release };
+static const struct option_type option_denials = { denials_store, NULL };
+
 static const struct option_spec options[] = {
-	{ "allow", 0, &option_list, offsetof(struct update, amendment.allow), "RULE",
+	{ "allow", 0, &option_rules, offsetof(struct update, amendment.allow), "RULE",
 	  "permit this egress too" },
-	{ "revoke", 0, &option_list, offsetof(struct update, amendment.revoke), "RULE",
+	{ "revoke", 0, &option_rules, offsetof(struct update, amendment.revoke), "RULE",
 	  "take a rule back, and cut its connections" },
+	{ "deny", 0, &option_denials, offsetof(struct update, amendment.allow), "RULE",
+	  "refuse this egress, and cut its connections" },
+	{ "undeny", 0, &option_denials, offsetof(struct update, amendment.revoke), "RULE",
+	  "take a --deny back" },
 	{ "secret", 0, &option_list, offsetof(struct update, amendment.secrets),
 	  "NAME=FILE@HOST[:PORT]", "add a secret, or replace one" },
 	{ "timeout", 0, &option_timeout, offsetof(struct update, amendment), "DURATION",

@@ -571,6 +571,7 @@ void relay_on_connect(struct relay_message *message)
 	}
 
 	int result = watch_add(&stream->outside.watch, fd, EPOLLOUT, connect_finished);
+	result = verdict.is_judged ? -EACCES : result;
 	stream->by_name = verdict.by_name;
 	stream->wants_secrets = !header->value;
 	egress_site_init(&stream->site, &verdict);

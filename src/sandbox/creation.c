@@ -66,7 +66,7 @@ EXPECT_SIZE(struct oci_process, 576);
 EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
-EXPECT_SIZE(struct settings, 288);
+EXPECT_SIZE(struct settings, 304);
 EXPECT_SIZE(struct create_request, 304);
 EXPECT_SIZE(struct exec_request, 104);
 
@@ -167,6 +167,7 @@ static void code_config(struct codec *codec, struct oci_config *config)
 static void code_settings(struct codec *codec, struct settings *settings)
 {
 	code_list(codec, &settings->allow);
+	code_list(codec, &settings->deny);
 	code_list(codec, &settings->grantable);
 	code_text(codec, &settings->dns);
 	code_list(codec, &settings->publish);
