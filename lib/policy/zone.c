@@ -119,6 +119,32 @@ bool zone_range_is_metadata(const struct ip_range *range)
 	return is_one_of(&carried, metadata_addresses, ARRAY_SIZE(metadata_addresses));
 }
 
+void zone_for_each_metadata(void (*visit)(const struct ip_address *value,
+					  const struct ip_address *mask, void *context),
+			    void *context)
+{
+	struct ip_address exact;
+
+	memset(&exact, UINT8_MAX, sizeof(exact));
+	for (size_t i = 0; i < ARRAY_SIZE(metadata_addresses); i++) {
+		const struct ip_address *address = &metadata_addresses[i];
+
+		visit(address, &exact, context);
+		for (size_t j = 0; j < ARRAY_SIZE(carriers) && ip_is_v4(address); j++) {
+			const struct carrier *carrier = &carriers[j];
+			struct ip_address value = carrier->range.base;
+			struct ip_address mask = ip_mask(&exact, carrier->range.prefix);
+
+			for (size_t k = 0; k < IPV4_ADDRESS_SIZE; k++) {
+				value.bytes[carrier->offset + k] =
+					ip_wire_bytes(address)[k] ^ carrier->mask;
+				mask.bytes[carrier->offset + k] = UINT8_MAX;
+			}
+			visit(&value, &mask, context);
+		}
+	}
+}
+
 bool zone_name_is_metadata(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(metadata_names); i++)

@@ -34,6 +34,11 @@ struct ip_address zone_unwrap(const struct ip_address *address);
 bool zone_range_is_metadata(const struct ip_range *range);
 bool zone_name_is_metadata(const char *name);
 
+/* Visits each form of each metadata address: all that agree with `value` in the bits of `mask`. */
+void zone_for_each_metadata(void (*visit)(const struct ip_address *value,
+					  const struct ip_address *mask, void *context),
+			    void *context);
+
 /* Returns 0 or -ENOMEM. */
 int zone_host_add(struct zone_host *host, const struct ip_address *address);
 /* Replaces `host` with the addresses of the caller's network namespace. Not for the sentry. */

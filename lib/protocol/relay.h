@@ -45,6 +45,8 @@ enum relay_kind {
 	RELAY_END, /* id: the stream holds the last byte */
 	RELAY_RESET, /* id, value: an errno */
 	RELAY_DATAGRAM, /* protocol, guest, peer, owner; body: the data */
+	RELAY_ADMIT, /* protocol, peer: the packet link's frames to it; sent back when it is decided
+		      */
 
 	/* From the warden. */
 	RELAY_SETUP, /* body: relay_setup, host addresses and CA as blobs, search domains */

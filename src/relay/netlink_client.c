@@ -63,9 +63,29 @@ int netlink_dump(int fd, uint16_t type, const void *fixed, size_t size, netlink_
 	return exchange(fd, &request, visit, context);
 }
 
-void netlink_drain(int fd)
+/* The kernel has done its work, and queued its answers, by the time that send() returns. */
+int netlink_send_all(int fd, const void *requests, size_t size)
 {
+	struct {
+		struct nlmsghdr header;
+		int status;
+	} reply;
+	int result = send(fd, requests, size, 0) < 0 ? -errno : 0;
+
+	for (ssize_t got;
+	     (got = recv(fd, &reply, sizeof(reply), MSG_DONTWAIT)) >= 0 || errno == ENOBUFS;)
+		result = result ?: got == sizeof(reply) ? reply.status : -ENOBUFS;
+	return result;
+}
+
+bool netlink_drain(int fd, uint32_t own_port)
+{
+	struct nlmsghdr first;
+	bool is_foreign = false;
+
 	/* ENOBUFS says that there was more news than the socket could hold. */
-	while (recv(fd, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
-		continue;
+	for (ssize_t got;
+	     (got = recv(fd, &first, sizeof(first), MSG_DONTWAIT)) >= 0 || errno == ENOBUFS;)
+		is_foreign |= got != sizeof(first) || !own_port || first.nlmsg_pid != own_port;
+	return is_foreign;
 }

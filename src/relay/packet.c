@@ -19,6 +19,7 @@
 
 #include "base/auto.h"
 #include "base/io.h"
+#include "relay/fence.h"
 #include "relay/netlink_client.h"
 
 #define CLAIM_NAME "\0picket-packet-link"
@@ -145,7 +146,8 @@ static int open_socket(const struct interface_config *interface)
 	AUTO(close) int fd = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || set_option(fd, SOL_PACKET, PACKET_VNET_HDR, 1) < 0 ||
-	    set_option(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1) < 0)
+	    set_option(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1) < 0 ||
+	    set_option(fd, SOL_SOCKET, SO_MARK, FENCE_MARK) < 0)
 		return -errno;
 
 	/* Only the host's root may pass the host's limit on buffers. */
@@ -169,19 +171,28 @@ int packet_claim(struct error *error)
 				 "packet link: another sandbox holds this network namespace");
 	status = status ?: move_local_rule(RULE_LOCAL, RULE_LOCAL_MOVED);
 	status = status ?: set_port_range(INTERFACE_HOST_PORT_FIRST, INTERFACE_HOST_PORT_LAST);
-	if (status == 0)
-		return 0;
-	if (claim_fd >= 0)
+	if (status < 0)
+		error_wrap(error, status,
+			   "packet link: preparing the namespace (try --link relay)");
+	status = status ?: fence_open(error);
+	if (status < 0 && claim_fd >= 0) {
+		packet_restore();
 		packet_unclaim();
-	return error_wrap(error, status, "packet link: preparing the namespace (try --link relay)");
+	}
+	return status;
 }
 
-void packet_unclaim(void)
+void packet_restore(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		ignore_echoes(families[i], false);
 	set_port_range(EPHEMERAL_PORT_FIRST, EPHEMERAL_PORT_LAST);
 	move_local_rule(RULE_LOCAL_MOVED, RULE_LOCAL);
+}
+
+void packet_unclaim(void)
+{
+	fence_close();
 	fd_close(&claim_fd);
 }
 

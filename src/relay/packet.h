@@ -14,6 +14,11 @@ int packet_survey(struct interface_set *set, struct error *error);
 /* Reserves the namespace for this sandbox's packet link. Gives -EBUSY if another sandbox holds it:
  * the relay link still works there. Needs CAP_NET_ADMIN and CAP_NET_RAW over the namespace. */
 int packet_claim(struct error *error);
+
+/* Puts back the namespace's settings. The claim and the fence stay. */
+void packet_restore(void);
+
+/* Only for when the sentry has gone, or has had no packet socket. Safe in any namespace. */
 void packet_unclaim(void);
 
 /* Stops the host's stack from answering on the interface, and returns a packet socket for it.

@@ -5,6 +5,8 @@
 
 #include "base/auto.h"
 #include "policy/settings.h"
+#include "relay/fence.h"
+#include "relay/packet.h"
 #include "relay/relay_core.h"
 #include "relay/upstream.h"
 
@@ -18,12 +20,30 @@ static void sentry_gone(void)
 	relay_streams_close();
 }
 
+static void on_admit(struct relay_message *message)
+{
+	const struct relay_header *header = &message->header;
+	int protocol = (int)header->protocol;
+	const struct egress_target target = { protocol, header->peer.port, NULL,
+					      &header->peer.address };
+	const struct egress_view *view = relay_is_bypassed() ? relay_view() : NULL;
+
+	if (view && protocol && !ip_equal(target.address, &zone_host_alias)) {
+		struct verdict verdict = egress_check(&relay.scope, view, &target);
+
+		if (verdict_allows(&verdict) && !verdict.is_judged)
+			fence_admit(protocol, &header->peer);
+	}
+	relay_tell(header, NULL, 0, -1);
+}
+
 static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_CONNECT] = relay_on_connect, [RELAY_END] = relay_on_end,
 	[RELAY_CLOSE] = relay_on_end,	    [RELAY_RESET] = relay_on_reset,
 	[RELAY_LOOKUP] = relay_on_lookup,   [RELAY_DATAGRAM] = relay_on_datagram,
 	[RELAY_LISTEN] = relay_on_listen,   [RELAY_UNLISTEN] = relay_on_unlisten,
 	[RELAY_REFUSED] = relay_on_refused, [RELAY_UNLISTEN_ALL] = relay_on_unlisten_all,
+	[RELAY_ADMIT] = on_admit,
 };
 
 struct relay relay = {
@@ -72,12 +92,13 @@ void relay_replace_rules(struct rule_list *rules)
 }
 
 /* The sentry may have reset streams that another container's rules would allow. */
-void relay_cut_revoked(void)
+int relay_cut_revoked(void)
 {
 	relay_channel_receive(&relay.channel);
 	relay_streams_cut_revoked();
 	remnants_cut_revoked();
 	relay_datagrams_cut_revoked();
+	return fence_revoke_all();
 }
 
 bool relay_is_bypassed(void)
@@ -212,4 +233,5 @@ void relay_close(void)
 	relay_streams_abort();
 	relay_secrets_close();
 	relay_namespace_close();
+	packet_unclaim();
 }

@@ -42,8 +42,9 @@ void relay_set_seed(int (*make)(struct broker_seed *seed));
 /* Takes over the rules of all the sandbox's containers, in place of those that it had. */
 void relay_replace_rules(struct rule_list *rules);
 
-/* Resets what the rules no longer allow, with all that the host had yet to send of it. */
-void relay_cut_revoked(void);
+/* Resets what the rules no longer allow, with all that the host had yet to send of it. If this
+ * fails, only the sentry can stop such traffic. */
+int relay_cut_revoked(void);
 
 /* Has the broker check these secrets and set them aside. `values` has a borrowed file for each.
  * `environment` goes over the warden's, if the broker must first be started. Whatever the result,

@@ -17,6 +17,7 @@
 #include "base/auto.h"
 #include "base/io.h"
 #include "oci/config.h"
+#include "relay/fence.h"
 #include "relay/netlink_client.h"
 #include "relay/packet.h"
 #include "relay/relay_core.h"
@@ -179,7 +180,15 @@ static void packet_link_leave(void)
 		return;
 	for (uint32_t i = 0; i < known.count; i++)
 		packet_hand_back(&known.interfaces[i]);
-	packet_unclaim();
+	packet_restore();
+}
+
+/* The sentry may have kept its packet sockets, so the fence stays up, with no way through. */
+static int fence_shut(struct error *error)
+{
+	static const struct interface_set none;
+
+	return fence_follow(&none, error);
 }
 
 static int relay_link_open(struct error *error)
@@ -202,16 +211,24 @@ static int review(struct error *obstacle, struct error *error)
 	int result = packet_survey(&found, error);
 	bool is_first = relay.link == RELAY_LINK_NONE;
 
-	if (result < 0 || (is_first && !found.count))
-		return result;
+	if (result < 0)
+		return fence_shut(error) ?: result;
+	if (is_first && !found.count)
+		return 0;
 	if (is_first && wants_packet_link())
 		result = packet_link_open(obstacle);
 	else if (relay.link == RELAY_LINK_PACKET)
 		result = check_rules(obstacle);
+	if (result == 0 && relay.link == RELAY_LINK_PACKET)
+		result = fence_follow(&found, obstacle);
+	/* A sentry gets no packet socket before every device has its fence. */
+	if (result < 0 || relay.link == RELAY_LINK_NONE)
+		result = relay_link_open(error);
 
-	struct error ignored = { 0 };
-	int failure = interfaces_update(&found, result ? &ignored : obstacle);
-	return result || failure || relay.link == RELAY_LINK_NONE ? relay_link_open(error) : 0;
+	int failure = interfaces_update(&found, obstacle);
+	if (failure < 0)
+		result = relay_link_open(error);
+	return relay.link == RELAY_LINK_PACKET ? result : fence_shut(error) ?: result;
 }
 
 /* The relay is no weaker a wall, so `auto` may settle for it. */
@@ -259,9 +276,9 @@ void relay_namespace_review(void)
 
 	if (!interface_news.active)
 		return;
-	netlink_drain(interface_news.fd);
+	netlink_drain(interface_news.fd, 0);
 	if (rule_news.active)
-		netlink_drain(rule_news.fd);
+		netlink_drain(rule_news.fd, 0);
 
 	int result = relay_in_namespace(review_again, &error);
 	if (result < 0) {
@@ -270,9 +287,10 @@ void relay_namespace_review(void)
 	}
 }
 
-static void news_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
+static void news_ready(struct watch *watch, UNUSED uint32_t events)
 {
-	relay_namespace_review();
+	if (netlink_drain(watch->fd, watch == &rule_news ? fence_port() : 0))
+		relay_namespace_review();
 }
 
 static int leave(UNUSED void *argument)

@@ -13,6 +13,7 @@
 
 #include "base/auto.h"
 #include "base/io.h"
+#include "relay/fence.h"
 #include "relay/netlink_client.h"
 #include "relay/tenants.h"
 
@@ -72,8 +73,12 @@ static int visit_rule(const struct nlmsghdr *header, void *found)
 {
 	struct nfgenmsg fixed;
 	struct reader rule = netlink_attributes(header, sizeof(fixed));
+	struct reader table = netlink_attribute(rule, NFTA_RULE_TABLE);
 
 	netlink_fixed(header, &fixed, sizeof(fixed));
+	if (fixed.nfgen_family == NFPROTO_NETDEV && table.left == sizeof(FENCE_TABLE) &&
+	    memcmp(table.next, FENCE_TABLE, table.left) == 0)
+		return 0;
 	*(bool *)found |= fixed.nfgen_family != NFPROTO_IPV4 ||
 			  !is_for_loopback(netlink_attribute(rule, NFTA_RULE_EXPRESSIONS));
 	return 0;

@@ -327,8 +327,10 @@ static int enforce(struct run *container, bool revokes, struct error *error)
 	int result = relay_describe(&request.body)
 			     ?: sentry_call(&request, NULL,
 					    clock_now() + message_patience(MESSAGE_RULES), error);
-	if (revokes)
-		relay_cut_revoked();
+	int cut = revokes ? relay_cut_revoked() : 0;
+
+	if (result == 0 && cut < 0)
+		result = error_wrap(error, cut, "packet link");
 	if (result == 0 || error->kind == ERROR_NOT_RUNNING)
 		return result;
 	if (!revokes || !relay_is_bypassed())

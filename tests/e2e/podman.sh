@@ -4,7 +4,7 @@
 # shellcheck disable=SC2016 # the guests' shells expand these
 . "$(dirname "$0")/engine-lib.sh"
 
-[ -n "${ENGINE_WORK:-}" ] || need podman conmon containernetworking-plugins iptables uidmap runc slirp4netns criu
+[ -n "${ENGINE_WORK:-}" ] || need podman conmon containernetworking-plugins iptables uidmap runc slirp4netns criu nftables
 engine_isolate "$@"
 
 readonly user=54321
@@ -186,8 +186,7 @@ test_rootless() {
 	rootless rm mine
 }
 
-# Here the port is forwarded by a process that dials the container's own address from inside.
-test_rootless_published_port() {
+prepare_rootless_network() {
 	mount -t tmpfs tmpfs /dev/net || skip 'no /dev/net'
 	mknod -m 666 /dev/net/tun c 10 200
 	# pasta copies the host's default route. This one leads nowhere.
@@ -195,10 +194,25 @@ test_rootless_published_port() {
 	ip address add 192.0.2.2/24 dev dead0
 	ip link set dead0 up && ip link set dead1 up
 	ip route add default via 192.0.2.1
+}
+
+# Here the port is forwarded by a process that dials the container's own address from inside.
+test_rootless_published_port() {
+	prepare_rootless_network
 	rootless run -d --name web -p 8081:80 $image httpd -f -h /www
 	retry 10 prints served curl -sm 2 http://127.0.0.1:8081/
 	rootless rm -f -t 0 web
 	ip link delete dead0
+}
+
+test_a_rootless_packet_link_has_its_fence() {
+	needs_picket
+	prepare_rootless_network
+	rootless --runtime-flag link=packet run -d --name fenced $image pause
+	nsenter --net --target "$(rootless inspect -f '{{.State.Pid}}' fenced)" nft list tables >listed
+	rootless rm -f -t 0 fenced
+	ip link delete dead0
+	eq "$(<listed)" 'table netdev picket'
 }
 
 # podman asks criu for its version, and for nothing else.

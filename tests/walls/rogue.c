@@ -10,6 +10,7 @@
 #include "control/boot.h"
 #include "platform/thread.h"
 #include "protocol/spec.h"
+#include "tests/walls/frames.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -193,7 +194,7 @@ static const struct {
 	{ "device", make_device },  { "socket", make_socket },	{ "exec", execute },
 	{ "fork", make_process },   { "ioctl", ask_terminal },	{ "signal", find_process },
 	{ "guest", call_in_guest }, { "send", send_to_warden }, { "ignore", ignore_warden },
-	{ "call", call_by_number }, { "library", use_library },
+	{ "call", call_by_number }, { "library", use_library }, { "frames", rogue_send_frames },
 };
 
 static void make_attempt(UNUSED void *argument)

@@ -334,6 +334,14 @@ static void port_closed(int protocol, const struct ip_endpoint *local)
 		conversations_end(protocol, local);
 }
 
+static int ask_admission(int protocol, const struct ip_endpoint *peer)
+{
+	return warden_tell(&(struct relay_header){ .kind = RELAY_ADMIT,
+						   .protocol = (uint32_t)protocol,
+						   .peer = *peer },
+			   NULL, 0);
+}
+
 const struct gate egress_gate = {
 	.route = route,
 	.inspect = inspect,
@@ -341,4 +349,5 @@ const struct gate egress_gate = {
 	.datagram_arrived = conversation_datagram_arrived,
 	.port_opened = port_opened,
 	.port_closed = port_closed,
+	.ask_admission = ask_admission,
 };

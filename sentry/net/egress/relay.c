@@ -77,6 +77,11 @@ static void on_interface_gone(struct relay_message *message)
 	netstack_remove((uint32_t)message->header.value);
 }
 
+static void on_admitted(struct relay_message *message)
+{
+	link_admitted((int)message->header.protocol, &message->header.peer);
+}
+
 static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_SETUP] = on_setup,
 	[RELAY_LINK] = on_link,
@@ -89,6 +94,7 @@ static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_DATAGRAM] = relay_on_arrival,
 	[RELAY_BOUNCE] = relay_on_bounce,
 	[RELAY_MALFORMED] = resolver_on_malformed,
+	[RELAY_ADMIT] = on_admitted,
 	[RELAY_ANSWER] = resolver_on_answer,
 };
 

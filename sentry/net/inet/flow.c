@@ -67,7 +67,7 @@ void flow_close(struct flow *flow, bool reset)
 
 uint64_t netstack_count_unsent(void)
 {
-	uint64_t unsent = 0;
+	uint64_t unsent = link_count_held();
 
 	list_for_each(struct flow, flow, &orphans, member)
 		unsent += flow_sendable(flow);

@@ -17,3 +17,9 @@ int gate_route(struct gate_request *request, const struct link **link)
 		return installed_gate->route(request, link);
 	return request->local ? -ECONNREFUSED : -EACCES;
 }
+
+int gate_ask_admission(int protocol, const struct ip_endpoint *peer)
+{
+	return installed_gate->ask_admission ? installed_gate->ask_admission(protocol, peer)
+					     : -EACCES;
+}

@@ -89,10 +89,11 @@ void ethernet_stop(struct interface *interface)
 	watch_remove(&interface->port);
 	fd_close(&interface->port.fd);
 	neighbours_forget(interface);
+	admissions_forget(interface);
 }
 
-void ethernet_output(struct interface *interface, const uint8_t mac[static ETH_ALEN],
-		     const struct frame *frame)
+int ethernet_send(struct interface *interface, const uint8_t mac[static ETH_ALEN],
+		  const struct frame *frame)
 {
 	struct link_header header = {
 		.offload = frame->offload,
@@ -105,10 +106,22 @@ void ethernet_output(struct interface *interface, const uint8_t mac[static ETH_A
 	memcpy(header.ethernet.h_source, interface->config.mac, ETH_ALEN);
 	memcpy(parts + 1, frame->parts, sizeof(frame->parts));
 
-	ssize_t size =
-		interface->port.active ? sendmsg(interface->port.fd, &message, MSG_DONTWAIT) : -1;
+	if (!interface->port.active)
+		return -ENETDOWN;
+
+	ssize_t size = sendmsg(interface->port.fd, &message, MSG_DONTWAIT);
 	if (size < 0)
+		return -errno;
+	interface_count(&interface->sent, (size_t)size - sizeof(header.offload));
+	return 0;
+}
+
+void ethernet_output(struct interface *interface, const uint8_t mac[static ETH_ALEN],
+		     const struct frame *frame)
+{
+	int result = admission_is_pending(&frame->peer) ? -ENOBUFS
+							: ethernet_send(interface, mac, frame);
+
+	if (result < 0 && (result != -ENOBUFS || !admission_await(interface, mac, frame)))
 		interface->sent.dropped++;
-	else
-		interface_count(&interface->sent, (size_t)size - sizeof(header.offload));
 }

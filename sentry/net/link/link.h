@@ -79,7 +79,18 @@ struct gate {
 	 * the same endpoint is announced once for each socket. */
 	void (*port_opened)(int protocol, const struct ip_endpoint *local);
 	void (*port_closed)(int protocol, const struct ip_endpoint *local);
+
+	/* The host has dropped a frame to this peer. Returns 0 if link_admitted() will follow. */
+	int (*ask_admission)(int protocol, const struct ip_endpoint *peer);
 };
+
+int gate_ask_admission(int protocol, const struct ip_endpoint *peer);
+
+/* The host has been asked, and lets the peer's frames out now if it ever will. */
+void link_admitted(int protocol, const struct ip_endpoint *peer);
+
+/* How many bytes wait for that. */
+size_t link_count_held(void);
 
 void gate_install(const struct gate *gate);
 

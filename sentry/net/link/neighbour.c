@@ -17,12 +17,6 @@
 #define SOLICIT_INTERVAL NS_PER_SECOND
 #define REACHABLE_TIME (30 * NS_PER_SECOND)
 
-struct waiting_frame {
-	struct list member;
-	struct frame frame;
-	uint8_t bytes[];
-};
-
 struct neighbour {
 	struct hash_link link;
 	struct list by_age;
@@ -53,12 +47,6 @@ static struct neighbour *find(const struct interface *interface, const struct ip
 	return NULL;
 }
 
-static void waiting_free(struct waiting_frame *waiting)
-{
-	list_remove(&waiting->member);
-	charged_free(waiting);
-}
-
 static void neighbour_unlink(struct neighbour *entry)
 {
 	hash_remove(&neighbours, &entry->link);
@@ -69,8 +57,8 @@ static void neighbour_unlink(struct neighbour *entry)
 static void neighbour_free(struct neighbour *entry)
 {
 	neighbour_unlink(entry);
-	list_for_each_safe(struct waiting_frame, waiting, &entry->waiting, member)
-		waiting_free(waiting);
+	list_for_each_safe(struct frame_copy, waiting, &entry->waiting, member)
+		frame_copy_free(waiting);
 	charged_free(entry);
 }
 
@@ -102,7 +90,7 @@ static void give_up(struct neighbour *entry)
 {
 	/* A sender that is told may send again, and must not find this entry. */
 	neighbour_unlink(entry);
-	list_for_each(struct waiting_frame, waiting, &entry->waiting, member)
+	list_for_each(struct frame_copy, waiting, &entry->waiting, member)
 		icmp_report(reader_of(waiting->bytes, waiting->frame.parts[0].iov_len),
 			    ip_family(&entry->address), -EHOSTUNREACH, 0);
 	neighbour_free(entry);
@@ -125,26 +113,13 @@ static void solicit(struct timer *timer)
 
 static void hold(struct neighbour *entry, const struct frame *frame)
 {
-	struct waiting_frame *waiting = NULL;
-	size_t size = 0;
+	size_t size = frame_size_of(frame);
 
-	for (size_t i = 0; i < ARRAY_SIZE(frame->parts); i++)
-		size += frame->parts[i].iov_len;
-	if (entry->waiting_bytes + size <= WAITING_BYTES_MAX)
-		waiting = charged_alloc(sizeof(*waiting) + size);
-	if (!waiting) {
+	if (entry->waiting_bytes + size <= WAITING_BYTES_MAX &&
+	    frame_copy_new(frame, &entry->waiting))
+		entry->waiting_bytes += size;
+	else
 		entry->interface->sent.dropped++;
-		return;
-	}
-
-	uint8_t *end = waiting->bytes;
-	for (size_t i = 0; i < ARRAY_SIZE(frame->parts); i++)
-		if (frame->parts[i].iov_len > 0)
-			end = mempcpy(end, frame->parts[i].iov_base, frame->parts[i].iov_len);
-	waiting->frame =
-		(struct frame){ frame->offload, frame->ethertype, { { waiting->bytes, size } } };
-	list_append(&entry->waiting, &waiting->member);
-	entry->waiting_bytes += size;
 }
 
 /* Fills in the address of a group, or of a neighbour that the engine has fixed. */
@@ -204,9 +179,9 @@ void neighbour_learn(struct interface *interface, const struct ip_address *addre
 	list_remove(&entry->by_age);
 	list_append(&oldest_first, &entry->by_age);
 
-	list_for_each_safe(struct waiting_frame, waiting, &entry->waiting, member) {
+	list_for_each_safe(struct frame_copy, waiting, &entry->waiting, member) {
 		ethernet_output(interface, mac, &waiting->frame);
-		waiting_free(waiting);
+		frame_copy_free(waiting);
 	}
 	entry->waiting_bytes = 0;
 }

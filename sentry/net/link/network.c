@@ -111,6 +111,17 @@ void ip_input(struct packet *packet, int family)
 		ip_deliver(packet);
 }
 
+static struct frame_peer peer_of(const struct outgoing *outgoing)
+{
+	struct reader ports = reader_of(outgoing->header, outgoing->header_size);
+
+	if (outgoing->protocol != IPPROTO_TCP && outgoing->protocol != IPPROTO_UDP)
+		return (struct frame_peer){ IPPROTO_ICMP, { outgoing->destination, 0 } };
+	reader_be16(&ports);
+	return (struct frame_peer){ outgoing->protocol,
+				    { outgoing->destination, reader_be16(&ports) } };
+}
+
 /* Sends the part of the protocol's header and payload that `slice` names. */
 static void send_slice(const struct route *route, const struct outgoing *outgoing,
 		       const struct slice *slice, struct virtio_net_hdr offload)
@@ -124,6 +135,7 @@ static void send_slice(const struct route *route, const struct outgoing *outgoin
 			   { outgoing->header, outgoing->header_size },
 			   outgoing->payload[0],
 			   outgoing->payload[1] },
+		.peer = peer_of(outgoing),
 	};
 	size_t skip = slice->offset;
 	size_t left = slice->size;

@@ -1,6 +1,7 @@
 /* The layers of the packet link, as they see one another.
  *
  *	ethernet.c	frames to and from the host's packet socket
+ *	admission.c	frames that wait for the warden to admit their peer
  *	neighbour.c	who has which hardware address; arp.c and ndp.c speak for it
  *	network.c	routing, fragmenting and path MTU; ipv4.c and ipv6.c hold the headers
  *	fragment.c	reassembly
@@ -74,12 +75,33 @@ struct slice {
 	bool is_fragment, more;
 };
 
+/* Whom a frame is for, as an egress rule sees it. The protocol is 0 if it is not IP. */
+struct frame_peer {
+	int protocol;
+	struct ip_endpoint endpoint;
+};
+
 /* A frame to send, without its Ethernet header. */
 struct frame {
 	struct virtio_net_hdr offload;
 	uint16_t ethertype;
 	struct iovec parts[2 + RING_SPANS];
+	struct frame_peer peer;
 };
+
+struct frame_copy {
+	struct list member;
+	struct frame frame;
+	struct interface *interface; /* these two once they are known */
+	uint8_t mac[ETH_ALEN];
+	uint8_t bytes[];
+};
+
+size_t frame_size_of(const struct frame *frame);
+
+/* Appends a charged copy to `queue`, or returns NULL. */
+struct frame_copy *frame_copy_new(const struct frame *frame, struct list *queue);
+void frame_copy_free(struct frame_copy *copy);
 
 /* Starts to read frames from `fd`, a packet socket whose frames carry a virtio header. */
 int ethernet_start(struct interface *interface, int fd);
@@ -87,6 +109,16 @@ void ethernet_stop(struct interface *interface);
 void ethernet_input(struct interface *interface, const void *bytes, size_t size);
 void ethernet_output(struct interface *interface, const uint8_t mac[static ETH_ALEN],
 		     const struct frame *frame);
+
+/* One attempt at that, which counts no failure. Returns 0 or a negative errno. */
+int ethernet_send(struct interface *interface, const uint8_t mac[static ETH_ALEN],
+		  const struct frame *frame);
+
+/* Whether frames to the peer are held; and holding one more, if there is room. */
+bool admission_is_pending(const struct frame_peer *peer);
+bool admission_await(struct interface *interface, const uint8_t mac[static ETH_ALEN],
+		     const struct frame *frame);
+void admissions_forget(const struct interface *interface);
 
 /* Sends a frame to the next hop, holding a copy while its hardware address is sought. */
 void neighbour_output(struct interface *interface, const struct ip_address *next_hop,
