@@ -31,6 +31,8 @@ static const struct option_spec options[] = {
 	  "the API key; made if it is missing" },
 	{ "template", 0, &option_list, FIELD(templates), "NAME=IMAGE_OR_ROOT",
 	  "offer this to start from" },
+	{ "allow-image", 0, &option_list, FIELD(images), "PATTERN",
+	  "let clients build templates from such images" },
 	{ "domain", 0, &option_string, FIELD(domain), "NAME[:PORT]",
 	  "guest ports are PORT-ID.NAME (localhost)" },
 	{ "tls-cert", 0, &option_string, FIELD(certificate), "FILE",

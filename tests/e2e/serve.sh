@@ -4,7 +4,7 @@
 # shellcheck source=tests/e2e/lib.sh
 . "$(dirname "$0")/lib.sh"
 needs_root
-need python3 curl iproute2 openssl
+need python3 python3-matplotlib sudo curl iproute2 openssl
 NODE_PATH=$(node_packages)/node_modules
 export NODE_PATH
 if ! printf '%s\n' v20.18.1 "$(node --version)" | sort --version-sort --check=quiet; then

@@ -146,7 +146,7 @@ test('a refusal says what was refused, and no tool gets round it', async (t) => 
       '--mount',
       `${work}:/work:overlay`,
       '--deny-path',
-      '.env',
+      '/work/keys/.env',
       '--deny-exec',
       '/usr/bin/id',
       '--audit',

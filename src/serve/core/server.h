@@ -5,6 +5,8 @@
  *	key			unless --key-file names another
  *	sandboxes/ID/		a sandbox's record, and its snapshot while it is paused
  *	snapshots/		those that clients have asked for
+ *	templates/NAME/		one that a client has built
+ *	builds/ID/		the operator's templates, and builds under way; until the next start
  *	audit/ID.jsonl		unless --audit names another folder
  */
 #pragma once
@@ -18,6 +20,7 @@
 struct server_options {
 	char *listen, *key_file, *domain, *certificate, *certificate_key;
 	struct strv templates; /* NAME=IMAGE_OR_ROOT_FOLDER */
+	struct strv images; /* patterns of those that a build may begin with */
 	uint64_t sandboxes_max, paused_max, snapshots_max, connections_max, requests_a_second;
 };
 

@@ -7,6 +7,9 @@
 
 #include <sys/ioctl.h>
 
+/* Of the names of its calls. The code interpreter's have notes too. */
+#define COMMAND_PREFIX "api-"
+
 /* What List gives back. All zeroes is an empty one. */
 struct command_note {
 	struct strv words; /* the program and its arguments */

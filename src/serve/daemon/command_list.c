@@ -44,7 +44,8 @@ static void put_command(void *context, const struct noted_call *call)
 	AUTO(codec_fini) struct codec codec = { .in = &packed };
 	struct command_note note = { 0 };
 
-	if (!note_unpack(&codec, &note))
+	if (strncmp(call->facts.name, COMMAND_PREFIX, strlen(COMMAND_PREFIX)) != 0 ||
+	    !note_unpack(&codec, &note))
 		return;
 	json_begin_object(writer, NULL);
 	json_put_signed(writer, "pid", call->facts.pid);

@@ -6,7 +6,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#define NAME_PREFIX "api-"
 #define NAME_DIGITS 16
 #define DATA_OPENING(stream) "{\"event\":{\"data\":{\"" stream "\":\""
 #define DATA_CLOSING "\"}}}"
@@ -139,7 +138,7 @@ static int launch(const struct request *request, const struct oci_process *proce
 		  struct call_facts *facts, struct error *error)
 {
 	AUTO(buffer_fini) struct buffer packed = { .limit = CALL_NOTE_MAX };
-	char name[sizeof(NAME_PREFIX) + NAME_DIGITS] = NAME_PREFIX;
+	char name[sizeof(COMMAND_PREFIX) + NAME_DIGITS] = COMMAND_PREFIX;
 	struct call_start start = { request->instance->id, name, process, terms, &packed };
 
 	command_note_pack(&packed, note);
@@ -148,7 +147,7 @@ static int launch(const struct request *request, const struct oci_process *proce
 				   "the command and its variables are larger than %zu bytes",
 				   CALL_NOTE_MAX);
 
-	int socket = token_make(name + strlen(NAME_PREFIX), NAME_DIGITS + 1, error)
+	int socket = token_make(name + strlen(COMMAND_PREFIX), NAME_DIGITS + 1, error)
 			     ?: sandbox_call_start(&request->server->host, &start, facts, error);
 
 	/* The sentry says this in runc's words, which speak of a config.json. */
