@@ -16,28 +16,6 @@ struct claim {
 	const char *operation;
 };
 
-/* A NUL would cut the text short, and so name another file. */
-static int read_query(const struct request *request, const char *name, const char **text,
-		      struct error *error)
-{
-	size_t size = 0;
-
-	MHD_lookup_connection_value_n(request->connection, MHD_GET_ARGUMENT_KIND, name,
-				      strlen(name), text, &size);
-	if (*text && (size != strlen(*text) || size >= PATH_MAX))
-		return error_raise(error, ERROR_INVALID,
-				   "%s holds a NUL, or is longer than %d bytes", name,
-				   PATH_MAX - 1);
-	return 0;
-}
-
-static int read_claim(const struct request *request, struct claim *claim, struct error *error)
-{
-	return read_query(request, "path", &claim->path, error) ?: read_query(request, "username", &claim->user, error)
-		?: read_query(request, "signature", &claim->signature, error)
-		?: read_query(request, "signature_expiration", &claim->expiry, error);
-}
-
 static bool is_signed_by(const struct instance *instance, const struct claim *claim)
 {
 	AUTO(buffer_fini) struct buffer text = { 0 };
@@ -79,9 +57,7 @@ static int check_signature(struct request *request, const struct claim *claim, s
 		return error_set(error, -EUNAUTHENTICATED, "invalid signature");
 	if (has_expired(claim->expiry))
 		return error_set(error, -EUNAUTHENTICATED, "signature is already expired");
-	if (signer && instance_enter(request, signer, error) < 0)
-		return error_raise(error, ERROR_NOT_RUNNING, "the sandbox is not running");
-	return 0;
+	return signer ? instance_enter(request, signer, error) : 0;
 }
 
 static int check_right(struct request *request, const struct claim *claim, struct error *error)
@@ -89,18 +65,22 @@ static int check_right(struct request *request, const struct claim *claim, struc
 	if (request->instance &&
 	    token_matches(request->instance->token, request_header(request, "X-Access-Token")))
 		return 0;
-	if (!claim->signature)
+	if (!claim->signature || strlen(claim->user ?: "") + strlen(claim->expiry ?: "") > PATH_MAX)
 		return error_set(
 			error, -EUNAUTHENTICATED,
-			"X-Access-Token is missing, or is not this sandbox's, and there is no signature");
+			"X-Access-Token is missing, or is not this sandbox's, and there is no valid signature");
 	return check_signature(request, claim, error);
 }
 
 int transfer_admit(struct request *request, const char *operation, struct visit *visit, char **path,
 		   struct error *error)
 {
-	struct claim claim = { .operation = operation };
-	int result = read_claim(request, &claim, error) ?: check_right(request, &claim, error);
+	struct claim claim = { request_query(request, "path"), request_query(request, "username"),
+			       request_query(request, "signature"),
+			       request_query(request, "signature_expiration"), operation };
+	int result = claim.path && strlen(claim.path) >= PATH_MAX
+			     ? fault_on_file(-ENAMETOOLONG, claim.path, error)
+			     : check_right(request, &claim, error);
 
 	result = result ?: actor_find(&visit->actor, request, claim.user, error);
 	if (result < 0 || !claim.path || !*claim.path)

@@ -72,7 +72,7 @@ const struct fault *fault_of(struct request *request, int result, struct error *
 {
 	bool is_cut_off = error->kind == ERROR_NOT_RUNNING || result == -ENOTCONN;
 
-	if (result == -EPIPE)
+	if (result == -EPIPE || result < -ERRNO_MAX)
 		return NULL;
 	if (!error->text[0])
 		error_set(error, result, "%s", strerror(-result));

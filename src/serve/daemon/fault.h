@@ -12,8 +12,8 @@ struct fault {
 	unsigned rpc_status, status; /* of a unary call, and of plain HTTP */
 };
 
-/* Gives the error words, if it has none. Returns NULL if it is for the router to tell: the client
- * has gone, or the sandbox has, and then the kind is ERROR_NOT_RUNNING. */
+/* Gives the error words, if it has none. Returns NULL if it is for the router to tell: it is a
+ * REFUSAL(), the client has gone, or the sandbox has, and then the kind is ERROR_NOT_RUNNING. */
 const struct fault *fault_of(struct request *request, int result, struct error *error);
 
 /* What a handler of plain HTTP returns for its `result`. */
