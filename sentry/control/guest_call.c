@@ -20,6 +20,7 @@ struct guest_call *guest_call_new(void)
 	}
 	call->references = 1;
 	call->start_time = clock_now();
+	call->expiry = NO_DEADLINE;
 	held_init(&call->held);
 	return call;
 }
@@ -62,7 +63,9 @@ static int take_terms(struct guest_call *call, const struct guest_call_request *
 {
 	struct call_facts *facts = guest_call_facts(call);
 
-	call->time_limit = MIN(request->terms.time_limit, (uint64_t)INT64_MAX);
+	if (request->terms.time_limit)
+		call->expiry = ns_add(clock_now(), (int64_t)MIN(request->terms.time_limit,
+								(uint64_t)NO_DEADLINE));
 	if (request->note.left) {
 		facts->flags |= CALL_NOTED;
 		buffer_add(&call->note, request->note.next, request->note.left);
@@ -123,15 +126,10 @@ static uint64_t time_since_start(const struct guest_call *call)
 	return MAX(elapsed, 0);
 }
 
-int64_t guest_call_deadline(const struct guest_call *call)
-{
-	return call->time_limit ? ns_add(call->start_time, (int64_t)call->time_limit) : NO_DEADLINE;
-}
-
 void guest_call_expire(struct guest_call *call)
 {
 	await_motion(call);
-	call->time_limit = 0;
+	call->expiry = NO_DEADLINE;
 	if (call->run->exited)
 		return;
 	guest_call_facts(call)->limits |= CALL_MET_TIMEOUT;

@@ -19,7 +19,7 @@ struct guest_call {
 	struct tally *tally;
 	int64_t start_time;
 	uint64_t final_output; /* how many bytes it had written when it ended */
-	uint64_t time_limit; /* as in struct call_terms; 0 once it has passed */
+	int64_t expiry; /* when the time limit of its terms passes; or NO_DEADLINE */
 	struct buffer note;
 	struct held held; /* has no streams unless the call is CALL_HELD */
 };
@@ -53,8 +53,7 @@ void guest_call_publish(struct guest_call *call);
 struct guest_call *guest_call_find(const struct member *member, const char *name,
 				   struct error *error);
 
-/* When its time limit passes, or NO_DEADLINE; and what is to be done then. */
-int64_t guest_call_deadline(const struct guest_call *call);
+/* What is to be done at its expiry. */
 SUSPENDS void guest_call_expire(struct guest_call *call);
 
 /* As CALL_INPUT_SIGNAL asks. Unlike guest_run_signal(), it dooms no descendant. */

@@ -122,7 +122,7 @@ static void note_signal(struct guest_run *run, int signo, bool all)
 static void await_exit(struct guest_run *run)
 {
 	while (!run->exited) {
-		int64_t deadline = run->call ? guest_call_deadline(run->call) : NO_DEADLINE;
+		int64_t deadline = run->call ? run->call->expiry : NO_DEADLINE;
 
 		if (clock_now() >= deadline)
 			guest_call_expire(run->call);

@@ -62,10 +62,16 @@ static void load_run(struct snapshot *snapshot, struct member *member, struct gu
 		snapshot_later(snapshot, SNAPSHOT_ACTIVATE, tie_process, run);
 }
 
+/* The clock may jump before a restore, and that time is not the call's. */
 static void visit_terms(struct snapshot *snapshot, struct guest_call *call)
 {
-	SNAPSHOT_FIELD(snapshot, "call.time_limit", call->time_limit);
-	snapshot_check(snapshot, call->time_limit <= INT64_MAX, "a call's time limit");
+	int64_t now = clock_now();
+	int64_t left = call->expiry == NO_DEADLINE ? NO_DEADLINE : MAX(call->expiry - now, 0);
+
+	SNAPSHOT_FIELD(snapshot, "call.time_left", left);
+	if (snapshot_is_loading(snapshot) &&
+	    snapshot_check(snapshot, left >= 0, "a call's time limit"))
+		call->expiry = ns_add(now, left);
 
 	size_t size = snapshot_count(snapshot, call->note.size, CALL_NOTE_MAX);
 

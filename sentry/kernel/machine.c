@@ -111,6 +111,8 @@ const char *machine_file_system(size_t index)
 	return index < ARRAY_SIZE(names) ? names[index] : NULL;
 }
 
+uint8_t machine_boot_id[UUID_SIZE];
+
 int machine_random(void *bytes, size_t size)
 {
 	for (size_t done = 0; done < size;) {

@@ -54,3 +54,9 @@ const char *machine_file_system(size_t index);
 
 /* Fills `bytes` from the host's random source. Returns 0 or a negative errno. */
 int machine_random(void *bytes, size_t size);
+
+#define UUID_SIZE 16
+
+/* All zeroes until a guest first asks for it. Programs tell a reboot by it, so it is saved with the
+ * processes, and not with the files. */
+extern uint8_t machine_boot_id[UUID_SIZE];

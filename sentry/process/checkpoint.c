@@ -10,6 +10,7 @@
 
 #include "ipc/space.h"
 #include "kernel/container.h"
+#include "kernel/machine.h"
 #include "kernel/scope.h"
 #include "mm/image.h"
 #include "mm/saved.h"
@@ -135,6 +136,8 @@ static void visit_container(struct snapshot *snapshot, struct fingerprint *print
 	visit_files(snapshot, print, &snapshot->container->pids->last);
 	if (!snapshot_has_failed(snapshot))
 		ipc_space_snapshot(snapshot, snapshot->container->ipc);
+	if (snapshot_has(snapshot, "machine"))
+		SNAPSHOT_FIELD(snapshot, "machine.boot_id", machine_boot_id);
 }
 
 static void save_processes(struct snapshot *snapshot)

@@ -163,11 +163,20 @@ test('a command outlasts the server and a pause', async (t) => {
   await server.stop('SIGKILL');
   await server.start();
   await until(() => sandbox.isRunning().catch(() => false));
+  const bootId = () => sandbox.files.read('/proc/sys/kernel/random/boot_id');
+  const booted = await bootId();
   await sandbox.pause();
   await sandbox.connect();
+  assert.equal(await bootId(), booted);
   const [listed] = await sandbox.commands.list();
   assert.deepEqual([listed.pid, listed.args[2]], [command.pid, 'read a; read b; echo $a $b']);
   const again = await sandbox.commands.connect(command.pid);
   await sandbox.commands.sendStdin(command.pid, 'after\n');
   assert.equal((await again.wait()).stdout, 'before after\n');
+
+  // A timeout goes on after a pause too.
+  const doomed = await sandbox.commands.run('sleep 1000', { background: true, timeoutMs: 2000 });
+  await sandbox.pause();
+  await sandbox.connect();
+  await assert.rejects((await sandbox.commands.connect(doomed.pid)).wait(), { error: 'signal: killed' });
 });

@@ -8,7 +8,7 @@ const { send, unary } = require('./daemon');
 const { sharedServer, until } = require('./harness');
 
 const MIB = 1 << 20;
-const server = sharedServer({ settings: ['--deny-path', '.env', '--disk', '100m'] });
+const server = sharedServer({ settings: ['--deny-path', '.env', '--disk', '40m'] });
 const digest = (bytes) => createHash('sha256').update(bytes).digest('hex');
 
 describe('files', () => {
@@ -132,19 +132,19 @@ describe('files', () => {
         assert.equal((await answer.json()).code, 400);
       }
     }
-    await assert.rejects(files.write('kept', new Blob([Buffer.alloc(110 * MIB, 1)]), { gzip: true }), NotEnoughSpaceError);
+    await assert.rejects(files.write('kept', new Blob([Buffer.alloc(45 * MIB, 1)]), { gzip: true }), NotEnoughSpaceError);
     assert.deepEqual([await files.read('kept'), await files.exists('never')], ['old', false]);
   });
 
   test('pass through the server without filling it', async () => {
     const peak = () => Number(fs.readFileSync(`/proc/${server.process.pid}/status`, 'utf8').match(/VmHWM:\s*(\d+)/)[1]);
-    const bytes = Buffer.alloc(64 * MIB, 'text');
+    const bytes = Buffer.alloc(32 * MIB, 'text');
     const earlier = peak();
     await files.write('large', new Blob([bytes]));
     assert.equal(digest(await files.read('large', { format: 'bytes' })), digest(bytes));
     await files.remove('large');
     // A sanitizer holds on to what has been freed.
-    if (!fs.readFileSync(`/proc/${server.process.pid}/maps`, 'utf8').includes('libasan')) assert.ok(peak() - earlier < 16 << 10);
+    if (!fs.readFileSync(`/proc/${server.process.pid}/maps`, 'utf8').includes('libasan')) assert.ok(peak() - earlier < 8 << 10);
   });
 
   test('are under --deny-path, and audited', async () => {
@@ -211,6 +211,8 @@ describe('files', () => {
     await files.write('polled/new/file', 'text');
     assert.deepEqual(await poll(), ['EVENT_TYPE_CREATE new', 'EVENT_TYPE_CREATE new/file', 'EVENT_TYPE_WRITE new/file']);
     assert.deepEqual(await poll(), []);
+    await files.write('polled/new/more', 'text');
+    assert.deepEqual(await poll(), ['EVENT_TYPE_CREATE new/more', 'EVENT_TYPE_WRITE new/more', 'EVENT_TYPE_CHMOD new/more']);
     const stranger = await unary(await Sandbox.create(), '/filesystem.Filesystem/GetWatcherEvents', { watcherId });
     assert.equal(stranger.code, 'not_found');
     await output('cd polled; exec 3>a 4>b; for i in {1..9000}; do echo >&3; echo >&4; done');

@@ -17,7 +17,6 @@
 #include "vfs/inotify.h"
 #include "vfs/lease.h"
 
-#define UUID_SIZE 16
 #define SEM_LIMIT_COUNT (IPC_SEMMNI - IPC_SEMMSL + 1)
 
 static int show_number(const struct synth_node *node, struct task *task UNUSED, struct buffer *out)
@@ -135,12 +134,10 @@ static int show_uuid(const struct synth_node *node UNUSED, struct task *task UNU
 static int show_boot_id(const struct synth_node *node UNUSED, struct task *task UNUSED,
 			struct buffer *out)
 {
-	static uint8_t bytes[UUID_SIZE];
-	static bool chosen;
-	int result = chosen ? 0 : machine_random(bytes, sizeof(bytes));
+	bool is_chosen = !memory_is_zero((const char *)machine_boot_id, UUID_SIZE);
+	int result = is_chosen ? 0 : machine_random(machine_boot_id, UUID_SIZE);
 
-	chosen = result == 0;
-	return result ?: print_uuid(bytes, out);
+	return result ?: print_uuid(machine_boot_id, out);
 }
 
 #define FACT(name, value)                                     \

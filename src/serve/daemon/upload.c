@@ -79,6 +79,10 @@ static int end_part(void *context, struct error *error)
 
 	if (result < 0)
 		return fault_on_file(result, file->path, error);
+	/* A watch then has the three events that E2B's clients count: there, a new file is chowned.
+	 */
+	if (file->is_new)
+		FILES_CALL(file->files, utimensat, NUMBER(file->fd));
 	json_begin_object(&upload->answer, NULL);
 	json_put_string(&upload->answer, "name", strrchr(file->path, '/') + 1);
 	json_put_string(&upload->answer, "path", file->path);
