@@ -121,7 +121,7 @@ describe('commands', () => {
   test('that are malformed get an error in the form of the protocol', async () => {
     const good = frame(shell('true'));
     const bad = {
-      'one whole frame': [Buffer.alloc(0), good.subarray(0, -1), Buffer.concat([good, good]), Buffer.from([0, 255, 255, 255, 255])],
+      'one whole frame': ['', good.subarray(0, -1), Buffer.concat([good, good]), Buffer.from([0, 255, 255, 255, 255])],
       flags: [frame(shell('true'), 1), frame(shell('true'), 2)],
       'the request': [frame('{"process":'), frame('[]'), frame('['.repeat(5000)), frame({}), frame({ process: {} })],
       NUL: [frame(shell('a\0b'))],

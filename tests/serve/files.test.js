@@ -8,7 +8,7 @@ const { send, unary } = require('./daemon');
 const { sharedServer, until } = require('./harness');
 
 const MIB = 1 << 20;
-const server = sharedServer({ settings: ['--deny-path', '.env', '--disk', '40m'] });
+const server = sharedServer({ settings: ['--deny-path', '/home/user/.env', '--disk', '40m'] });
 const digest = (bytes) => createHash('sha256').update(bytes).digest('hex');
 
 describe('files', () => {
@@ -137,14 +137,14 @@ describe('files', () => {
   });
 
   test('pass through the server without filling it', async () => {
-    const peak = () => Number(fs.readFileSync(`/proc/${server.process.pid}/status`, 'utf8').match(/VmHWM:\s*(\d+)/)[1]);
+    const kib = (key) => Number(fs.readFileSync(`/proc/${server.process.pid}/status`, 'utf8').match(`${key}:\\s*(\\d+)`)[1]);
     const bytes = Buffer.alloc(32 * MIB, 'text');
-    const earlier = peak();
+    const earlier = kib('VmHWM');
     await files.write('large', new Blob([bytes]));
     assert.equal(digest(await files.read('large', { format: 'bytes' })), digest(bytes));
     await files.remove('large');
-    // A sanitizer holds on to what has been freed.
-    if (!fs.readFileSync(`/proc/${server.process.pid}/maps`, 'utf8').includes('libasan')) assert.ok(peak() - earlier < 8 << 10);
+    // A sanitizer, which reserves terabytes, holds on to what has been freed.
+    if (kib('VmSize') < 1 << 30) assert.ok(kib('VmHWM') - earlier < 8 << 10);
   });
 
   test('are under --deny-path, and audited', async () => {
@@ -207,7 +207,8 @@ describe('files', () => {
   test('are watched by polling, which says when it has lost events', async () => {
     await files.makeDir('polled');
     const { watcherId } = await filesystem('CreateWatcher', { path: 'polled', recursive: true });
-    const poll = async () => (await filesystem('GetWatcherEvents', { watcherId })).events.map((event) => `${event.type} ${event.name}`);
+    const poll = async () =>
+      (await filesystem('GetWatcherEvents', { watcherId })).events.map((event) => `${event.type} ${event.name}`);
     await files.write('polled/new/file', 'text');
     assert.deepEqual(await poll(), ['EVENT_TYPE_CREATE new', 'EVENT_TYPE_CREATE new/file', 'EVENT_TYPE_WRITE new/file']);
     assert.deepEqual(await poll(), []);
