@@ -88,7 +88,8 @@ static int store_prepare(const struct creation *creation, struct error *error)
 	int status = bases_save(&creation->config, work, LAYER_BASES, error);
 	if (status < 0 || !snapshot || snapshot->files < 0)
 		return status;
-	return files_restore(snapshot->files, snapshot->file_count, work, error);
+	return files_restore(snapshot->files, snapshot->file_count, work, !extras->is_transient,
+			     error);
 }
 
 static int image_pin(const struct creation *creation, const char *holder, struct error *error)

@@ -63,6 +63,7 @@ struct sandbox_extras {
 	bool no_program; /* with that: the files are only to be read, and nothing will start */
 	uint64_t guest_pids; /* a limit on guests alone, within the cgroup's; or 0 */
 	const char *changes_path; /* write the overlay's changes here at the end, or NULL */
+	bool is_transient; /* its start need not outlast a power cut, and so waits for no disk */
 	bool is_scratch; /* it will never run, so nothing need be kept for a restart */
 	bool detached; /* no engine or terminal holds on to it, so it may outlive its caller's login
 			*/

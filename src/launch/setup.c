@@ -89,9 +89,12 @@ int setup_save(const char *home, const struct sandbox_request *request, const ch
 	AUTO(free) char *path = oci_path_join(home, HOME_SETUP);
 	AUTO(free) char *store = oci_path_join(request->extras.work_folder, STORE_TOP);
 	AUTO(free) char *text = setup_text(request, created);
-	int result = path && store && text ? hostfile_sync_parent(store) : -ENOMEM;
+	int result = path && store && text ? 0 : -ENOMEM;
 
-	result = result ?: hostfile_sync_parent(home) ?: hostfile_replace_for_good(path, text, S_IRUSR | S_IWUSR);
+	if (result == 0 && request->extras.is_transient)
+		result = hostfile_replace(path, text, S_IRUSR | S_IWUSR);
+	else if (result == 0)
+		result = hostfile_sync_parent(store) ?: hostfile_sync_parent(home) ?: hostfile_replace_for_good(path, text, S_IRUSR | S_IWUSR);
 	return result < 0 ? error_wrap(error, result, "cannot save the settings in %s", home) : 0;
 }
 

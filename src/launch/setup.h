@@ -12,7 +12,7 @@ struct setup {
 	char *created; /* RFC 3339 */
 };
 
-/* Returns once it would outlast a power cut. */
+/* Returns once it would outlast a power cut, unless the sandbox is transient. */
 int setup_save(const char *home, const struct sandbox_request *request, const char *created,
 	       struct error *error);
 

@@ -10,8 +10,10 @@
 #include "serve/router.h"
 #include "serve/setup.h"
 #include "serve/template/template.h"
+#include "snapshot/checksum.h"
 
 #include <malloc.h>
+#include <openssl/sha.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -86,6 +88,7 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	/* Threads come and go with connections, and each arena would keep its own peak. */
 	mallopt(M_ARENA_MAX, 1);
+	checksum_use(SHA256);
 
 	int result = server_configure(&server, argc, argv, &error);
 

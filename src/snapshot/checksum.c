@@ -36,8 +36,31 @@ int checksum_file(int fd, struct checksum *sum, struct error *error)
 	return 0;
 }
 
+static sha256_function *own_sha256;
+
+void checksum_use(sha256_function *sha256)
+{
+	own_sha256 = sha256;
+}
+
+static int checksum_here(const void *bytes, size_t size, struct checksum *sum, struct error *error)
+{
+	unsigned char digest[sizeof(*sum) / 2];
+	char text[sizeof(*sum) + 1];
+
+	if (!own_sha256(bytes, size, digest))
+		return error_set(error, -EIO, "cannot take a checksum");
+	for (size_t i = 0; i < sizeof(digest); i++)
+		snprintf(text + 2 * i, sizeof(text) - 2 * i, "%02x", digest[i]);
+	memcpy(sum, text, sizeof(*sum));
+	return 0;
+}
+
 int checksum_bytes(const void *bytes, size_t size, struct checksum *sum, struct error *error)
 {
+	if (own_sha256)
+		return checksum_here(bytes, size, sum, error);
+
 	AUTO(close) int input = memfd_create("checksum", MFD_CLOEXEC);
 
 	if (input < 0 || io_write_all(input, bytes, size) < 0)

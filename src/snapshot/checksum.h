@@ -8,6 +8,12 @@ struct checksum {
 	char digits[64];
 };
 
+/* A program that has loaded OpenSSL anyway gives its SHA256() here, before it starts any thread.
+ * Bytes in memory are then hashed without another program. */
+typedef unsigned char *sha256_function(const unsigned char *bytes, size_t size,
+				       unsigned char *digest);
+void checksum_use(sha256_function *sha256);
+
 int checksum_file(int fd, struct checksum *sum, struct error *error);
 int checksum_bytes(const void *bytes, size_t size, struct checksum *sum, struct error *error);
 

@@ -153,14 +153,14 @@ static int share_all(int folder, size_t count, int sealed, struct error *error)
 	return result ?: share_file(folder, STORE_TABLE, sealed, STORE_TABLE, error);
 }
 
-int files_restore(int folder, size_t count, int work_folder, struct error *error)
+int files_restore(int folder, size_t count, int work_folder, bool syncs, struct error *error)
 {
 	mkdirat(work_folder, STORE_SEALED, SEALED_FOLDER_MODE);
 
 	AUTO(close) int sealed = openat(work_folder, STORE_SEALED, READ_FLAGS | O_DIRECTORY);
 	int result = sealed < 0 ? -errno : share_all(folder, count, sealed, error);
 
-	if (result == 0 && fsync(sealed) < 0)
+	if (result == 0 && syncs && fsync(sealed) < 0)
 		result = -errno;
 	return result < 0 ? error_wrap(error, result, "cannot take the snapshot's files") : 0;
 }

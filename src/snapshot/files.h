@@ -16,7 +16,7 @@ int files_save(int folder, int sealed, struct reader packs, struct buffer *list,
 int files_check(int folder, struct reader list, size_t *count, struct error *error);
 
 /* Gives a work folder that has no store yet the `count` files of a snapshot. */
-int files_restore(int folder, size_t count, int work_folder, struct error *error);
+int files_restore(int folder, size_t count, int work_folder, bool syncs, struct error *error);
 
 /* Removes such a folder, which is `name` in `parent`. */
 void files_remove(int parent, const char *name);

@@ -73,6 +73,7 @@ static int boot_blueprint(const struct server *server, const struct boot_request
 
 	int result = recipe_make(&recipe, &arguments, &server->host, error);
 
+	recipe.extras.is_transient = request->is_transient;
 	result =
 		result ?: start(server, request->id, &recipe, &arguments.settings, stand_in, error);
 	recipe_fini(&recipe);

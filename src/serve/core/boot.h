@@ -12,6 +12,7 @@ struct boot_request {
 	const struct strv *allow; /* NULL for the server's --allow */
 	const struct strv *secrets; /* as --secret takes them; NULL for the server's */
 	uint64_t timeout; /* nanoseconds; 0 for no limit */
+	bool is_transient; /* a reboot would end it for good */
 	bool is_unaudited; /* it runs nothing of a client's */
 };
 

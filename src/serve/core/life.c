@@ -8,6 +8,7 @@
 #include "serve/core/terms.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
 
 #define MEMORY_FOLDER "sandboxes/%s/memory"
@@ -113,6 +114,7 @@ static int launch(const struct server *server, struct instance *instance,
 	int result = terms_allow(server, &instance->network, &allow, error);
 
 	if (result == 0 && instance->state == INSTANCE_STARTING) {
+		request.is_transient = !instance->pauses_at_end;
 		clock_restart(instance, timeout);
 		result = instance_save(server, instance, INSTANCE_RUNNING, error);
 	}
@@ -203,6 +205,15 @@ static int memory_forget(const struct server *server, const char *id)
 	return hostfile_remove_tree(folder);
 }
 
+static int files_sync(const char *work_folder, struct error *error)
+{
+	AUTO(close) int folder = open(work_folder ?: "", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return folder < 0 || syncfs(folder) < 0
+		       ? error_errno(error, "cannot save the sandbox's files")
+		       : 0;
+}
+
 /* Its warden has closed the store by the time that it exits. */
 static int stop(const struct server *server, const char *id, struct error *error)
 {
@@ -215,8 +226,14 @@ static int stop(const struct server *server, const char *id, struct error *error
 		return result;
 	*error = (struct error){ 0 };
 	if (oci_pid_wait(&state.warden, STOP_PATIENCE_MS) &&
-	    oci_pid_wait(&state.stand_in, STOP_PATIENCE_MS))
+	    oci_pid_wait(&state.stand_in, STOP_PATIENCE_MS)) {
+		/* It is paused by now, whatever comes of this. */
+		struct error failure = { 0 };
+
+		if (files_sync(state.work_folder, &failure) < 0)
+			report(REPORT_WARNING, "%s: %s", id, failure.text);
 		return 0;
+	}
 	return error_raise(error, ERROR_NO_ANSWER, "the sandbox does not stop");
 }
 
@@ -482,7 +499,7 @@ static int state_recover(const struct server *server, struct instance *instance,
 	if (has_memory(server, instance->id))
 		return 0;
 	if (result == 0 && state.work_folder && (was_paused || instance->pauses_at_end))
-		return stop(server, instance->id, error);
+		return state.status == OCI_STOPPED ? 0 : stop(server, instance->id, error);
 	return -ENOENT;
 }
 
