@@ -3,7 +3,8 @@ include sources.am
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/src -I$(srcdir)/sentry \
 	-I$(srcdir)/sentry/arch/x86_64 -I$(builddir)/shim $(COMPAT_CPPFLAGS) \
 	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
-	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(GIT_CFLAGS) $(PROTOBUF_CFLAGS) $(HTTP_CFLAGS)
+	$(CORE_CFLAGS) $(CRYPTO_CFLAGS) $(ARCHIVE_CFLAGS) $(GIT_CFLAGS) $(PROTOBUF_CFLAGS) $(HTTP_CFLAGS) \
+	$(HTTP2_CFLAGS)
 warnings = -std=gnu11 -Wall -Wextra $(WERROR)
 if SANITIZERS
 protection = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer \
@@ -36,7 +37,7 @@ picket_sentry_LDADD = libsentry.a $(LDADD)
 picket_audit_SOURCES = src/audit/main.c
 picket_audit_LDADD = $(LDADD) $(CRYPTO_LIBS)
 picket_broker_SOURCES = src/broker/main.c
-picket_broker_LDADD = $(LDADD) $(CRYPTO_LIBS)
+picket_broker_LDADD = $(LDADD) $(CRYPTO_LIBS) $(HTTP2_LIBS)
 picket_layer_SOURCES = src/layer/main.c
 picket_layer_LDADD = $(LDADD) $(ARCHIVE_LIBS)
 picket_diff_SOURCES = src/diff/main.c

@@ -83,14 +83,15 @@ static struct finding find(const struct rule_list *list, const struct zone_host 
 	for (size_t i = 0; i < list->count; i++) {
 		const struct rule *rule = &list->rules[i];
 
+		found.is_screened |= (rule->denies || rule->methods) && rule->kind != RULE_RANGE &&
+				     target->protocol == IPPROTO_TCP &&
+				     rule_matches_port(rule, target->port);
 		if (!rule->denies) {
 			if ((!found.permit || (found.permit->methods && !rule->methods)) &&
 			    rule_permits(rule, host, target, zone))
 				found.permit = rule;
 		} else if (!rule_forbids(rule, target, zone)) {
-			found.is_screened |= rule->kind != RULE_RANGE &&
-					     target->protocol == IPPROTO_TCP &&
-					     rule_matches_port(rule, target->port);
+			continue;
 		} else if (rule->methods) {
 			found.is_judged = true;
 		} else {

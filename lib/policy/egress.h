@@ -42,7 +42,7 @@ struct verdict {
 	const struct rule *rule; /* the narrowest scope's that allows it, or the denial */
 	const char *name; /* the target's name, or one that was looked up for its address */
 	bool by_name; /* allowed only for its name, so the names that it sends must be checked */
-	bool is_screened; /* a denial may be for a name that it sends, so those must be checked */
+	bool is_screened; /* a denial or a request rule may be for a name that it sends */
 	/* Request rules apply to its name; or, if it has none, to some name of its address. Only
 	 * the broker may then talk to that host. */
 	bool is_judged;

@@ -14,6 +14,15 @@ enum {
 	HTTP_HEAD_MAX = 65536
 };
 
+enum http_code {
+	HTTP_CODE_SWITCHING = 101,
+	HTTP_CODE_OK = 200,
+	HTTP_CODE_NO_CONTENT = 204,
+	HTTP_CODE_NOT_MODIFIED = 304,
+	HTTP_CODE_FORBIDDEN = 403,
+	HTTP_CODE_BAD_GATEWAY = 502,
+};
+
 /* A piece of a message. */
 struct http_text {
 	const char *start;

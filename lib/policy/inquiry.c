@@ -251,13 +251,19 @@ static struct verdict host_check(const struct egress_scope *scope, const struct 
 	return verdict;
 }
 
+struct inquiry_verdict inquiry_refuse_doubt(const struct inquiry *inquiry)
+{
+	return (struct inquiry_verdict){ { .cause = VERDICT_NO_RULE },
+					 doubts[MIN(inquiry->doubt, INQUIRY_DOUBT_COUNT - 1)] };
+}
+
 struct inquiry_verdict inquiry_check(const struct egress_scope *scope,
 				     const struct egress_view *view,
 				     const struct egress_target *peer,
 				     const struct inquiry *inquiry)
 {
 	struct trial trial = { view, inquiry, .target = *peer };
-	const char *fault = doubts[MIN(inquiry->doubt, INQUIRY_DOUBT_COUNT - 1)];
+	const char *fault = inquiry_refuse_doubt(inquiry).fault;
 	struct ip_address literal;
 
 	if (!peer->name) {
@@ -271,17 +277,18 @@ struct inquiry_verdict inquiry_check(const struct egress_scope *scope,
 
 	if (fault && (inquiry->doubt <= INQUIRY_OTHER_HOST || verdict.is_judged))
 		return (struct inquiry_verdict){ refusal, fault };
-	if (!verdict_allows(&verdict) || !verdict.is_judged)
-		return (struct inquiry_verdict){ verdict, NULL };
-	fault = urlpath_parse(inquiry->path, &trial.path);
-	if (fault)
-		return (struct inquiry_verdict){ refusal, fault };
-
-	verdict = levels_check(&trial, scope);
-	verdict.is_judged = true;
+	if (verdict_allows(&verdict) && verdict.is_judged) {
+		fault = urlpath_parse(inquiry->path, &trial.path);
+		if (fault)
+			return (struct inquiry_verdict){ refusal, fault };
+		verdict = levels_check(&trial, scope);
+		verdict.is_judged = true;
+	}
 	if (verdict.cause == VERDICT_NO_RULE && !trial.target.name && !trial.names_its_address)
-		fault = "the request names another host than the one that was looked up";
-	return (struct inquiry_verdict){ verdict, fault };
+		return (struct inquiry_verdict){
+			verdict, "the request names another host than the one that was looked up"
+		};
+	return (struct inquiry_verdict){ verdict, NULL };
 }
 
 bool inquiry_suggest(const struct zone_host *host, const struct ip_address *address, uint16_t port,

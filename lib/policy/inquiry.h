@@ -48,6 +48,9 @@ struct inquiry_verdict inquiry_check(const struct egress_scope *scope,
 				     const struct egress_target *peer,
 				     const struct inquiry *inquiry);
 
+/* The verdict on an inquiry that has a doubt, where that is not put up with. */
+struct inquiry_verdict inquiry_refuse_doubt(const struct inquiry *inquiry);
+
 /* Makes a narrow request rule that permits it. Returns false if none can. */
 bool inquiry_suggest(const struct zone_host *host, const struct ip_address *address, uint16_t port,
 		     const struct inquiry *inquiry, struct rule *out);

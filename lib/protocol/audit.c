@@ -143,3 +143,23 @@ void audit_flow(const struct audit_flow *flow)
 	audit_record_unsigned(record, "received", flow->bytes_received);
 	send_with_verdict(record, flow->denied, flow->rule);
 }
+
+void audit_http(const struct audit_http *http)
+{
+	if (producer.scope == AUDIT_SCOPE_NONE)
+		return;
+
+	struct audit_record *record = begin_in_container(AUDIT_TYPE_HTTP, http->container,
+							 http->exec, http->call, http->pid);
+	audit_record_string(record, "method", http->method);
+	audit_record_string(record, "override", http->override);
+	audit_record_string(record, "host", http->host);
+	audit_record_string(record, "address", http->address);
+	audit_record_unsigned(record, "port", http->port);
+	audit_record_string(record, "path", http->path);
+	if (http->status)
+		audit_record_unsigned(record, "status", http->status);
+	audit_record_unsigned(record, "sent", http->bytes_sent);
+	audit_record_unsigned(record, "received", http->bytes_received);
+	send_with_verdict(record, http->denied, http->rule);
+}

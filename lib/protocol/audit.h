@@ -84,3 +84,22 @@ struct audit_flow {
 };
 
 void audit_flow(const struct audit_flow *flow);
+
+/* A request through the broker ended, or was refused or cut. Only the warden may report it. */
+struct audit_http {
+	const char *container;
+	uint32_t exec;
+	const char *call;
+	int pid; /* the guest that opened the connection */
+	const char *method;
+	const char *override; /* other methods that it asked the server to take it for */
+	const char *host, *address;
+	uint16_t port;
+	const char *path; /* without the query */
+	unsigned status; /* 0 leaves it out: there was no response */
+	uint64_t bytes_sent, bytes_received; /* of the bodies */
+	bool denied;
+	const char *rule;
+};
+
+void audit_http(const struct audit_http *http);

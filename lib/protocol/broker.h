@@ -8,11 +8,16 @@
  * as a string its CA's certificate, or what went wrong. After that the warden sends requests. The
  * broker may send a line for the user, about a server that it has rejected. It ends when the socket
  * does.
+ *
+ * The broker knows no rule. Each connection comes with a *docket*, a SOCK_SEQPACKET socket on which
+ * it sends a broker_note about each request, and waits for the warden's broker_ruling. For a
+ * request that was let through, a second note follows when it is over.
  */
 #pragma once
 
 #include <stdint.h>
 
+#include "policy/inquiry.h"
 #include "policy/network.h"
 
 /* Of a secret's name. It is the same in every sandbox, so a restored program's copy still works. */
@@ -23,16 +28,38 @@ enum {
 	BROKER_ANSWER_MAX = 16384,
 	BROKER_SEED_DIGITS = 64,
 	BROKER_COMPLAINT_MAX = 1024,
+	BROKER_RULING_SIZE = 2048,
 	BROKER_FD_GUEST = 0,
 	BROKER_FD_SERVER = 1,
+	BROKER_FD_DOCKET = 2,
+	BROKER_CONNECT_FDS = 3,
 	BROKER_FD_ANSWER = 0,
 	BROKER_FD_VALUE = 1,
-	BROKER_FD_COUNT = 2,
+	BROKER_STAGE_FDS = 2,
 };
 
 struct broker_target {
-	char host[HOSTNAME_SIZE];
+	char host[HOSTNAME_SIZE]; /* without TLS, empty until a request has named it */
 	uint16_t port;
+	bool is_plain; /* it has no TLS, and so gets no secret */
+};
+
+struct broker_outcome {
+	uint64_t number; /* of the request on its connection */
+	uint64_t sent, received; /* bytes of the bodies */
+	uint64_t status; /* 0 until the server has answered */
+};
+
+/* The second note about a request ends before `inquiry`. */
+struct broker_note {
+	struct broker_outcome outcome;
+	struct inquiry inquiry;
+};
+
+struct broker_ruling {
+	uint32_t status; /* with which to refuse the request, or 0 */
+	uint32_t is_strict; /* nothing may reach this server that has not been judged */
+	char reason[BROKER_RULING_SIZE]; /* for the guest; printable ASCII */
 };
 
 /* What the CA's key is made from, in hexadecimal. The same seed gives the same key. */
@@ -42,7 +69,7 @@ struct broker_seed {
 
 /* All but the first come with a socket for their answer. */
 enum broker_verb {
-	BROKER_CONNECT, /* target; the guest's side and the server's */
+	BROKER_CONNECT, /* target; the guest's side, the server's and the docket */
 	BROKER_STAGE, /* secret; a file with its value. It is checked and set aside. */
 	BROKER_COMMIT, /* use the staged secrets from the next request of any connection on */
 	BROKER_DISCARD,

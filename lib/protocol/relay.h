@@ -28,12 +28,17 @@ enum {
 /* How long a stream that the guest has closed waits for a peer that takes nothing. */
 #define RELAY_ORPHAN_PATIENCE (60 * NS_PER_SECOND)
 
-/* Where guests find the certificates to trust, when there are secrets. */
+/* Where guests find the certificates to trust, when the broker runs. */
 #define RELAY_TRUST_PATH "/dev/picket-ca.pem"
+#define RELAY_AUTHORITY_NAME "Picket sandbox CA"
 
 enum relay_kind {
 	/* From the sentry. It numbers streams evenly, and the warden oddly. */
-	RELAY_CONNECT, /* id, peer, owner, value: it wants no secret, and so no broker */
+	/* id, peer, owner, value: it wants no secret. Where the broker may be needed, the body says
+	 * whose it is: the container and the call as strings, and the exec and the pid as u32. For
+	 * each exec that narrowed it, the widest first, a u32 count and so many encoded rules
+	 * follow. */
+	RELAY_CONNECT,
 	RELAY_CLOSE, /* id: as RELAY_END, and nothing more will be read */
 	RELAY_LOOKUP, /* id, protocol, peer, value: the type; body: the name as a string */
 	RELAY_LISTEN, /* protocol, guest */
@@ -59,6 +64,9 @@ enum relay_kind {
 	RELAY_ANSWER, /* id, value: the status; body: records (policy/dns.h) */
 	RELAY_MALFORMED, /* a resolver's response was dropped */
 	RELAY_BOUNCE, /* protocol, guest, peer, value: an errno */
+	RELAY_AUTHORITY, /* body: the certificate of a broker that has been started late */
+	RELAY_REQUEST_REFUSED, /* id, value: a rule would help; body: subject and advice as strings
+				*/
 
 	RELAY_KIND_COUNT
 };

@@ -169,6 +169,17 @@ void describe_peer(struct buffer *out, const struct entry *entry)
 	add_word(out, bracketed ? "]:" : ":", entry_text(entry->json, "port"));
 }
 
+static void add_request(struct buffer *out, const struct entry *entry)
+{
+	const char *port = entry_text(entry->json, "port");
+
+	visible_add_text(out, entry_text(entry->json, "method"));
+	add_word(out, " as ", entry_text(entry->json, "override"));
+	add_word(out, " ", entry_text(entry->json, "host"));
+	add_word(out, ":", strcmp(port, "443") == 0 ? "" : port);
+	visible_add_text(out, entry_text(entry->json, "path"));
+}
+
 void describe_target(struct buffer *out, const struct entry *entry)
 {
 	if (entry->syscall[0]) {
@@ -177,6 +188,8 @@ void describe_target(struct buffer *out, const struct entry *entry)
 		     path = path->next)
 			add_word(out, " ", path->text ? path->text : "");
 		add_word(out, " ", entry_text(entry->json, "peer"));
+	} else if (strcmp(entry->type, "http") == 0) {
+		add_request(out, entry);
 	} else if (strcmp(entry->type, "dns") == 0) {
 		add_word(out, "lookup of ", entry_text(entry->json, "name"));
 	} else {

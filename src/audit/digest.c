@@ -44,6 +44,7 @@ static const struct {
 	[DIGEST_COMMANDS] = { "Commands run", "commands", false },
 	[DIGEST_FILES] = { "Files changed", "files", false },
 	[DIGEST_HOSTS] = { "Hosts contacted", "hosts", false },
+	[DIGEST_REQUESTS] = { "HTTP requests", "requests", true },
 	[DIGEST_LISTENING] = { "Listening on", "listening", true },
 	[DIGEST_VISITORS] = { "Reached from", "inbound", true },
 	[DIGEST_UNSUPPORTED] = { "Unsupported calls", "unsupported", true },
@@ -224,6 +225,21 @@ static void add_flow(struct digest *digest, const struct entry *entry)
 	tally_note(row, tally_shorten(scratch(digest, entry_text(entry->json, "name"))));
 }
 
+static void add_request(struct digest *digest, const struct entry *entry)
+{
+	const char *status = entry_text(entry->json, "status");
+
+	describe_target(scratch(digest, ""), entry);
+
+	struct tally_row *row = tally_row(&digest->topics[DIGEST_REQUESTS], &digest->scratch);
+	if (!row)
+		return;
+	row->flows++;
+	row->sent += entry_number(entry->json, "sent");
+	row->received += entry_number(entry->json, "received");
+	tally_note(row, tally_shorten(scratch(digest, *status ? status : "no response")));
+}
+
 static void add_lookup(struct digest *digest, const struct entry *entry)
 {
 	const struct json *addresses = entry_member(entry->json, "addresses");
@@ -275,6 +291,8 @@ int digest_add(const struct entry *entry, void *context, UNUSED struct error *er
 		add_call(digest, entry);
 	} else if (strcmp(entry->type, "flow") == 0) {
 		add_flow(digest, entry);
+	} else if (strcmp(entry->type, "http") == 0) {
+		add_request(digest, entry);
 	} else if (strcmp(entry->type, "dns") == 0) {
 		add_lookup(digest, entry);
 	} else if (strcmp(entry->type, "limit") == 0) {
@@ -319,6 +337,8 @@ void digest_finish(struct digest *digest)
 	}
 	list_for_each(struct tally_row, visitor, &digest->topics[DIGEST_VISITORS].rows, link)
 		note_traffic(digest, visitor);
+	list_for_each(struct tally_row, request, &digest->topics[DIGEST_REQUESTS].rows, link)
+		note_traffic(digest, request);
 }
 
 void digest_headline(const struct digest *digest, struct buffer *out)

@@ -7,6 +7,7 @@
 #include <openssl/x509v3.h>
 
 #include "base/auto.h"
+#include "protocol/relay.h"
 
 #define CURVE_NAME "P-256"
 
@@ -126,7 +127,7 @@ static X509 *root_new(EVP_PKEY *key)
 		{ 0 },
 	};
 
-	return certificate_new(&(struct identity){ "Picket sandbox CA", key, extensions }, NULL,
+	return certificate_new(&(struct identity){ RELAY_AUTHORITY_NAME, key, extensions }, NULL,
 			       key);
 }
 

@@ -1,12 +1,10 @@
 #include "broker/exchange.h"
 
-#include <openssl/x509v3.h>
-#include <sys/socket.h>
-
 #include "base/auto.h"
-#include "base/channel.h"
+#include "broker/remote.h"
 
 #define HANDSHAKE_TIME (60 * NS_PER_SECOND)
+#define HTTP2_FIRST_WORD "PRI "
 
 enum {
 	EXCHANGES_MAX = 1024
@@ -14,166 +12,165 @@ enum {
 
 static unsigned exchange_count;
 
-static void exchange_put(struct exchange *exchange)
+static void exchange_free(struct exchange *exchange)
 {
-	if (--exchange->fibers)
-		return;
 	tls_fini(&exchange->guest);
 	tls_fini(&exchange->server);
+	docket_fini(&exchange->docket);
 	free(exchange);
 	exchange_count--;
 }
 
-static void exchange_stop(struct exchange *exchange)
+const struct vault *exchange_vault(const struct exchange *exchange)
 {
-	exchange->over = true;
-	waitq_wake(&exchange->progress, WAIT_ANY);
-	tls_cancel(&exchange->guest);
-	tls_cancel(&exchange->server);
+	const struct broker_target *target = &exchange->target;
+	const struct vault *vault = &exchange->broker->vault;
+
+	return !target->is_plain && vault_applies(vault, target->host, target->port) ? vault : NULL;
 }
 
-ssize_t exchange_read_head(struct tls *from)
+void exchange_judge(struct exchange *exchange, const struct http_head *head, struct hearing *out)
 {
-	for (size_t seen = 0;;) {
-		size_t size = http_head_size(from->input.data, from->input.size, seen);
+	struct inquiry *inquiry = &out->note.inquiry;
+	char *host = exchange->target.host;
+	struct http_text target = { "", 0 };
 
-		if (MAX(size, seen) > HTTP_HEAD_MAX)
-			return -EBADMSG;
-		if (size)
-			return (ssize_t)size;
-		seen = from->input.size;
+	if (head) {
+		target = inquiry_read(head, host, exchange->target.port, inquiry);
+	} else {
+		*inquiry = (struct inquiry){ .doubt = INQUIRY_MALFORMED };
+		stpcpy(inquiry->host, host);
+	}
+	out->target = (struct buffer){ 0 };
+	buffer_printf(&out->target, "%s%.*s", !target.size || target.start[0] == '?' ? "/" : "",
+		      (int)target.size, target.start);
+	docket_ask(&exchange->docket, &out->note, &out->ruling);
+	if (!out->ruling.status)
+		stpcpy(host, inquiry->host);
+}
 
-		int result = tls_read(from);
-		if (result < 0)
-			return result;
+void exchange_explain(const char *reason, struct buffer *body)
+{
+	buffer_printf(body, "picket: %s\n", reason);
+}
+
+static void offer_read(struct exchange *exchange)
+{
+	const unsigned char *bytes = NULL;
+	size_t size = 0;
+
+	SSL_client_hello_get0_ext(exchange->guest.ssl,
+				  TLSEXT_TYPE_application_layer_protocol_negotiation, &bytes,
+				  &size);
+
+	struct reader names = reader_of(bytes, size);
+	for (reader_be16(&names); names.left && !names.failed;) {
+		struct reader name = reader_slice(&names, reader_u8(&names));
+		struct http_text text = { (const char *)name.next, name.failed ? 0 : name.left };
+
+		exchange->offers_http1 |= http_text_is(text, "http/1.1");
+		exchange->offers_http2 |= http_text_is(text, "h2");
 	}
 }
 
-void exchange_complain(struct exchange *exchange, const char *cause)
+/* The hello is put off until the server has had its say. If that has failed, the guest's handshake
+ * fails too, as it would have without the broker. */
+static int hello_received(SSL *ssl, int *alert, UNUSED void *context)
 {
-	AUTO(buffer_fini) struct buffer body = { 0 };
-	AUTO(buffer_fini) struct buffer response = { 0 };
+	struct exchange *exchange = SSL_get_app_data(ssl);
 
-	buffer_printf(&body, "picket: %s: %s\n", exchange->target.host, cause);
-	buffer_printf(&response,
-		      "HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\n"
-		      "Content-Type: text/plain\r\nContent-Length: %zu\r\n\r\n",
-		      body.size);
-	buffer_add(&response, body.data, body.size);
-	if (tls_write(&exchange->guest, response.data, response.size) == 0)
-		tls_end(&exchange->guest);
+	if (!exchange->has_met_server) {
+		offer_read(exchange);
+		return SSL_CLIENT_HELLO_RETRY;
+	}
+	*alert = exchange->alert;
+	return *alert ? SSL_CLIENT_HELLO_ERROR : SSL_CLIENT_HELLO_SUCCESS;
 }
 
-static int server_handshake(struct exchange *exchange, int64_t deadline)
+static int protocol_select(SSL *ssl, const unsigned char **chosen, unsigned char *size,
+			   UNUSED const unsigned char *offered, UNUSED unsigned offered_size,
+			   UNUSED void *context)
 {
-	SSL *ssl = exchange->server.ssl;
-	char *host = exchange->target.host;
-	struct ip_address address;
+	const struct exchange *exchange = SSL_get_app_data(ssl);
+	bool is_http2 = remote_chose_http2(exchange);
+	const char *name = is_http2 ? ALPN_HTTP2 : ALPN_HTTP1;
 
-	SSL_set_connect_state(ssl);
-	SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-	if (!SSL_set1_host(ssl, host) ||
-	    (ip_parse(host, &address) < 0 && !SSL_set_tlsext_host_name(ssl, host)))
-		return -ENOMEM;
-	return tls_handshake(&exchange->server, deadline);
+	*size = (unsigned char)name[0];
+	*chosen = (const unsigned char *)name + 1;
+	return is_http2 || exchange->offers_http1 ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
-static bool is_issuer_unknown(long verification)
+void exchange_prepare(SSL_CTX *for_guests)
 {
-	return verification == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
-	       verification == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE ||
-	       verification == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
-	       verification == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN;
-}
-
-/* An alert cannot say why. All the words are OpenSSL's or Picket's, and none the server's. */
-static void rejection_report(const struct exchange *exchange, int result, long verification)
-{
-	AUTO(buffer_fini) struct buffer line = { .limit = BROKER_COMPLAINT_MAX };
-
-	buffer_printf(&line, "--secret: the broker rejected %s:%u: ", exchange->target.host,
-		      exchange->target.port);
-	if (verification != X509_V_OK)
-		buffer_printf(&line, "its certificate does not verify: %s",
-			      X509_verify_cert_error_string(verification));
-	else if (result == -ETIMEDOUT)
-		buffer_add_text(&line, "it did not finish the TLS handshake in time");
-	else
-		buffer_printf(&line, "the TLS handshake failed: %s",
-			      exchange->server.fault ?: "the connection was closed");
-	if (is_issuer_unknown(verification))
-		buffer_add_text(&line, "; to trust a private CA, set SSL_CERT_FILE on the host");
-	if (!line.failed)
-		channel_send(STDIN_FILENO, line.data, line.size, NULL, 0, MSG_DONTWAIT);
+	SSL_CTX_set_alpn_select_cb(for_guests, protocol_select, NULL);
+	SSL_CTX_set_client_hello_cb(for_guests, hello_received, NULL);
 }
 
 static int handshakes(struct exchange *exchange)
 {
 	int64_t deadline = clock_now() + HANDSHAKE_TIME;
-	int result = server_handshake(exchange, deadline);
+	SSL *ssl = exchange->guest.ssl;
 
-	SSL_set_accept_state(exchange->guest.ssl);
-	if (result == 0)
-		return tls_handshake(&exchange->guest, deadline);
+	SSL_set_accept_state(ssl);
+	if (!SSL_set_app_data(ssl, exchange) ||
+	    !authority_vouch(&exchange->broker->authority, ssl, exchange->target.host) ||
+	    tls_handshake(&exchange->guest, deadline) != -EINPROGRESS)
+		return -EPROTO;
 
-	/* The guest's handshake fails too, as it would have without the broker. */
-	long verification = SSL_get_verify_result(exchange->server.ssl);
-	rejection_report(exchange, result, verification);
-	SSL_set_app_data(exchange->guest.ssl, &verification);
-	tls_handshake(&exchange->guest, deadline);
-	return result;
+	int server_result = remote_handshake(exchange, deadline);
+	exchange->has_met_server = true;
+
+	int guest_result = tls_handshake(&exchange->guest, deadline);
+	return server_result ?: guest_result;
 }
 
-static void requests_run(void *argument)
+/* Without TLS, a guest that knows its server to speak HTTP/2 just begins so. */
+static bool begins_like_http2(struct tls *guest)
 {
-	struct exchange *exchange = argument;
-	int result = requests_forward(exchange);
+	const size_t size = strlen(HTTP2_FIRST_WORD);
 
-	/* A guest that has only finished writing still wants its responses. */
-	if (result == -ENODATA && !exchange->over) {
-		tls_end(&exchange->server);
-		tls_await_hang_up(&exchange->guest);
-	}
-	/* A server that has stopped reading may still have a response on its way. */
-	if (result != -EPIPE)
-		exchange_stop(exchange);
-	exchange_put(exchange);
+	while (guest->input.size < size)
+		if (tls_read(guest) < 0)
+			return false;
+	return memcmp(guest->input.data, HTTP2_FIRST_WORD, size) == 0;
 }
 
 static void exchange_run(void *argument)
 {
 	struct exchange *exchange = argument;
+	bool is_plain = exchange->target.is_plain;
 
-	if (handshakes(exchange) == 0 && fiber_start(requests_run, exchange)) {
-		exchange->fibers++;
-		if (responses_forward(exchange) == -ENODATA)
-			tls_end(&exchange->guest);
-		exchange_stop(exchange);
+	if (is_plain || handshakes(exchange) == 0) {
+		if (is_plain ? begins_like_http2(&exchange->guest) : remote_chose_http2(exchange))
+			http2_serve(exchange);
+		else
+			http1_serve(exchange);
 	}
-	exchange_put(exchange);
+	exchange_free(exchange);
 }
 
-void exchange_start(const struct broker *broker, const struct broker_target *target, int guest,
-		    int server)
+void exchange_start(const struct broker *broker, const struct broker_target *target,
+		    const int fds[BROKER_CONNECT_FDS])
 {
 	struct exchange *exchange =
 		exchange_count < EXCHANGES_MAX ? calloc(1, sizeof(*exchange)) : NULL;
 
 	if (!exchange) {
-		close(guest);
-		close(server);
+		for (int i = 0; i < BROKER_CONNECT_FDS; i++)
+			close(fds[i]);
 		return;
 	}
 	exchange_count++;
 	exchange->broker = broker;
 	exchange->target = *target;
-	exchange->fibers = 1;
-	waitq_init(&exchange->progress);
 
-	int guest_result = tls_init(&exchange->guest, broker->for_guests, guest);
-	int server_result = tls_init(&exchange->server, broker->for_servers, server);
-	if (guest_result < 0 || server_result < 0 ||
-	    !authority_vouch(&broker->authority, exchange->guest.ssl, target->host) ||
+	int guest_result = tls_init(&exchange->guest, target->is_plain ? NULL : broker->for_guests,
+				    fds[BROKER_FD_GUEST]);
+	int server_result =
+		tls_init(&exchange->server, target->is_plain ? NULL : broker->for_servers,
+			 fds[BROKER_FD_SERVER]);
+	int docket_result = docket_init(&exchange->docket, fds[BROKER_FD_DOCKET]);
+	if (guest_result < 0 || server_result < 0 || docket_result < 0 ||
 	    !fiber_start(exchange_run, exchange))
-		exchange_put(exchange);
+		exchange_free(exchange);
 }

@@ -1,13 +1,19 @@
 /*
- * One intercepted connection: HTTP/1.1 between a guest and the server of a secret.
+ * One intercepted connection, between a guest and a server that has a secret or request rules.
  *
- * Two fibers serve it, so that both bodies can stream at once. One passes requests on, with
- * placeholders swapped in their fields. The other passes responses back, with secrets masked
- * wherever they appear. Nothing is sent to a server that has not proved its name.
+ * The server is offered the protocols that the guest offered, and the guest gets the one that the
+ * server chose, so nothing is translated. Each request goes on only once the warden has allowed it,
+ * and nothing is sent by TLS to a server that has not proved its name.
+ *
+ *	exchange.c	its life, and the handshake with the guest
+ *	remote.c	the handshake with the server
+ *	fields.c	what becomes of headers and trailers, with their secrets
+ *	http1*.c, http2*.c  the two protocols
  */
 #pragma once
 
 #include "broker/authority.h"
+#include "broker/docket.h"
 #include "broker/tls.h"
 #include "broker/vault.h"
 #include "policy/http.h"
@@ -19,40 +25,41 @@ struct broker {
 	SSL_CTX *for_guests, *for_servers;
 };
 
-enum {
-	PIPELINE_MAX = 64
-};
-
-/* What a response's reader must know of its request. */
-enum request_kind {
-	REQUEST_PLAIN,
-	REQUEST_HEAD,
-	REQUEST_SWITCH, /* may be answered with 101 */
-};
-
 struct exchange {
 	const struct broker *broker;
 	struct broker_target target;
 	struct tls guest, server;
+	struct docket docket;
 
-	uint8_t requests[PIPELINE_MAX]; /* by number, those not yet answered */
-	uint64_t requested, answered;
-	bool switched; /* to another protocol */
-	bool over;
-	struct waitq progress;
-	unsigned fibers;
+	bool offers_http1, offers_http2; /* in the guest's hello */
+	bool has_met_server;
+	int alert; /* for the guest, if the server failed */
 };
 
-/* Takes over both descriptors. */
-void exchange_start(const struct broker *broker, const struct broker_target *target, int guest,
-		    int server);
+/* Has a context for guests follow the exchange's server in its handshakes. */
+void exchange_prepare(SSL_CTX *for_guests);
 
-/* Reads until `input` starts with a whole head, and returns its size. */
-ssize_t exchange_read_head(struct tls *from);
+/* Takes over the descriptors of BROKER_CONNECT. */
+void exchange_start(const struct broker *broker, const struct broker_target *target,
+		    const int fds[BROKER_CONNECT_FDS]);
 
-/* Answers the guest in the server's stead. */
-void exchange_complain(struct exchange *exchange, const char *cause);
+/* The secrets, if any is or was for this server. Otherwise NULL. */
+const struct vault *exchange_vault(const struct exchange *exchange);
 
-/* Each returns when its direction has ended: -ENODATA if that was in good order. */
-int requests_forward(struct exchange *exchange);
-int responses_forward(struct exchange *exchange);
+/* A request that has been put to the warden. */
+struct hearing {
+	struct broker_note note;
+	struct broker_ruling ruling;
+	struct buffer target; /* for the server: a path with its query, or "*" */
+};
+
+/* `head` is NULL for a malformed request. The caller frees `target`. */
+SUSPENDS void exchange_judge(struct exchange *exchange, const struct http_head *head,
+			     struct hearing *out);
+
+/* Makes the body of a response that the broker gives in the server's stead. */
+void exchange_explain(const char *reason, struct buffer *body);
+
+/* Each serves the connection to its end. */
+SUSPENDS void http1_serve(struct exchange *exchange);
+SUSPENDS void http2_serve(struct exchange *exchange);

@@ -1,5 +1,6 @@
 /*
- * picket-broker: ends TLS for the hosts of a sandbox's secrets. See protocol/broker.h.
+ * picket-broker: stands between a sandbox and the hosts of its secrets and request rules. See
+ * protocol/broker.h.
  *
  * It reads what a guest and a server send, so it holds as little as it can: once it has the secrets
  * and the trust store, it can make no socket and start no program. The warden connects for it.
@@ -17,45 +18,17 @@
 #include "broker/authority.h"
 #include "broker/exchange.h"
 
-/* The only protocol on offer to either side, as ALPN spells it. */
-static const unsigned char http_1_1[] = "\x08http/1.1";
-
 /* Files are opened only to read: a trust store that is a folder is searched when needed. */
 static const char *const allowed_calls[] = {
 	"read",	       "write",		  "recvmsg",	   "sendmsg", "close",	    "epoll_ctl",
 	"epoll_wait",  "ppoll",		  "brk",	   "mmap",    "munmap",	    "mremap",
 	"mprotect",    "madvise",	  "getrandom",	   "getpid",  "futex",	    "newfstatat",
 	"fstat",       "lseek",		  "clock_gettime", "time",    "exit_group", "rt_sigreturn",
-	"sigaltstack", "restart_syscall",
+	"sigaltstack", "restart_syscall", "shutdown",
 };
 
 static struct broker broker;
 static struct vault staged;
-
-static int protocol_select(UNUSED SSL *ssl, const unsigned char **chosen, unsigned char *size,
-			   const unsigned char *offered, unsigned offered_size,
-			   UNUSED void *context)
-{
-	unsigned char *found;
-
-	if (SSL_select_next_proto(&found, size, http_1_1, sizeof(http_1_1) - 1, offered,
-				  offered_size) != OPENSSL_NPN_NEGOTIATED)
-		return SSL_TLSEXT_ERR_NOACK;
-	*chosen = found;
-	return SSL_TLSEXT_ERR_OK;
-}
-
-/* A guest whose server failed is told so by an alert. The connection's data is then the result of
- * verifying that server. */
-static int hello_received(SSL *ssl, int *alert, UNUSED void *context)
-{
-	const long *verification = SSL_get_app_data(ssl);
-
-	if (!verification)
-		return SSL_CLIENT_HELLO_SUCCESS;
-	*alert = *verification == X509_V_OK ? SSL_AD_HANDSHAKE_FAILURE : SSL_AD_BAD_CERTIFICATE;
-	return SSL_CLIENT_HELLO_ERROR;
-}
 
 static SSL_CTX *context_new(const SSL_METHOD *method)
 {
@@ -76,19 +49,17 @@ static int contexts_create(const struct broker_seed *seed, struct buffer *author
 	broker.for_guests = context_new(TLS_server_method());
 	broker.for_servers = context_new(TLS_client_method());
 	if (!broker.for_guests || !broker.for_servers ||
-	    !authority_init(&broker.authority, seed, authority) ||
-	    SSL_CTX_set_alpn_protos(broker.for_servers, http_1_1, sizeof(http_1_1) - 1) != 0)
-		return error_set(error, -EIO, "secret: OpenSSL: %s",
+	    !authority_init(&broker.authority, seed, authority))
+		return error_set(error, -EIO, "broker: OpenSSL: %s",
 				 ERR_reason_error_string(ERR_get_error()) ?: "failed");
-	SSL_CTX_set_alpn_select_cb(broker.for_guests, protocol_select, NULL);
-	SSL_CTX_set_client_hello_cb(broker.for_guests, hello_received, NULL);
+	exchange_prepare(broker.for_guests);
 	SSL_CTX_set_verify(broker.for_servers, SSL_VERIFY_PEER, NULL);
 
 	const char *file = getenv(X509_get_default_cert_file_env());
 	if (file && *file && access(file, R_OK) < 0)
-		return error_errno(error, "secret: %s: %s", X509_get_default_cert_file_env(), file);
+		return error_errno(error, "broker: %s: %s", X509_get_default_cert_file_env(), file);
 	if (!SSL_CTX_set_default_verify_paths(broker.for_servers))
-		return error_set(error, -EIO, "secret: cannot read the host's trust store");
+		return error_set(error, -EIO, "broker: cannot read the host's trust store");
 	return 0;
 }
 
@@ -116,7 +87,7 @@ static int confine(struct error *error)
 	int result = none && cap_set_proc(none) == 0 ? calls_restrict() : -errno;
 
 	cap_free(none);
-	return result < 0 ? error_wrap(error, result, "secret: confining the broker") : 0;
+	return result < 0 ? error_wrap(error, result, "confining the broker") : 0;
 }
 
 static int answer(int socket, int result, const char *text)
@@ -137,7 +108,7 @@ static int secrets_change(const struct broker_request *request, const struct cha
 		vault_fini(&staged);
 		return 0;
 	}
-	if (passed->count != BROKER_FD_COUNT ||
+	if (passed->count != BROKER_STAGE_FDS ||
 	    lseek(passed->fds[BROKER_FD_VALUE], 0, SEEK_SET) < 0)
 		return -EBADF;
 	return vault_read(&staged, &request->secret, passed->fds[BROKER_FD_VALUE], error);
@@ -153,14 +124,15 @@ static void request_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
 
 	if (size == -EAGAIN || size == -EMSGSIZE)
 		return;
-	if (size != sizeof(request) || !passed.count)
+	if (size != sizeof(request) || !passed.count) {
 		loop_stop();
-	else if (request.verb != BROKER_CONNECT)
+	} else if (request.verb != BROKER_CONNECT) {
 		answer(passed.fds[BROKER_FD_ANSWER], secrets_change(&request, &passed, &error),
 		       error.text);
-	else if (passed.count == BROKER_FD_COUNT)
-		exchange_start(&broker, &request.target, fd_take(&passed.fds[BROKER_FD_GUEST]),
-			       fd_take(&passed.fds[BROKER_FD_SERVER]));
+	} else if (passed.count == BROKER_CONNECT_FDS) {
+		exchange_start(&broker, &request.target, passed.fds);
+		passed.count = 0;
+	}
 }
 
 /* The broker must hold none of the caller's pipes open. */
@@ -178,7 +150,7 @@ static int start(char **secrets, struct buffer *authority, struct error *error)
 	int result = 0;
 
 	if (channel_receive(STDIN_FILENO, &seed, sizeof(seed), NULL, 0) != sizeof(seed))
-		return error_set(error, -EBADMSG, "secret: the broker was given no seed");
+		return error_set(error, -EBADMSG, "the broker was given no seed");
 	for (; !result && secrets[0] && secrets[1]; secrets += 2)
 		result = vault_load(&broker.vault, secrets[0],
 				    (int)strtol(secrets[1], NULL, DECIMAL), error);
@@ -188,7 +160,7 @@ static int start(char **secrets, struct buffer *authority, struct error *error)
 	if (result < 0)
 		return result;
 	result = loop_init() ?: watch_add(&requests, STDIN_FILENO, EPOLLIN, request_ready);
-	return result < 0 ? error_wrap(error, result, "secret") : confine(error);
+	return result < 0 ? error_wrap(error, result, "broker") : confine(error);
 }
 
 int main(int argc, char **argv)
@@ -197,7 +169,7 @@ int main(int argc, char **argv)
 	struct error error = { 0 };
 
 	if (argc < 2) {
-		fputs("picket-broker: this is a part of picket, which starts it for --secret\n",
+		fputs("picket-broker: this is a part of picket, which starts it when needed\n",
 		      stderr);
 		return EXIT_FAILURE;
 	}

@@ -174,6 +174,15 @@ static int fields_add(struct vault *vault, const struct secret *secret, char *te
 	return result;
 }
 
+bool vault_applies(const struct vault *vault, const char *host, uint16_t port)
+{
+	for (size_t i = 0; i < vault->count; i++)
+		if (vault->entries[i].secret.port == port &&
+		    strcmp(vault->entries[i].secret.host, host) == 0)
+			return true;
+	return false;
+}
+
 const struct buffer *vault_fields(const struct vault *vault, const char *host, uint16_t port)
 {
 	for (size_t i = 0; i < vault->count; i++) {

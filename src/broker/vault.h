@@ -51,6 +51,9 @@ int vault_add(struct vault *vault, const struct secret *secret, const char *valu
 void vault_swap(const struct vault *vault, const char *host, uint16_t port, const char *value,
 		size_t size, struct buffer *out);
 
+/* Whether any secret, even a retired one, is for `host` and `port`. */
+bool vault_applies(const struct vault *vault, const char *host, uint16_t port);
+
 /* The header lines that a request to `host` and `port` must get; or NULL. */
 const struct buffer *vault_fields(const struct vault *vault, const char *host, uint16_t port);
 

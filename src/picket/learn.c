@@ -3,25 +3,27 @@
  *
  * A connection's record gives its rule exactly. A lookup that was refused never led to one, so its
  * port is unknown: it is taken from a command line that spelled NAME:PORT, or else is the web's.
+ * Where requests were recorded, each path gets a request rule, and their connections get none.
  */
 #include "picket/learn.h"
 
 #include "audit/entry.h"
 #include "base/json_writer.h"
 #include "picket/verb.h"
-#include "policy/egress.h"
+#include "policy/inquiry.h"
 
 #define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_."
 
 /* The policy file that is written here. Later versions of Picket still read it. */
 #define LEARNED_VERSION 1
 
-/* In the last two lists, a rule only serves to hold a name with its address or port. */
+/* After the first list, a rule only serves to hold a name with its address or port. */
 struct lesson {
 	const struct zone_host *host;
 	struct settings *kept;
 	bool had_overlay;
 	struct rule_list learned;
+	struct rule_list connected, brokered;
 	struct rule_list looked_up;
 	struct rule_list mentioned;
 };
@@ -41,6 +43,78 @@ static const char *name_of(const struct entry *entry, char name[HOSTNAME_SIZE])
 	return hostname_parse(text, strlen(text), name, NULL) ? name : NULL;
 }
 
+/* Notes where a rule would have to lead, with the very port. */
+static int place_note(struct rule_list *list, const struct zone_host *host,
+		      const struct egress_target *target)
+{
+	struct rule rule;
+
+	if (!egress_suggest(host, target, &rule))
+		return 0;
+	rule.port = target->port;
+	return rule_list_add(list, &rule);
+}
+
+/* The run's denials are kept, so a rule against one would be of no use. */
+static bool was_denied(const struct entry *entry)
+{
+	return strncmp(entry->rule, "deny ", strlen("deny ")) == 0;
+}
+
+static bool was_opened_by_request_rule(const struct entry *entry)
+{
+	return strncmp(entry->rule, "allow ", strlen("allow ")) == 0 &&
+	       strchr(entry->rule + strlen("allow "), ' ');
+}
+
+static int request_rule_add(struct rule_list *list, struct rule *rule)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		struct rule *known = &list->rules[i];
+
+		if (known->methods && strcmp(known->path, rule->path) == 0 &&
+		    strcmp(known->name, rule->name) == 0 && known->port == rule->port &&
+		    ip_equal(&known->range.base, &rule->range.base)) {
+			known->methods |= rule->methods;
+			return 0;
+		}
+	}
+	return rule_list_add(list, rule);
+}
+
+static int request_learn(struct lesson *lesson, const struct entry *entry)
+{
+	const char *method = entry_text(entry->json, "method"),
+		   *host = entry_text(entry->json, "host");
+	struct inquiry inquiry = { .methods = method_parse(method, strlen(method)) };
+	struct ip_address address;
+	struct egress_target target = { IPPROTO_TCP, (uint16_t)entry_number(entry->json, "port"),
+					inquiry.host, &address };
+	struct rule rule;
+
+	if (ip_parse(host, &address) == 0) {
+		target.name = NULL;
+		ip_format(&address, inquiry.host);
+	} else if (!hostname_parse(host, strlen(host), inquiry.host, NULL) ||
+		   ip_parse(entry_text(entry->json, "address"), &address) < 0) {
+		return 0;
+	}
+	for (const char *more = entry_text(entry->json, "override"); *more;
+	     more += strspn(more, ",")) {
+		inquiry.methods |= method_parse(more, strcspn(more, ","));
+		more += strcspn(more, ",");
+	}
+	snprintf(inquiry.path, sizeof(inquiry.path), "%s", entry_text(entry->json, "path"));
+
+	int result = place_note(&lesson->brokered, lesson->host, &target);
+	if (result < 0 || was_denied(entry))
+		return result;
+	if (inquiry_suggest(lesson->host, &address, target.port, &inquiry, &rule))
+		return request_rule_add(&lesson->learned, &rule);
+	/* Only a rule for the whole host lets such a path through. */
+	return entry_is_refusal(entry) ? 0 : lesson_add(&lesson->learned, lesson->host, &target);
+}
+
 static int flow_learn(struct lesson *lesson, const struct entry *entry)
 {
 	const char *protocol = entry_text(entry->json, "protocol");
@@ -57,7 +131,10 @@ static int flow_learn(struct lesson *lesson, const struct entry *entry)
 	/* An HTTP host may be an address. */
 	if (ip_parse(entry_text(entry->json, "name"), &address) == 0)
 		target.name = NULL;
-	return lesson_add(&lesson->learned, lesson->host, &target);
+	return place_note(was_opened_by_request_rule(entry) || was_denied(entry)
+				  ? &lesson->brokered
+				  : &lesson->connected,
+			  lesson->host, &target);
 }
 
 static int lookup_note(struct lesson *lesson, const char *name, const struct ip_address *address)
@@ -83,7 +160,9 @@ static int dns_learn(struct lesson *lesson, const struct entry *entry)
 	if (!name_of(entry, name) || (strcmp(query, "A") != 0 && strcmp(query, "AAAA") != 0))
 		return 0;
 	if (!addresses || !addresses->first)
-		return entry_is_refusal(entry) ? lookup_note(lesson, name, NULL) : 0;
+		return entry_is_refusal(entry) && !was_denied(entry)
+			       ? lookup_note(lesson, name, NULL)
+			       : 0;
 	for (const struct json *one = addresses->first; one && !result; one = one->next)
 		if (one->type == JSON_STRING && ip_parse(one->text, &address) == 0)
 			result = lookup_note(lesson, name, &address);
@@ -131,6 +210,18 @@ static int restrictions_learn(struct lesson *lesson, const struct json *policy, 
 	return result < 0 ? error_wrap(error, result, "the run's settings") : 0;
 }
 
+static int update_learn(struct lesson *lesson, const struct entry *entry, struct error *error)
+{
+	const struct json *denials = entry_member(entry->json, "deny");
+	int result = 0;
+
+	for (const struct json *rule = denials ? denials->first : NULL; rule && !result;
+	     rule = rule->next)
+		if (rule->type == JSON_STRING && !strv_contains(&lesson->kept->deny, rule->text))
+			result = settings_set(lesson->kept, "deny", rule->text, error);
+	return result;
+}
+
 static int entry_learn(const struct entry *entry, void *context, struct error *error)
 {
 	const struct json *words = entry_member(entry->args, "argv");
@@ -144,6 +235,10 @@ static int entry_learn(const struct entry *entry, void *context, struct error *e
 				 "the run's settings were too long for its log, and would be lost");
 	if (strcmp(entry->type, "flow") == 0)
 		result = flow_learn(context, entry);
+	else if (strcmp(entry->type, "http") == 0)
+		result = request_learn(context, entry);
+	else if (strcmp(entry->type, "update") == 0)
+		return update_learn(context, entry, error);
 	else if (strcmp(entry->type, "dns") == 0)
 		result = dns_learn(context, entry);
 	for (const struct json *word = words ? words->first : NULL; word; word = word->next)
@@ -161,6 +256,32 @@ static bool list_has_name(const struct rule_list *list, size_t count, const char
 		if (strcmp(list->rules[i].name, name) == 0)
 			return true;
 	return false;
+}
+
+/* Adds rules for the connections whose requests are unknown. */
+static int connections_learn(struct lesson *lesson)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < lesson->connected.count && !result; i++) {
+		struct rule rule = lesson->connected.rules[i];
+		bool has_requests = false, is_brokered = false;
+
+		for (size_t j = 0; j < lesson->brokered.count; j++) {
+			const struct rule *place = &lesson->brokered.rules[j];
+			bool is_same = strcmp(place->name, rule.name) == 0 &&
+				       place->protocol == rule.protocol &&
+				       ip_equal(&place->range.base, &rule.range.base);
+
+			has_requests |= is_same;
+			is_brokered |= is_same && place->port == rule.port;
+		}
+		if (rule.kind == RULE_NAME && !has_requests &&
+		    (rule.port == PORT_HTTP || rule.port == PORT_HTTPS))
+			rule.port = 0;
+		result = is_brokered ? 0 : rule_list_add(&lesson->learned, &rule);
+	}
+	return result;
 }
 
 static bool is_search_expansion(const struct lesson *lesson, const struct rule *lookup)
@@ -197,6 +318,7 @@ static int lookups_learn(struct lesson *lesson)
 		const struct rule *lookup = &lesson->looked_up.rules[i];
 
 		if (!list_has_name(&lesson->learned, connected, lookup->name) &&
+		    !list_has_name(&lesson->brokered, lesson->brokered.count, lookup->name) &&
 		    !is_search_expansion(lesson, lookup))
 			result = lookup_learn(lesson, lookup);
 	}
@@ -243,11 +365,13 @@ int policy_learn(const struct zone_host *host, struct settings *kept, const char
 
 	if (!result)
 		result = entries_read(&log, entry_learn, &lesson, error);
-	if (!result && (result = lookups_learn(&lesson)) < 0)
+	if (!result && (result = connections_learn(&lesson) ?: lookups_learn(&lesson)) < 0)
 		error_wrap(error, result, "policy learn");
 	if (!result)
 		result = policy_print(&lesson, error);
 	rule_list_fini(&lesson.learned);
+	rule_list_fini(&lesson.connected);
+	rule_list_fini(&lesson.brokered);
 	rule_list_fini(&lesson.looked_up);
 	rule_list_fini(&lesson.mentioned);
 	return result;

@@ -20,6 +20,9 @@ static void sentry_gone(void)
 	relay_streams_close();
 }
 
+/* If so, no connection that might ask for such a host has any business on the packet link. */
+static bool began_with_request_rules;
+
 static void on_admit(struct relay_message *message)
 {
 	const struct relay_header *header = &message->header;
@@ -31,7 +34,8 @@ static void on_admit(struct relay_message *message)
 	if (view && protocol && !ip_equal(target.address, &zone_host_alias)) {
 		struct verdict verdict = egress_check(&relay.scope, view, &target);
 
-		if (verdict_allows(&verdict) && !verdict.is_judged)
+		if (verdict_allows(&verdict) && !verdict.is_judged &&
+		    !(verdict.is_screened && began_with_request_rules))
 			fence_admit(protocol, &header->peer);
 	}
 	relay_tell(header, NULL, 0, -1);
@@ -71,12 +75,11 @@ void relay_notice(const char *what, const struct error *cause)
 		listener(line.data);
 }
 
-int relay_admit(const struct settings *settings, struct error *error)
+int relay_admit(const struct strv *rules, struct error *error)
 {
-	for (size_t i = 0; i < settings->allow.count; i++) {
+	for (size_t i = 0; i < rules->count; i++) {
 		struct rule_problem problem;
-		int result =
-			rule_list_parse(&relay.scope.rules, settings->allow.items[i], &problem);
+		int result = rule_list_parse(&relay.scope.rules, rules->items[i], &problem);
 
 		if (result < 0)
 			return error_set(error, result, "allow: %s", problem.text);
@@ -134,11 +137,16 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 	relay.outward.rate = settings->bandwidth;
 	relay.inward.rate = settings->bandwidth;
 
-	int result = relay_admit(settings, error);
+	struct strv rules = { 0 };
+	int result = rules_encode(&settings->allow, &settings->deny, &rules)
+			     ?: relay_admit(&rules, error);
+
+	began_with_request_rules = rules_judge_requests(&rules);
+	strv_fini(&rules);
 	if (!result)
 		result = upstream_locate(settings, config, error);
 	if (!result)
-		result = relay_secrets_open(settings, secret_fds, error);
+		result = relay_secrets_open(settings, secret_fds, began_with_request_rules, error);
 	for (size_t i = 0; !result && i < settings->publish.count; i++)
 		result = publish_setting(settings->publish.items[i], error);
 	if (result < 0)

@@ -16,6 +16,7 @@
 #include "base/strv.h"
 
 struct broker_seed;
+struct egress_scope;
 struct oci_config;
 struct publish;
 struct rule_list;
@@ -25,10 +26,10 @@ struct settings;
 #define RELAY_NO_NETWORK (-2)
 
 /* Call once, after loop_init(), for the sandbox's first container. Binds published ports, and
- * starts the credential broker if there are secrets. It reads each from its borrowed descriptor in
- * `secret_fds`, or from its file if that is 0. Returns the descriptor that the sentry must
- * pass to relay_attach(), for the caller to close afterwards; or a negative errno. `config` must
- * outlive the relay. */
+ * starts the credential broker if there are secrets or request rules. It reads each secret from its
+ * borrowed descriptor in `secret_fds`, or from its file if that is 0. Returns the descriptor that
+ * the sentry must pass to relay_attach(), for the caller to close afterwards; or a negative errno.
+ * `config` must outlive the relay. */
 int relay_open(const struct settings *settings, const struct oci_config *config,
 	       const int *secret_fds, struct error *error);
 
@@ -72,10 +73,18 @@ int relay_introduce(int socket, uint16_t guest_port);
 /* Appends a struct publish for each, the oldest first. */
 void relay_list_published(struct buffer *list);
 
-/* Takes in the rules of a container that joins the pod. */
-int relay_admit(const struct settings *settings, struct error *error);
+/* Takes in the encoded rules of a container that joins the pod. */
+int relay_admit(const struct strv *rules, struct error *error);
 
-/* Adds what secrets need to the environment of a container's process, or an exec's. */
+/* Names what finds a container's own rules. They are borrowed, and NULL if it is unknown. */
+void relay_set_rule_finder(struct egress_scope *(*find)(const char *container));
+
+/* Starts the broker if any of these encoded rules needs it, and it does not run yet. `environment`
+ * goes over the warden's, and may be NULL. */
+int relay_provide_broker(const struct strv *rules, const struct strv *environment,
+			 struct error *error);
+
+/* Adds what the broker needs to the environment of a container's process, or an exec's. */
 int relay_add_environment(struct strv *environment);
 
 /* Call at `start`, after the hooks and before telling the sentry to run anything. Chooses the link

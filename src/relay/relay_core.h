@@ -4,10 +4,13 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "policy/egress.h"
+#include "policy/inquiry.h"
 #include "policy/network.h"
 #include "policy/settings.h"
+#include "protocol/call.h"
 #include "protocol/relay.h"
 
+struct broker_target;
 struct oci_config;
 
 /* Paces one direction of all traffic together. */
@@ -95,6 +98,40 @@ void relay_stream_offer(int fd, struct relay_header offer, const struct ip_endpo
 void relay_streams_close(void);
 void relay_streams_abort(void);
 void relay_streams_cut_revoked(void);
+/* For a stream that may have gone: resets it, or notes a host that it has asked for. */
+void relay_stream_cut(uint64_t id);
+void relay_stream_note_name(uint64_t id, const char *name);
+
+/* relay_requester.c */
+
+/* Who opened a connection. All zeroes stands for anyone in the sandbox. */
+struct requester {
+	char container[NAME_MAX + 1], call[CALL_NAME_SIZE];
+	uint32_t exec;
+	int pid;
+	struct egress_scope *scope; /* its container's rules and its execs', or NULL */
+	size_t rules_held;
+};
+
+/* Reads the body of RELAY_CONNECT. Call requester_fini() whatever the result. */
+int requester_read(struct reader *body, struct requester *requester);
+void requester_fini(struct requester *requester);
+/* Both ask the sandbox's rules and the requester's own. */
+bool requester_needs_broker(const struct requester *requester, const struct ip_endpoint *peer,
+			    const char *name);
+struct inquiry_verdict requester_check(const struct requester *requester,
+				       const struct ip_endpoint *peer,
+				       const struct inquiry *inquiry);
+
+/* relay_docket.c */
+
+/* Borrows `server`, and takes over `requester`. Returns the broker's end of the docket. */
+int docket_open(uint64_t stream, int server, const struct ip_endpoint *peer,
+		const struct broker_target *target, struct requester *requester);
+void dockets_cut_revoked(void);
+bool dockets_are_open(void);
+/* Records the requests that the broker has not reported on. */
+void dockets_close(void);
 
 /* relay_remnant.c */
 
@@ -128,14 +165,20 @@ relay_handler relay_on_lookup;
 /* relay_refusal.c */
 
 relay_handler relay_on_refused;
+/* Takes printable text. `advice` is a flag that would help, or without `has_fix` why none does. */
+void relay_note_refusal(const char *subject, const char *advice, bool has_fix);
 
 /* relay_secret.c */
 
-int relay_secrets_open(const struct settings *settings, const int *fds, struct error *error);
+/* Starts the broker if there are secrets, or if `judges` says that there are request rules. */
+int relay_secrets_open(const struct settings *settings, const int *fds, bool judges,
+		       struct error *error);
 void relay_secrets_close(void);
 /* Fills in the secrets' ports, and returns the CA's certificate, which is empty without any. */
 const struct buffer *relay_secrets_describe(struct relay_setup *setup);
 /* Whether a secret goes to this port of `name`. NULL stands for any name, and 0 for any port. */
 bool relay_secret_applies(const char *name, uint16_t port);
-/* Gives the broker a copy of the connection `server`. Returns the socket that stands for it. */
-int relay_secret_intercept(int server, const char *name, uint16_t port);
+bool relay_has_broker(void);
+/* Gives the broker a copy of the connection `server`, and of a docket. Returns the socket that
+ * stands for the server. */
+int relay_secret_intercept(int server, int docket, const struct broker_target *target);

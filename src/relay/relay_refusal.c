@@ -52,8 +52,7 @@ static void advice_format(const struct egress_target *target, const char *cause,
 	struct rule rule;
 
 	if (!cause[0] && egress_suggest(&view->host, target, &rule)) {
-		/* Brackets mean something to a shell. */
-		const char *quote = strchr(rule_format(&rule, spelled), '[') ? "'" : "";
+		const char *quote = rule_quote(rule_format(&rule, spelled));
 
 		snprintf(text, ADVICE_SIZE, "--allow %s%s%s", quote, spelled, quote);
 	} else if (!cause[0] && target->name && strcmp(target->name, HOSTNAME_OF_HOST) == 0) {
@@ -64,6 +63,30 @@ static void advice_format(const struct egress_target *target, const char *cause,
 	for (; *text; text++)
 		if (!isprint((unsigned char)*text))
 			*text = '?';
+}
+
+/* Returns NULL if it is there already, or there is no room. */
+static struct refusal *refusal_add(const char *subject)
+{
+	for (size_t i = 0; i < refusal_count; i++)
+		if (strcmp(refusals[i].subject, subject) == 0)
+			return NULL;
+	overflowed |= refusal_count == REFUSALS_MAX;
+	if (refusal_count == REFUSALS_MAX)
+		return NULL;
+
+	struct refusal *refusal = &refusals[refusal_count++];
+	*refusal = (struct refusal){ 0 };
+	snprintf(refusal->subject, sizeof(refusal->subject), "%s", subject);
+	return refusal;
+}
+
+void relay_note_refusal(const char *subject, const char *advice, bool has_fix)
+{
+	struct refusal *refusal = refusal_add(subject);
+
+	if (refusal)
+		snprintf(refusal->advice, sizeof(refusal->advice), has_fix ? "%s" : "(%s)", advice);
 }
 
 void relay_on_refused(struct relay_message *message)
@@ -78,20 +101,17 @@ void relay_on_refused(struct relay_message *message)
 		.name = hostname_parse(spelled, strlen(spelled), name, NULL) ? name : NULL,
 		.address = header->value ? &header->peer.address : NULL,
 	};
-	struct refusal refusal = { .is_lookup = !target.protocol && !target.address };
+	char subject[SUBJECT_SIZE];
 
 	if (!target.name && !target.address)
 		return;
-	subject_format(&target, refusal.subject);
-	for (size_t i = 0; i < refusal_count; i++)
-		if (strcmp(refusals[i].subject, refusal.subject) == 0)
-			return;
-	if (refusal_count == REFUSALS_MAX) {
-		overflowed = true;
-		return;
+	subject_format(&target, subject);
+
+	struct refusal *refusal = refusal_add(subject);
+	if (refusal) {
+		refusal->is_lookup = !target.protocol && !target.address;
+		advice_format(&target, cause, refusal->advice);
 	}
-	advice_format(&target, cause, refusal.advice);
-	refusals[refusal_count++] = refusal;
 }
 
 /* A resolver tries a name under each domain of its search list too. Those are noise. */

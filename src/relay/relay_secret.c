@@ -20,10 +20,12 @@
 #define BROKER_PROGRAM "picket-broker"
 #define BROKER_PATIENCE (20 * NS_PER_SECOND)
 
-/* Between them, these reach OpenSSL, curl, git, Go, Python, pip, Node, Cargo and the AWS tools. */
+/* Between them, these reach OpenSSL, curl, git, Go, Python, pip, Node, Cargo, gRPC and the AWS
+ * tools. */
 static const char *const trust_variables[] = {
-	"SSL_CERT_FILE",       "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",
-	"NODE_EXTRA_CA_CERTS", "PIP_CERT",	 "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",
+	"SSL_CERT_FILE",     "CURL_CA_BUNDLE",	    "REQUESTS_CA_BUNDLE",
+	"GIT_SSL_CAINFO",    "NODE_EXTRA_CA_CERTS", "PIP_CERT",
+	"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",	    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
 
 static struct secret *secrets, *staged; /* RELAY_SECRETS_MAX of each, once there are any */
@@ -33,6 +35,7 @@ static struct buffer authority;
 static int broker_channel = -1;
 static struct watch complaints;
 static pid_t broker_pid;
+static bool broker_is_on_trial; /* it was started for secrets that are only staged */
 
 void relay_set_seed(int (*make)(struct broker_seed *seed))
 {
@@ -113,7 +116,7 @@ static int broker_ask(const struct broker_request *request, int value, struct er
 	AUTO(close) int ours = pair[0];
 	const int fds[] = { [BROKER_FD_ANSWER] = pair[1], [BROKER_FD_VALUE] = value };
 	int result = channel_send(broker_channel, request, sizeof(*request), fds,
-				  BROKER_FD_COUNT - (value < 0), 0);
+				  BROKER_STAGE_FDS - (value < 0), 0);
 
 	close(pair[1]);
 	if (result < 0)
@@ -157,11 +160,12 @@ static int broker_start(const struct strv *texts, const int *fds, char **environ
 		       ?: watch_add(&complaints, broker_channel, EPOLLIN, complaint_ready);
 }
 
-int relay_secrets_open(const struct settings *settings, const int *fds, struct error *error)
+int relay_secrets_open(const struct settings *settings, const int *fds, bool judges,
+		       struct error *error)
 {
 	int result = secrets_parse(&settings->secret, false, error);
 
-	if (result < 0 || !settings->secret.count)
+	if (result < 0 || (!settings->secret.count && !judges))
 		return result;
 	secret_count = settings->secret.count;
 	return broker_start(&settings->secret, fds, environ, error);
@@ -182,6 +186,30 @@ static int broker_start_empty(const struct strv *overrides, struct error *error)
 	return result;
 }
 
+bool relay_has_broker(void)
+{
+	return authority.size;
+}
+
+static int broker_provide(const struct strv *environment, struct error *error)
+{
+	if (relay_has_broker())
+		return 0;
+
+	int result = broker_start_empty(environment ?: &(struct strv){ 0 }, error);
+	if (result < 0)
+		relay_secrets_close();
+	return result
+		       ?: relay_tell(&(struct relay_header){ .kind = RELAY_AUTHORITY },
+				     authority.data, authority.size, -1);
+}
+
+int relay_provide_broker(const struct strv *rules, const struct strv *environment,
+			 struct error *error)
+{
+	return rules_judge_requests(rules) ? broker_provide(environment, error) : 0;
+}
+
 int relay_secrets_stage(const struct strv *texts, const int *values, const struct strv *environment,
 			struct error *error)
 {
@@ -190,7 +218,8 @@ int relay_secrets_stage(const struct strv *texts, const int *values, const struc
 	if (result < 0 || !texts->count)
 		return result;
 	staged_count = texts->count;
-	if (broker_channel < 0)
+	broker_is_on_trial = broker_channel < 0;
+	if (broker_is_on_trial)
 		result = broker_start_empty(environment, error);
 	for (size_t i = 0; result == 0 && i < staged_count; i++)
 		result = broker_ask(&(struct broker_request){ BROKER_STAGE, .secret = staged[i] },
@@ -200,7 +229,7 @@ int relay_secrets_stage(const struct strv *texts, const int *values, const struc
 
 void relay_secrets_discard(void)
 {
-	if (!secret_count)
+	if (broker_is_on_trial)
 		relay_secrets_close();
 	else if (staged_count)
 		broker_ask(&(struct broker_request){ .verb = BROKER_DISCARD }, -1,
@@ -226,6 +255,7 @@ int relay_secrets_commit(struct error *error)
 		return 0;
 	for (size_t i = 0; i < staged_count; i++)
 		secret_put(&staged[i]);
+	broker_is_on_trial = false;
 	staged_count = 0;
 	return broker_ask(&(struct broker_request){ .verb = BROKER_COMMIT }, -1, error);
 }
@@ -240,6 +270,7 @@ void relay_secrets_close(void)
 		waitpid(broker_pid, NULL, 0);
 	}
 	broker_pid = 0;
+	broker_is_on_trial = false;
 	buffer_fini(&authority);
 }
 
@@ -256,7 +287,7 @@ int relay_add_environment(struct strv *environment)
 		snprintf(placeholder, sizeof(placeholder), BROKER_PLACEHOLDER_FORMAT, secret->name);
 		result = strv_assign(environment, secret->name, placeholder);
 	}
-	for (size_t i = 0; !result && secret_count && i < ARRAY_SIZE(trust_variables); i++)
+	for (size_t i = 0; !result && relay_has_broker() && i < ARRAY_SIZE(trust_variables); i++)
 		result = strv_assign(environment, trust_variables[i], RELAY_TRUST_PATH);
 	return result;
 }
@@ -277,19 +308,22 @@ bool relay_secret_applies(const char *name, uint16_t port)
 	return false;
 }
 
-int relay_secret_intercept(int server, const char *name, uint16_t port)
+/* A snapshot may bring an exec whose request rules the warden has never heard of. */
+int relay_secret_intercept(int server, int docket, const struct broker_target *target)
 {
-	struct broker_request request = { BROKER_CONNECT, .target.port = port };
+	const struct broker_request request = { BROKER_CONNECT, .target = *target };
 	int pair[2];
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+	if (broker_provide(NULL, &(struct error){ 0 }) < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
 		return -ENOBUFS;
 
-	const int fds[] = { [BROKER_FD_GUEST] = pair[1], [BROKER_FD_SERVER] = server };
-	snprintf(request.target.host, sizeof(request.target.host), "%s", name);
+	const int fds[] = { [BROKER_FD_GUEST] = pair[1],
+			    [BROKER_FD_SERVER] = server,
+			    [BROKER_FD_DOCKET] = docket };
 	/* This may wait, but only for a process that the warden trusts and that never blocks. */
 	int result =
-		channel_send(broker_channel, &request, sizeof(request), fds, BROKER_FD_COUNT, 0);
+		channel_send(broker_channel, &request, sizeof(request), fds, BROKER_CONNECT_FDS, 0);
 	close(pair[1]);
 	if (result < 0)
 		close(pair[0]);

@@ -11,6 +11,7 @@
  */
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -18,6 +19,7 @@
 #include "base/hash.h"
 #include "oci/config.h"
 #include "policy/inspect.h"
+#include "protocol/broker.h"
 #include "relay/relay.h"
 #include "relay/relay_core.h"
 
@@ -70,8 +72,13 @@ struct stream {
 	bool closed; /* nor read */
 	bool hung_up; /* the outside has said its last, even about errors */
 	bool has_sent;
-	bool by_name;
+	bool by_name, is_screened;
+	/* Request rules apply at its address. Nothing passes, either way, until its first bytes
+	 * have shown whether it is the broker's. */
+	bool is_undecided;
+	bool needs_broker;
 	bool wants_secrets;
+	struct requester requester;
 	struct inspector *inspector; /* NULL once there is nothing to look for */
 };
 
@@ -179,6 +186,7 @@ static void stream_free(struct stream *stream)
 	direction_finish(&stream->outward);
 	direction_finish(&stream->inward);
 	inspection_stop(stream);
+	requester_fini(&stream->requester);
 	free(stream);
 }
 
@@ -221,7 +229,12 @@ static bool name_permitted(struct inspector *inspector)
 {
 	struct stream *stream = container_of(inspector, struct stream_inspector, inspector)->stream;
 
-	if (!stream->by_name)
+	if (requester_needs_broker(&stream->requester, &stream->peer, inspector->name)) {
+		if (stream->has_sent)
+			return false;
+		stream->needs_broker = true;
+	}
+	if (!stream->by_name && !stream->is_screened && !stream->is_undecided)
 		return true;
 	egress_site_note_sent(&stream->site, inspector->name);
 
@@ -244,36 +257,61 @@ static int inspection_start(struct stream *stream)
 	return 0;
 }
 
-/* Puts the broker in the server's place, if the hello is for the host of a secret. */
-static int secret_intercept(struct stream *stream)
+/* Puts the broker in the server's place. `host` is NULL if there is no TLS. */
+static int stream_divert(struct stream *stream, const char *host)
 {
-	const char *host = stream->inspector->name;
-	char address[IP_TEXT_SIZE];
+	struct broker_target target = { .port = stream->peer.port, .is_plain = !host };
+	int server = stream->outside.fd;
 
-	if (!host[0])
-		host = ip_format(&stream->peer.address, address);
-	if (!stream->wants_secrets || !relay_secret_applies(host, stream->peer.port))
-		return 0;
+	snprintf(target.host, sizeof(target.host), "%s", host ?: "");
 
-	int broker = relay_secret_intercept(stream->outside.fd, host, stream->peer.port);
+	AUTO(close)
+	int docket = docket_open(stream->id, server, &stream->peer, &target, &stream->requester);
+	int broker = docket < 0 ? docket : relay_secret_intercept(server, docket, &target);
 	if (broker < 0)
 		return broker;
 	watch_remove(&stream->outside.watch);
-	stream->server = stream->outside.fd;
+	stream->server = server;
 	stream->outside.fd = broker;
+	stream->site.is_brokered = true;
+	stream->is_undecided = false;
 	inspection_stop(stream);
+	return 0;
+}
+
+/* For a stream that has sent nothing yet, once its hello or its first request is whole. */
+static int stream_decide(struct stream *stream)
+{
+	const struct inspector *inspector = stream->inspector;
+	char address[IP_TEXT_SIZE];
+	const char *host =
+		inspector->name[0] ? inspector->name : ip_format(&stream->peer.address, address);
+
+	if (!inspector->hellos)
+		return stream_divert(stream, NULL);
+	if (stream->needs_broker || (stream->is_undecided && !inspector->name[0]) ||
+	    (stream->wants_secrets && relay_secret_applies(host, stream->peer.port)))
+		return stream_divert(stream, host);
+	stream->is_undecided = false;
 	return 0;
 }
 
 static int inspect(struct stream *stream, size_t size)
 {
-	int result = inspector_feed(stream->inspector, chunk, size);
+	size_t unsent = stream->outward.kept.size + size;
 
+	if (stream->is_undecided && unsent == size && chunk[0] != TLS_RECORD_HANDSHAKE)
+		return stream_divert(stream, NULL);
+
+	int result = inspector_feed(stream->inspector, chunk, size);
 	if (!result && stream->inspector->held && kept_total > KEPT_MAX)
 		return -ENOBUFS;
-	if (!result && !stream->has_sent && stream->inspector->hellos)
-		result = secret_intercept(stream);
-	if (stream->inspector && inspector_is_done(stream->inspector))
+	if (!result && !stream->has_sent && (stream->inspector->hellos || stream->needs_broker))
+		result = stream_decide(stream);
+	/* It began like a hello, and is none. */
+	if (!result && stream->is_undecided && stream->inspector->held < unsent)
+		return -EACCES;
+	if (!result && stream->inspector && inspector_is_done(stream->inspector))
 		inspection_stop(stream);
 	return result;
 }
@@ -503,7 +541,9 @@ static void stream_advance(struct stream *stream)
 	stream->wake = NO_DEADLINE;
 	if (!stream->outward.finished)
 		result = outward_advance(stream);
-	if (!result && !stream->inward.finished)
+	if (!result && stream->is_undecided && stream->outward.finished)
+		result = stream->error ?: -ECONNRESET;
+	if (!result && !stream->inward.finished && !stream->is_undecided)
 		result = inward_advance(stream);
 
 	bool finished = stream->outward.finished && stream->inward.finished;
@@ -555,6 +595,23 @@ static void connect_finished(struct watch *watch, UNUSED uint32_t events)
 			    NULL);
 }
 
+/* `verdict` is by the sandbox's rules. */
+static int stream_apply(struct stream *stream, const struct verdict *verdict)
+{
+	const struct egress_target target = { IPPROTO_TCP, stream->peer.port, NULL,
+					      &stream->peer.address };
+	struct verdict own = egress_check(stream->requester.scope, &relay.view, &target);
+
+	stream->by_name = verdict->by_name;
+	stream->is_screened = verdict->is_screened || own.is_screened;
+	stream->is_undecided = verdict->is_judged || own.is_judged;
+	egress_site_init(&stream->site, verdict);
+	if (stream->by_name || stream->is_screened || stream->is_undecided ||
+	    relay_secret_applies(NULL, stream->peer.port))
+		return inspection_start(stream);
+	return 0;
+}
+
 void relay_on_connect(struct relay_message *message)
 {
 	const struct relay_header *header = &message->header;
@@ -570,13 +627,9 @@ void relay_on_connect(struct relay_message *message)
 		return;
 	}
 
-	int result = watch_add(&stream->outside.watch, fd, EPOLLOUT, connect_finished);
-	result = verdict.is_judged ? -EACCES : result;
-	stream->by_name = verdict.by_name;
 	stream->wants_secrets = !header->value;
-	egress_site_init(&stream->site, &verdict);
-	if (!result && (verdict.by_name || relay_secret_applies(NULL, header->peer.port)))
-		result = inspection_start(stream);
+
+	int result = watch_add(&stream->outside.watch, fd, EPOLLOUT, connect_finished) ?: requester_read(&message->body, &stream->requester) ?: stream_apply(stream, &verdict);
 	if (result < 0)
 		stream_fail(stream, result);
 }
@@ -667,20 +720,50 @@ void relay_streams_abort(void)
 {
 	hash_for_each(struct stream, stream, &streams, by_id)
 		stream_fail(stream, -ECONNABORTED);
+	dockets_close();
+}
+
+static bool stream_is_still_allowed(const struct stream *stream)
+{
+	const struct egress_scope *own = stream->requester.scope;
+	struct egress_site site = stream->site;
+
+	site.is_brokered |= stream->is_undecided;
+	/* The sentry has cut what the requester's own rules no longer allow at all. */
+	return egress_still_allows(&relay.scope, &relay.view, &stream->peer, &site) &&
+	       (site.is_brokered ||
+		!egress_needs_broker(own, &relay.view, &stream->peer,
+				     site.is_sent && !site.is_mixed ? site.name : ""));
 }
 
 void relay_streams_cut_revoked(void)
 {
 	hash_for_each(struct stream, stream, &streams, by_id)
-		if (stream_is_outbound(stream) &&
-		    !egress_still_allows(&relay.scope, &relay.view, &stream->peer, &stream->site))
+		if (stream_is_outbound(stream) && !stream_is_still_allowed(stream))
 			stream_fail(stream, -ECONNRESET);
+	dockets_cut_revoked();
+}
+
+void relay_stream_cut(uint64_t id)
+{
+	struct stream *stream = stream_find(id);
+
+	if (stream)
+		stream_fail(stream, -ECONNRESET);
+}
+
+void relay_stream_note_name(uint64_t id, const char *name)
+{
+	struct stream *stream = stream_find(id);
+
+	if (stream)
+		egress_site_note_sent(&stream->site, name);
 }
 
 bool relay_lingering(void)
 {
 	relay_channel_receive(&relay.channel);
-	return streams.count;
+	return streams.count || dockets_are_open();
 }
 
 static size_t queue_size(int fd, unsigned long queue)

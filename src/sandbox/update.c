@@ -183,8 +183,7 @@ static int secrets_add(struct amendment *amendment, const struct amend_request *
 	for (size_t i = 0; result == 0 && i < loans.secrets.count; i++)
 		result = secret_add(amendment, loans.secrets.items[i], loans.fds[LENT_SECRETS + i],
 				    error);
-	if (result < 0 || !request->secrets.count || !request->trust_store ||
-	    !*request->trust_store)
+	if (result < 0 || !request->trust_store || !*request->trust_store)
 		return result;
 	return path_anchor(request->trust_store, &store, error)
 		       ?: strv_assign(&amendment->spec.environment, "SSL_CERT_FILE", store);

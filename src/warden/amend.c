@@ -10,6 +10,7 @@
 #include "launch/mask.h"
 #include "launch/setup.h"
 #include "policy/network.h"
+#include "policy/scope.h"
 #include "protocol/amendment.h"
 #include "protocol/audit.h"
 #include "protocol/audit_record.h"
@@ -32,7 +33,7 @@ struct terms {
 struct draft {
 	const struct amendment_spec *spec;
 	struct run *container;
-	struct strv allow; /* the container's */
+	struct strv allow; /* the container's, encoded */
 	struct rule_list all; /* of every container */
 	struct terms terms;
 };
@@ -40,6 +41,7 @@ struct draft {
 static void terms_fini(struct terms *terms)
 {
 	strv_fini(&terms->settings.allow);
+	strv_fini(&terms->settings.deny);
 	strv_fini(&terms->settings.secret);
 	strv_fini(&terms->settings.masks);
 }
@@ -49,7 +51,8 @@ static void terms_move(struct terms *to, struct terms *from)
 	*to = *from;
 	to->request.settings = &to->settings;
 	to->request.config = &to->config;
-	from->settings.allow = from->settings.secret = from->settings.masks = (struct strv){ 0 };
+	from->settings.allow = from->settings.deny = from->settings.secret = from->settings.masks =
+		(struct strv){ 0 };
 }
 
 /* They stay at one address, for whoever holds the request across a suspension. */
@@ -74,7 +77,12 @@ static int add_once(struct strv *list, const char *text)
 	return strv_contains(list, text) ? 0 : strv_add(list, text);
 }
 
-/* Spells each rule in the one way that rule_format() does. */
+static bool is_denial(const char *encoded)
+{
+	return *encoded == *RULE_DENIAL_MARK;
+}
+
+/* Spells each rule in the one way that rule_encode() does. */
 static int rules_normalize(const struct strv *texts, const char *flag, struct strv *out,
 			   struct error *error)
 {
@@ -84,9 +92,9 @@ static int rules_normalize(const struct strv *texts, const char *flag, struct st
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < texts->count; i++) {
-		if (rule_parse(texts->items[i], &rule, &problem) < 0)
+		if (rule_decode(texts->items[i], &rule, &problem) < 0)
 			return error_raise(error, ERROR_INVALID, "%s: %s", flag, problem.text);
-		result = add_once(out, rule_format(&rule, text));
+		result = add_once(out, rule_encode(&rule, text));
 	}
 	return result;
 }
@@ -107,8 +115,11 @@ static const char *rule_covering(const struct strv *rules, const char *text)
 static int check_revoked(const char *rule, const struct strv *present, const struct strv *allowed,
 			 struct error *error)
 {
+	bool denies = is_denial(rule);
+
 	if (strv_contains(allowed, rule))
-		return error_raise(error, ERROR_INVALID, "%s is both allowed and revoked", rule);
+		return error_raise(error, ERROR_INVALID, "%s is both %s", rule + denies,
+				   denies ? "denied and undenied" : "allowed and revoked");
 	if (strv_contains(present, rule))
 		return 0;
 
@@ -120,9 +131,12 @@ static int check_revoked(const char *rule, const struct strv *present, const str
 
 	AUTO(buffer_fini) struct buffer list = { 0 };
 	for (size_t i = 0; i < present->count; i++)
-		buffer_printf(&list, "%s%s", i ? ", " : "", present->items[i]);
+		if (is_denial(present->items[i]) == denies)
+			buffer_printf(&list, "%s%s", list.size ? ", " : "",
+				      present->items[i] + denies);
 	return error_raise(error, ERROR_INVALID,
-			   "--revoke %s: there is no such rule; the container has %s", rule,
+			   "--%s %s: there is no such rule; the container %s %s",
+			   denies ? "undeny" : "revoke", rule + denies, denies ? "denies" : "has",
 			   list.size ? list.data : "none");
 }
 
@@ -228,12 +242,20 @@ static int draft_terms(struct draft *draft, struct error *error)
 	*terms = (struct terms){ *before, *before->settings, *before->config };
 	terms->request.config = &terms->config;
 	terms->request.settings = &terms->settings;
-	terms->settings.allow = terms->settings.secret = terms->settings.masks = (struct strv){ 0 };
+	terms->settings.allow = terms->settings.deny = terms->settings.secret =
+		terms->settings.masks = (struct strv){ 0 };
 	if (is_first && draft->spec->numbers.sets_timeout)
 		terms->settings.timeout = draft->spec->numbers.timeout;
-	return strv_extend(&terms->settings.allow,
-			   is_first ? &draft->allow : &before->settings->allow)
-		       ?: draft_secrets(draft, error);
+
+	int result = is_first ? 0 : strv_extend(&terms->settings.allow, &before->settings->allow) ?: strv_extend(&terms->settings.deny, &before->settings->deny);
+
+	for (size_t i = 0; is_first && result == 0 && i < draft->allow.count; i++) {
+		const char *rule = draft->allow.items[i];
+
+		result = strv_add(is_denial(rule) ? &terms->settings.deny : &terms->settings.allow,
+				  rule + is_denial(rule));
+	}
+	return result ?: draft_secrets(draft, error);
 }
 
 static struct audit_record *record_begin(const struct run *container)
@@ -254,6 +276,27 @@ static void record_list(struct audit_record *record, const char *key, const stru
 	audit_record_close(record);
 }
 
+static size_t denials_count(const struct strv *rules)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < rules->count; i++)
+		count += is_denial(rules->items[i]);
+	return count;
+}
+
+static void record_rules(struct audit_record *record, const char *key, const struct strv *rules,
+			 bool denials)
+{
+	if (denials_count(rules) == (denials ? 0 : rules->count))
+		return;
+	audit_record_array(record, key);
+	for (size_t i = 0; i < rules->count; i++)
+		if (is_denial(rules->items[i]) == denials)
+			audit_record_string(record, NULL, rules->items[i] + denials);
+	audit_record_close(record);
+}
+
 static void record_amendment(const struct run *container, const struct amendment_spec *spec)
 {
 	if (audit_scope() == AUDIT_SCOPE_NONE)
@@ -261,8 +304,10 @@ static void record_amendment(const struct run *container, const struct amendment
 
 	struct audit_record *record = record_begin(container);
 
-	record_list(record, "allow", &spec->allow);
-	record_list(record, "revoke", &spec->revoke);
+	record_rules(record, "allow", &spec->allow, false);
+	record_rules(record, "revoke", &spec->revoke, false);
+	record_rules(record, "deny", &spec->allow, true);
+	record_rules(record, "undeny", &spec->revoke, true);
 	record_list(record, "secret", &spec->secrets);
 	if (spec->numbers.sets_timeout)
 		audit_record_unsigned(record, "timeout", spec->numbers.timeout);
@@ -294,7 +339,7 @@ static void warn(const struct draft *draft, struct buffer *warnings)
 			 revoked->items[i], wider);
 		buffer_pack_string(warnings, text);
 	}
-	if (draft->spec->allow.count && relay_is_closed())
+	if (draft->spec->allow.count > denials_count(&draft->spec->allow) && relay_is_closed())
 		buffer_pack_string(
 			warnings,
 			"the container's network namespace has no way out, whatever the rules allow");
@@ -312,7 +357,8 @@ static int take_up(struct draft *draft, struct error *error)
 	relay_replace_rules(&draft->all);
 	if (draft->spec->numbers.sets_timeout)
 		run_set_timeout(container, draft->spec->numbers.timeout);
-	return relay_secrets_commit(error);
+	return relay_secrets_commit(error)
+		       ?: egress_scope_replace(container->rules, &container->allow);
 }
 
 /* The sentry cuts first, since it can tell the log and the guest why. On the packet link only it
@@ -362,7 +408,8 @@ int amend(struct run *container, struct reader *body, const struct channel_fds *
 	result =
 		result ?: relay_secrets_stage(&spec.secrets, values->fds, &spec.environment, error);
 	if (result == 0 && !spec.numbers.is_trial)
-		result = setup_amend(&draft.terms.request, error);
+		result = relay_provide_broker(&spec.allow, &spec.environment, error)
+				 ?: setup_amend(&draft.terms.request, error);
 	if (result < 0 || spec.numbers.is_trial) {
 		relay_secrets_discard();
 		return result;
@@ -371,7 +418,8 @@ int amend(struct run *container, struct reader *body, const struct channel_fds *
 	result = take_up(&draft, error);
 	if (!spec.allow.count && !spec.revoke.count && !spec.secrets.count)
 		return result;
-	return enforce(container, spec.revoke.count, result ? &(struct error){ 0 } : error)
+	return enforce(container, spec.revoke.count || denials_count(&spec.allow),
+		       result ? &(struct error){ 0 } : error)
 		       ?: result;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/auto.h"
 #include "base/hash.h"
+#include "policy/scope.h"
 #include "protocol/audit.h"
 #include "protocol/limit.h"
 #include "protocol/message.h"
@@ -123,6 +124,13 @@ void run_watch_memory(struct run *run)
 		close(fd);
 }
 
+struct egress_scope *run_find_rules(const char *id)
+{
+	const struct run *container = run_find_container(id);
+
+	return container ? container->rules : NULL;
+}
+
 struct run *run_new(const char *id, const struct run *container, const struct run_spec *spec,
 		    int connection)
 {
@@ -138,7 +146,8 @@ struct run *run_new(const char *id, const struct run *container, const struct ru
 	list_append(&runs, &run->link);
 	if (!run->id ||
 	    (!container && strv_extend(&run->cgroup.folders, &spec->cgroup_folders) < 0) ||
-	    strv_extend(&run->allow, &spec->allow) < 0) {
+	    (!container && (strv_extend(&run->allow, &spec->allow) < 0 ||
+			    egress_scope_new(NULL, &spec->allow, &run->rules) < 0))) {
 		run_free(run);
 		return NULL;
 	}
@@ -175,6 +184,7 @@ void run_free(struct run *run)
 	list_remove(&run->link);
 	cgroup_fini(&run->cgroup);
 	strv_fini(&run->allow);
+	egress_scope_put(run->rules);
 	free(run->id);
 	free(run);
 	waitq_wake(&endings, WAIT_ANY);

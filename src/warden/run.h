@@ -30,7 +30,8 @@ struct run {
 	uint64_t last_notice; /* the hash of the latest from runs_notice() */
 
 	/* Of a container's first run only. */
-	struct strv allow; /* its egress rules, as of now */
+	struct strv allow; /* its egress rules, encoded, as of now */
+	struct egress_scope *rules; /* the same, parsed */
 	struct cgroup cgroup;
 	struct watch oom;
 	struct timer oom_recount;
@@ -65,6 +66,9 @@ bool runs_have_joiner(void);
 /* Both find only runs that have not ended. Their result does not survive a suspension. */
 struct run *run_find(uint32_t number);
 struct run *run_find_container(const char *id);
+
+/* The rules of a container that has not ended, or NULL. */
+struct egress_scope *run_find_rules(const char *id);
 
 /* Announces OOM kills from now on, if it is a container with a memory limit. */
 void run_watch_memory(struct run *run);

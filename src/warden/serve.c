@@ -102,7 +102,9 @@ static int launch_run(struct exchange *exchange, struct run *container, const st
 	AUTO(message_release) struct message message = { 0 };
 	struct strv environment = { 0 };
 	struct run *run = run_new(exchange->id, container, spec, connection->socket);
-	int result = run ? relay_add_environment(&environment) : -ENOMEM;
+	int result = run ? relay_provide_broker(&spec->allow, NULL, &exchange->error)
+				     ?: relay_add_environment(&environment)
+			 : -ENOMEM;
 
 	codec_strings(&(struct codec){ .out = &message.body }, &environment);
 	strv_fini(&environment);
@@ -161,7 +163,7 @@ static int handle_create(struct exchange *exchange, struct run *namesake)
 	if (connection->is_first)
 		result = take_network(&exchange->request, spec.numbers.network);
 	else if (connection->reserved_slot && spec.numbers.slot == connection->reserved_slot)
-		result = relay_admit(&(struct settings){ .allow = spec.allow }, &exchange->error);
+		result = relay_admit(&spec.allow, &exchange->error);
 	else
 		result = -EBADMSG;
 	/* Restored sockets need the netstack before the container starts. */

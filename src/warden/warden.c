@@ -362,6 +362,7 @@ static int open_network(struct error *error)
 
 	relay_set_listeners(on_network_notice, runs_notice);
 	relay_set_seed(make_broker_seed);
+	relay_set_rule_finder(run_find_rules);
 
 	AUTO(close)
 	int channel = ports_reopen(error)

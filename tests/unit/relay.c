@@ -167,6 +167,45 @@ UNIT_TEST(the_warden_checks_sent_names_again_and_lends_no_network_socket)
 	relay_face(name_another_host);
 }
 
+static int seed_refuse(UNUSED struct broker_seed *seed)
+{
+	return -EIO;
+}
+
+/* Here the broker cannot be started, so whatever would be its business is reset. */
+static void ask_for_a_raw_connection(void)
+{
+	static const char *const openings[] = { GOOD, "SSH-2.0-rogue\r\n", "\26 is no hello" };
+	struct rule_list rules = { 0 };
+	char byte;
+
+	ck_assert_int_eq(rule_list_parse(&rules, "PUT good.test:8080@10.9.0.0/16",
+					 &(struct rule_problem){ 0 }),
+			 0);
+	relay_replace_rules(&rules);
+	relay_set_seed(seed_refuse);
+	ck_assert_int_eq(lease_add(&relay.view.leases, "good.test", &web.address), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(openings); i++) {
+		tell((struct relay_header){ .kind = RELAY_CONNECT, .peer = web, .value = true },
+		     "");
+
+		AUTO(close) int stream = hear(RELAY_CONNECTED);
+		AUTO(close) int accepted = accept(server, NULL, NULL);
+
+		ck_assert_int_eq(write(accepted, "banner", strlen("banner")), strlen("banner"));
+		ck_assert_int_eq(write(stream, openings[i], strlen(openings[i])),
+				 strlen(openings[i]));
+		ck_assert_int_lt(hear(RELAY_RESET), 0);
+		ck_assert_int_le(read(stream, &byte, 1), 0);
+		ck_assert_int_le(recv(accepted, &byte, 1, MSG_DONTWAIT), 0);
+	}
+}
+
+UNIT_TEST(no_byte_passes_unjudged_to_a_host_that_has_only_request_rules)
+{
+	relay_face(ask_for_a_raw_connection);
+}
+
 static void write_on_after_a_revocation(void)
 {
 	char bytes[sizeof(GOOD)];

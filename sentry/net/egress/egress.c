@@ -3,7 +3,8 @@
  *
  * Port 53 of every address is the resolver's. For the rest, the verdict is that of the calling
  * process's scope. A connection that only a name opened stays under inspection, so that it cannot
- * be used for another site at the same address.
+ * be used for another site at the same address. Request rules are the warden's to enforce, so a
+ * connection that they may bear on takes the relay link.
  */
 #include "net/egress/egress.h"
 
@@ -26,6 +27,8 @@ struct outbound {
 	struct inspector inspector;
 	struct flow *flow;
 	size_t charged; /* for what the inspector has collected */
+	bool is_judged, is_screened; /* as in its first verdict */
+	const char *hopeless; /* as egress_hopeless_cause() gives it, of the latest name */
 };
 
 static struct list outbounds = LIST_INIT(outbounds);
@@ -142,11 +145,10 @@ static int refuse(const struct gate_request *request, const struct verdict *verd
 	passage_record(&passage, &request->destination,
 		       (struct audit_flow){ .protocol = egress_protocol_name(request->protocol) });
 	target.name = verdict->name;
-	egress_tally_refusal(&passage.origin, &target, verdict->narrowed,
-			     verdict->cause == VERDICT_METADATA ? passage.rule : NULL);
-	egress_report_refusal(&target, verdict->narrowed || verdict->cause == VERDICT_METADATA
-					       ? passage.rule
-					       : NULL);
+
+	const char *hopeless = egress_hopeless_cause(verdict, passage.rule);
+	egress_tally_refusal(&passage.origin, &target, verdict->narrowed, hopeless);
+	egress_report_refusal(&target, verdict->narrowed ? passage.rule : hopeless);
 	return -EACCES;
 }
 
@@ -160,10 +162,19 @@ static bool name_permitted(struct inspector *inspector)
 	verdict.name = inspector->name;
 	egress_site_note_sent(&outbound->site, inspector->name);
 	passage_judge(&outbound->passage, &verdict);
+	outbound->hopeless = egress_hopeless_cause(&verdict, outbound->passage.rule);
+	/* It took the packet link before there were request rules. */
+	if (!outbound->site.is_brokered &&
+	    egress_needs_broker(outbound->passage.origin.scope, &egress.view,
+				&outbound->flow->remote, inspector->name)) {
+		inspector->fault = "this host has request rules now; connect again";
+		return false;
+	}
 	return verdict_allows(&verdict);
 }
 
-static int outbound_admit(const struct gate_request *request, const struct verdict *verdict)
+static int outbound_admit(const struct gate_request *request, const struct verdict *verdict,
+			  const struct link *link)
 {
 	struct outbound *outbound = charged_alloc(sizeof(*outbound));
 
@@ -175,12 +186,15 @@ static int outbound_admit(const struct gate_request *request, const struct verdi
 	audit_allow(request->task, "%s", outbound->passage.rule);
 	outbound->inspector.permits = name_permitted;
 	outbound->inspector.port = request->destination.port;
-	outbound->inspector.needs_name = true;
+	outbound->inspector.needs_name = verdict->by_name;
+	outbound->is_judged = verdict->is_judged;
+	outbound->is_screened = verdict->is_screened;
 	outbound->flow = request->flow;
 	egress_site_init(&outbound->site, verdict);
+	outbound->site.is_brokered = link == &relay_link;
 	list_append(&outbounds, &outbound->link);
 	request->flow->gate_state = outbound;
-	request->flow->inspected = verdict->by_name;
+	request->flow->inspected = verdict->by_name || verdict->is_screened || verdict->is_judged;
 	return 0;
 }
 
@@ -219,7 +233,50 @@ static int route(const struct gate_request *request, const struct link **link)
 	struct verdict verdict = egress_check(scope, &egress.view, &target);
 	if (!verdict_allows(&verdict))
 		return is_source_probe(request, scope) ? 0 : refuse(request, &verdict);
-	return stream ? outbound_admit(request, &verdict) : 0;
+	if (stream && (verdict.is_judged || (verdict.is_screened && egress.authority.size)))
+		*link = &relay_link;
+	return stream ? outbound_admit(request, &verdict, *link) : 0;
+}
+
+/* The container's own rules are left out: the warden has them, and knows when they change. */
+static void levels_describe(const struct egress_scope *scope, struct buffer *body)
+{
+	char text[RULE_TEXT_SIZE];
+
+	for (const struct egress_scope *done = NULL, *level; done != scope; done = level) {
+		for (level = scope; level->parent != done;)
+			level = level->parent;
+		if (done)
+			buffer_pack_u32(body, (uint32_t)level->rules.count);
+		for (size_t i = 0; done && i < level->rules.count; i++)
+			buffer_pack_string(body, rule_encode(&level->rules.rules[i], text));
+	}
+}
+
+void egress_describe_flow(const struct flow *flow, struct buffer *body)
+{
+	const struct outbound *outbound = flow->gate_state;
+	const struct origin *origin = &outbound->passage.origin;
+
+	buffer_pack_string(body, origin->container);
+	buffer_pack_string(body, tally_name(origin->tally));
+	buffer_pack_u32(body, origin->exec);
+	buffer_pack_u32(body, (uint32_t)origin->pid);
+	if (outbound->is_judged || outbound->is_screened)
+		levels_describe(origin->scope, body);
+}
+
+void egress_tally_request(const struct flow *flow, const char *subject, bool has_fix,
+			  const char *advice)
+{
+	const struct outbound *outbound = flow->gate_state;
+
+	/* Half a rule would be a wrong one. */
+	if (strlen(advice) >= CALL_TEXT_SIZE)
+		advice = has_fix ? "the rule that the response names" : "a --deny rule";
+	if (outbound)
+		tally_refuse(outbound->passage.origin.tally, REFUSAL_NETWORK, subject, has_fix,
+			     "%s", advice);
 }
 
 static int inspection_refuse(struct outbound *outbound, struct task *task)
@@ -242,8 +299,9 @@ static int inspection_refuse(struct outbound *outbound, struct task *task)
 		target.address = &literal;
 	}
 	audit_deny(task, "%s", passage->rule);
-	egress_tally_refusal(&passage->origin, &target, false, inspector->fault);
-	egress_report_refusal(&target, inspector->fault);
+	egress_tally_refusal(&passage->origin, &target, false,
+			     inspector->fault ?: outbound->hopeless);
+	egress_report_refusal(&target, inspector->fault ?: outbound->hopeless);
 	return -EACCES;
 }
 
@@ -264,9 +322,16 @@ static int inspect(struct flow *flow, struct task *task)
 	struct iovec spans[RING_SPANS];
 	int count = ring_spans(&flow->send, seen, flow->send.length - seen, spans);
 
-	for (int i = 0; i < count; i++)
-		if (inspector_feed(inspector, spans[i].iov_base, spans[i].iov_len) < 0)
+	for (int i = 0; i < count; i++) {
+		if (inspector_feed(inspector, spans[i].iov_base, spans[i].iov_len) == 0)
+			continue;
+		if (!outbound->is_judged || inspector->is_tls)
 			return inspection_refuse(outbound, task);
+		/* The broker refuses this one, with a response that says why. */
+		flow->cleared = flow->send.length;
+		flow->inspected = false;
+		return 0;
+	}
 	if (!inspection_charge(outbound))
 		return -ENOBUFS;
 	flow->cleared = flow->send.length - inspector->held;

@@ -21,7 +21,7 @@ struct egress {
 	struct relay_channel channel;
 	struct relay_setup setup;
 	struct egress_view view;
-	struct buffer authority; /* the broker's certificate; empty without secrets */
+	struct buffer authority; /* the broker's certificate; empty without a broker */
 	bool is_authority_late; /* containers were started without it */
 };
 
@@ -62,6 +62,16 @@ struct egress_scope *egress_scope_of(const struct task *task);
 /* The link for traffic that the policy has let through. */
 const struct link *egress_link_to(int protocol, const struct ip_endpoint *peer);
 
+/* Makes the body of a flow's RELAY_CONNECT. */
+void egress_describe_flow(const struct flow *flow, struct buffer *body);
+
+/* The broker has refused a request on the flow. The arguments are tally_refuse()'s. */
+void egress_tally_request(const struct flow *flow, const char *subject, bool has_fix,
+			  const char *advice);
+
+/* Why no further rule would allow what was refused, in `text`; or NULL if one might. */
+const char *egress_hopeless_cause(const struct verdict *verdict, const char *text);
+
 /* Resets the connections that the rules no longer allow. */
 void egress_cut_revoked(void);
 
@@ -85,6 +95,7 @@ static inline int warden_tell(const struct relay_header *header, const void *bod
 }
 
 relay_handler relay_on_connected, relay_on_accepted, relay_on_ended, relay_on_was_reset;
+relay_handler relay_on_request_refused;
 relay_handler relay_on_arrival, relay_on_bounce, resolver_on_answer, resolver_on_malformed;
 
 /* The warden has gone: fail whatever waits for it. */

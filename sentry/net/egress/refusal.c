@@ -31,6 +31,11 @@ static void target_format(const struct egress_target *target, char text[CALL_TEX
 		ip_format(target->address, text);
 }
 
+const char *egress_hopeless_cause(const struct verdict *verdict, const char *text)
+{
+	return verdict->cause == VERDICT_METADATA || verdict->cause == VERDICT_DENIED ? text : NULL;
+}
+
 void egress_tally_refusal(const struct origin *origin, const struct egress_target *target,
 			  bool narrowed, const char *cause)
 {
@@ -42,13 +47,12 @@ void egress_tally_refusal(const struct origin *origin, const struct egress_targe
 	    (target->name && !target->protocol && is_search_expansion(tally, target->name)))
 		return;
 	target_format(target, subject);
-	if (narrowed) {
+	if (narrowed && !cause) {
 		tally_refuse(tally, REFUSAL_NETWORK, subject, true, "%s",
 			     origin->scope ? "widen the call's own --allow"
 					   : "remove --no-network");
 	} else if (!cause && egress_suggest(&egress.view.host, target, &rule)) {
-		/* Brackets mean something to a shell. */
-		const char *quote = strchr(rule_format(&rule, spelled), '[') ? "'" : "";
+		const char *quote = rule_quote(rule_format(&rule, spelled));
 
 		tally_refuse(tally, REFUSAL_NETWORK, subject, true, "--allow %s%s%s", quote,
 			     spelled, quote);

@@ -82,6 +82,13 @@ static void on_admitted(struct relay_message *message)
 	link_admitted((int)message->header.protocol, &message->header.peer);
 }
 
+static void on_authority(struct relay_message *message)
+{
+	if (!egress.authority.size)
+		buffer_add(&egress.authority, message->body.next, message->body.left);
+	egress.is_authority_late = true;
+}
+
 static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_SETUP] = on_setup,
 	[RELAY_LINK] = on_link,
@@ -95,6 +102,8 @@ static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_BOUNCE] = relay_on_bounce,
 	[RELAY_MALFORMED] = resolver_on_malformed,
 	[RELAY_ADMIT] = on_admitted,
+	[RELAY_AUTHORITY] = on_authority,
+	[RELAY_REQUEST_REFUSED] = relay_on_request_refused,
 	[RELAY_ANSWER] = resolver_on_answer,
 };
 

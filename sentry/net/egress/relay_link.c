@@ -248,14 +248,18 @@ static int relay_link_connect(struct flow *flow, struct task *task)
 		.owner = owner_of(task),
 		.value = task->process->scope->predates_broker,
 	};
-	struct stream *stream = stream_new(next_id);
+	AUTO(buffer_fini) struct buffer body = { .limit = RELAY_BODY_MAX };
+
+	egress_describe_flow(flow, &body);
+
+	struct stream *stream = body.failed ? NULL : stream_new(next_id);
 
 	if (!stream && streams.count >= RELAY_STREAMS_MAX)
 		audit_task_limit(task, "connections", RELAY_STREAMS_MAX);
 	if (!stream)
 		return -ENOBUFS;
 	next_id += 2;
-	if (warden_tell(&header, NULL, 0) < 0) {
+	if (warden_tell(&header, body.data, body.size) < 0) {
 		stream_free(stream, 0);
 		return -ENETDOWN;
 	}
@@ -263,6 +267,16 @@ static int relay_link_connect(struct flow *flow, struct task *task)
 	flow->ops = &stream_ops;
 	flow->link_state = stream;
 	return 0;
+}
+
+void relay_on_request_refused(struct relay_message *message)
+{
+	const struct stream *stream = stream_find(message->header.id);
+	const char *subject = reader_string(&message->body);
+	const char *advice = reader_string(&message->body);
+
+	if (stream && stream->flow)
+		egress_tally_request(stream->flow, subject, message->header.value, advice);
 }
 
 void relay_on_connected(struct relay_message *message)

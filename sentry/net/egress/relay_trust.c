@@ -8,6 +8,9 @@
  *
  * The files go in /dev, which is the sentry's memory even when the root is read-only. Each is the
  * CA, a line that divides it from the rest, and the rest; so a restore can put its new CA in.
+ *
+ * Java and apt read none of those variables. Each gets a file in its own format, and a variable
+ * that leads it there.
  */
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -15,6 +18,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/keystore.h"
 #include "base/strv.h"
 #include "kernel/scope.h"
 #include "kernel/uio.h"
@@ -25,6 +29,10 @@
 #include "vfs/open.h"
 
 #define NUMBERED_FORMAT "/dev/picket-ca-%u.pem"
+#define JAVA_STORE_PATH "/dev/picket-ca.jks"
+#define JAVA_OPTION "-Djavax.net.ssl.trustStore=" JAVA_STORE_PATH
+#define APT_CONFIG_PATH "/dev/picket-apt.conf"
+#define APT_SETTING "Acquire::https::CAInfo \"" RELAY_TRUST_PATH "\";\n"
 #define DIVIDER "# Above: Picket's broker. Below: the container's own.\n"
 
 enum {
@@ -141,32 +149,26 @@ static void certificates_add_store(struct task *task, struct buffer *certificate
 			return;
 }
 
-static int trust_append(struct task *task, struct file *trust, const void *bytes, size_t size)
-{
-	struct uio source = uio_local((void *)bytes, size);
-	long written = size ? file_write(task, trust, &source) : 0;
-
-	if (written < 0)
-		return (int)written;
-	return (size_t)written == size ? 0 : -ENOSPC;
-}
-
-static int trust_fill(struct task *task, const char *name, unsigned flags, const char *certificates)
+static int file_fill(struct task *task, const char *name, unsigned flags,
+		     const struct buffer *contents)
 {
 	const struct open_request request = { O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | flags,
 					      TRUST_MODE, 0 };
-	AUTO(file_put) struct file *trust = NULL;
-	int result = path_open_at(task, AT_FDCWD, name, &request, &trust);
+	AUTO(file_put) struct file *file = NULL;
+	struct uio source = uio_local(contents->data, contents->size);
+	int result =
+		contents->failed ? -ENOMEM : path_open_at(task, AT_FDCWD, name, &request, &file);
+	long written = result ?: file_write(task, file, &source);
 
-	result = result ?: trust_append(task, trust, egress.authority.data, egress.authority.size);
-	result = result ?: trust_append(task, trust, DIVIDER, strlen(DIVIDER));
-	return result ?: trust_append(task, trust, certificates, strlen(certificates));
+	if (written < 0)
+		return (int)written;
+	return (size_t)written == contents->size ? 0 : -ENOSPC;
 }
 
 /* The process, which has not run yet, may be an ordinary user's or an exec that may write nothing.
  */
-static int trust_write(struct task *task, const char *name, unsigned flags,
-		       const char *certificates)
+static int file_provide(struct task *task, const char *name, unsigned flags,
+			const struct buffer *contents)
 {
 	struct cred *own = task->cred;
 	struct cred *root = cred_new(0, 0);
@@ -181,12 +183,97 @@ static int trust_write(struct task *task, const char *name, unsigned flags,
 	if (scope->exec_id)
 		task->process->scope = scope->parent;
 
-	int result = trust_fill(task, name, flags, certificates);
+	int result = file_fill(task, name, flags, contents);
 	task->process->scope = scope;
 	task->fs->umask = umask;
 	task->cred = own;
 	cred_put(root);
 	return result;
+}
+
+static int trust_write(struct task *task, const char *name, unsigned flags,
+		       const char *certificates)
+{
+	AUTO(buffer_fini) struct buffer text = { 0 };
+
+	buffer_add(&text, egress.authority.data, egress.authority.size);
+	buffer_printf(&text, DIVIDER "%s", certificates);
+	return file_provide(task, name, flags, &text);
+}
+
+static bool file_exists(struct task *task, const char *name)
+{
+	AUTO(path_put) struct path path = { 0 };
+
+	return path_lookup(task, AT_FDCWD, name, 0, &path) != -ENOENT;
+}
+
+static void java_store_add(struct task *task, const char *folder, const char *name,
+			   struct keystore *store)
+{
+	AUTO(buffer_fini) struct buffer path = { 0 };
+	AUTO(buffer_fini) struct buffer bytes = { .limit = STORE_SIZE_MAX };
+
+	buffer_printf(&path, "%s%s", folder, name);
+	if (!path.failed && text_read(task, path.data, &bytes) == 0)
+		keystore_add_store(store, bytes.data, bytes.size, RELAY_AUTHORITY_NAME);
+}
+
+/* Keeps what the file has, but for an earlier CA. A new one starts from Java's own store, or the
+ * container's if there is no Java yet. */
+static int java_store_write(struct task *task, const char *home)
+{
+	const char *const places[][2] = {
+		{ "", JAVA_STORE_PATH },
+		{ home, "/lib/security/cacerts" },
+		{ home, "/jre/lib/security/cacerts" },
+		{ "/etc/ssl/certs", "/java/cacerts" },
+		{ "/etc/pki", "/java/cacerts" },
+	};
+	AUTO(buffer_fini) struct buffer text = { .limit = STORE_SIZE_MAX };
+	AUTO(buffer_fini) struct buffer file = { 0 };
+	struct keystore store = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(places) && !store.count; i++)
+		if (places[i][0])
+			java_store_add(task, places[i][0], places[i][1], &store);
+	if (!store.count)
+		certificates_add_store(task, &text);
+	keystore_add_pem(&store, egress.authority.data ?: "");
+	keystore_add_pem(&store, text.data ?: "");
+	keystore_write(&store, &file);
+	keystore_fini(&store);
+	return file_provide(task, JAVA_STORE_PATH, O_TRUNC, &file);
+}
+
+/* Java takes the last of two options, so a store of the process's own choice stays in force. */
+static int java_point(struct task *task, struct strv *environment)
+{
+	const char *own = strv_lookup(environment, "JAVA_TOOL_OPTIONS") ?: "";
+	AUTO(buffer_fini) struct buffer options = { 0 };
+	int result = file_exists(task, JAVA_STORE_PATH)
+			     ? 0
+			     : java_store_write(task, strv_lookup(environment, "JAVA_HOME"));
+
+	if (result < 0 || strstr(own, JAVA_OPTION))
+		return result;
+	buffer_printf(&options, JAVA_OPTION "%s%s", *own ? " " : "", own);
+	return options.failed ? -ENOMEM
+			      : strv_assign(environment, "JAVA_TOOL_OPTIONS", options.data);
+}
+
+/* apt reads this file first, and then all that it would have. */
+static int apt_point(struct task *task, struct strv *environment)
+{
+	AUTO(buffer_fini) struct buffer text = { 0 };
+
+	if (strv_lookup(environment, "APT_CONFIG"))
+		return 0;
+	buffer_add_text(&text, APT_SETTING);
+	return (file_exists(task, APT_CONFIG_PATH)
+			? 0
+			: file_provide(task, APT_CONFIG_PATH, O_TRUNC, &text))
+		       ?: strv_assign(environment, "APT_CONFIG", APT_CONFIG_PATH);
 }
 
 /* Reads a numbered file, and returns what follows its divider; NULL if there is no such file. */
@@ -266,9 +353,10 @@ static bool trust_is_installed(struct task *task)
 	       memcmp(text.data, egress.authority.data, egress.authority.size) == 0;
 }
 
-/* A secret may come to a sandbox that runs. Processes from before have neither its placeholder nor
- * the CA, so the broker would only break their connections. Later ones need the file. */
-static int trust_catch_up(struct task *task, const struct strv *environment)
+/* The broker may come to a sandbox that runs. Processes from before have neither a placeholder nor
+ * the CA, so it would only break their connections to the host of a secret. Later ones need the
+ * files. */
+static int trust_catch_up(struct task *task, struct strv *environment)
 {
 	char key[NAME_MAX];
 	bool trusts = false;
@@ -276,9 +364,14 @@ static int trust_catch_up(struct task *task, const struct strv *environment)
 	for (size_t i = 0; i < environment->count; i++)
 		trusts |= is_trust_variable(environment->items[i], key);
 	task->process->scope->predates_broker = !trusts;
-	return trusts && egress.is_authority_late && !trust_is_installed(task)
-		       ? relay_trust_install(task)
-		       : 0;
+	if (!trusts)
+		return 0;
+	relay_channel_receive(&egress.channel);
+
+	int result = egress.is_authority_late && !trust_is_installed(task)
+			     ? relay_trust_install(task)
+			     : 0;
+	return result ?: java_point(task, environment) ?: apt_point(task, environment);
 }
 
 int relay_trust_keep(struct task *task, const struct strv *own, struct strv *environment)
@@ -313,6 +406,8 @@ int relay_trust_install(struct task *task)
 
 	int result = trust_write(task, RELAY_TRUST_PATH, O_TRUNC, store.size ? store.data : "");
 
+	if (result == 0 && file_exists(task, JAVA_STORE_PATH))
+		result = java_store_write(task, NULL);
 	/* These were made before the CA was known, or by the sandbox that a snapshot came from. */
 	for (unsigned number = 1; result == 0 && number <= NUMBERED_MAX; number++) {
 		AUTO(buffer_fini) struct buffer text = { .limit = (size_t)2 * STORE_SIZE_MAX };

@@ -84,13 +84,13 @@ static void refusal_report(const struct lookup *lookup, const struct verdict *ve
 			   const struct ip_address *address, char rule[VERDICT_TEXT_SIZE])
 {
 	const struct egress_target target = { .name = lookup->query.name, .address = address };
-	bool hopeless = verdict->narrowed || verdict->cause == VERDICT_METADATA;
+	const char *hopeless = egress_hopeless_cause(verdict, rule);
 
 	verdict_format(verdict, rule);
 	if (lookup->query.type != DNS_A && lookup->query.type != DNS_AAAA)
 		return;
-	egress_report_refusal(&target, hopeless ? rule : NULL);
-	egress_tally_refusal(&lookup->origin, &target, verdict->narrowed, hopeless ? rule : NULL);
+	egress_report_refusal(&target, verdict->narrowed ? rule : hopeless);
+	egress_tally_refusal(&lookup->origin, &target, verdict->narrowed, hopeless);
 }
 
 static void address_list_add(struct address_list *list, const struct ip_address *address)

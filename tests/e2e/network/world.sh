@@ -54,6 +54,13 @@ world_start() {
 	retry 20 grep -qs ready "$world/seen"
 }
 
+# Adds site.js to the world, and gives guests its client.
+world_start_site() {
+	cp "$top/tests/e2e/network/visitor.py" "$world/share/"
+	ip netns exec world node "$top/tests/e2e/network/site.js" "$world" &
+	retry 20 grep -qs 'site ready' "$world/seen"
+}
+
 # What has reached the mock since the last `forget`.
 seen() { cat "$world/seen"; }
 forget() { : >"$world/seen"; }
