@@ -121,6 +121,7 @@ display(Page())
       ),
       '/home/user/function/import a from "b"',
     );
+    assert.equal(await textOf(sandbox, '(await import("path")).sep + "import(a)"', JS), '/import(a)');
     assert.equal(await textOf(sandbox, 'process.env.ONCE', { ...JS, envs: { ONCE: 'set' } }), 'set');
     assert.equal(await textOf(sandbox, 'process.env.ONCE', JS), undefined);
     assert.deepEqual((await sandbox.runCode('({ a: [1n].length, b: require("os").EOL })', JS)).results[0].json, {

@@ -55,13 +55,14 @@ static void add_string(struct buffer *out, const char *text, size_t size)
 /* How much of the text is sure not to end within a character. */
 static size_t whole_size(const struct buffer *text)
 {
-	const uint8_t *end = (const uint8_t *)text->data + text->size;
 	uint32_t character;
 
-	for (size_t back = 1; back < UTF8_LENGTH_MAX && back <= text->size && end[-back] > '~';
-	     back++)
-		if (end[-back] >= UTF8_FIRST_LEAD)
-			return text->size - (utf8_decode(end - back, back, &character) ? 0 : back);
+	for (size_t back = 1; back < UTF8_LENGTH_MAX && back <= text->size; back++) {
+		const uint8_t *start = (const uint8_t *)text->data + (text->size - back);
+
+		if (*start <= '~' || *start >= UTF8_FIRST_LEAD)
+			return text->size - (utf8_decode(start, back, &character) ? 0 : back);
+	}
 	return text->size;
 }
 

@@ -21,17 +21,26 @@
     const input = new (require('net').Socket)({ fd: 3, writable: false });
     const session = new (require('inspector').Session)();
     const PATIENCE_MS = { running: 300, idle: 10000 };
-    let serial = 0;
+    let latest = { serial: 0 };
     let timer;
+    let isStopping = false;
 
-    const deliver = (request) => {
-      if (Atomics.load(workerData.taken, 0) >= request.serial) return;
-      parentPort.postMessage(request);
-      if ('code' in request) return;
-      const stop = () => {
-        if (Atomics.load(workerData.taken, 0) < request.serial)
-          session.post('Runtime.terminateExecution', () => request.serial === serial && deliver(request));
-      };
+    const isTaken = () => Atomics.load(workerData.taken, 0) >= latest.serial;
+
+    const stop = () => {
+      if (isTaken()) return;
+      isStopping = true;
+      session.post('Runtime.terminateExecution', () => {
+        isStopping = false;
+        deliver();
+      });
+    };
+
+    // A stop that has come too late hits whatever runs next, so that must be a message of no account.
+    const deliver = () => {
+      if (isTaken()) return;
+      parentPort.postMessage(isStopping ? { serial: 0 } : latest);
+      if (isStopping || 'code' in latest) return;
       timer = setTimeout(stop, Atomics.load(workerData.running, 0) ? PATIENCE_MS.running : PATIENCE_MS.idle);
     };
 
@@ -39,14 +48,13 @@
     require('readline')
       .createInterface({ input })
       .on('line', (line) => {
-        let request;
         try {
-          request = JSON.parse(line);
+          latest = { ...JSON.parse(line), serial: latest.serial + 1 };
         } catch {
           return;
         }
         clearTimeout(timer);
-        deliver({ ...request, serial: ++serial });
+        deliver();
       });
   };
 
@@ -96,7 +104,7 @@
     return mailbox.value;
   };
 
-  Object.defineProperty(globalThis, '__import__', { value: (name) => import(name) });
+  Object.defineProperty(globalThis, '__import__', { value: (name, options) => import(name, options) });
 
   // Turns the import statement at the start of `text` into an expression; or gives undefined.
   const rewriteImport = (text) => {
@@ -119,8 +127,25 @@
     return rest && code.slice(0, at) + rest;
   };
 
+  const AsyncFunction = (async () => {}).constructor;
+
+  const compiles = (code) => {
+    try {
+      return Boolean(AsyncFunction(code));
+    } catch {
+      return false;
+    }
+  };
+
+  // Node gives the inspector's scripts no import(). Where a stray character would be harmless, that
+  // word is in a string or a comment, and stays.
+  const withOwnImport = (code) =>
+    code.replace(/(?<![\w$.])import(?=\s*\()/g, (word, at) =>
+      compiles(code) && !compiles(`${code.slice(0, at)}@${code.slice(at)}`) ? '__import__' : word,
+    );
+
   const evaluate = async (code, number) => {
-    const expression = `${code}\n//# sourceURL=cell-${number}`;
+    const expression = `${withOwnImport(code)}\n//# sourceURL=cell-${number}`;
     const { result, exceptionDetails } = await new Promise((resolve, reject) =>
       session.post('Runtime.evaluate', { expression, replMode: true, objectGroup: 'cell' }, (error, answer) =>
         error ? reject(error) : resolve(answer),

@@ -110,7 +110,8 @@ static void log_line(const struct workshop *workshop, struct buffer *line)
 {
 	AUTO(buffer_fini) struct buffer shown = { 0 };
 
-	visible_add(&shown, line->data, line->size);
+	if (line->size)
+		visible_add(&shown, line->data, line->size);
 	if (workshop->log && shown.size)
 		workshop->log(workshop->context, shown.data);
 	buffer_clear(line);
