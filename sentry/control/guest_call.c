@@ -169,12 +169,14 @@ int guest_calls_list(const struct member *member, pid_t pid, struct buffer *body
 {
 	body->limit = LISTING_MAX;
 	list_for_each(struct guest_call, call, &member->calls, link) {
-		const struct call_facts *facts = guest_call_facts(call);
+		struct call_facts facts = *guest_call_facts(call);
 		bool has_finished = guest_call_has_finished(call);
 
-		if (!(facts->flags & CALL_NOTED) || (pid ? facts->pid != pid : has_finished))
+		if (!(facts.flags & CALL_NOTED) || (pid ? facts.pid != pid : has_finished))
 			continue;
-		buffer_add(body, facts, sizeof(*facts));
+		if (tally_is_open(call->tally))
+			facts.elapsed = time_since_start(call);
+		buffer_add(body, &facts, sizeof(facts));
 		buffer_pack_u32(body, has_finished);
 		buffer_pack_blob(body, call->note.data, pid ? 0 : call->note.size);
 	}

@@ -175,8 +175,10 @@ test('a command outlasts the server and a pause', async (t) => {
   assert.equal((await again.wait()).stdout, 'before after\n');
 
   // A timeout goes on after a pause too.
+  const begun = performance.now();
   const doomed = await sandbox.commands.run('sleep 1000', { background: true, timeoutMs: 2000 });
   await sandbox.pause();
+  assert.ok(performance.now() - begun >= 200, 'a new command has a head start on a pause');
   await sandbox.connect();
   await assert.rejects((await sandbox.commands.connect(doomed.pid)).wait(), { error: 'signal: killed' });
 });

@@ -1,6 +1,7 @@
 /* Requests that change one sandbox. */
 #include "base/clock.h"
 #include "serve/control/handlers.h"
+#include "serve/daemon/daemon.h"
 
 #include <inttypes.h>
 
@@ -119,6 +120,8 @@ int handle_pause(struct request *request, struct error *error)
 
 	bool with_memory = wants_memory(body);
 
+	if (with_memory)
+		daemon_settle(request->server, instance->id);
 	result = request_check_json(request, body)
 			 ?: instance_pause(request->server, instance, with_memory, error);
 	return result ?: answer_empty(request, MHD_HTTP_NO_CONTENT);

@@ -1,7 +1,11 @@
 /* Finding commands again, by their notes. */
+#include "base/clock.h"
 #include "protocol/spec.h"
 #include "serve/core/instance.h"
 #include "serve/daemon/command.h"
+#include "serve/daemon/daemon.h"
+
+#define HEAD_START (200 * NS_PER_MS)
 
 void command_note_pack(struct buffer *packed, const struct command_note *note)
 {
@@ -124,4 +128,23 @@ int command_attach(const struct rpc *rpc, const struct call_facts *facts, unsign
 
 	return sandbox_call_attach(&request->server->host, request->instance->id, facts->name,
 				   flags, error);
+}
+
+static void note_age(void *context, const struct noted_call *call)
+{
+	int64_t *youngest = context;
+
+	if (!(call->facts.flags & CALL_ENDED))
+		*youngest = MIN(*youngest, (int64_t)call->facts.elapsed);
+}
+
+void daemon_settle(const struct server *server, const char *id)
+{
+	int64_t youngest = HEAD_START;
+
+	sandbox_calls_list(&server->host, id, 0, note_age, &youngest, &(struct error){ 0 });
+
+	struct timespec rest = ns_to_timespec(HEAD_START - youngest);
+
+	nanosleep(&rest, NULL);
 }
