@@ -90,11 +90,24 @@ describe('egress', { concurrency: 4 }, () => {
     await careless.remove();
   });
 
-  test('a denial that rules cannot express is refused, not ignored', async (t) => {
-    const open = await ownServer(t, { settings: ['--allow', 'public'] });
+  test('a client\'s denials come and go, and the operator\'s stay', async (t) => {
+    const open = await ownServer(t, { settings: ['--allow', 'public', '--deny', 'never.example.org'] });
     const create = async (network) => (await open.call('POST', '/sandboxes', { templateID: 'base', network })).status;
-    assert.equal(await create({ denyOut: ['192.0.2.0/24'] }), 501);
+    assert.equal(await create({ denyOut: ['192.0.2.0/24'], allowOut: ['192.0.2.7'] }), 501);
     assert.equal(await create({ allowOut: ['example.org'] }), 400);
-    assert.equal(await create({ denyOut: ['10.0.0.0/8'] }), 201);
+
+    const sandbox = await Sandbox.create({ ...open.sdk, network: { denyOut: ['192.0.2.0/24', '10.0.0.0/8'] } });
+    const denials = () => {
+      const setup = fs.readFileSync(`${open.folder}/sandboxes/${sandbox.sandboxId}/setup.json`, 'utf8');
+      return JSON.parse(JSON.parse(setup).settings).deny.sort();
+    };
+    assert.deepEqual(denials(), ['192.0.2.0/24', 'never.example.org']);
+    await sandbox.updateNetwork({ denyOut: ['198.51.100.1'] });
+    assert.deepEqual(denials(), ['198.51.100.1', 'never.example.org']);
+    await sandbox.pause({ keepMemory: false });
+    await sandbox.connect();
+    assert.deepEqual(denials(), ['198.51.100.1', 'never.example.org']);
+    await sandbox.updateNetwork({});
+    assert.deepEqual(denials(), ['never.example.org']);
   });
 });

@@ -8,7 +8,7 @@ static struct settings settings_for(const struct server *server, const struct bo
 				    struct settings settings)
 {
 	settings.allow = request->allow ? *request->allow : server->settings.allow;
-	settings.deny = server->settings.deny;
+	settings.deny = request->deny ? *request->deny : server->settings.deny;
 	settings.secret = request->secrets ? *request->secrets : server->settings.secret;
 	settings.timeout = request->timeout;
 	if (request->is_unaudited)

@@ -11,6 +11,7 @@ struct boot_request {
 	const struct blueprint *blueprint;
 	const struct strv *allow; /* NULL for the server's --allow */
 	const struct strv *secrets; /* as --secret takes them; NULL for the server's */
+	const struct strv *deny; /* NULL for the server's --deny */
 	uint64_t timeout; /* nanoseconds; 0 for no limit */
 	bool is_transient; /* a reboot would end it for good */
 	bool is_unaudited; /* it runs nothing of a client's */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hostfile.h"
 #include "picket/report.h"
+#include "policy/rule.h"
 #include "serve/core/boot.h"
 #include "serve/core/record.h"
 #include "serve/core/terms.h"
@@ -107,12 +108,19 @@ static void clock_restart(struct instance *instance, uint64_t timeout)
 static int launch(const struct server *server, struct instance *instance,
 		  const struct blueprint *blueprint, uint64_t timeout, struct error *error)
 {
-	struct strv allow = { 0 }, secrets = { 0 };
-	struct boot_request request = { instance->id, blueprint, &allow, &secrets,
-					.timeout = warden_timeout(instance, timeout) };
+	struct strv rules = { 0 }, allow = { 0 }, deny = { 0 }, secrets = { 0 };
+	struct boot_request request = {
+		instance->id, blueprint, &allow,
+		&secrets,     &deny,	 .timeout = warden_timeout(instance, timeout)
+	};
 	struct oci_pid stand_in;
-	int result = terms_allow(server, &instance->network, &allow, error);
+	int result = terms_allow(server, &instance->network, &rules, error);
 
+	for (size_t i = 0; result == 0 && i < rules.count; i++) {
+		bool denies = *rules.items[i] == *RULE_DENIAL_MARK;
+
+		result = strv_add(denies ? &deny : &allow, rules.items[i] + denies);
+	}
 	if (result == 0 && instance->state == INSTANCE_STARTING) {
 		request.is_transient = !instance->pauses_at_end;
 		clock_restart(instance, timeout);
@@ -121,7 +129,9 @@ static int launch(const struct server *server, struct instance *instance,
 	result = result ?: strv_extend(&secrets, &server->settings.secret);
 	result = result ?: terms_secrets(server, instance->id, &instance->network, &secrets, error);
 	result = result ?: boot(server, &request, &stand_in, error);
+	strv_fini(&rules);
 	strv_fini(&allow);
+	strv_fini(&deny);
 	strv_fini(&secrets);
 	if (result < 0)
 		return result;

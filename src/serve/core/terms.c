@@ -115,31 +115,41 @@ static bool may_lead_into(const struct rule *rule, const struct ip_range *denied
 	       rule_covers(everywhere, &as_rule);
 }
 
-/* Returns 1 if the operator's rule stays, or 0 if all of it is denied. */
-static int outlasts_denials(const struct rule *rule, const struct strv *denials,
-			    struct error *error)
+static int rule_add(struct strv *rules, const struct rule *rule)
 {
-	const char *clash = NULL;
 	char text[RULE_TEXT_SIZE];
-	struct ip_range denied;
 
-	for (size_t i = 0; i < denials->count && range_parse(denials->items[i], &denied); i++) {
-		if (rule->kind == RULE_RANGE && ip_range_covers(&denied, &rule->range))
-			return 0;
-		clash = may_lead_into(rule, &denied) ? denials->items[i] : clash;
-	}
-	return !clash ? 1
-		      : error_set(
-				error, REFUSAL(MHD_HTTP_NOT_IMPLEMENTED),
-				"denyOut: Picket cannot take %s out of the server's rule %s; deny 0.0.0.0/0, and list in allowOut what is needed",
-				clash, rule_format(rule, text));
+	return strv_contains(rules, rule_encode(rule, text)) ? 0 : strv_add(rules, text);
 }
 
-static int rule_add(struct strv *allow, const struct rule *rule)
+static const struct rule *first_leading_into(const struct rule *rules, size_t count,
+					     const struct ip_range *denied)
 {
-	char text[RULE_TEXT_SIZE];
+	for (size_t i = 0; i < count; i++)
+		if (may_lead_into(&rules[i], denied))
+			return &rules[i];
+	return NULL;
+}
 
-	return strv_contains(allow, rule_format(rule, text)) ? 0 : strv_add(allow, text);
+/* To E2B an allowance beats a denial, and to Picket it is the other way round. So a denial is made
+ * only where the operator's rules need it, and must then stay clear of the client's. */
+static int deny(const char *text, const struct rule_list *defaults, const struct rule_list *wanted,
+		struct strv *rules, struct error *error)
+{
+	struct rule denial = { .kind = RULE_RANGE, .denies = true, .has_range = true };
+	char spelled[RULE_TEXT_SIZE];
+
+	if (!range_parse(text, &denial.range) ||
+	    !first_leading_into(defaults->rules, defaults->count, &denial.range))
+		return 0;
+
+	const struct rule *clash = first_leading_into(wanted->rules, wanted->count, &denial.range);
+
+	return !clash ? rule_add(rules, &denial)
+		      : error_set(
+				error, REFUSAL(MHD_HTTP_NOT_IMPLEMENTED),
+				"denyOut: Picket cannot deny %s but for %s; deny 0.0.0.0/0, and list in allowOut what is needed",
+				text, rule_format(clash, spelled));
 }
 
 static int grant(const struct server *server, const struct rule_list *ceiling, struct rule rule,
@@ -170,12 +180,15 @@ int terms_allow(const struct server *server, const struct network *network, stru
 	int result = rules_parse(&ceiling, &server->settings.allow, error);
 	size_t defaults = denies_all(network) ? 0 : ceiling.count;
 
-	for (size_t i = 0; result == 0 && i < defaults; i++) {
-		result = outlasts_denials(&ceiling.rules[i], &network->deny_out, error);
-		result = result > 0 ? rule_add(allow, &ceiling.rules[i]) : result;
-	}
+	for (size_t i = 0; result == 0 && i < defaults; i++)
+		result = rule_add(allow, &ceiling.rules[i]);
 	result = result ?: rules_parse(&ceiling, &server->settings.grantable, error);
 	result = result ?: rules_parse(&wanted, &network->allow_out, error);
+	for (size_t i = 0; result == 0 && i < network->deny_out.count; i++)
+		result =
+			deny(network->deny_out.items[i],
+			     &(struct rule_list){ ceiling.rules, defaults }, &wanted, allow, error);
+	result = result ?: rules_encode(&(struct strv){ 0 }, &server->settings.deny, allow);
 	for (size_t i = 0; result == 0 && i < wanted.count; i++) {
 		const struct rule *rule = &wanted.rules[i];
 
@@ -265,16 +278,23 @@ static int withdraw_headers(const struct server *server, const char *id, const s
 	return result;
 }
 
-static int revoke_others(const struct strv *present, struct amend_request *request,
+static int revoke_others(const struct settings *present, struct amend_request *request,
 			 struct error *error)
 {
-	AUTO(rule_list_fini) struct rule_list rules = { 0 };
-	int result = rules_parse(&rules, present, error);
+	AUTO(rule_list_fini) struct rule_list old = { 0 };
+	AUTO(rule_list_fini) struct rule_list new = { 0 };
+	struct strv encoded = { 0 }, kept = { 0 };
 	char text[RULE_TEXT_SIZE];
+	int result = rules_encode(&present->allow, &present->deny, &encoded);
 
-	for (size_t i = 0; result == 0 && i < rules.count; i++)
-		if (!strv_contains(&request->allow, rule_format(&rules.rules[i], text)))
+	result = result ?: rules_parse(&old, &encoded, error) ?: rules_parse(&new, &request->allow, error);
+	for (size_t i = 0; result == 0 && i < new.count; i++)
+		result = rule_add(&kept, &new.rules[i]);
+	for (size_t i = 0; result == 0 && i < old.count; i++)
+		if (!strv_contains(&kept, rule_encode(&old.rules[i], text)))
 			result = strv_add(&request->revoke, text);
+	strv_fini(&encoded);
+	strv_fini(&kept);
 	return result;
 }
 
@@ -288,7 +308,7 @@ int terms_amend(const struct server *server, const char *id, const struct networ
 	int result = terms_allow(server, network, &request.allow, error);
 
 	result = result ?: sandbox_recall(&server->host, id, &setup, &present, error);
-	result = result ?: revoke_others(&present.allow, &request, error);
+	result = result ?: revoke_others(&present, &request, error);
 	result = result ?: terms_secrets(server, id, network, &request.secrets, error);
 	result = result ?: withdraw_headers(server, id, &present.secret, &request.secrets);
 	result = result ?: sandbox_amend(&server->host, &request, error);

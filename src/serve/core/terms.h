@@ -9,8 +9,8 @@
 /* Refuses an --allow of the operator's with which guests would reach the server. */
 int terms_check_server(const struct server *server, struct error *error);
 
-/* Appends the rules. Refuses with 403 what is past --grantable, and with 501 a denial that rules
- * cannot express. */
+/* Appends the rules, with denials encoded. Refuses with 403 what is past --grantable, and with 501
+ * a denial that rules cannot express. */
 int terms_allow(const struct server *server, const struct network *network, struct strv *allow,
 		struct error *error);
 
