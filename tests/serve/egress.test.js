@@ -4,7 +4,7 @@ const fs = require('node:fs');
 const http = require('node:http');
 const https = require('node:https');
 const { describe, test } = require('node:test');
-const { Sandbox } = require('e2b');
+const { Sandbox, Template } = require('e2b');
 const { Server, sharedServer, ownServer, run, certificate } = require('./harness');
 
 const [OPEN, GRANTABLE, SECURE, OWN] = [18001, 18002, 18443, 18003];
@@ -85,6 +85,8 @@ describe('egress', { concurrency: 4 }, () => {
     const sandbox = await Sandbox.create();
     assert.deepEqual(await reached(sandbox, `${server.url}/health`, `${rule(OWN)}/health`), ['no', 'no']);
     await assert.rejects(sandbox.updateNetwork({ allowOut: [rule(OWN)] }), /403: .*would let the sandbox reach this server/);
+    const steps = `curl -s -m 20 ${rule(GRANTABLE)} && ! curl -s -m 20 ${rule(OWN)}/health`;
+    await Template.build(Template().fromTemplate('base').runCmd(steps), 'unreached');
     const careless = new Server({ settings: ['--allow', rule(18004)], options: ['--listen', '0.0.0.0:18004'] });
     await assert.rejects(careless.start(), /would let guests reach this server/);
     await careless.remove();

@@ -203,6 +203,18 @@ int terms_allow(const struct server *server, const struct network *network, stru
 	return result;
 }
 
+int terms_widest(const struct server *server, struct strv *allow, struct error *error)
+{
+	AUTO(rule_list_fini) struct rule_list ceiling = { 0 };
+	int result = rules_parse(&ceiling, &server->settings.allow, error)
+			     ?: rules_parse(&ceiling, &server->settings.grantable, error);
+
+	for (size_t i = 0; result == 0 && i < ceiling.count; i++)
+		if (!opens_server(server, &ceiling.rules[i]))
+			result = rule_add(allow, &ceiling.rules[i]);
+	return result;
+}
+
 /* Writes the headers from `*next` on that are for its host, and steps over them. */
 static int host_file_write(const char *folder, char ***next, struct strv *secrets,
 			   struct error *error)

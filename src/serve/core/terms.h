@@ -14,6 +14,9 @@ int terms_check_server(const struct server *server, struct error *error);
 int terms_allow(const struct server *server, const struct network *network, struct strv *allow,
 		struct error *error);
 
+/* Appends each rule of --allow and --grantable that a client could ask for. */
+int terms_widest(const struct server *server, struct strv *allow, struct error *error);
+
 /* Writes the headers into files in the sandbox's folder, and appends them as secrets. */
 int terms_secrets(const struct server *server, const char *id, const struct network *network,
 		  struct strv *secrets, struct error *error);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hostfile.h"
+#include "serve/core/terms.h"
 #include "serve/http/request.h"
 #include "serve/template/build_log.h"
 #include "serve/template/steps.h"
@@ -196,8 +197,8 @@ static int open_workshop(struct build *build, struct workshop *workshop, struct 
 	base->profile.memory = build->memory ?: base->profile.memory;
 	base->profile.cpus = build->cpus ?: base->profile.cpus;
 
-	int result = strv_extend(&rules, &settings->allow) ?: strv_extend(&rules, &settings->grantable)
-		?: workshop_open(workshop, &request, error);
+	int result = terms_widest(build->server, &rules, error)
+			     ?: workshop_open(workshop, &request, error);
 
 	strv_fini(&rules);
 	return result;
