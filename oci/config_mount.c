@@ -21,8 +21,8 @@ struct wording {
 
 /* The host mounts the first two, and the sentry the rest. */
 static const char *const mount_types[] = {
-	"bind",	 "overlay", "tmpfs",  "ramfs",	"proc",
-	"sysfs", "devpts",  "mqueue", "cgroup", "cgroup2",
+	"bind",	  "overlay", "tmpfs",  "ramfs",	  "proc",   "sysfs",
+	"devpts", "mqueue",  "cgroup", "cgroup2", "socket",
 };
 
 /* Every option here holds for all of a bind mount's tree, so "rro" is "ro", and so on. */

@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 
+/* Set aside for benchmarks (RFC 2544), and so on no real network. */
+const struct ip_range egress_placeholders = { IPV4_ADDRESS(198, 18, 0, 0), IPV4_MAPPED_BITS + 15 };
+
 static bool is_host_alias(const struct ip_address *address)
 {
 	return ip_equal(address, &zone_host_alias);
@@ -213,6 +216,23 @@ struct verdict egress_check(const struct egress_scope *scope, const struct egres
 		verdict_combine(&verdict, check_level(level, view, target, zone), level == scope,
 				!level->parent);
 	return verdict;
+}
+
+bool egress_may_ask(const struct egress_scope *scope, const struct egress_view *view,
+		    const struct egress_target *target)
+{
+	const struct ip_address *address = target->address;
+
+	if (!scope || target_zone(&view->host, target) != ZONE_PUBLIC ||
+	    (target->protocol && target->protocol != IPPROTO_TCP) ||
+	    (target->name && strcmp(target->name, HOSTNAME_OF_HOST) == 0) ||
+	    (!target->name && ip_range_contains(&egress_placeholders, address) &&
+	     !lease_next(&view->leases, address, NULL)))
+		return false;
+	for (; scope->parent; scope = scope->parent)
+		if (check_level(scope, view, target, ZONE_PUBLIC).cause != VERDICT_ALLOWED)
+			return false;
+	return check_level(scope, view, target, ZONE_PUBLIC).cause == VERDICT_NO_RULE;
 }
 
 static bool is_search_result(const struct strv *search, const char *full, const char *name)

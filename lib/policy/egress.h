@@ -58,6 +58,13 @@ static inline bool verdict_allows(const struct verdict *verdict)
 struct verdict egress_check(const struct egress_scope *scope, const struct egress_view *view,
 			    const struct egress_target *target);
 
+/* The addresses that stand for names which have not been looked up, under --proxy and --ask. */
+extern const struct ip_range egress_placeholders;
+
+/* Whether only a rule of the container's is lacking, and the operator may be asked for one. */
+bool egress_may_ask(const struct egress_scope *scope, const struct egress_view *view,
+		    const struct egress_target *target);
+
 /* Checks a TLS server name or HTTP host, normalized or an address, sent on a connection to `peer`.
  * A short name stands for the one to which the search list expands it, if that led to `peer`. */
 struct verdict egress_check_sent_name(const struct egress_scope *scope,

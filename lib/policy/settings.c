@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/auto.h"
 #include "base/buffer.h"
@@ -12,8 +13,10 @@
 #include "base/json_writer.h"
 #include "base/spelling.h"
 #include "base/tilde.h"
+#include "policy/host_socket.h"
 #include "policy/network.h"
 #include "policy/pattern.h"
+#include "policy/proxy.h"
 #include "policy/ruleset.h"
 
 #define POLICY_VERSION 1
@@ -37,7 +40,8 @@ enum leeway {
 
 typedef int setting_check(const char *text, struct error *error);
 
-static setting_check check_dns, check_publish, check_secret, check_filled;
+static setting_check check_proxy, check_socket, check_dns, check_publish, check_secret,
+	check_filled;
 
 /* clang-format off */
 #define SETTINGS(ROW) \
@@ -51,6 +55,16 @@ static setting_check check_dns, check_publish, check_secret, check_filled;
 	    "the upstream resolver") \
 	ROW("link", link, choice, NULL, LAST, "auto|packet|relay", \
 	    "how traffic leaves the sandbox") \
+	ROW("proxy", proxy, string, check_proxy, FIXED, "URL", \
+	    "leave by this HTTP proxy") \
+	ROW("no-proxy", no_proxy, list, proxy_exceptions_check, FIXED, "HOST,...", \
+	    "names and ranges that are reached without it") \
+	ROW("ask", ask, string, check_filled, FIXED, "PROGRAM", \
+	    "run it about a host that no rule covers; status 0 allows") \
+	ROW("ask-timeout", ask_timeout, duration, NULL, FIXED, "DURATION", \
+	    "how long it may take (30s)") \
+	ROW("socket", socket, list, check_socket, FIXED, "HOST_PATH:GUEST_PATH", \
+	    "let guests connect to this UNIX socket") \
 	ROW("publish", publish, list, check_publish, FIXED, "[ADDRESS:]PORT:PORT", \
 	    "expose a guest port on the host") \
 	ROW("secret", secret, list, check_secret, FIXED, "NAME=FILE@HOST[:PORT]", \
@@ -137,6 +151,20 @@ static int check_secret(const char *text, struct error *error)
 	struct secret secret;
 
 	return report_problem(secret_parse(text, &secret, &problem), &problem, error);
+}
+
+static int check_proxy(const char *text, struct error *error)
+{
+	struct proxy proxy;
+
+	return proxy_parse(text, &proxy, error);
+}
+
+static int check_socket(const char *text, struct error *error)
+{
+	struct host_socket socket;
+
+	return host_socket_parse(text, &socket, error);
 }
 
 static int check_dns(const char *text, struct error *error)
@@ -340,10 +368,38 @@ static int path_anchor(char **path, const char *beside, struct error *error)
 	return 0;
 }
 
+/* Links are followed now, once, and never again: a guest may be able to make one later. */
+static int socket_anchor(char **text, const char *beside, struct error *error)
+{
+	struct host_socket socket;
+	struct stat status;
+	int result = path_anchor(text, beside, error) ?: host_socket_parse(*text, &socket, error);
+
+	if (result < 0)
+		return result;
+
+	AUTO(free) char *resolved = realpath(socket.host, NULL);
+	char *whole;
+
+	if (!resolved || stat(resolved, &status) < 0)
+		return error_errno(error, "socket: %s", socket.host);
+	if (!S_ISSOCK(status.st_mode))
+		return error_set(error, -ENOTSOCK, "socket: %s is not a socket", socket.host);
+	if (asprintf(&whole, "%s:%s", resolved, socket.guest) < 0)
+		return -ENOMEM;
+	free(*text);
+	*text = whole;
+	return 0;
+}
+
 static int paths_anchor(struct settings *settings, const char *beside, struct error *error)
 {
 	int status = path_anchor(&settings->audit, beside, error);
 
+	if (status == 0 && settings->ask && strchr(settings->ask, '/'))
+		status = path_anchor(&settings->ask, beside, error);
+	for (size_t i = 0; i < settings->socket.count && status == 0; i++)
+		status = socket_anchor(&settings->socket.items[i], beside, error);
 	for (size_t i = 0; i < settings->secret.count && status == 0; i++) {
 		char **secret = &settings->secret.items[i];
 		size_t file = strcspn(*secret, "=") + 1;
@@ -351,6 +407,15 @@ static int paths_anchor(struct settings *settings, const char *beside, struct er
 		status = (*secret)[file] == '~' ? home_expand(secret, file, error) : 0;
 	}
 	return status < 0 ? status : path_anchor(&settings->audit_key, beside, error);
+}
+
+/* A policy file that holds a proxy's login is hidden from guests, as a secret's file is. */
+static int mask_if_secret(struct settings *settings, const struct json *root, const char *path)
+{
+	const char *proxy = json_string(json_get(root, "proxy"));
+	AUTO(free) char *resolved = proxy && strchr(proxy, '@') ? realpath(path, NULL) : NULL;
+
+	return resolved ? strv_add(&settings->masks, resolved) : 0;
 }
 
 static int policy_load(struct settings *settings, struct error *error)
@@ -363,7 +428,7 @@ static int policy_load(struct settings *settings, struct error *error)
 	AUTO(json_free) struct json *root = json_load(path, error);
 	int status = root ? settings_read_policy(settings, root) : -EINVAL;
 
-	return status < 0 ? status : paths_anchor(settings, path, error);
+	return status ?: paths_anchor(settings, path, error) ?: mask_if_secret(settings, root, path);
 }
 
 int settings_resolve(struct settings *settings, enum overlay_kind overlay, struct error *error)

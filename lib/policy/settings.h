@@ -50,6 +50,11 @@ struct settings {
 	struct strv grantable;
 	char *dns;
 	enum link_kind link;
+	char *proxy; /* may hold a password */
+	struct strv no_proxy;
+	char *ask;
+	uint64_t ask_timeout; /* nanoseconds; 0: the default */
+	struct strv socket; /* once resolved, the host's paths have no links in them */
 	struct strv publish;
 	struct strv secret;
 	char *audit; /* NULL: off */

@@ -27,6 +27,7 @@ enum audit_type {
 	AUDIT_TYPE_START, /* from here on, only the warden may send */
 	AUDIT_TYPE_END,
 	AUDIT_TYPE_UPDATE,
+	AUDIT_TYPE_ASK,
 	AUDIT_TYPE_HTTP,
 	AUDIT_TYPE_COUNT,
 };

@@ -23,6 +23,8 @@ enum {
 	RELAY_STREAMS_MAX = 8192,
 	RELAY_LOOKUPS_MAX = 512,
 	RELAY_SECRETS_MAX = 32,
+	RELAY_SOCKETS_MAX = 256, /* connections to the host's UNIX sockets */
+	RELAY_RECORD_MAX = 32768, /* on one of those */
 };
 
 /* How long a stream that the guest has closed waits for a peer that takes nothing. */
@@ -45,8 +47,10 @@ enum relay_kind {
 	RELAY_UNLISTEN,
 	RELAY_UNLISTEN_ALL, /* after RELAY_LINK: the ports that are open will be named again */
 	RELAY_REFUSED, /* protocol, peer, value: has an address; body: name and cause as strings */
+	RELAY_SOCKET_REFUSED, /* body: the guest's path of a socket that may be the host's */
 
 	/* From either. */
+	RELAY_SOCKET, /* id; body: a guest's path of --socket. In answer, value: an errno; or fd */
 	RELAY_END, /* id: the stream holds the last byte */
 	RELAY_RESET, /* id, value: an errno */
 	RELAY_DATAGRAM, /* protocol, guest, peer, owner; body: the data */
@@ -96,6 +100,7 @@ enum relay_link {
 struct relay_setup {
 	uint64_t bandwidth;
 	uint32_t link;
+	uint32_t asks; /* the operator, about a connection that no rule covers */
 	/* Connections to these ports take the relay on any link. 0 ends the list. */
 	uint16_t secret_ports[RELAY_SECRETS_MAX];
 };

@@ -195,9 +195,17 @@ struct run_spec {
 	struct run_numbers {
 		uint64_t timeout, memory_limit;
 		uint32_t slot;
-		uint32_t audited;
+		uint32_t relies_on; /* enum sandbox_feature, as bits */
 		uint32_t network; /* enum run_network */
 	} numbers;
+};
+
+/* What only a pod's first container can set up. */
+enum sandbox_feature {
+	FEATURE_AUDIT = 1 << 0,
+	FEATURE_PROXY = 1 << 1,
+	FEATURE_ASK = 1 << 2,
+	FEATURE_SOCKETS = 1 << 3,
 };
 
 enum run_network {

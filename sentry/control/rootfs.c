@@ -12,6 +12,7 @@
 #include "ipc/mqueue.h"
 #include "kernel/container.h"
 #include "kernel/machine.h"
+#include "policy/host_socket.h"
 #include "store/store.h"
 #include "vfs/mount.h"
 
@@ -135,6 +136,28 @@ static int make_ramfs(const struct site *site, struct dentry **root)
 	return result;
 }
 
+/* A tmpfs by another name, of which only one node is shown. */
+static int make_socket(UNUSED const struct site *site, struct dentry **root)
+{
+	static const char name[] = "/" HOST_SOCKET_MOUNT;
+	AUTO(dentry_put) struct dentry *folder = NULL;
+	struct path node = { 0 };
+	int result = tmpfs_new(&(struct tmpfs_options){ .size = PAGE_SIZE, .mode = FOLDER_MODE },
+			       &folder);
+	struct mount_table *table = result < 0 ? NULL : mount_table_new(folder, "", 0);
+
+	if (!table)
+		return result ?: -ENOMEM;
+	folder->sb->type = HOST_SOCKET_MOUNT;
+	result = mount_create(table, name, &(struct inode_spec){ .mode = S_IFSOCK | DEFFILEMODE })
+			 ?: mount_lookup(table, name, &node);
+	if (result == 0)
+		*root = dentry_get(node.dentry);
+	path_put(&node);
+	mount_table_free(table);
+	return result;
+}
+
 static int make_proc(const struct site *site, struct dentry **root)
 {
 	return procfs_new(site->container->pids, site->mount->data, root);
@@ -168,7 +191,7 @@ static const struct file_system {
 	{ "proc", "proc", make_proc },	      { "sysfs", "sysfs", make_sysfs },
 	{ "cgroup", "cgroup2", make_cgroup }, { "cgroup2", "cgroup2", make_cgroup },
 	{ "devpts", "devpts", make_devpts },  { "mqueue", "mqueue", make_mqueue },
-	{ "ramfs", "ramfs", make_ramfs },
+	{ "ramfs", "ramfs", make_ramfs },     { HOST_SOCKET_MOUNT, "", make_socket },
 };
 
 static int attach(const struct site *site)

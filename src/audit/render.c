@@ -21,7 +21,7 @@ const char *render_type(enum audit_type type)
 		[AUDIT_TYPE_DNS] = "dns",	  [AUDIT_TYPE_FLOW] = "flow",
 		[AUDIT_TYPE_LIMIT] = "limit",	  [AUDIT_TYPE_START] = "start",
 		[AUDIT_TYPE_END] = "end",	  [AUDIT_TYPE_UPDATE] = "update",
-		[AUDIT_TYPE_HTTP] = "http",
+		[AUDIT_TYPE_ASK] = "ask",	  [AUDIT_TYPE_HTTP] = "http",
 	};
 
 	return type < AUDIT_TYPE_COUNT ? names[type] : NULL;

@@ -111,7 +111,7 @@ static const struct option_spec specs[] = {
 	{ "verdict", 0, &choices, FIELD(verdicts), "allow|deny|unsupported",
 	  "only these verdicts" },
 	{ "type", 0, &choices, FIELD(types),
-	  "start|syscall|blocked|dns|flow|http|limit|update|seal|end|resume|rotate|continue",
+	  "start|syscall|blocked|dns|flow|http|limit|update|ask|seal|end|resume|rotate|continue",
 	  "only these types; seals are shown only when named" },
 	{ 0 },
 };

@@ -10,6 +10,7 @@
 #include "creator/run.h"
 #include "creator/work.h"
 #include "oci/cgroup_pod.h"
+#include "policy/host_socket.h"
 #include "sandbox/flags.h"
 #include "sandbox/parts.h"
 #include "snapshot/parent.h"
@@ -36,6 +37,30 @@ static int annotations_apply(struct settings *settings, const struct oci_config 
 	for (size_t i = 0; i < annotations->count && status == 0; i++)
 		status = settings_annotate(settings, annotations->items[i].key,
 					   annotations->items[i].value, error);
+	return status;
+}
+
+static bool has_socket_mount(const struct oci_config *config, const char *path)
+{
+	for (size_t i = 0; i < config->mount_count; i++)
+		if (strcmp(config->mounts[i].type, HOST_SOCKET_MOUNT) == 0 &&
+		    strcmp(config->mounts[i].source ?: "", path) == 0)
+			return true;
+	return false;
+}
+
+/* A config that comes from a snapshot or a restart has them already. */
+static int sockets_mount(struct oci_config *config, const struct strv *sockets, struct error *error)
+{
+	struct host_socket socket;
+	int status = 0;
+
+	for (size_t i = 0; i < sockets->count && status == 0; i++) {
+		status = host_socket_parse(sockets->items[i], &socket, error);
+		if (status == 0 && !has_socket_mount(config, socket.guest))
+			status = oci_config_add_mount(config, socket.guest, HOST_SOCKET_MOUNT,
+						      socket.guest, NULL, error);
+	}
 	return status;
 }
 
@@ -128,6 +153,7 @@ static int request_settle(struct creation *creation, struct error *error)
 			     : annotations_apply(&creation->settings, config, error);
 
 	status = status ?: denials_resolve(&creation->settings, config, error);
+	status = status ?: sockets_mount(&creation->config, &creation->settings.socket, error);
 
 	if (status < 0)
 		error->kind = ERROR_INVALID;

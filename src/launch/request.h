@@ -100,3 +100,6 @@ struct sandbox_request {
 	struct sandbox_io io;
 	struct sandbox_extras extras;
 };
+
+/* The bits of enum sandbox_feature that it asks for. */
+uint32_t request_features(const struct sandbox_request *request);

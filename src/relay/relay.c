@@ -1,5 +1,8 @@
 #include "relay/relay.h"
 
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -17,6 +20,7 @@ enum {
 static void sentry_gone(void)
 {
 	relay_listeners_close();
+	detours_abandon();
 	relay_streams_close();
 }
 
@@ -42,12 +46,19 @@ static void on_admit(struct relay_message *message)
 }
 
 static relay_handler *const handlers[RELAY_KIND_COUNT] = {
-	[RELAY_CONNECT] = relay_on_connect, [RELAY_END] = relay_on_end,
-	[RELAY_CLOSE] = relay_on_end,	    [RELAY_RESET] = relay_on_reset,
-	[RELAY_LOOKUP] = relay_on_lookup,   [RELAY_DATAGRAM] = relay_on_datagram,
-	[RELAY_LISTEN] = relay_on_listen,   [RELAY_UNLISTEN] = relay_on_unlisten,
-	[RELAY_REFUSED] = relay_on_refused, [RELAY_UNLISTEN_ALL] = relay_on_unlisten_all,
+	[RELAY_CONNECT] = relay_on_connect,
+	[RELAY_END] = relay_on_end,
+	[RELAY_CLOSE] = relay_on_end,
+	[RELAY_RESET] = relay_on_reset,
+	[RELAY_LOOKUP] = relay_on_lookup,
+	[RELAY_DATAGRAM] = relay_on_datagram,
+	[RELAY_LISTEN] = relay_on_listen,
+	[RELAY_UNLISTEN] = relay_on_unlisten,
+	[RELAY_REFUSED] = relay_on_refused,
+	[RELAY_UNLISTEN_ALL] = relay_on_unlisten_all,
 	[RELAY_ADMIT] = on_admit,
+	[RELAY_SOCKET] = relay_on_socket,
+	[RELAY_SOCKET_REFUSED] = relay_on_socket_refused,
 };
 
 struct relay relay = {
@@ -64,6 +75,31 @@ void relay_set_listeners(void (*on_change)(const char *line), void (*on_failure)
 {
 	listener = on_change;
 	relay.on_failure = on_failure;
+}
+
+void relay_set_asker(void (*ask)(const char *container, const char *rule))
+{
+	relay.ask = ask;
+}
+
+char *relay_printable(char *text)
+{
+	for (char *next = text; *next; next++)
+		if (!isprint((unsigned char)*next))
+			*next = '?';
+	return text;
+}
+
+void relay_report_failure(const char *format, ...)
+{
+	char line[LINE_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	if (relay.on_failure)
+		relay.on_failure(relay_printable(line));
 }
 
 void relay_notice(const char *what, const struct error *cause)
@@ -144,6 +180,14 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 	began_with_request_rules = rules_judge_requests(&rules);
 	strv_fini(&rules);
 	if (!result)
+		result = relay_sockets_admit(&settings->socket, error)
+				 ?: proxy_open(settings, error);
+	if (!result && relay_has_detours() && settings->link == LINK_PACKET)
+		result = error_set(error, -EINVAL,
+				   "link packet cannot serve --proxy or --ask; use --link relay");
+	if (relay_has_detours())
+		relay.wanted_link = LINK_RELAY;
+	if (!result)
 		result = upstream_locate(settings, config, error);
 	if (!result)
 		result = relay_secrets_open(settings, secret_fds, began_with_request_rules, error);
@@ -195,9 +239,10 @@ int relay_describe(struct buffer *message)
 	const struct zone_host *host = &relay.view.host;
 
 	/* With no rule, the addresses matter only to containers of the pod that are yet to come. */
-	if ((relay.scope.rules.count || relay.netns >= 0) && !relay_view())
+	if ((relay.scope.rules.count || relay.ask || relay.netns >= 0) && !relay_view())
 		return -EIO;
 	setup.link = relay.link;
+	setup.asks = relay.ask != NULL;
 	setup.bandwidth = relay.outward.rate;
 	buffer_add(message, &setup, sizeof(setup));
 	buffer_pack_blob(message, host->addresses,

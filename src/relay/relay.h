@@ -37,6 +37,10 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
  * why a guest's connection has failed. */
 void relay_set_listeners(void (*on_change)(const char *line), void (*on_failure)(const char *line));
 
+/* Names who is asked about a connection that no rule covers. It may suspend, and adds `rule` to the
+ * container's if the answer is yes. */
+void relay_set_asker(void (*ask)(const char *container, const char *rule));
+
 /* Names what makes the seed of the broker's CA. Call it before there can be any secret. */
 void relay_set_seed(int (*make)(struct broker_seed *seed));
 

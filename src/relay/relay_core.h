@@ -3,7 +3,9 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "policy/dns.h"
 #include "policy/egress.h"
+#include "policy/http.h"
 #include "policy/inquiry.h"
 #include "policy/network.h"
 #include "policy/settings.h"
@@ -21,6 +23,7 @@ struct throttle {
 
 struct relay {
 	void (*on_failure)(const char *line); /* may be NULL */
+	SUSPENDS void (*ask)(const char *container, const char *rule); /* NULL without --ask */
 	struct relay_channel channel;
 	const struct oci_config *config; /* of the first container */
 	enum link_kind wanted_link;
@@ -42,6 +45,12 @@ static inline int relay_tell(const struct relay_header *header, const void *body
 /* Tells the user of something that happened to the network of a running sandbox. */
 void relay_notice(const char *what, const struct error *cause);
 
+/* Replaces what a terminal would not show as text, and returns `text`. */
+char *relay_printable(char *text);
+
+/* Tells the user why a guest's connection has failed. */
+void relay_report_failure(const char *format, ...) PRINTF(1, 2);
+
 /* relay_namespace.c */
 
 /* Chooses the link, describes the interfaces to the sentry, and follows their changes. */
@@ -56,6 +65,8 @@ void relay_namespace_close(void);
 int relay_in_namespace(int (*work)(void *argument), void *argument);
 /* A non-blocking socket for talking to `address`, in the container's namespace unless `on_host`. */
 int relay_socket(const struct ip_address *address, int type, int protocol, bool on_host);
+/* One for TCP on a guest's behalf, which is on the host for a loopback address. */
+int relay_socket_for(const struct ip_address *address, struct relay_owner owner);
 /* Starts to connect `fd`. Returns 0 even if that is still under way. */
 int relay_socket_connect(int fd, const struct ip_endpoint *peer);
 /* The view, with the host's addresses up to date. NULL if they cannot be read. */
@@ -91,6 +102,9 @@ size_t relay_pipe_size(const struct relay_pipe *pipe);
 /* relay_stream.c */
 
 relay_handler relay_on_connect, relay_on_end, relay_on_reset;
+/* Answers a RELAY_CONNECT with a socket that is connected or connecting, or with an error. */
+void relay_stream_adopt(const struct relay_header *request, struct reader body, int fd,
+			const struct verdict *verdict);
 /* Takes over an accepted socket, and offers it to the guest as `offer` describes. `dialled` is
  * where the peer meant to connect, before any NAT; or NULL. */
 void relay_stream_offer(int fd, struct relay_header offer, const struct ip_endpoint *dialled);
@@ -132,6 +146,45 @@ void dockets_cut_revoked(void);
 bool dockets_are_open(void);
 /* Records the requests that the broker has not reported on. */
 void dockets_close(void);
+
+/* relay_detour.c */
+
+/* Whether there is a proxy, or someone to ask. Every outbound connection is then a detour. */
+bool relay_has_detours(void);
+/* Returns 0 if relay_stream_adopt() will follow, unless the connection is abandoned first. */
+int detour_start(const struct relay_header *request, struct reader body);
+void detour_abandon(uint64_t id);
+void detours_abandon(void);
+
+/* relay_placeholder.c */
+
+/* The name that the address stands for, or NULL. It lasts until the leases change. */
+const char *placeholder_name(const struct ip_address *address);
+/* Whether the question gets a placeholder in place of a lookup, and that answer. */
+bool placeholder_suits(const struct dns_question *question, const struct verdict *verdict);
+enum dns_status placeholder_answer(const struct dns_question *question,
+				   const struct verdict *verdict, struct buffer *records);
+
+/* relay_proxy.c and relay_forward.c */
+
+#define AUTHORITY_SIZE (HOSTNAME_SIZE + IP_TEXT_SIZE)
+
+int proxy_open(const struct settings *settings, struct error *error);
+bool proxy_is_set(void);
+/* Whether it is the only way to a name, or to an address. A `port` of 0 stands for all. */
+bool proxy_carries(const char *name, const struct ip_address *address, uint16_t port);
+/* Returns a socket that leads to `name`, if there is one, or to the peer; or the guest's error. */
+SUSPENDS int proxy_connect(const char *name, const struct ip_endpoint *peer,
+			   struct relay_owner owner);
+void proxy_add_login(struct buffer *head);
+void proxy_report_answer(const char *subject, struct http_text status_line);
+/* Takes over a new connection to the proxy, and returns as proxy_connect(). */
+int forward_start(int connection, const char *authority, const struct ip_endpoint *peer);
+
+/* relay_unix.c */
+
+int relay_sockets_admit(const struct strv *texts, struct error *error);
+relay_handler relay_on_socket, relay_on_socket_refused;
 
 /* relay_remnant.c */
 

@@ -90,6 +90,12 @@ int relay_socket(const struct ip_address *address, int type, int protocol, bool 
 			   on_host);
 }
 
+int relay_socket_for(const struct ip_address *address, struct relay_owner owner)
+{
+	return socket_open((struct socket_spec){ ip_family(address), SOCK_STREAM, 0, &owner },
+			   ip_is_loopback(address));
+}
+
 int relay_socket_connect(int fd, const struct ip_endpoint *peer)
 {
 	union ip_sockaddr address;
@@ -146,6 +152,13 @@ int relay_dial(int protocol, const struct ip_endpoint *peer, struct relay_owner 
 	*verdict = egress_check(&relay.scope, view, &target);
 	if (!verdict_allows(verdict))
 		return -EACCES;
+	if (placeholder_name(&peer->address) || proxy_carries(NULL, &peer->address, peer->port)) {
+		if (proxy_is_set())
+			relay_report_failure(
+				"only TCP can go by the proxy; to send %s directly, name its host in --no-proxy",
+				egress_protocol_name(protocol));
+		return -ECONNREFUSED;
+	}
 
 	AUTO(close) int fd = dial_socket(protocol, &real.address, &owner, to_host);
 	if (fd < 0)

@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 
+#include "base/auto.h"
 #include "relay/relay_core.h"
 #include "relay/upstream.h"
 
@@ -36,13 +37,21 @@ static void lookup_answered(const struct upstream_request *request, enum dns_sta
 		answer_tell(request->id, status, records);
 }
 
-static bool question_is_permitted(const struct dns_question *question)
+static void question_take(const struct upstream_request *request)
 {
+	const struct dns_question *question = &request->question;
 	const struct egress_target target = { .name = question->name };
 	struct verdict verdict = egress_check(&relay.scope, &relay.view, &target);
+	AUTO(buffer_fini) struct buffer records = { 0 };
 
-	return verdict_allows(&verdict) && verdict.rule->kind != RULE_HOST &&
-	       dns_type_is_forwarded(question->type);
+	if (placeholder_suits(question, &verdict))
+		lookup_answered(request, placeholder_answer(question, &verdict, &records),
+				&records);
+	else if (!verdict_allows(&verdict) || verdict.rule->kind == RULE_HOST ||
+		 !dns_type_is_forwarded(question->type))
+		answer_tell(request->id, DNS_NXDOMAIN, NULL);
+	else if (relay.link == RELAY_LINK_NONE || upstream_ask(request) < 0)
+		answer_tell(request->id, DNS_SERVFAIL, NULL);
 }
 
 void relay_on_lookup(struct relay_message *message)
@@ -57,9 +66,8 @@ void relay_on_lookup(struct relay_message *message)
 		.answered = lookup_answered,
 	};
 
-	if (!hostname_parse(name, strlen(name), request.question.name, NULL) ||
-	    !question_is_permitted(&request.question))
+	if (hostname_parse(name, strlen(name), request.question.name, NULL))
+		question_take(&request);
+	else
 		answer_tell(header->id, DNS_NXDOMAIN, NULL);
-	else if (relay.link == RELAY_LINK_NONE || upstream_ask(&request) < 0)
-		answer_tell(header->id, DNS_SERVFAIL, NULL);
 }

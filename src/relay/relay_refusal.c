@@ -2,7 +2,6 @@
  * What was refused, for the summary at the end of a run. The sentry reports it and a guest chose
  * it, so only checked names and printable text are kept, and only so many.
  */
-#include <ctype.h>
 #include <stdio.h>
 
 #include "relay/relay.h"
@@ -60,9 +59,7 @@ static void advice_format(const struct egress_target *target, const char *cause,
 	} else {
 		snprintf(text, ADVICE_SIZE, "(%.100s)", cause[0] ? cause : "no rule can allow it");
 	}
-	for (; *text; text++)
-		if (!isprint((unsigned char)*text))
-			*text = '?';
+	relay_printable(text);
 }
 
 /* Returns NULL if it is there already, or there is no room. */

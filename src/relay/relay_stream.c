@@ -612,6 +612,24 @@ static int stream_apply(struct stream *stream, const struct verdict *verdict)
 	return 0;
 }
 
+void relay_stream_adopt(const struct relay_header *request, struct reader body, int fd,
+			const struct verdict *verdict)
+{
+	struct stream *stream = fd < 0 ? NULL : stream_new(request->id, &request->peer, fd);
+
+	if (!stream) {
+		reset_tell(request->id, fd < 0 && fd != -EMFILE ? fd : -ENOBUFS);
+		return;
+	}
+	stream->wants_secrets = !request->value;
+
+	int result = watch_add(&stream->outside.watch, fd, EPOLLOUT, connect_finished);
+
+	result = result ?: requester_read(&body, &stream->requester) ?: stream_apply(stream, verdict);
+	if (result < 0)
+		stream_fail(stream, result);
+}
+
 void relay_on_connect(struct relay_message *message)
 {
 	const struct relay_header *header = &message->header;
@@ -619,19 +637,16 @@ void relay_on_connect(struct relay_message *message)
 
 	if (header->id % 2 || stream_find(header->id))
 		return;
+	if (!relay_has_detours()) {
+		int fd = relay_dial(IPPROTO_TCP, &header->peer, header->owner, &verdict);
 
-	int fd = relay_dial(IPPROTO_TCP, &header->peer, header->owner, &verdict);
-	struct stream *stream = fd < 0 ? NULL : stream_new(header->id, &header->peer, fd);
-	if (!stream) {
-		reset_tell(header->id, fd < 0 && fd != -EMFILE ? fd : -ENOBUFS);
+		relay_stream_adopt(header, message->body, fd, &verdict);
 		return;
 	}
 
-	stream->wants_secrets = !header->value;
-
-	int result = watch_add(&stream->outside.watch, fd, EPOLLOUT, connect_finished) ?: requester_read(&message->body, &stream->requester) ?: stream_apply(stream, &verdict);
+	int result = detour_start(header, message->body);
 	if (result < 0)
-		stream_fail(stream, result);
+		reset_tell(header->id, result);
 }
 
 static void stream_end(struct stream *stream, bool closed)
@@ -653,6 +668,8 @@ void relay_on_end(struct relay_message *message)
 
 	if (stream)
 		stream_end(stream, message->header.kind == RELAY_CLOSE);
+	else
+		detour_abandon(message->header.id);
 }
 
 void relay_on_reset(struct relay_message *message)
@@ -662,6 +679,8 @@ void relay_on_reset(struct relay_message *message)
 	if (stream) {
 		stream->closed = true;
 		stream_fail(stream, -ECONNRESET);
+	} else {
+		detour_abandon(message->header.id);
 	}
 }
 

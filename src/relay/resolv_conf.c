@@ -11,6 +11,7 @@
 enum {
 	TIMEOUT_MAX = 30,
 	ATTEMPTS_MAX = 5,
+	NDOTS_MAX = 15,
 };
 
 static void take_server(struct resolv_conf *conf, const char *word)
@@ -48,6 +49,7 @@ static void take_options(struct resolv_conf *conf, char **words)
 	for (const char *word; (word = strtok_r(NULL, BLANKS, words));) {
 		take_number(word, "timeout:", TIMEOUT_MAX, &conf->timeout);
 		take_number(word, "attempts:", ATTEMPTS_MAX, &conf->attempts);
+		take_number(word, "ndots:", NDOTS_MAX, &conf->ndots);
 		conf->over_stream |= strcmp(word, "use-vc") == 0;
 	}
 }

@@ -15,6 +15,7 @@ struct resolv_conf {
 	struct strv search; /* normalized */
 	unsigned timeout; /* seconds to wait for one server */
 	unsigned attempts; /* rounds of all the servers */
+	unsigned ndots; /* a name with fewer is tried under the search domains first */
 	bool over_stream; /* use-vc */
 };
 

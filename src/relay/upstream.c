@@ -294,6 +294,11 @@ static void exchange_ready(struct watch *watch, uint32_t events)
 	}
 }
 
+unsigned upstream_ndots(void)
+{
+	return conf.ndots;
+}
+
 int upstream_ask(const struct upstream_request *request)
 {
 	AUTO(free)

@@ -26,6 +26,9 @@ int upstream_locate(const struct settings *settings, const struct oci_config *co
 /* Reads that, before any guest can change it, and stores the search list. 0 or -ENOMEM. */
 int upstream_load(struct strv *search);
 
+/* That file's option, or 0. */
+unsigned upstream_ndots(void);
+
 /* Returns 0 if `answered` will be called, or a negative errno. */
 int upstream_ask(const struct upstream_request *request);
 

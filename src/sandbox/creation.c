@@ -66,7 +66,7 @@ EXPECT_SIZE(struct oci_process, 576);
 EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
-EXPECT_SIZE(struct settings, 304);
+EXPECT_SIZE(struct settings, 360);
 EXPECT_SIZE(struct create_request, 304);
 EXPECT_SIZE(struct exec_request, 104);
 
@@ -170,6 +170,10 @@ static void code_settings(struct codec *codec, struct settings *settings)
 	code_list(codec, &settings->deny);
 	code_list(codec, &settings->grantable);
 	code_text(codec, &settings->dns);
+	code_text(codec, &settings->proxy);
+	code_list(codec, &settings->no_proxy);
+	code_text(codec, &settings->ask);
+	code_list(codec, &settings->socket);
 	code_list(codec, &settings->publish);
 	code_list(codec, &settings->secret);
 	code_text(codec, &settings->audit);

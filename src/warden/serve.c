@@ -156,10 +156,19 @@ static int handle_create(struct exchange *exchange, struct run *namesake)
 
 	if (result < 0 || namesake)
 		return result ?: -EEXIST;
-	if (spec.numbers.audited && !warden_request()->settings->audit)
+
+	uint32_t lacking = spec.numbers.relies_on & ~request_features(warden_request());
+	if (lacking & FEATURE_AUDIT)
 		return error_set(
 			&exchange->error, -EINVAL,
 			"--audit: a pod has one log, and its first container was given none");
+	if (lacking)
+		return error_set(
+			&exchange->error, -EINVAL,
+			"--%s: a pod has those of its first container, which was given none",
+			lacking & FEATURE_PROXY ? "proxy"
+			: lacking & FEATURE_ASK ? "ask"
+						: "socket");
 	if (connection->is_first)
 		result = take_network(&exchange->request, spec.numbers.network);
 	else if (connection->reserved_slot && spec.numbers.slot == connection->reserved_slot)

@@ -7,11 +7,13 @@
 #include "launch/describe.h"
 #include "launch/grant.h"
 #include "launch/launch.h"
+#include "policy/proxy.h"
 #include "policy/settings.h"
 #include "protocol/broker.h"
 #include "protocol/status.h"
 #include "relay/relay.h"
 #include "snapshot/image.h"
+#include "warden/ask.h"
 #include "warden/calls.h"
 #include "warden/changes.h"
 #include "warden/linger.h"
@@ -103,6 +105,7 @@ static void close_network(uint64_t unsent)
 {
 	AUTO(buffer_fini) struct buffer refusals = { 0 };
 
+	ask_close();
 	unsent += linger_for_relay();
 	if (unsent)
 		run_notice(
@@ -301,7 +304,12 @@ static int open_log(struct message *boot, struct error *error)
 	if (!settings->audit)
 		return 0;
 
-	AUTO(free) char *policy = settings_to_json(settings);
+	AUTO(free) char *proxy = settings->proxy ? proxy_without_login(settings->proxy) : NULL;
+	struct settings shown = *settings;
+
+	shown.proxy = proxy;
+
+	AUTO(free) char *policy = settings_to_json(&shown);
 	struct audit_options options = {
 		.path = settings->audit,
 		.lent = warden.request->extras.lent[LENT_LOG] ?: -1,
@@ -362,10 +370,11 @@ static int open_network(struct error *error)
 
 	relay_set_listeners(on_network_notice, runs_notice);
 	relay_set_seed(make_broker_seed);
+	relay_set_asker(request->settings->ask ? ask_about : NULL);
 	relay_set_rule_finder(run_find_rules);
 
 	AUTO(close)
-	int channel = ports_reopen(error)
+	int channel = ask_open(request, error) ?: ports_reopen(error)
 			      ?: relay_open(request->settings, request->config,
 					    request->extras.lent + LENT_SECRETS, error);
 	return channel < 0 ? channel : ports_save(error) ?: fd_take(&channel);

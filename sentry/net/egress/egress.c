@@ -27,6 +27,7 @@ struct outbound {
 	struct inspector inspector;
 	struct flow *flow;
 	size_t charged; /* for what the inspector has collected */
+	bool is_asked; /* about, by the warden: no rule allowed it when it began */
 	bool is_judged, is_screened; /* as in its first verdict */
 	const char *hopeless; /* as egress_hopeless_cause() gives it, of the latest name */
 };
@@ -183,7 +184,9 @@ static int outbound_admit(const struct gate_request *request, const struct verdi
 		return -ENOBUFS;
 	}
 	passage_judge(&outbound->passage, verdict);
-	audit_allow(request->task, "%s", outbound->passage.rule);
+	outbound->is_asked = !verdict_allows(verdict);
+	audit_allow(request->task, "%s",
+		    outbound->is_asked ? "--ask decides" : outbound->passage.rule);
 	outbound->inspector.permits = name_permitted;
 	outbound->inspector.port = request->destination.port;
 	outbound->inspector.needs_name = verdict->by_name;
@@ -211,7 +214,7 @@ static bool is_source_probe(const struct gate_request *request, const struct egr
 	target.protocol = IPPROTO_ICMP;
 
 	struct verdict echo = egress_check(scope, &egress.view, &target);
-	return (verdict_allows(&any) && any.name) || verdict_allows(&echo);
+	return (any.name && (verdict_allows(&any) || egress.setup.asks)) || verdict_allows(&echo);
 }
 
 static int route(const struct gate_request *request, const struct link **link)
@@ -231,6 +234,12 @@ static int route(const struct gate_request *request, const struct link **link)
 		return -ECONNREFUSED;
 
 	struct verdict verdict = egress_check(scope, &egress.view, &target);
+	if (!verdict_allows(&verdict) && egress.setup.asks &&
+	    egress_may_ask(scope, &egress.view, &target)) {
+		verdict.by_name =
+			verdict.name != NULL; /* as the rule will be, if there is to be one */
+		return outbound_admit(request, &verdict, *link);
+	}
 	if (!verdict_allows(&verdict))
 		return is_source_probe(request, scope) ? 0 : refuse(request, &verdict);
 	if (stream && (verdict.is_judged || (verdict.is_screened && egress.authority.size)))
@@ -339,6 +348,32 @@ static int inspect(struct flow *flow, struct task *task)
 	return 0;
 }
 
+/* The answer shows in the rules. */
+static void take_answer(struct outbound *outbound)
+{
+	const struct ip_endpoint *peer = &outbound->flow->remote;
+	struct egress_target target = { IPPROTO_TCP, peer->port, NULL, &peer->address };
+	struct passage *passage = &outbound->passage;
+	struct verdict verdict = egress_check(passage->origin.scope, &egress.view, &target);
+
+	outbound->is_asked = false;
+	passage_judge(passage, &verdict);
+	if (verdict_allows(&verdict))
+		return;
+	target.name = verdict.name;
+	target.address = verdict.name ? NULL : target.address;
+	egress_tally_refusal(&passage->origin, &target, false, NULL);
+	egress_report_refusal(&target, NULL);
+}
+
+void egress_flow_answered(struct flow *flow)
+{
+	struct outbound *outbound = flow->gate_state;
+
+	if (outbound && outbound->is_asked)
+		take_answer(outbound);
+}
+
 static void flow_ended(struct flow *flow)
 {
 	static const struct passage from_outside;
@@ -415,4 +450,6 @@ const struct gate egress_gate = {
 	.port_opened = port_opened,
 	.port_closed = port_closed,
 	.ask_admission = ask_admission,
+	.open_socket = relay_socket_open,
+	.socket_refused = relay_socket_refused,
 };

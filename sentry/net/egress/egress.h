@@ -7,6 +7,7 @@
  *	resolver.c	   the link that answers DNS
  *	relay.c		   the channel to the warden
  *	relay_link.c	   the link that runs over it
+ *	relay_socket.c	   the host's UNIX sockets
  *	relay_trust.c	   the broker's CA, for guests
  *
  * Only these files include this one. */
@@ -72,6 +73,9 @@ void egress_tally_request(const struct flow *flow, const char *subject, bool has
 /* Why no further rule would allow what was refused, in `text`; or NULL if one might. */
 const char *egress_hopeless_cause(const struct verdict *verdict, const char *text);
 
+/* The warden has made the flow's connection, or given up on it. */
+void egress_flow_answered(struct flow *flow);
+
 /* Resets the connections that the rules no longer allow. */
 void egress_cut_revoked(void);
 
@@ -97,6 +101,10 @@ static inline int warden_tell(const struct relay_header *header, const void *bod
 relay_handler relay_on_connected, relay_on_accepted, relay_on_ended, relay_on_was_reset;
 relay_handler relay_on_request_refused;
 relay_handler relay_on_arrival, relay_on_bounce, resolver_on_answer, resolver_on_malformed;
+
+relay_handler relay_on_socket_opened;
+SUSPENDS int relay_socket_open(struct task *task, const char *path);
+void relay_socket_refused(struct task *task, const char *path);
 
 /* The warden has gone: fail whatever waits for it. */
 void relay_link_fail(void);

@@ -101,6 +101,7 @@ static relay_handler *const handlers[RELAY_KIND_COUNT] = {
 	[RELAY_DATAGRAM] = relay_on_arrival,
 	[RELAY_BOUNCE] = relay_on_bounce,
 	[RELAY_MALFORMED] = resolver_on_malformed,
+	[RELAY_SOCKET] = relay_on_socket_opened,
 	[RELAY_ADMIT] = on_admitted,
 	[RELAY_AUTHORITY] = on_authority,
 	[RELAY_REQUEST_REFUSED] = relay_on_request_refused,

@@ -290,6 +290,7 @@ void relay_on_connected(struct relay_message *message)
 		return;
 	}
 	stream->fd = fd_take(&message->fds.fds[0]);
+	egress_flow_answered(stream->flow);
 	flow_established(stream->flow);
 	stream = stream_find(message->header.id);
 	if (stream)
@@ -381,6 +382,8 @@ void relay_on_was_reset(struct relay_message *message)
 		return;
 	if (stream->flow && stream->fd >= 0)
 		stream_salvage(stream);
+	else if (stream->flow)
+		egress_flow_answered(stream->flow);
 	stream_free(stream, message->header.value);
 }
 

@@ -5,6 +5,8 @@
  * asks upstream. Addresses that the rules would not open are taken out of its answer, and the rest
  * are leased to the name before the guest sees them.
  */
+#include <stdio.h>
+
 #include "base/auto.h"
 #include "base/hash.h"
 #include "kernel/charge.h"
@@ -80,6 +82,14 @@ static struct verdict lookup_check(const struct lookup *lookup, const struct ip_
 	return egress_check(lookup->origin.scope, &egress.view, &target);
 }
 
+/* Then the warden answers with a placeholder, and asks when the guest connects to it. */
+static bool lookup_leads_to_question(const struct lookup *lookup)
+{
+	return egress.setup.asks && lookup->query.ordinary &&
+	       egress_may_ask(lookup->origin.scope, &egress.view,
+			      &(struct egress_target){ .name = lookup->query.name });
+}
+
 static void refusal_report(const struct lookup *lookup, const struct verdict *verdict,
 			   const struct ip_address *address, char rule[VERDICT_TEXT_SIZE])
 {
@@ -108,14 +118,18 @@ static void records_filter(const struct lookup *lookup, enum dns_status status,
 	struct address_list opened = { .count = 0 };
 	struct address_list withheld = { .count = 0 };
 	struct verdict verdict = lookup_check(lookup, NULL);
+	bool is_undecided = lookup_leads_to_question(lookup);
 	struct dns_record record;
 	struct ip_address address;
 
 	verdict_format(&verdict, opened.rule);
+	if (is_undecided)
+		snprintf(opened.rule, sizeof(opened.rule), "--ask decides");
 	while (dns_record_next(&records, &record)) {
 		if (dns_record_address(&record, &address)) {
 			verdict = lookup_check(lookup, &address);
-			if (!verdict_allows(&verdict)) {
+			if (!verdict_allows(&verdict) &&
+			    !(is_undecided && ip_range_contains(&egress_placeholders, &address))) {
 				refusal_report(lookup, &verdict, &address, withheld.rule);
 				address_list_add(&withheld, &address);
 				continue;
@@ -204,11 +218,14 @@ static void lookup_start(struct lookup *lookup)
 	const struct dns_record alias = { DNS_A, ALIAS_TTL, ip_wire_bytes(&zone_host_alias),
 					  IPV4_ADDRESS_SIZE };
 	struct verdict verdict = lookup_check(lookup, NULL);
+	bool is_undecided = lookup_leads_to_question(lookup);
 	AUTO(buffer_fini) struct buffer records = { 0 };
 
-	if (!lookup->query.ordinary || !verdict_allows(&verdict)) {
+	if (!is_undecided && (!lookup->query.ordinary || !verdict_allows(&verdict))) {
 		lookup_refuse(lookup, &verdict);
-	} else if (verdict.rule->kind == RULE_HOST || !dns_type_is_forwarded(lookup->query.type)) {
+	} else if (is_undecided ? lookup->query.type != DNS_A
+				: verdict.rule->kind == RULE_HOST ||
+					  !dns_type_is_forwarded(lookup->query.type)) {
 		if (lookup->query.type == DNS_A)
 			dns_record_pack(&records, &alias);
 		lookup_answer(lookup, DNS_NOERROR, reader_of(records.data, records.size));

@@ -23,3 +23,15 @@ int gate_ask_admission(int protocol, const struct ip_endpoint *peer)
 	return installed_gate->ask_admission ? installed_gate->ask_admission(protocol, peer)
 					     : -EACCES;
 }
+
+int gate_open_socket(struct task *task, const char *path)
+{
+	return installed_gate->open_socket ? installed_gate->open_socket(task, path)
+					   : -ECONNREFUSED;
+}
+
+void gate_socket_refused(struct task *task, const char *path)
+{
+	if (installed_gate->socket_refused)
+		installed_gate->socket_refused(task, path);
+}

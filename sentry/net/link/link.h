@@ -82,8 +82,16 @@ struct gate {
 
 	/* The host has dropped a frame to this peer. Returns 0 if link_admitted() will follow. */
 	int (*ask_admission)(int protocol, const struct ip_endpoint *peer);
+
+	/* Connects to the host's UNIX socket that --socket has put at `path`. Returns a socket for
+	 * records, or the guest's error. */
+	SUSPENDS int (*open_socket)(struct task *task, const char *path);
+	/* A guest has tried one in a mount, which stays shut. */
+	void (*socket_refused)(struct task *task, const char *path);
 };
 
+SUSPENDS int gate_open_socket(struct task *task, const char *path);
+void gate_socket_refused(struct task *task, const char *path);
 int gate_ask_admission(int protocol, const struct ip_endpoint *peer);
 
 /* The host has been asked, and lets the peer's frames out now if it ever will. */

@@ -1,7 +1,8 @@
 /* UNIX sockets: names and connections.
  *
  * A path names a socket through its inode, and an abstract name through a table. Both exist only
- * in this sandbox: a socket file of the host's, in a mounted folder, refuses connections. */
+ * in this sandbox: a socket file of the host's, in a mounted folder, refuses connections. Those
+ * that --socket opens are mounts of a type of their own. */
 #include "net/unix/unix.h"
 
 #include <fcntl.h>
@@ -9,12 +10,16 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/auto.h"
 #include "net/entropy.h"
+#include "net/link/link.h"
 #include "net/socket/option.h"
 #include "net/socket/parcel.h"
 #include "net/socket/socket_snapshot.h"
+#include "policy/host_socket.h"
 #include "vfs/context.h"
 #include "vfs/inode.h"
+#include "vfs/mount.h"
 #include "vfs/name.h"
 #include "vfs/snapshot.h"
 
@@ -276,6 +281,55 @@ static int try_connect(struct unix_socket *self, struct task *task,
 	return 0;
 }
 
+static int connect_to_host(struct unix_socket *self, struct task *task, const char *path,
+			   const struct socket_address *address)
+{
+	if (self->socket.type != SOCK_STREAM)
+		return -EPROTOTYPE;
+
+	AUTO(close) int fd = gate_open_socket(task, path);
+	if (fd < 0)
+		return fd;
+	if (self->peer || self->socket.listening)
+		return self->peer ? -EISCONN : -EINVAL;
+
+	struct unix_socket *end = unix_new(SOCK_STREAM);
+	if (!end)
+		return -ENOBUFS;
+	if (unix_bridge(end, fd) < 0) {
+		socket_close(&end->socket);
+		return -ENOBUFS;
+	}
+	fd_take(&fd);
+	unix_pair(&self->socket, &end->socket, task);
+	/* A client may check that its server is its own user, and cannot see the process. */
+	set_peer_identity(self, NULL, task->cred);
+	parse_name(address, &end->name);
+	socket_wake(&self->socket, SOCKET_WRITABLE);
+	return 0;
+}
+
+/* For an address at which no guest listens. */
+static int connect_beyond(struct unix_socket *self, struct task *task,
+			  const struct socket_address *address)
+{
+	AUTO(path_put) struct path path = { 0 };
+	struct socket_address name;
+	char text[PATH_MAX];
+
+	if (parse_name(address, &name) < 0 || !name.local.sun_path[0] ||
+	    path_lookup(task, AT_FDCWD, name.bytes + PATH_OFFSET, LOOKUP_FOLLOW, &path) < 0 ||
+	    !S_ISSOCK(path_inode(&path)->attr.mode) || path_inode(&path)->endpoint)
+		return -ECONNREFUSED;
+	if (strcmp(path.dentry->sb->type, HOST_SOCKET_MOUNT) == 0)
+		return connect_to_host(self, task, path.mount->source, address);
+	/* Only a file system that has the host beneath it needs to catch up. */
+	if (path.dentry->sb->catch_up &&
+	    path_format(&path, &task->fs->root, text, sizeof(text)) >= 0)
+		gate_socket_refused(task, text);
+	return -ECONNREFUSED;
+}
+
 static int unix_connect(struct socket *socket, struct task *task,
 			const struct socket_address *address, bool nonblock)
 {
@@ -289,7 +343,7 @@ static int unix_connect(struct socket *socket, struct task *task,
 			break;
 		status = socket_wait(socket, task, POLLOUT);
 	}
-	return status;
+	return status == -ECONNREFUSED ? connect_beyond(unix_of(socket), task, address) : status;
 }
 
 static int unix_listen(struct socket *socket, struct task *task)

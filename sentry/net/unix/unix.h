@@ -1,4 +1,5 @@
-/* UNIX sockets: unix.c has names and connections, and unix_transfer.c moves the data. */
+/* UNIX sockets: unix.c has names and connections, unix_transfer.c moves the data, and
+ * unix_host.c leads to the host. */
 #pragma once
 
 #include "net/socket/socket.h"
@@ -10,6 +11,7 @@ struct unix_socket {
 	struct path path; /* where it is bound, or zeroed */
 	struct hash_link link; /* among the abstract names */
 	struct unix_socket *peer; /* owned; it may have closed */
+	bool is_hosts; /* it stands for the far end of a connection to the host */
 
 	/* Who connected, or who listens. */
 	struct pid *peer_pid;
@@ -40,6 +42,10 @@ void unix_set_peer(struct unix_socket *self, struct unix_socket *peer);
 /* Has `self` woken when `full` has room again, or closes. */
 void unix_stall(struct unix_socket *self, struct unix_socket *full);
 void unix_wake_stalled(struct unix_socket *self);
+
+/* Takes over a connected socket that has no file, and `fd` from gate_open_socket(), unless it
+ * fails. */
+int unix_bridge(struct unix_socket *end, int fd);
 
 long unix_send(struct socket *socket, struct message *message);
 long unix_receive(struct socket *socket, struct message *message);

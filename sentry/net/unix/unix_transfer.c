@@ -54,6 +54,8 @@ static long send_stream(struct unix_socket *self, struct message *message)
 		return -ENOTCONN;
 	if (self->socket.shut & SOCKET_SHUT_SEND)
 		return -EPIPE;
+	if (message->rights && self->peer->is_hosts)
+		return -EPERM;
 	return size == 0 ? 0 : post(self, self->peer, message, size);
 }
 

@@ -6,11 +6,13 @@
 # shellcheck source=tests/e2e/network/world.sh
 . "$(dirname "$0")/world.sh"
 needs_root
-need python3 python3-pip curl iproute2 openssl jq git golang-go openjdk-17-jdk-headless
+need python3 python3-pip curl iproute2 openssl jq git golang-go openjdk-17-jdk-headless \
+	tinyproxy-bin dropbear-bin openssh-client
 # Other builds of Node bring their own npm, and conflict with Debian's.
 type npm >/dev/null 2>&1 || need nodejs npm
 isolate "$@"
 world_start
+world_start_proxy
 link=host
 
 readonly secret=s3cr3t-0f-the-t3st
@@ -134,6 +136,42 @@ each_runtime_trusts_the_broker() {
 	brokered 'git -c "http.extraHeader=Authorization: $TOKEN" clone -q https://good.test/repository/.git copy'
 	brokered 'PIP_CONFIG_FILE=/dev/null pip download -q --disable-pip-version-check \
 		-i "https://me:$TOKEN@good.test/simple" demo' "$(printf me:%s "$secret" | base64)"
+}
+
+# No name server answers at that port, so only the proxy can have found the host.
+test_clients_work_through_a_proxy_with_a_login_and_a_secret() {
+	local flags=(--proxy "$world_proxy" --dns 192.0.2.1:1)
+	eval "$(declare -f sandbox | sed '1s/sandbox/sandbox_directly/')"
+	# shellcheck disable=SC2317
+	sandbox() { sandbox_directly "${flags[@]}" "$@"; }
+	each_curl
+	each_git
+	each_pip
+	each_npm
+	each_apt
+	each_runtime_trusts_the_broker
+	brokered 'npm view --registry https://good.test --//good.test/:_authToken=$TOKEN demo name'
+	has "$(<"$world/proxy.log")" 'CONNECT good.test:443'
+}
+
+test_ssh_logs_in_through_a_forwarded_agent() {
+	mkdir -m 700 home home/.ssh
+	ssh-keygen -qt ed25519 -N '' -f key
+	cp key.pub home/.ssh/authorized_keys
+	dropbearkey -t ed25519 -f host-key >/dev/null 2>&1
+	ssh-agent -Da "$PWD/agent" >/dev/null &
+	started=($!)
+	ip netns exec world sh -c 'mount --bind home ~root && exec dropbear -FEs -r host-key -P pid -p 22' 2>server &
+	started+=($!)
+	trap 'kill "${started[@]}"' EXIT
+	retry 20 env SSH_AUTH_SOCK=agent ssh-add -q key
+	retry 20 grep -q 'Not backgrounding' server
+	rm key
+
+	local ssh=(--allow good.test:22 --env SSH_AUTH_SOCK=/run/agent.sock --
+		ssh -o BatchMode=yes -o StrictHostKeyChecking=no -o LogLevel=error good.test echo inside)
+	eq "$(sandbox --socket agent:/run/agent.sock "${ssh[@]}")" inside
+	has "$(sandbox "${ssh[@]}" 2>&1)" 'Permission denied'
 }
 
 on_each_link

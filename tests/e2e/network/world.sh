@@ -114,3 +114,14 @@ on_each_link() {
 		done
 	done
 }
+
+# world_start_proxy: Debian's tinyproxy, at $world_proxy. It wants a login, and tunnels only to
+# ports 25 and 443. Its log is $world/proxy.log.
+world_start_proxy() {
+	# shellcheck disable=SC2034
+	world_proxy=http://agent:pa55word@192.0.2.2:3128
+	printf '%s\n' 'Listen 192.0.2.2' 'Port 3128' 'Timeout 60' 'BasicAuth agent pa55word' \
+		'ConnectPort '{25,443} 'LogLevel Info' "LogFile \"$world/proxy.log\"" >"$world/proxy.conf"
+	ip netns exec world tinyproxy -d -c "$world/proxy.conf" &
+	retry 20 grep -qs 'Starting main loop' "$world/proxy.log"
+}
