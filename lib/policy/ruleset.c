@@ -1,15 +1,13 @@
 #include "policy/ruleset.h"
 
 #include "base/buffer.h"
+#include "base/embed.h"
 #include "base/json.h"
 #include "policy/rule.h"
 
 #define SETS(ROW) ROW(apt) ROW(cargo) ROW(git) ROW(go) ROW(npm) ROW(pip)
 
-#define AS_TEXT(name)                                                                      \
-	extern const char ruleset_##name[] __attribute__((visibility("hidden")));          \
-	__asm__(".pushsection .rodata\nruleset_" #name ":\n.incbin \"contrib/rules/" #name \
-		".json\"\n.byte 0\n.popsection");
+#define AS_TEXT(name) EMBED_TEXT(ruleset_##name, "contrib/rules/" #name ".json");
 #define AS_ROW(name) { #name, ruleset_##name },
 #define AS_NAME(name) " @" #name
 

@@ -31,11 +31,12 @@ test_nothing_outside_the_sentry_includes_it() {
 }
 
 # x86_details ROOT: prints the lines that name a register, an instruction or a constant of x86, in
-# files that are not written for it. An __asm__ that only gives a symbol's name is no instruction.
+# files that are not written for it. An __asm__ that only gives a symbol's name is no instruction,
+# and neither are the directives of embed.h.
 x86_details() {
 	local words='(orig_)?r[a-d]x|r[sd]i|r[sbi]p|r(8|9|1[0-5])|eflags|[fg]s_base|[xyz]mm[0-9]+|mxcsr'
 	words+='|_*cpuid\w*|_mm_\w+|\w*intrin\.h|__builtin_(ia32|cpu)\w+|\w+_(X86|I386)\w*|ARCH_[GS]ET_\w+'
-	(cd "$1" && grep -rnP --include='*.[chS]' --exclude-dir={arch,platform} \
+	(cd "$1" && grep -rnP --include='*.[chS]' --exclude-dir={arch,platform} --exclude=embed.h \
 		"\\b($words)\\b|\"x86_64|\\b_*asm_*\\b(?!/|\\(\"\\w+\"\\))" lib sentry) || true
 }
 

@@ -1,7 +1,7 @@
 #include "serve/code/context.h"
 
 #include "base/clock.h"
-#include "serve/core/embed.h"
+#include "base/embed.h"
 #include "serve/daemon/account.h"
 
 #include <signal.h>

@@ -1,10 +1,10 @@
 #include "serve/template/steps.h"
 
 #include "base/clock.h"
+#include "base/embed.h"
 #include "base/visible.h"
 #include "copy/copy.h"
 #include "oci/path.h"
-#include "serve/core/embed.h"
 #include "serve/template/user.h"
 
 #include <fcntl.h>
