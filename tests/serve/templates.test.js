@@ -108,6 +108,7 @@ describe('templates', { concurrency: 2 }, () => {
     assert.equal(await run(sandbox, 'cat /proc/*/cmdline | grep -ao "60[0-9]"'), '600');
 
     await build(begin().fromTemplate('site:v1').runCmd('rm -f /tmp/started').setEnvs({ STAGE: 'two' }), 'child');
+    await assert.rejects(sandbox.createSnapshot({ name: 'site:v1' }), /a template is called site:v1/);
     assert.equal(await Sandbox.deleteSnapshot('site:v1'), true);
     await assert.rejects(Sandbox.create('site:v1'), /not found/);
     assert.equal(await run(await Sandbox.create('child'), 'cat /tmp/started texts/b.txt'), 'second two\nb');

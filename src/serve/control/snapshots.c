@@ -14,19 +14,25 @@ static void entry_write(const struct snapshot_entry *entry, struct json_writer *
 	json_end_object(writer);
 }
 
+static int check_no_template(const struct server *server, const char *name, struct error *error)
+{
+	AUTO(blueprint_fini) struct blueprint blueprint = { 0 };
+	struct error absence = { 0 };
+
+	if (template_find(server, name, &blueprint, &absence) < 0 &&
+	    (absence.kind == ERROR_NOT_FOUND || absence.kind == ERROR_INVALID))
+		return 0;
+	return error_raise(error, ERROR_EXISTS, "name: a template is called %s", name);
+}
+
 /* A snapshot would hide a template of the same name. */
 static int check_name(const struct server *server, const char *name, struct error *error)
 {
 	AUTO(free) char *untagged = strndup(name, strcspn(name, ":"));
-	AUTO(blueprint_fini) struct blueprint blueprint = { 0 };
-	struct error absence = { 0 };
 
 	if (!untagged)
 		return -ENOMEM;
-	if (template_find(server, untagged, &blueprint, &absence) < 0 &&
-	    (absence.kind == ERROR_NOT_FOUND || absence.kind == ERROR_INVALID))
-		return 0;
-	return error_raise(error, ERROR_EXISTS, "name: a template is called %s", untagged);
+	return check_no_template(server, untagged, error) ?: check_no_template(server, name, error);
 }
 
 int handle_snapshot(struct request *request, struct error *error)

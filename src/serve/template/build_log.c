@@ -1,5 +1,8 @@
 #include "serve/template/build_log.h"
 
+#include "base/clock.h"
+#include "serve/http/forms.h"
+
 #include <time.h>
 
 #define LOG_SIZE_MAX MIB
@@ -31,12 +34,8 @@ void build_log_add(struct build_log *log, const char *line)
 
 static void write_entry(struct json_writer *writer, time_t time, const char *line)
 {
-	char stamp[sizeof("2000-01-01T00:00:00Z")];
-	struct tm fields;
-
-	strftime(stamp, sizeof(stamp), "%FT%TZ", gmtime_r(&time, &fields));
 	json_begin_object(writer, NULL);
-	json_put_string(writer, "timestamp", stamp);
+	timestamp_put(writer, "timestamp", time * NS_PER_SECOND);
 	json_put_string(writer, "level", "info");
 	json_put_text(writer, "message", line, strlen(line));
 	json_end_object(writer);
