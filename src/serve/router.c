@@ -32,16 +32,34 @@ static bool is_open(const struct route *route)
 	return route && (route->flags & ROUTE_OPEN);
 }
 
+static bool may_visit(const struct request *request, const struct instance *instance)
+{
+	return !*instance->traffic_token ||
+	       token_matches(instance->traffic_token,
+			     request_header(request, TRAFFIC_TOKEN_HEADER));
+}
+
+static enum standing standing_of(const struct request *request, const struct instance *instance)
+{
+	if (!instance)
+		return STANDING_STRANGER;
+	if (token_matches(instance->token, request_header(request, "X-Access-Token")))
+		return STANDING_OWNER;
+	return may_visit(request, instance) || daemon_is_signed(request, instance)
+		       ? STANDING_VISITOR
+		       : STANDING_STRANGER;
+}
+
 static int route_to_service(struct request *request, struct instance *instance,
 			    const struct route *table, struct error *error)
 {
 	const struct route *route = route_find(table, request);
+	enum standing standing = standing_of(request, instance);
 
-	if (instance && !is_open(route) &&
-	    !token_matches(instance->token, request_header(request, "X-Access-Token")))
+	if (instance && !is_open(route) && standing != STANDING_OWNER)
 		return request_refuse(request, MHD_HTTP_UNAUTHORIZED, error,
 				      "X-Access-Token is missing, or is not this sandbox's");
-	return instance_enter(request, instance, error) ?: handle(request, route, error);
+	return instance_enter(request, instance, standing, error) ?: handle(request, route, error);
 }
 
 /* What E2B's clients expect of a guest port whose sandbox has gone. */
@@ -66,12 +84,11 @@ static int route_to_sandbox(struct request *request, const char *id, uint16_t po
 	if (port == DAEMON_PORT || port == CODE_PORT)
 		return route_to_service(request, instance,
 					port == CODE_PORT ? code_routes : daemon_routes, error);
-	if (instance && *instance->traffic_token &&
-	    !token_matches(instance->traffic_token, request_header(request, TRAFFIC_TOKEN_HEADER)))
+	if (instance && !may_visit(request, instance))
 		return request_refuse(request, MHD_HTTP_FORBIDDEN, error,
 				      TRAFFIC_TOKEN_HEADER " is missing, or is not this sandbox's");
 
-	int result = instance_enter(request, instance, error);
+	int result = instance_enter(request, instance, STANDING_VISITOR, error);
 
 	if (result == REFUSAL(MHD_HTTP_BAD_GATEWAY))
 		return answer_absence(request, id, error);

@@ -3,6 +3,7 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const http = require('node:http');
 const https = require('node:https');
+const path = require('node:path');
 const { describe, test } = require('node:test');
 const { Sandbox, Template } = require('e2b');
 const { Server, sharedServer, ownServer, run, certificate } = require('./harness');
@@ -79,6 +80,16 @@ describe('egress', { concurrency: 4 }, () => {
     assert.equal((await ask(late, 'e'))[0], 'third-token');
     await assert.rejects(late.updateNetwork(network({ Host: 'other' })), /400: .*cannot be set/);
     await assert.rejects(late.updateNetwork(network({ A: 'b\r\nC: d' })), /400: .*control character/);
+
+    // An update that fails halfway leaves no other host's credential where this host's is read from.
+    const rules = { 'other.test': [{ transform: { headers: { Authorization: 'other-token' } } }] };
+    for (let i = 0; i < 40; i++) rules[`host${i}.test`] = [{ transform: { headers: { A: 'b' } } }];
+    await assert.rejects(late.updateNetwork({ rules }), /400: rules: more than/);
+    const setup = fs.readFileSync(`${server.folder}/sandboxes/${late.sandboxId}/setup.json`, 'utf8');
+    const [, file] = JSON.parse(JSON.parse(setup).settings).secret[0].match(/=(.*)@/);
+    assert.equal(fs.readFileSync(file, 'utf8'), 'Authorization: third-token\n');
+    await late.updateNetwork({});
+    assert.deepEqual(fs.readdirSync(path.dirname(file)).sort(), ['headers.none', 'record.json']);
   });
 
   test('a guest cannot reach the server, whatever is grantable', async () => {
@@ -90,6 +101,14 @@ describe('egress', { concurrency: 4 }, () => {
     const careless = new Server({ settings: ['--allow', rule(18004)], options: ['--listen', '0.0.0.0:18004'] });
     await assert.rejects(careless.start(), /would let guests reach this server/);
     await careless.remove();
+  });
+
+  test('a denial that would not hold is refused', async (t) => {
+    const [asking, proxied] = await Promise.all([['--ask', '/bin/true'], ['--proxy', `http://127.0.0.1:${OPEN}`]]
+      .map((settings) => ownServer(t, { settings })));
+    await assert.rejects(Sandbox.create({ ...asking.sdk, allowInternetAccess: false }), /501: .*--ask/);
+    const sandbox = await Sandbox.create({ ...proxied.sdk, allowInternetAccess: false });
+    await assert.rejects(sandbox.updateNetwork({ denyOut: ['192.0.2.0/24'] }), /501: .*--proxy/);
   });
 
   test('a client\'s denials come and go, and the operator\'s stay', async (t) => {

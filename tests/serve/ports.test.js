@@ -7,7 +7,7 @@ const { text } = require('node:stream/consumers');
 const { describe, test } = require('node:test');
 const { Sandbox } = require('e2b');
 const { Agent, WebSocket } = require('undici');
-const { sharedServer, ownServer, until, certificate, background } = require('./harness');
+const { sharedServer, ownServer, until, run, certificate, background } = require('./harness');
 
 const shared = sharedServer();
 const pair = certificate('server', 'DNS:*.box.test', 'IP:127.0.0.1');
@@ -24,8 +24,8 @@ async function ask(url, { body, ...options } = {}) {
 }
 const json = async (answer) => JSON.parse(await text(await answer));
 
-async function webSandbox() {
-  const sandbox = await Sandbox.create();
+async function webSandbox(options) {
+  const sandbox = await Sandbox.create(options);
   await sandbox.files.write('server.py', program);
   await background(sandbox, 'python3 server.py');
   const url = `http://${sandbox.getHost(8000)}`;
@@ -50,6 +50,8 @@ describe('guest ports', { concurrency: 4 }, () => {
       const echo = await json(ask(`${url}/a%2Fb?c=%00+d`, { method: 'POST', headers, body }));
       assert.deepEqual([echo.path, echo.digest, echo.headers['X-API-Key']], ['/a%2Fb?c=%00+d', digest, 'own']);
     }
+    const keyed = await json(ask(url, { headers: { 'X-API-Key': shared.key, Authorization: `Bearer ${shared.key}` } }));
+    assert.deepEqual(Object.keys(keyed.headers).sort(), ['Connection', 'Host']);
     assert.ok((await ask(url, { method: 'HEAD' })).resume().headers['content-length'] > 0);
     const old = await ask(`${url}/old`);
     assert.deepEqual([old.headers['set-cookie'], await text(old)], [['a=1', 'b=2'], 'to the end']);
@@ -80,9 +82,26 @@ describe('guest ports', { concurrency: 4 }, () => {
     await until(async () => (await withToken(sandbox.trafficAccessToken)).resume().statusCode === 418);
     await sandbox.pause();
     for (const token of ['', other.trafficAccessToken]) assert.equal((await withToken(token)).resume().statusCode, 403);
+    for (const [port, path] of [[49983, '/health'], [49983, '/files?path=a&signature=v1_a'], [49999, '/contexts']])
+      assert.equal((await ask(`http://${sandbox.getHost(port)}${path}`)).resume().statusCode, 502);
     assert.equal((await sandbox.getInfo()).state, 'paused');
     const { headers } = await json(withToken(sandbox.trafficAccessToken));
     assert.deepEqual([headers.Host, headers['E2B-Traffic-Access-Token']], ['inner:8000', undefined]);
+
+    await sandbox.pause();
+    const { search } = new URL(await sandbox.downloadUrl('server.py'));
+    assert.equal(await text(await ask(`http://${sandbox.getHost(49983)}/files${search}`)), program);
+    const update = await shared.call('PUT', `/sandboxes/${sandbox.sandboxId}/network`, { allowPublicTraffic: true });
+    assert.equal(update.status, 501);
+  });
+
+  test('visitors cannot crowd out the holder of the token', async (t) => {
+    const narrow = await ownServer(t, { options: ['--max-connections', '32'] });
+    const [sandbox, url] = await webSandbox(narrow.sdk);
+    const streams = [];
+    while (streams.at(-1)?.statusCode !== 429) streams.push(await ask(`${url}/stream`));
+    assert.equal(await run(sandbox, 'echo served'), 'served');
+    for (const stream of streams) stream.destroy();
   });
 
   test('with a certificate, all of it is over TLS', async (t) => {

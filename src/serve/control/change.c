@@ -127,6 +127,15 @@ int handle_pause(struct request *request, struct error *error)
 	return result ?: answer_empty(request, MHD_HTTP_NO_CONTENT);
 }
 
+static int refuse_port_terms(const struct json *network, struct error *error)
+{
+	static const char words[] =
+		"Picket takes allowPublicTraffic and maskRequestHost only at create";
+
+	return refuse_member(network, "allowPublicTraffic", words, error)
+		       ?: refuse_member(network, "maskRequestHost", words, error);
+}
+
 int handle_network(struct request *request, struct error *error)
 {
 	AUTO(instance_put) struct instance *instance = NULL;
@@ -138,6 +147,7 @@ int handle_network(struct request *request, struct error *error)
 		return result;
 	network_read(&network, body, json_get(body, "allow_internet_access"));
 	result = request_check_json(request, body) ?: refuse_network_extras(body, error);
+	result = result ?: refuse_port_terms(body, error);
 	result = result ?: instance_set_network(request->server, instance, &network, error);
 	return result ?: answer_empty(request, MHD_HTTP_NO_CONTENT);
 }

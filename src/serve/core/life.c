@@ -23,6 +23,7 @@
 #define WOKEN_TIMEOUT_MIN (300 * NS_PER_SECOND)
 #define STOP_PATIENCE_MS 30000
 #define REQUESTS_SHARE 4 /* one sandbox can have a quarter of the connections */
+#define OWNERS_RESERVE 4 /* and a quarter of those is kept for its owner */
 
 DEFINE_AUTO(DIR *, closedir)
 
@@ -128,6 +129,8 @@ static int launch(const struct server *server, struct instance *instance,
 	}
 	result = result ?: strv_extend(&secrets, &server->settings.secret);
 	result = result ?: terms_secrets(server, instance->id, &instance->network, &secrets, error);
+	if (result == 0 && instance->state == INSTANCE_RESUMING)
+		terms_tidy(server, instance->id, &secrets);
 	result = result ?: boot(server, &request, &stand_in, error);
 	strv_fini(&rules);
 	strv_fini(&allow);
@@ -441,7 +444,8 @@ int instance_kill(const struct server *server, struct instance *instance, struct
 }
 
 /* A request that comes during a pause or a checkpoint waits for the outcome. */
-static int wake(const struct server *server, struct instance *instance, struct error *error)
+static int wake(const struct server *server, struct instance *instance, enum standing standing,
+		struct error *error)
 {
 	AUTO(turn_end) struct instance *turn = turn_take(instance);
 	uint64_t timeout = MAX(instance->timeout, (uint64_t)WOKEN_TIMEOUT_MIN);
@@ -449,14 +453,16 @@ static int wake(const struct server *server, struct instance *instance, struct e
 
 	if (result < 0 || instance->state == INSTANCE_RUNNING)
 		return result;
-	if (!instance->resumes_on_request)
+	if (!instance->resumes_on_request || standing == STANDING_STRANGER)
 		return error_raise(error, ERROR_NOT_FOUND, "The sandbox is paused");
 	return resume(server, instance, MIN(timeout, server->settings.timeout), true, error);
 }
 
-int instance_enter(struct request *request, struct instance *instance, struct error *error)
+int instance_enter(struct request *request, struct instance *instance, enum standing standing,
+		   struct error *error)
 {
-	uint64_t share = MAX(request->server->options.connections_max / REQUESTS_SHARE, 1);
+	uint64_t whole = MAX(request->server->options.connections_max / REQUESTS_SHARE, 1);
+	uint64_t share = whole - (standing == STANDING_OWNER ? 0 : whole / OWNERS_RESERVE);
 
 	if (!instance) {
 		instance_not_found(error);
@@ -468,7 +474,7 @@ int instance_enter(struct request *request, struct instance *instance, struct er
 				 "too many requests to this sandbox are under way");
 	}
 
-	int result = wake(request->server, instance, error);
+	int result = wake(request->server, instance, standing, error);
 
 	if (result == 0) {
 		request->instance = instance;

@@ -14,10 +14,19 @@
 /* At the server's start: fills the table, and clears up after an earlier server. */
 int instances_recover(const struct server *server, struct error *error);
 
+/* What a request has shown besides the sandbox's id, which is in each link to a guest port. */
+enum standing {
+	STANDING_STRANGER, /* nothing, and the sandbox is private: it cannot resume that */
+	STANDING_VISITOR, /* the traffic token or a signature; or nothing, if the sandbox is public
+			   */
+	STANDING_OWNER, /* the sandbox's token: no crowd of the others can keep it out */
+};
+
 /* For a request to a port of the sandbox: resumes it if it is paused and may be, and sets
  * request->instance to a new reference, which the router drops. Refuses with 502 if it is NULL or
  * does not run. The router has done this if the request names a sandbox. */
-int instance_enter(struct request *request, struct instance *instance, struct error *error);
+int instance_enter(struct request *request, struct instance *instance, enum standing standing,
+		   struct error *error);
 
 /* Drops such a reference. */
 void instance_leave(struct instance *instance);

@@ -1,14 +1,18 @@
 #include "serve/core/terms.h"
 
 #include "base/hostfile.h"
+#include "images/catalog.h"
 #include "launch/setup.h"
 #include "policy/network.h"
 #include "protocol/broker.h"
 #include "protocol/relay.h"
 #include "serve/http/request.h"
+#include "snapshot/checksum.h"
 
 #include <ifaddrs.h>
 #include <sys/stat.h>
+
+#define HEADERS_FILE "headers."
 
 DEFINE_AUTO(struct ifaddrs *, freeifaddrs)
 
@@ -172,12 +176,30 @@ static int grant(const struct server *server, const struct rule_list *ceiling, s
 	return rule_add(allow, &rule);
 }
 
+/* Two of the operator's settings open what no rule of ours could close again. */
+static int check_denials_hold(const struct settings *settings, const struct network *network,
+			      struct error *error)
+{
+	bool is_total = denies_all(network), is_partial = !is_total && network->deny_out.count;
+
+	if (settings->ask && (is_total || is_partial))
+		return error_set(
+			error, REFUSAL(MHD_HTTP_NOT_IMPLEMENTED),
+			"this server's --ask could open what you deny, so it takes no denial");
+	if (settings->proxy && is_partial)
+		return error_set(
+			error, REFUSAL(MHD_HTTP_NOT_IMPLEMENTED),
+			"denyOut: this server's --proxy hides where names lead; deny 0.0.0.0/0, and list in allowOut what is needed");
+	return 0;
+}
+
 int terms_allow(const struct server *server, const struct network *network, struct strv *allow,
 		struct error *error)
 {
 	AUTO(rule_list_fini) struct rule_list ceiling = { 0 };
 	AUTO(rule_list_fini) struct rule_list wanted = { 0 };
-	int result = rules_parse(&ceiling, &server->settings.allow, error);
+	int result = check_denials_hold(&server->settings, network, error)
+			     ?: rules_parse(&ceiling, &server->settings.allow, error);
 	size_t defaults = denies_all(network) ? 0 : ceiling.count;
 
 	for (size_t i = 0; result == 0 && i < defaults; i++)
@@ -215,7 +237,8 @@ int terms_widest(const struct server *server, struct strv *allow, struct error *
 	return result;
 }
 
-/* Writes the headers from `*next` on that are for its host, and steps over them. */
+/* Writes the headers from `*next` on that are for its host, and steps over them. The file is
+ * named after the host, so no secret of an earlier request can lead to another host's headers. */
 static int host_file_write(const char *folder, char ***next, struct strv *secrets,
 			   struct error *error)
 {
@@ -232,7 +255,14 @@ static int host_file_write(const char *folder, char ***next, struct strv *secret
 		return error_raise(error, ERROR_INVALID,
 				   "rules: the headers for %s take more than %d bytes", host,
 				   BROKER_SECRET_MAX);
-	buffer_printf(&path, "%s/headers.%zu", folder, secrets->count);
+
+	struct checksum name;
+	int result = checksum_bytes(host, strlen(host), &name, error);
+
+	if (result < 0)
+		return result;
+	buffer_printf(&path, "%s/" HEADERS_FILE "%.*s", folder, (int)sizeof(name.digits),
+		      name.digits);
 	buffer_printf(&secret, SECRET_OF_HEADERS "=%s@%s", path.data, host);
 	if (path.failed || secret.failed)
 		return -ENOMEM;
@@ -254,6 +284,33 @@ int terms_secrets(const struct server *server, const char *id, const struct netw
 	return result;
 }
 
+static bool is_read_by(const char *path, const struct strv *secrets)
+{
+	struct rule_problem problem;
+	struct secret secret;
+
+	for (size_t i = 0; i < secrets->count; i++)
+		if (secret_parse(secrets->items[i], &secret, &problem) == 0 &&
+		    strcmp(secret.path, path) == 0)
+			return true;
+	return false;
+}
+
+void terms_tidy(const struct server *server, const char *id, const struct strv *secrets)
+{
+	AUTO(free) char *folder = server_path(server, "sandboxes/%s", id);
+	struct strv names = { 0 };
+	char path[PATH_MAX];
+
+	if (folder)
+		catalog_read_folder(folder, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (strncmp(names.items[i], HEADERS_FILE, strlen(HEADERS_FILE)) == 0 &&
+		    !is_read_by(catalog_path(path, folder, names.items[i]), secrets))
+			unlink(path);
+	strv_fini(&names);
+}
+
 static bool is_renewed(const struct secret *old, const struct strv *secrets)
 {
 	struct rule_problem problem;
@@ -271,7 +328,7 @@ static bool is_renewed(const struct secret *old, const struct strv *secrets)
 static int withdraw_headers(const struct server *server, const char *id, const struct strv *present,
 			    struct strv *secrets)
 {
-	AUTO(free) char *none = server_path(server, "sandboxes/%s/headers.none", id);
+	AUTO(free) char *none = server_path(server, "sandboxes/%s/" HEADERS_FILE "none", id);
 	struct rule_problem problem;
 	struct secret old;
 	int result = none ? 0 : -ENOMEM;
@@ -320,10 +377,14 @@ int terms_amend(const struct server *server, const char *id, const struct networ
 	int result = terms_allow(server, network, &request.allow, error);
 
 	result = result ?: sandbox_recall(&server->host, id, &setup, &present, error);
+	bool knows_secrets = result == 0;
+
 	result = result ?: revoke_others(&present, &request, error);
 	result = result ?: terms_secrets(server, id, network, &request.secrets, error);
 	result = result ?: withdraw_headers(server, id, &present.secret, &request.secrets);
 	result = result ?: sandbox_amend(&server->host, &request, error);
+	if (knows_secrets)
+		terms_tidy(server, id, result == 0 ? &request.secrets : &present.secret);
 	settings_fini(&present);
 	strv_fini(&request.allow);
 	strv_fini(&request.revoke);

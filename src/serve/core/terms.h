@@ -21,6 +21,9 @@ int terms_widest(const struct server *server, struct strv *allow, struct error *
 int terms_secrets(const struct server *server, const char *id, const struct network *network,
 		  struct strv *secrets, struct error *error);
 
+/* Removes those files that none of these secrets reads. */
+void terms_tidy(const struct server *server, const char *id, const struct strv *secrets);
+
 /* Brings a running container from the terms that it has to those of `network`. */
 int terms_amend(const struct server *server, const char *id, const struct network *network,
 		struct error *error);

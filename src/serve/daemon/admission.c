@@ -2,6 +2,7 @@
  * PATH:OPERATION:USER:TOKEN[:EXPIRY]. */
 #include "serve/core/life.h"
 #include "serve/daemon/base64.h"
+#include "serve/daemon/daemon.h"
 #include "serve/daemon/fault.h"
 #include "serve/daemon/transfer.h"
 
@@ -15,6 +16,13 @@ struct claim {
 	const char *path, *user, *signature, *expiry;
 	const char *operation;
 };
+
+static struct claim claim_of(const struct request *request, const char *operation)
+{
+	return (struct claim){ request_query(request, "path"), request_query(request, "username"),
+			       request_query(request, "signature"),
+			       request_query(request, "signature_expiration"), operation };
+}
 
 static bool is_signed_by(const struct instance *instance, const struct claim *claim)
 {
@@ -43,6 +51,14 @@ static bool has_expired(const char *expiry)
 	return expiry && (strtoll(expiry, &end, DECIMAL) < time(NULL) || *end);
 }
 
+bool daemon_is_signed(const struct request *request, const struct instance *instance)
+{
+	bool writes = strcmp(request->method, MHD_HTTP_METHOD_POST) == 0;
+	struct claim claim = claim_of(request, writes ? "write" : "read");
+
+	return claim.signature && is_signed_by(instance, &claim) && !has_expired(claim.expiry);
+}
+
 static int check_signature(struct request *request, const struct claim *claim, struct error *error)
 {
 	/* Anyone may ask, so the hashing is not done under the table's lock. */
@@ -57,7 +73,7 @@ static int check_signature(struct request *request, const struct claim *claim, s
 		return error_set(error, -EUNAUTHENTICATED, "invalid signature");
 	if (has_expired(claim->expiry))
 		return error_set(error, -EUNAUTHENTICATED, "signature is already expired");
-	return signer ? instance_enter(request, signer, error) : 0;
+	return signer ? instance_enter(request, signer, STANDING_VISITOR, error) : 0;
 }
 
 static int check_right(struct request *request, const struct claim *claim, struct error *error)
@@ -75,9 +91,7 @@ static int check_right(struct request *request, const struct claim *claim, struc
 int transfer_admit(struct request *request, const char *operation, struct visit *visit, char **path,
 		   struct error *error)
 {
-	struct claim claim = { request_query(request, "path"), request_query(request, "username"),
-			       request_query(request, "signature"),
-			       request_query(request, "signature_expiration"), operation };
+	struct claim claim = claim_of(request, operation);
 	int result = claim.path && strlen(claim.path) >= PATH_MAX
 			     ? fault_on_file(-ENAMETOOLONG, claim.path, error)
 			     : check_right(request, &claim, error);

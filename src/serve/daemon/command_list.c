@@ -135,7 +135,7 @@ static void note_age(void *context, const struct noted_call *call)
 	int64_t *youngest = context;
 
 	if (!(call->facts.flags & CALL_ENDED))
-		*youngest = MIN(*youngest, (int64_t)call->facts.elapsed);
+		*youngest = (int64_t)MIN((uint64_t)*youngest, call->facts.elapsed);
 }
 
 void daemon_settle(const struct server *server, const char *id)

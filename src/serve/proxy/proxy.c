@@ -57,6 +57,15 @@ static void host_mask(struct passage *passage, const char *mask, const char *hos
 	buffer_printf(&passage->head, "%s\r\n", mask);
 }
 
+/* A client may send the same headers to every address of the server. The key is a header's last
+ * word, as in "Bearer KEY". */
+static bool holds_key(const struct server *server, const char *value)
+{
+	const char *space = strrchr(value, ' ');
+
+	return token_matches(server->key, space ? space + 1 : value);
+}
+
 static int header_pass(void *context, const char *name, const char *value)
 {
 	struct passage *passage = context;
@@ -64,7 +73,7 @@ static int header_pass(void *context, const char *name, const char *value)
 
 	if (mask && strcasecmp(name, MHD_HTTP_HEADER_HOST) == 0)
 		host_mask(passage, mask, value);
-	else if (is_passed(name))
+	else if (is_passed(name) && !holds_key(passage->request->server, value))
 		buffer_printf(&passage->head, "%s: %s\r\n", name, value);
 	return 0;
 }
