@@ -150,7 +150,7 @@ test_clients_work_through_a_proxy_with_a_login_and_a_secret() {
 	each_npm
 	each_apt
 	each_runtime_trusts_the_broker
-	brokered 'npm view --registry https://good.test --//good.test/:_authToken=$TOKEN demo name'
+	brokered 'npm view --globalconfig /dev/null --registry https://good.test --//good.test/:_authToken=$TOKEN demo name'
 	has "$(<"$world/proxy.log")" 'CONNECT good.test:443'
 }
 
