@@ -37,7 +37,7 @@ need() {
 
 build_tools=(gcc libc6-dev make autoconf automake pkg-config libseccomp-dev libyajl-dev libcap-dev
 	libmount-dev check libssl-dev libarchive-dev libgit2-dev libprotobuf-c-dev protobuf-c-compiler
-	libmicrohttpd-dev zlib1g-dev)
+	libmicrohttpd-dev libnghttp2-dev zlib1g-dev)
 
 need_build_tools() { need "${build_tools[@]}"; }
 

@@ -83,9 +83,17 @@ int secret_parse(const char *text, struct secret *out, struct rule_problem *prob
 	if (at == path || at - path >= PATH_MAX)
 		return secret_refuse(problem, "FILE must be a path");
 
+	const char *variable = secret_variable(path);
+	if (variable && (variable == at || variable + strspn(variable, NAME_BYTES) != at))
+		return secret_refuse(problem,
+				     "a variable's name must follow \"" SECRET_FROM_VARIABLE "\"");
+
 	const char *colon = strchrnul(at, ':');
-	if (!hostname_parse(at + 1, (size_t)(colon - at - 1), parsed.host, NULL))
-		return secret_refuse(problem, "HOST must be one name or IPv4 address");
+	size_t stars = strncmp(at + 1, "*.", 2) == 0 ? 2 : 0;
+	char host[HOSTNAME_SIZE];
+	if (!hostname_parse(at + 1 + stars, (size_t)(colon - at - 1) - stars, host, NULL))
+		return secret_refuse(problem, "HOST must be a name, *.name or an IPv4 address");
+	stpcpy(mempcpy(parsed.host, at + 1, stars), host);
 	if (*colon && !ip_port_parse(colon + 1, strlen(colon + 1), &parsed.port))
 		return secret_refuse(problem, "PORT must be a number from 1 to 65535");
 
@@ -99,4 +107,24 @@ bool secret_same_use(const struct secret *one, const struct secret *other)
 {
 	return one->port == other->port && strcmp(one->name, other->name) == 0 &&
 	       strcmp(one->host, other->host) == 0;
+}
+
+const char *secret_variable(const char *file)
+{
+	const size_t length = strlen(SECRET_FROM_VARIABLE);
+
+	return strncmp(file, SECRET_FROM_VARIABLE, length) == 0 ? file + length : NULL;
+}
+
+size_t secret_fit(const struct secret *secret, const char *host, uint16_t port)
+{
+	struct ip_address address;
+
+	if (secret->port != port)
+		return 0;
+	if (secret->host[0] != '*')
+		return strcmp(secret->host, host) == 0 ? HOSTNAME_SIZE : 0;
+	return hostname_is_below(host, secret->host + 2) && ip_parse(host, &address) < 0
+		       ? strlen(secret->host)
+		       : 0;
 }

@@ -29,11 +29,14 @@ struct publish {
  * broker sets those headers in each request to the host. */
 #define SECRET_OF_HEADERS "headers:"
 
+/* In place of FILE, this and a name stand for a variable of the caller's environment. */
+#define SECRET_FROM_VARIABLE "env:"
+
 /* Where a secret is and where it may go. It never holds the secret itself. */
 struct secret {
 	char name[SECRET_NAME_SIZE];
 	char path[PATH_MAX];
-	char host[HOSTNAME_SIZE];
+	char host[HOSTNAME_SIZE]; /* may start with "*." */
 	uint16_t port;
 };
 
@@ -48,3 +51,10 @@ int secret_parse(const char *text, struct secret *out, struct rule_problem *prob
 
 /* Whether they have the same name, host and port, so that one replaces the other. */
 bool secret_same_use(const struct secret *one, const struct secret *other);
+
+/* The name of the variable, if a secret's FILE stands for one. Otherwise NULL. */
+const char *secret_variable(const char *file);
+
+/* 0 if the secret may not go to this host and port. Otherwise the higher, the closer its own host
+ * is. */
+size_t secret_fit(const struct secret *secret, const char *host, uint16_t port);

@@ -68,7 +68,9 @@ static setting_check check_proxy, check_socket, check_dns, check_publish, check_
 	ROW("publish", publish, list, check_publish, FIXED, "[ADDRESS:]PORT:PORT", \
 	    "expose a guest port on the host") \
 	ROW("secret", secret, list, check_secret, FIXED, "NAME=FILE@HOST[:PORT]", \
-	    "send FILE to HOST in place of the guest's $NAME") \
+	    "send FILE, or env:VARIABLE, to HOST in place of $NAME") \
+	ROW("ca", ca, list, check_filled, FIXED, "FILE", \
+	    "trust these certificates too, in the broker and in guests") \
 	ROW("audit", audit, string, check_filled, WATCH, "PATH", \
 	    "the audit log, or a folder for ID.jsonl") \
 	ROW("audit-level", audit_level, choice, NULL, FIRST, "all|effects", \
@@ -396,6 +398,8 @@ static int paths_anchor(struct settings *settings, const char *beside, struct er
 {
 	int status = path_anchor(&settings->audit, beside, error);
 
+	for (size_t i = 0; i < settings->ca.count && status == 0; i++)
+		status = path_anchor(&settings->ca.items[i], beside, error);
 	if (status == 0 && settings->ask && strchr(settings->ask, '/'))
 		status = path_anchor(&settings->ask, beside, error);
 	for (size_t i = 0; i < settings->socket.count && status == 0; i++)

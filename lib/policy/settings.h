@@ -57,6 +57,7 @@ struct settings {
 	struct strv socket; /* once resolved, the host's paths have no links in them */
 	struct strv publish;
 	struct strv secret;
+	struct strv ca;
 	char *audit; /* NULL: off */
 	enum audit_detail audit_level;
 	char *audit_key;

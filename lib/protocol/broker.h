@@ -2,12 +2,12 @@
  * Between the warden and picket-broker, on a SOCK_SEQPACKET socket that is the broker's standard
  * input. The warden starts it with the argument "serve", and two more for each secret: its
  * NAME=FILE@HOST[:PORT], and the descriptor to read in place of FILE, or -1. The warden never reads
- * a secret itself.
+ * a secret itself. Then come BROKER_CA_WORD and a path, for each file of --ca.
  *
  * The warden first sends a broker_seed. The broker *answers* with a u32 that is 0 or an errno, then
- * as a string its CA's certificate, or what went wrong. After that the warden sends requests. The
- * broker may send a line for the user, about a server that it has rejected. It ends when the socket
- * does.
+ * as a string its CA's certificate, or what went wrong. A file with the certificates of --ca, if
+ * any, comes with that. After that the warden sends requests. The broker may send a line for the
+ * user, about a server that it has rejected. It ends when the socket does.
  *
  * The broker knows no rule. Each connection comes with a *docket*, a SOCK_SEQPACKET socket on which
  * it sends a broker_note about each request, and waits for the warden's broker_ruling. For a
@@ -19,6 +19,8 @@
 
 #include "policy/inquiry.h"
 #include "policy/network.h"
+
+#define BROKER_CA_WORD "--ca"
 
 /* Of a secret's name. It is the same in every sandbox, so a restored program's copy still works. */
 #define BROKER_PLACEHOLDER_FORMAT "picket-secret-%s-placeholder"

@@ -23,6 +23,7 @@ enum {
 	RELAY_STREAMS_MAX = 8192,
 	RELAY_LOOKUPS_MAX = 512,
 	RELAY_SECRETS_MAX = 32,
+	RELAY_CERTIFICATES_MAX = 1 * MIB, /* bytes, of all of --ca */
 	RELAY_SOCKETS_MAX = 256, /* connections to the host's UNIX sockets */
 	RELAY_RECORD_MAX = 32768, /* on one of those */
 };
@@ -68,7 +69,7 @@ enum relay_kind {
 	RELAY_ANSWER, /* id, value: the status; body: records (policy/dns.h) */
 	RELAY_MALFORMED, /* a resolver's response was dropped */
 	RELAY_BOUNCE, /* protocol, guest, peer, value: an errno */
-	RELAY_AUTHORITY, /* body: the certificate of a broker that has been started late */
+	RELAY_AUTHORITY, /* body: the broker's certificate; fd: a file with those of --ca, if any */
 	RELAY_REQUEST_REFUSED, /* id, value: a rule would help; body: subject and advice as strings
 				*/
 

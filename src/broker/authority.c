@@ -153,7 +153,7 @@ static X509 *leaf_new(const struct authority *authority, const char *host)
 		authority->root, authority->root_key);
 }
 
-static bool pem_append(X509 *certificate, struct buffer *pem)
+bool certificate_append(X509 *certificate, struct buffer *pem)
 {
 	AUTO(BIO_free) BIO *memory = BIO_new(BIO_s_mem());
 	char *text;
@@ -171,7 +171,7 @@ bool authority_init(struct authority *authority, const struct broker_seed *seed,
 	authority->root_key = key_from(seed);
 	authority->leaf_key = EVP_EC_gen(CURVE_NAME);
 	authority->root = authority->root_key ? root_new(authority->root_key) : NULL;
-	return authority->root && authority->leaf_key && pem_append(authority->root, pem);
+	return authority->root && authority->leaf_key && certificate_append(authority->root, pem);
 }
 
 bool authority_vouch(const struct authority *authority, SSL *ssl, const char *host)

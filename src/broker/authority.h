@@ -20,3 +20,6 @@ bool authority_init(struct authority *authority, const struct broker_seed *seed,
 
 /* Has the connection present a certificate for `host`, and for nothing else. */
 bool authority_vouch(const struct authority *authority, SSL *ssl, const char *host);
+
+/* Appends a certificate in PEM. */
+bool certificate_append(X509 *certificate, struct buffer *pem);

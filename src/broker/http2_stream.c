@@ -20,6 +20,8 @@ struct half {
 	int32_t id;
 	bool is_open; /* the stream, on that side */
 	bool has_head, has_ended;
+	bool is_cut; /* by a reset, which is passed on after the content that came before it */
+	uint32_t reset_code;
 	bool is_unwanted; /* whatever more it sends is dropped */
 	struct buffer fields; /* as they arrive; in the end, the trailer */
 	size_t fields_cost;
@@ -32,6 +34,8 @@ struct stream {
 	struct half halves[HTTP2_ROLES];
 	struct buffer method, path;
 	unsigned status;
+	struct http_body promised; /* by the response's Content-Length, and yet to come */
+	bool has_all_promised;
 	bool is_refused; /* the response is the broker's own, and takes none of the server's window
 			  */
 	struct broker_outcome outcome; /* has a number if the request was let through */
@@ -175,6 +179,8 @@ static ssize_t data_wanted(UNUSED nghttp2_session *session, UNUSED int32_t id, u
 	window_open(stream, from, size);
 	if (!is_own)
 		*(from == HTTP2_GUEST ? &stream->outcome.sent : &stream->outcome.received) += size;
+	if (half->is_cut && !size)
+		half_reset(stream, other(from), half->reset_code);
 	if (!half->has_ended || half->is_unwanted || half->content.taken < half->content.bytes.size)
 		return size ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
 	*flags |= NGHTTP2_DATA_FLAG_EOF;
@@ -306,6 +312,7 @@ static bool response_arrived(struct stream *stream, bool has_body)
 	if (obstacle)
 		return stream_refuse(stream, HTTP_CODE_BAD_GATEWAY, obstacle, false);
 	half->has_head = is_final;
+	http_body_start(&stream->promised, &(struct http_head){ .fields = fields });
 	half->content.is_grpc = is_grpc(fields);
 	fields_of_response(exchange, fields, &out);
 	return response_submit(stream, stream->status, &out, has_body);
@@ -387,6 +394,10 @@ static int data_arrived(nghttp2_session *session, UNUSED uint8_t flags, int32_t 
 		side->role == HTTP2_SERVER ? exchange_vault(side->http2->exchange) : NULL;
 
 	if (stream && content_add(&stream->halves[side->role].content, secrets, bytes, size)) {
+		if (side->role == HTTP2_SERVER && stream->promised.left) {
+			stream->promised.left -= MIN(size, stream->promised.left);
+			stream->has_all_promised = !stream->promised.left;
+		}
 		twin_resume(stream, side->role);
 		return 0;
 	}
@@ -427,16 +438,26 @@ static int frame_arrived(UNUSED nghttp2_session *session, const nghttp2_frame *f
 /* A side that has had its whole say may close while the other is still being told. */
 static void half_closed(struct stream *stream, enum http2_role role, uint32_t code)
 {
-	const struct half *half = &stream->halves[role];
-	bool is_whole = half->has_ended && (role == HTTP2_SERVER || code == NGHTTP2_NO_ERROR);
+	struct half *half = &stream->halves[role], *response = &stream->halves[HTTP2_SERVER];
 
-	stream->halves[role].is_open = false;
-	if (!stream->halves[other(role)].is_open)
+	half->is_open = false;
+	if (!stream->halves[other(role)].is_open) {
 		stream_free(stream);
-	else if (is_whole && stream->halves[HTTP2_SERVER].has_ended)
+	} else if (response->has_ended &&
+		   (half == response || (half->has_ended && code == NGHTTP2_NO_ERROR))) {
 		half_discard(stream, other(role));
-	else
+	} else if (half == response && response->has_head) {
+		half_discard(stream, HTTP2_GUEST);
+		/* Node's server may say so in place of ending a response that is whole. */
+		response->has_ended = code == NGHTTP2_NO_ERROR && stream->has_all_promised;
+		response->is_cut = !response->has_ended;
+		response->reset_code = code;
+		if (code == NGHTTP2_NO_ERROR)
+			content_end(&response->content);
+		twin_resume(stream, role);
+	} else {
 		stream_abort(stream, code ?: NGHTTP2_CANCEL);
+	}
 }
 
 static int stream_closed(nghttp2_session *session, int32_t id, uint32_t code, void *user)

@@ -10,13 +10,17 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/capability.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "base/auto.h"
 #include "base/channel.h"
+#include "base/io.h"
 #include "broker/authority.h"
 #include "broker/exchange.h"
+#include "broker/trust.h"
+#include "protocol/relay.h"
 
 /* Files are opened only to read: a trust store that is a folder is searched when needed. */
 static const char *const allowed_calls[] = {
@@ -54,13 +58,7 @@ static int contexts_create(const struct broker_seed *seed, struct buffer *author
 				 ERR_reason_error_string(ERR_get_error()) ?: "failed");
 	exchange_prepare(broker.for_guests);
 	SSL_CTX_set_verify(broker.for_servers, SSL_VERIFY_PEER, NULL);
-
-	const char *file = getenv(X509_get_default_cert_file_env());
-	if (file && *file && access(file, R_OK) < 0)
-		return error_errno(error, "broker: %s: %s", X509_get_default_cert_file_env(), file);
-	if (!SSL_CTX_set_default_verify_paths(broker.for_servers))
-		return error_set(error, -EIO, "broker: cannot read the host's trust store");
-	return 0;
+	return trust_add_host(broker.for_servers, error);
 }
 
 static int calls_restrict(void)
@@ -90,13 +88,14 @@ static int confine(struct error *error)
 	return result < 0 ? error_wrap(error, result, "confining the broker") : 0;
 }
 
-static int answer(int socket, int result, const char *text)
+/* `file` goes with the answer, unless it is -1. */
+static int answer(int socket, int result, const char *text, int file)
 {
 	AUTO(buffer_fini) struct buffer message = { 0 };
 
 	buffer_pack_u32(&message, (uint32_t)-result);
 	buffer_pack_string(&message, text);
-	return channel_send(socket, message.data, message.size, NULL, 0, 0);
+	return channel_send(socket, message.data, message.size, &file, file >= 0, 0);
 }
 
 static int secrets_change(const struct broker_request *request, const struct channel_fds *passed,
@@ -128,7 +127,7 @@ static void request_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
 		loop_stop();
 	} else if (request.verb != BROKER_CONNECT) {
 		answer(passed.fds[BROKER_FD_ANSWER], secrets_change(&request, &passed, &error),
-		       error.text);
+		       error.text, -1);
 	} else if (passed.count == BROKER_CONNECT_FDS) {
 		exchange_start(&broker, &request.target, passed.fds);
 		passed.count = 0;
@@ -143,7 +142,22 @@ static void descriptors_drop(void)
 		dup2(STDOUT_FILENO, STDERR_FILENO);
 }
 
-static int start(char **secrets, struct buffer *authority, struct error *error)
+/* Reads the files that follow BROKER_CA_WORD. Leaves their certificates in a memory file. */
+static int authorities_add(char **words, int *file, struct error *error)
+{
+	AUTO(buffer_fini) struct buffer pem = { .limit = RELAY_CERTIFICATES_MAX };
+	int result = 0;
+
+	for (; !result && words[0] && words[1]; words += 2)
+		result = trust_add_file(broker.for_servers, words[1], &pem, error);
+	if (result < 0 || !pem.size)
+		return result;
+	*file = memfd_create("certificates", MFD_CLOEXEC);
+	result = *file < 0 ? -errno : io_write_all(*file, pem.data, pem.size);
+	return result < 0 ? error_wrap(error, result, "--ca") : 0;
+}
+
+static int start(char **words, struct buffer *authority, int *others, struct error *error)
 {
 	static struct watch requests;
 	struct broker_seed seed;
@@ -151,12 +165,13 @@ static int start(char **secrets, struct buffer *authority, struct error *error)
 
 	if (channel_receive(STDIN_FILENO, &seed, sizeof(seed), NULL, 0) != sizeof(seed))
 		return error_set(error, -EBADMSG, "the broker was given no seed");
-	for (; !result && secrets[0] && secrets[1]; secrets += 2)
-		result = vault_load(&broker.vault, secrets[0],
-				    (int)strtol(secrets[1], NULL, DECIMAL), error);
+	for (; !result && words[0] && words[1] && strcmp(words[0], BROKER_CA_WORD) != 0; words += 2)
+		result = vault_load(&broker.vault, words[0], (int)strtol(words[1], NULL, DECIMAL),
+				    error);
 	descriptors_drop();
 	if (!result)
-		result = contexts_create(&seed, authority, error);
+		result = contexts_create(&seed, authority, error)
+				 ?: authorities_add(words, others, error);
 	if (result < 0)
 		return result;
 	result = loop_init() ?: watch_add(&requests, STDIN_FILENO, EPOLLIN, request_ready);
@@ -166,6 +181,7 @@ static int start(char **secrets, struct buffer *authority, struct error *error)
 int main(int argc, char **argv)
 {
 	AUTO(buffer_fini) struct buffer authority = { 0 };
+	AUTO(close) int others = -1;
 	struct error error = { 0 };
 
 	if (argc < 2) {
@@ -177,8 +193,8 @@ int main(int argc, char **argv)
 	signal(SIGTERM, SIG_IGN); /* it ends with the warden, which ends in order */
 	prctl(PR_SET_DUMPABLE, 0);
 
-	int result = start(argv + 2, &authority, &error);
-	if (answer(STDIN_FILENO, result, result < 0 ? error.text : authority.data) < 0 ||
+	int result = start(argv + 2, &authority, &others, &error);
+	if (answer(STDIN_FILENO, result, result < 0 ? error.text : authority.data, others) < 0 ||
 	    result < 0)
 		return EXIT_FAILURE;
 	loop_run();

@@ -48,7 +48,7 @@ static void rejection_report(const struct exchange *exchange, int result, long v
 		buffer_printf(&line, "the TLS handshake failed: %s",
 			      exchange->server.fault ?: "the connection was closed");
 	if (is_issuer_unknown(verification))
-		buffer_add_text(&line, "; to trust a private CA, set SSL_CERT_FILE on the host");
+		buffer_add_text(&line, "; to trust a private CA, give --ca FILE");
 	if (!line.failed)
 		channel_send(STDIN_FILENO, line.data, line.size, NULL, 0, MSG_DONTWAIT);
 }

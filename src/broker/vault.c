@@ -177,22 +177,36 @@ static int fields_add(struct vault *vault, const struct secret *secret, char *te
 bool vault_applies(const struct vault *vault, const char *host, uint16_t port)
 {
 	for (size_t i = 0; i < vault->count; i++)
-		if (vault->entries[i].secret.port == port &&
-		    strcmp(vault->entries[i].secret.host, host) == 0)
+		if (secret_fit(&vault->entries[i].secret, host, port))
 			return true;
 	return false;
 }
 
-const struct buffer *vault_fields(const struct vault *vault, const char *host, uint16_t port)
+/* Of the secrets in use that have this name, finds the one whose host fits best. */
+static const struct vault_entry *entry_best(const struct vault *vault, const char *host,
+					    uint16_t port, const char *name)
 {
+	const struct vault_entry *best = NULL;
+	size_t best_fit = 0;
+
 	for (size_t i = 0; i < vault->count; i++) {
 		const struct vault_entry *entry = &vault->entries[i];
+		size_t fit = secret_fit(&entry->secret, host, port);
 
-		if (entry->fields.size && !entry->is_retired && entry->secret.port == port &&
-		    strcmp(entry->secret.host, host) == 0)
-			return &entry->fields;
+		if (fit > best_fit && !entry->is_retired && !entry->is_only_masked &&
+		    strcmp(entry->secret.name, name) == 0) {
+			best = entry;
+			best_fit = fit;
+		}
 	}
-	return NULL;
+	return best;
+}
+
+const struct buffer *vault_fields(const struct vault *vault, const char *host, uint16_t port)
+{
+	const struct vault_entry *entry = entry_best(vault, host, port, SECRET_OF_HEADERS);
+
+	return entry && entry->fields.size ? &entry->fields : NULL;
 }
 
 int vault_read(struct vault *vault, const struct secret *secret, int fd, struct error *error)
@@ -254,17 +268,35 @@ void vault_fini(struct vault *vault)
 	*vault = (struct vault){ 0 };
 }
 
-/* Forgets the oldest. */
+static bool buffers_equal(const struct buffer *one, const struct buffer *other)
+{
+	return one->size == other->size &&
+	       (!one->size || memcmp(one->data, other->data, one->size) == 0);
+}
+
+/* A file may be read again and again unchanged. That must not push real old values out. */
+static bool is_superseded(const struct vault *vault, size_t index)
+{
+	const struct vault_entry *old = &vault->entries[index];
+
+	for (size_t i = index + 1; i < vault->count; i++)
+		if (secret_same_use(&old->secret, &vault->entries[i].secret) &&
+		    buffers_equal(&old->forms[VAULT_PLAIN], &vault->entries[i].forms[VAULT_PLAIN]))
+			return true;
+	return false;
+}
+
+/* Forgets those that have come again, and then the oldest. */
 static void retired_prune(struct vault *vault)
 {
 	size_t retired = 0, kept = 0;
 
 	for (size_t i = 0; i < vault->count; i++)
-		retired += vault->entries[i].is_retired;
+		retired += vault->entries[i].is_retired && !is_superseded(vault, i);
 	for (size_t i = 0; i < vault->count; i++) {
 		struct vault_entry *entry = &vault->entries[i];
 
-		if (entry->is_retired && retired-- > RETIRED_MAX)
+		if (entry->is_retired && (is_superseded(vault, i) || retired-- > RETIRED_MAX))
 			entry_fini(entry);
 		else
 			memmove(&vault->entries[kept++], entry, sizeof(*entry));
@@ -299,11 +331,9 @@ static const struct vault_entry *placeholder_at(const struct vault *vault, const
 	for (size_t i = 0; i < vault->count; i++) {
 		const struct vault_entry *entry = &vault->entries[i];
 
-		if (!entry->is_retired && !entry->is_only_masked && entry->placeholder.size &&
-		    size >= entry->placeholder.size &&
-		    memcmp(text, entry->placeholder.data, entry->placeholder.size) == 0 &&
-		    entry->secret.port == port && strcmp(entry->secret.host, host) == 0)
-			return entry;
+		if (entry->placeholder.size && size >= entry->placeholder.size &&
+		    memcmp(text, entry->placeholder.data, entry->placeholder.size) == 0)
+			return entry_best(vault, host, port, entry->secret.name);
 	}
 	return NULL;
 }

@@ -13,6 +13,7 @@
 #include "layer/client.h"
 #include "layer/target.h"
 #include "oci/path.h"
+#include "policy/network.h"
 #include "sandbox/parts.h"
 #include "snapshot/files.h"
 
@@ -37,8 +38,11 @@ static int anchor_paths(struct creation *creation)
 
 	if (result == 0 && creation->settings.audit)
 		result = anchor(&creation->settings.audit, creation->settings.audit);
-	for (size_t i = 0; result == 0 && i < secrets->count; i++)
-		result = anchor(&secrets->items[i], strchr(secrets->items[i], '=') + 1);
+	for (size_t i = 0; result == 0 && i < secrets->count; i++) {
+		const char *file = strchr(secrets->items[i], '=') + 1;
+
+		result = secret_variable(file) ? 0 : anchor(&secrets->items[i], file);
+	}
 	return result;
 }
 

@@ -24,9 +24,6 @@ static void sentry_gone(void)
 	relay_streams_close();
 }
 
-/* If so, no connection that might ask for such a host has any business on the packet link. */
-static bool began_with_request_rules;
-
 static void on_admit(struct relay_message *message)
 {
 	const struct relay_header *header = &message->header;
@@ -39,7 +36,7 @@ static void on_admit(struct relay_message *message)
 		struct verdict verdict = egress_check(&relay.scope, view, &target);
 
 		if (verdict_allows(&verdict) && !verdict.is_judged &&
-		    !(verdict.is_screened && began_with_request_rules))
+		    !(verdict.is_screened && relay.began_with_request_rules))
 			fence_admit(protocol, &header->peer);
 	}
 	relay_tell(header, NULL, 0, -1);
@@ -177,7 +174,7 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 	int result = rules_encode(&settings->allow, &settings->deny, &rules)
 			     ?: relay_admit(&rules, error);
 
-	began_with_request_rules = rules_judge_requests(&rules);
+	relay.began_with_request_rules = rules_judge_requests(&rules);
 	strv_fini(&rules);
 	if (!result)
 		result = relay_sockets_admit(&settings->socket, error)
@@ -190,7 +187,7 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 	if (!result)
 		result = upstream_locate(settings, config, error);
 	if (!result)
-		result = relay_secrets_open(settings, secret_fds, began_with_request_rules, error);
+		result = relay_secrets_open(settings, secret_fds, error);
 	for (size_t i = 0; !result && i < settings->publish.count; i++)
 		result = publish_setting(settings->publish.items[i], error);
 	if (result < 0)
@@ -198,7 +195,7 @@ int relay_open(const struct settings *settings, const struct oci_config *config,
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_errno(error, "relay channel");
-	result = relay_channel_open(&relay.channel, pair[0]);
+	result = relay_channel_open(&relay.channel, pair[0]) ?: relay_announce_authority();
 	if (result < 0) {
 		close(pair[1]);
 		return error_wrap(error, result, "relay channel");

@@ -51,11 +51,12 @@ void relay_replace_rules(struct rule_list *rules);
  * fails, only the sentry can stop such traffic. */
 int relay_cut_revoked(void);
 
-/* Has the broker check these secrets and set them aside. `values` has a borrowed file for each.
- * `environment` goes over the warden's, if the broker must first be started. Whatever the result,
- * call one of the next two without suspending. */
-int relay_secrets_stage(const struct strv *texts, const int *values, const struct strv *environment,
-			struct error *error);
+/* Has the broker check these secrets and set them aside. `values` has a borrowed file for each, and
+ * `lent` a bit for each whose path means nothing here. `environment` goes over the warden's, if the
+ * broker must first be started. Whatever the result, call one of the next two without suspending.
+ */
+int relay_secrets_stage(const struct strv *texts, const int *values, uint32_t lent,
+			const struct strv *environment, struct error *error);
 int relay_secrets_commit(struct error *error);
 void relay_secrets_discard(void);
 

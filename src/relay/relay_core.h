@@ -30,6 +30,9 @@ struct relay {
 	enum relay_link link;
 	int netns; /* -1 unless sockets are to be made in one */
 	struct egress_scope scope; /* the rules of all the sandbox's containers */
+	/* If so, no connection that might ask for such a host has any business on the packet link.
+	 */
+	bool began_with_request_rules;
 	struct egress_view view;
 	struct throttle outward, inward;
 };
@@ -223,9 +226,12 @@ void relay_note_refusal(const char *subject, const char *advice, bool has_fix);
 
 /* relay_secret.c */
 
-/* Starts the broker if there are secrets, or if `judges` says that there are request rules. */
-int relay_secrets_open(const struct settings *settings, const int *fds, bool judges,
-		       struct error *error);
+/* Starts the broker if there are secrets, request rules or certificates to trust. */
+int relay_secrets_open(const struct settings *settings, const int *fds, struct error *error);
+/* Gives the sentry the certificates that guests are to trust, if there is a broker. */
+int relay_announce_authority(void);
+/* Has the broker read again those secrets for this host whose files have changed. */
+void relay_secrets_renew(const char *name, uint16_t port);
 void relay_secrets_close(void);
 /* Fills in the secrets' ports, and returns the CA's certificate, which is empty without any. */
 const struct buffer *relay_secrets_describe(struct relay_setup *setup);

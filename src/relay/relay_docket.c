@@ -6,7 +6,6 @@
  * recorded even if the broker dies, and is cut if its rule is revoked. A docket lasts as long as
  * the broker keeps its end, which may be longer than the guest's stream.
  */
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -107,13 +106,6 @@ static void outcome_arrived(struct docket *docket, const struct broker_outcome *
 	}
 }
 
-static void make_printable(char *text)
-{
-	for (; *text; text++)
-		if (!isprint((unsigned char)*text))
-			*text = '?';
-}
-
 static void subject_format(const struct docket *docket, const struct inquiry *inquiry,
 			   char text[SUBJECT_SIZE])
 {
@@ -126,7 +118,7 @@ static void subject_format(const struct docket *docket, const struct inquiry *in
 		buffer_printf(&whole, ":%u", docket->peer.port);
 	buffer_add_text(&whole, inquiry->path);
 	snprintf(text, SUBJECT_SIZE, "%s", whole.data ?: "");
-	make_printable(text);
+	relay_printable(text);
 }
 
 /* Tells the guest, the log, the summary of the run, and the sentry for the result of a call. */
@@ -195,6 +187,8 @@ static void inquiry_arrived(struct docket *docket, struct broker_note *note)
 		refuse(docket, note, &found, &ruling);
 	else if (docket->target.is_plain)
 		relay_stream_note_name(docket->stream, inquiry->host);
+	else
+		relay_secrets_renew(docket->target.host, docket->target.port);
 	if (channel_send(docket->socket, &ruling, sizeof(ruling), NULL, 0, MSG_DONTWAIT) < 0)
 		shutdown(docket->socket, SHUT_WR);
 }

@@ -201,7 +201,8 @@ static int relay_link_open(struct error *error)
 static bool wants_packet_link(void)
 {
 	return relay.wanted_link == LINK_PACKET ||
-	       (relay.wanted_link == LINK_AUTO && !relay_has_broker());
+	       (relay.wanted_link == LINK_AUTO && !relay_secret_applies(NULL, 0) &&
+		!relay.began_with_request_rules);
 }
 
 /* Stores in `obstacle` why the packet link had to be given up, if it had. */

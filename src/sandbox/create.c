@@ -43,9 +43,13 @@ static int check_caller(const struct sandbox_io *io, bool terminal, struct error
 	return 0;
 }
 
-static int creator_start(struct subprocess *creator, const struct sandbox_host *host,
+static int creator_start(struct subprocess *creator, const struct creation *creation,
 			 const struct sandbox_io *io, int channel, struct error *error)
 {
+	const struct sandbox_host *host = &creation->host;
+	const struct settings *settings = creation->create.settings;
+	struct strv environment = { 0 };
+	char *no_variables[] = { NULL };
 	char path[PATH_MAX] = PINNED_PATH;
 	char room[TITLE_ROOM];
 	struct subprocess_command command = {
@@ -59,7 +63,13 @@ static int creator_start(struct subprocess *creator, const struct sandbox_host *
 	snprintf(room, sizeof(room), "%*s", TITLE_ROOM - 1, "");
 	for (size_t fd = 0; fd < STDIO_COUNT; fd++)
 		command.fds[fd] = fd < io->fd_count ? io->fds[fd] : -1;
-	return result ?: subprocess_start(creator, &command, error);
+	if (result == 0 && settings && settings->secret.count) {
+		result = loans_clean_environment(&settings->secret, &environment);
+		command.environment = environment.items ?: no_variables;
+	}
+	result = result ?: subprocess_start(creator, &command, error);
+	strv_fini(&environment);
+	return result;
 }
 
 static void take_child(struct sandbox_run *run, struct message *report)
@@ -129,7 +139,7 @@ static int creator_call(const struct creation *creation, const struct sandbox_io
 	if (result < 0)
 		return error_wrap(error, result, "cannot pass the request on");
 	message_release(&message);
-	result = creator_start(&creator, &creation->host, io, theirs, error);
+	result = creator_start(&creator, creation, io, theirs, error);
 	if (result < 0)
 		return result;
 	fd_close(&theirs);

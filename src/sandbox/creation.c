@@ -66,7 +66,7 @@ EXPECT_SIZE(struct oci_process, 576);
 EXPECT_SIZE(struct oci_mount, 96);
 EXPECT_SIZE(struct oci_resources, 248);
 EXPECT_SIZE(struct oci_config, 1272);
-EXPECT_SIZE(struct settings, 360);
+EXPECT_SIZE(struct settings, 376);
 EXPECT_SIZE(struct create_request, 304);
 EXPECT_SIZE(struct exec_request, 104);
 
@@ -176,6 +176,7 @@ static void code_settings(struct codec *codec, struct settings *settings)
 	code_list(codec, &settings->socket);
 	code_list(codec, &settings->publish);
 	code_list(codec, &settings->secret);
+	code_list(codec, &settings->ca);
 	code_text(codec, &settings->audit);
 	code_text(codec, &settings->audit_key);
 	code_list(codec, &settings->deny_path);

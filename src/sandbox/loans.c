@@ -4,10 +4,12 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/auto.h"
+#include "base/io.h"
 #include "host/address.h"
 #include "policy/network.h"
 #include "protocol/relay.h"
@@ -116,16 +118,63 @@ static void withhold_from_guest(struct loans *loans, struct sandbox_io *io, int 
 	io->fds = loans->run_fds;
 }
 
+static int lend_variable(const struct secret *secret, int *slot, struct error *error)
+{
+	const char *variable = secret_variable(secret->path);
+	const char *value = getenv(variable);
+
+	if (!value)
+		return error_raise(error, ERROR_INVALID,
+				   "secret %s: the variable %s is not set, or not exported",
+				   secret->name, variable);
+
+	AUTO(close) int file = memfd_create("secret", MFD_CLOEXEC);
+	if (file < 0 || io_write_all(file, value, strlen(value)) < 0 ||
+	    lseek(file, 0, SEEK_SET) < 0)
+		return error_errno(error, "secret %s", secret->name);
+	return lend(file, slot);
+}
+
+static bool is_secret_variable(const struct strv *secrets, const char *entry)
+{
+	struct rule_problem problem;
+	struct secret secret;
+
+	for (size_t i = 0; i < secrets->count; i++) {
+		const char *variable = secret_parse(secrets->items[i], &secret, &problem) == 0
+					       ? secret_variable(secret.path)
+					       : NULL;
+
+		if (variable && strncmp(entry, variable, strlen(variable)) == 0 &&
+		    entry[strlen(variable)] == '=')
+			return true;
+	}
+	return false;
+}
+
+int loans_clean_environment(const struct strv *secrets, struct strv *environment)
+{
+	int result = 0;
+
+	for (char **entry = environ; result == 0 && entry && *entry; entry++)
+		result = is_secret_variable(secrets, *entry) ? 0 : strv_add(environment, *entry);
+	return result;
+}
+
 static int lend_secret(struct loans *loans, const char *text, struct sandbox_io *io,
 		       struct error *error)
 {
 	size_t index = loans->secrets.count;
 	struct rule_problem problem;
 	struct secret secret;
-	int fd = index < RELAY_SECRETS_MAX && secret_parse(text, &secret, &problem) == 0
-			 ? descriptor_named(secret.path)
-			 : -1;
 
+	if (index >= RELAY_SECRETS_MAX || secret_parse(text, &secret, &problem) < 0)
+		return strv_add(&loans->secrets, text);
+	if (secret_variable(secret.path))
+		return lend_variable(&secret, &loans->fds[LENT_SECRETS + index], error)
+			       ?: strv_add(&loans->secrets, text);
+
+	int fd = descriptor_named(secret.path);
 	if (fd < 0)
 		return strv_add(&loans->secrets, text);
 	if (!is_inherited(fd))

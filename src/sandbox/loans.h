@@ -32,3 +32,6 @@ static inline void loans_fini_auto(struct loans *loans)
  * and replace the recalled ones of the same name and host. */
 int loans_renew(struct settings *settings, size_t given, bool has_new_log, const char *id,
 		struct error *error);
+
+/* Appends the caller's environment, without the variables that hold these secrets. */
+int loans_clean_environment(const struct strv *secrets, struct strv *environment);

@@ -157,7 +157,9 @@ static int secret_add(struct amendment *amendment, const char *text, int lent, s
 	if (secret_parse(text, &secret, &problem) < 0)
 		return error_raise(error, ERROR_INVALID, "--secret: %s", problem.text);
 
-	int result = path_anchor(secret.path, &path, error);
+	path = secret_variable(secret.path) ? strdup(secret.path) : NULL;
+
+	int result = path ? 0 : path_anchor(secret.path, &path, error);
 	if (result < 0)
 		return result;
 	result = message_add_fd(&amendment->message, value_open(amendment, path, lent));

@@ -27,10 +27,11 @@ static int settings_check(const struct settings *settings, struct error *error)
 		return error_raise(error, ERROR_INVALID, "--overlay: a server keeps files on disk");
 	for (size_t i = 0; i < settings->secret.count; i++)
 		if (secret_parse(settings->secret.items[i], &secret, &problem) == 0 &&
+		    !(secret_variable(secret.path) && getenv(secret_variable(secret.path))) &&
 		    (stat(secret.path, &status) < 0 || !S_ISREG(status.st_mode)))
 			return error_raise(
 				error, ERROR_INVALID,
-				"--secret %s: %s must be a file, which each sandbox reads",
+				"--secret %s: %s must be a file or a variable that is set, which each sandbox reads",
 				secret.name, secret.path);
 	return 0;
 }

@@ -406,7 +406,9 @@ int amend(struct run *container, struct reader *body, const struct channel_fds *
 
 	result = result ?: draft_terms(&draft, error);
 	result =
-		result ?: relay_secrets_stage(&spec.secrets, values->fds, &spec.environment, error);
+		result
+			?: relay_secrets_stage(&spec.secrets, values->fds,
+					       spec.numbers.lent_secrets, &spec.environment, error);
 	if (result == 0 && !spec.numbers.is_trial)
 		result = relay_provide_broker(&spec.allow, &spec.environment, error)
 				 ?: setup_amend(&draft.terms.request, error);

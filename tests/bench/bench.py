@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import pathlib
@@ -14,6 +15,7 @@ import time
 from collections.abc import Iterator
 
 import chart
+import broker
 import images
 import overlay
 import serve
@@ -25,7 +27,7 @@ from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe signal".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = ("startup exec jobs wide packed pinned operations scaling stalls idle network restore steps"
+SECTIONS = ("startup exec jobs wide packed pinned operations scaling stalls idle network broker restore steps"
             " overlay images serve").split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
@@ -264,6 +266,15 @@ class Bench:
                                 limited, runs=1)["picket"]
                 self.goal(f"--bandwidth on {link}, {way}: error", held and abs(held * 2**20 / BANDWIDTH - 1),
                           "<=", 0.1)
+
+    def broker(self) -> None:
+        with broker.server(self.stage) as folder:
+            ways = broker.ways(self.picket, folder)
+            table = self.table("A download by HTTPS, in MiB a second", ways)
+            for name, flag in broker.PROTOCOLS.items():
+                cells = self.row(table, name, functools.partial(broker.download, self.stage, protocol=flag), ways)
+                for way in ("judged", "secret"):
+                    self.goal(f"Broker, {name}, {way} / direct", ratio(cells[way], cells["direct"]), ">=", 1 / 3)
 
     @contextlib.contextmanager
     def waiting_python(self, runtime, mebibytes, image=None):

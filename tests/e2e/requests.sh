@@ -80,7 +80,7 @@ test_secrets_trailers_and_streams_pass_in_both_protocols() {
 			ask() { curl -sS --http$1 -H "Authorization: $TOKEN" "${@:2}"; }
 			"${@:2}" trailers h${1%.1}; ask $1 -w " %{http_version}\n" $0/echo
 			ask $1 -T /mnt/body $0/mirror | cmp - /mnt/body
-			ask $1 -Z $0/zeros/{1000000..1000019} 2>/dev/null | wc -c
+			ask $1 -Z --no-progress-meter $0/zeros/{1000000..1000019} | wc -c
 			ask $1 $0/cut >/dev/null 2>&1 || echo cut
 			ask $1 $0/packed | grep -o compressed' "$site" "$version" "${visitor[@]}" | paste -sd' ')" \
 			"{\"x-sum\":\"1\"} $stars $stars $version 20000190 cut compressed"
@@ -165,6 +165,64 @@ test_policy_check_judges_a_request() {
 	has "$(check code.test:443)" 'each request is judged'
 	echo '{"deny": ["a.test", "DELTE a.test"]}' >policy.json
 	has "$(check a.test:80 2>&1)" 'deny[1]: "DELTE a.test": column 1: not an HTTP method'
+}
+
+test_a_ca_is_trusted_by_the_broker_and_by_guests() {
+	unset SSL_CERT_FILE
+	cat /etc/ssl/certs/ca-certificates.crt "$world"/ca.{key,pem} >bundle.pem
+	eq "$(sandbox --ca bundle.pem --allow 'GET good.test:9443' --allow evil.test -- sh -c \
+		'curl -sS $0 https://evil.test; grep -c PRIVATE /dev/picket-ca.pem' "$site" | xargs)" 'hellohello 0'
+	eq "$(link=auto sandbox --ca "$world/ca.pem" --allow evil.test -- curl -sS https://evil.test)" hello
+	has "$(sandbox --allow 'GET good.test:9443' -- curl -s "$site" 2>&1)" 'give --ca FILE'
+	has "$(oci-run --ca "$world/ca.key" -- true 2>&1)" 'holds no certificate'
+	sed '3s/^..../????/' "$world/ca.pem" >damaged.pem
+	has "$(oci-run --ca damaged.pem -- true 2>&1)" 'certificate 1 is damaged'
+}
+
+# The credentials of each request that has reached site.js.
+credentials() { seen | awk '$1 == "site" && $2 != "error" { print $5 }' | xargs; }
+
+test_a_secret_may_come_from_the_environment_and_go_to_many_hosts() {
+	local ask=(sh -c 'curl -s -o /dev/null -H "Authorization: $TOKEN" https://$0:9443')
+	forget
+	WIDE=w1de-s3cr3t NARROW=n4rrow-s3cr3t sandbox --allow '*.test:9443' --secret 'TOKEN=env:WIDE@*.test:9443' \
+		--secret TOKEN=env:NARROW@good.test:9443 --name many --detach -- sleep 60
+	eq "$(grep -ls 'w1de-s3cr3t' /proc/[0-9]*/environ -r /run/picket -D skip || true)" ''
+	picket exec many "${ask[@]}" evil.test
+	picket exec many "${ask[@]}" good.test
+	NEXT=n3xt-s3cr3t picket update --secret 'TOKEN=env:NEXT@*.test:9443' many
+	picket exec many "${ask[@]}" evil.test
+	picket checkpoint --image-path image --leave-running many
+	has "$(picket rollback many image 2>&1)" 'is not set'
+	picket exec many true
+	NEXT=l4st-s3cr3t NARROW=x picket rollback many image
+	picket exec many "${ask[@]}" evil.test
+	picket delete --force many
+	eq "$(credentials)" 'w1de-s3cr3t n4rrow-s3cr3t n3xt-s3cr3t l4st-s3cr3t'
+}
+
+test_a_secret_is_read_again_when_its_file_changes() {
+	local ask=(picket exec fresh sh -c 'curl -s -H "Authorization: $A,$B" $0' "$site")
+	mkdir -p volume/{one,two} elsewhere
+	echo first-a | tee plain >elsewhere/file
+	echo first-b >volume/one/token
+	echo second-b >volume/two/token
+	ln -s one/token volume/token
+	forget
+	sandbox --allow good.test:9443 --secret=A=plain@good.test:9443 --secret=B=volume/token@good.test:9443 \
+		--name fresh --detach -- sleep 60
+	"${ask[@]}"
+	echo later-a >plain
+	ln -sf two/token volume/token
+	eq "$("${ask[@]}")" '*******,********'
+	echo third-a >new
+	mv new plain
+	"${ask[@]}"
+	printf 'two\nlines\n' >plain
+	ln -sf ../elsewhere/file volume/token
+	has "$("${ask[@]}" 2>&1)" 'its last value stays in use'
+	picket delete --force fresh
+	eq "$(credentials)" 'first-a,first-b later-a,second-b third-a,second-b third-a,second-b'
 }
 
 on_each_link

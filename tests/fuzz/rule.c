@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "policy/network.h"
+#include "policy/ruleset.h"
 #include "policy/zone.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -14,9 +15,11 @@ static void round_trip(struct rule *rule)
 	struct rule_problem problem;
 	struct rule again;
 
-	if (rule_parse(rule_format(rule, first), &again, &problem) < 0 ||
-	    again.kind != rule->kind || strcmp(first, rule_format(&again, second)) != 0 ||
-	    !rule_list_covers_on(&(struct rule_list){ rule, 1 }, &(struct zone_host){ 0 }, &again))
+	if (rule_decode(rule_encode(rule, first), &again, &problem) < 0 ||
+	    again.kind != rule->kind || strcmp(first, rule_encode(&again, second)) != 0 ||
+	    strcmp(rule->path, again.path) != 0 ||
+	    rule_list_covers_on(&(struct rule_list){ rule, 1 }, &(struct zone_host){ 0 }, &again) ==
+		    rule->denies)
 		abort();
 }
 
@@ -27,12 +30,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct ip_endpoint endpoint;
 	struct publish publish;
 	struct secret secret;
+	struct strv rules = { 0 };
 	struct rule rule;
 
 	if (!text)
 		return 0;
-	if (rule_parse(text, &rule, &problem) == 0)
+	if (rule_decode(text, &rule, &problem) == 0)
 		round_trip(&rule);
+	rules_split(text, &rules);
+	ruleset_expand(text, false, &rules, &(struct error){ 0 });
+	strv_fini(&rules);
 	publish_parse(text, &publish, &problem);
 	secret_parse(text, &secret, &problem);
 	ip_endpoint_parse((const char *)data, size, DNS_PORT, &endpoint);

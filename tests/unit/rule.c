@@ -198,5 +198,5 @@ UNIT_TEST(a_mistaken_secret_is_not_quoted)
 	ck_assert_int_eq(secret.port, 443);
 	ck_assert_int_eq(secret_parse("TOKEN=hunter2", &secret, &problem), -EINVAL);
 	ck_assert_ptr_null(strstr(problem.text, "hunter2"));
-	ck_assert_int_eq(secret_parse("TOKEN=t@*.example.org", &secret, &problem), -EINVAL);
+	ck_assert_int_eq(secret_parse("TOKEN=t@a.*.org", &secret, &problem), -EINVAL);
 }

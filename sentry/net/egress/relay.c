@@ -84,9 +84,19 @@ static void on_admitted(struct relay_message *message)
 
 static void on_authority(struct relay_message *message)
 {
-	if (!egress.authority.size)
-		buffer_add(&egress.authority, message->body.next, message->body.left);
-	egress.is_authority_late = true;
+	struct buffer *authority = &egress.authority;
+
+	if (authority->size)
+		return;
+	buffer_add(authority, message->body.next, message->body.left);
+	for (ssize_t size = (ssize_t)message->fds.count, offset = 0; size > 0; offset += size) {
+		void *room = buffer_reserve(authority, RELAY_BODY_MAX);
+
+		size = room ? pread(message->fds.fds[0], room, RELAY_BODY_MAX, offset) : -1;
+		authority->failed |= size < 0;
+		buffer_commit(authority, (size_t)MAX(size, 0));
+	}
+	egress.is_authority_late = setup_result != -ENOTCONN;
 }
 
 static relay_handler *const handlers[RELAY_KIND_COUNT] = {

@@ -346,7 +346,7 @@ static int other_variables_point(struct task *task, struct strv *environment, st
 
 static bool trust_is_installed(struct task *task)
 {
-	AUTO(buffer_fini) struct buffer text = { .limit = (size_t)2 * COPY_SIZE };
+	AUTO(buffer_fini) struct buffer text = { .limit = egress.authority.size + COPY_SIZE };
 
 	text_read(task, RELAY_TRUST_PATH, &text);
 	return text.size >= egress.authority.size &&

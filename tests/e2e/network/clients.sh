@@ -6,12 +6,13 @@
 # shellcheck source=tests/e2e/network/world.sh
 . "$(dirname "$0")/world.sh"
 needs_root
-need python3 python3-pip curl iproute2 openssl jq git golang-go openjdk-17-jdk-headless \
+need python3 python3-grpcio python3-pip curl iproute2 openssl jq git golang-go openjdk-17-jdk-headless \
 	tinyproxy-bin dropbear-bin openssh-client
 # Other builds of Node bring their own npm, and conflict with Debian's.
 type npm >/dev/null 2>&1 || need nodejs npm
 isolate "$@"
 world_start
+world_start_site
 world_start_proxy
 link=host
 
@@ -24,6 +25,7 @@ publish_python() {
 	: >demo-1.dist-info/RECORD
 	echo 'print("hello")' >demo.py
 	/usr/bin/python3 -m zipfile -c simple/demo/demo-1-py3-none-any.whl demo.py demo-1.dist-info
+	echo '<a href="demo-1-py3-none-any.whl">demo</a>' >simple/demo/index.html
 }
 
 publish_node() {
@@ -34,6 +36,8 @@ publish_node() {
 	jq '{name, "dist-tags": {latest: .version},
 		versions: {(.version): (. + {dist: {tarball: "http://good.test/demo.tgz"}})}}' \
 		package/package.json >demo
+	mkdir secure
+	sed 's|http://good.test|https://good.test:9443|' demo >secure/demo
 }
 
 publish_git() {
@@ -172,6 +176,68 @@ test_ssh_logs_in_through_a_forwarded_agent() {
 		ssh -o BatchMode=yes -o StrictHostKeyChecking=no -o LogLevel=error good.test echo inside)
 	eq "$(sandbox --socket agent:/run/agent.sock "${ssh[@]}")" inside
 	has "$(sandbox "${ssh[@]}" 2>&1)" 'Permission denied'
+}
+
+# under SET SCRIPT: runs it with a rule set moved to site.js, which is at $url.
+under() {
+	forget
+	SSL_CERT_FILE=$world/ca.pem sandbox --allow "@$1=good.test:9443" -- \
+		env PATH=/usr/bin:/usr/sbin url=https://good.test:9443 sh -ec "$2"
+}
+
+each_git_clones_and_does_not_push() {
+	local job='git clone -q $url/repository/.git copy; cd copy; cat greeting; git fetch -q; git push -q origin HEAD:refs/heads/new'
+	eq "$(under git "$job" 2>said || echo failed)" $'hello\nfailed'
+	has "$(<said)" 403
+	has "$(seen)" '2.0 POST /repository/.git/git-upload-pack'
+	lacks "$(seen)" 'POST /repository/.git/git-receive-pack'
+	eq "$(git -C "$world/www/repository" branch --list new)" ''
+	# It is the rule that stops it, and nothing else.
+	SSL_CERT_FILE=$world/ca.pem sandbox --allow '* good.test:9443' -- env url=https://good.test:9443 sh -ec "$job"
+	git -C "$world/www/repository" branch -D new
+}
+
+each_npm_installs_and_does_not_publish() {
+	eq "$(under npm 'npm config set registry=$url/secure/ //good.test:9443/secure/:_authToken=token update-notifier=false
+		npm install --loglevel error --no-audit demo >&2; node -r demo -e 0
+		cd node_modules/demo; sed -i s/1.0.0/2.0.0/ package.json; npm publish >&2' 2>said || echo failed)" $'hello\nfailed'
+	has "$(<said)" E403
+	lacks "$(seen)" PUT
+}
+
+test_pip_and_apt_download_under_their_rule_sets() {
+	eq "$(under pip 'PIP_CONFIG_FILE=/dev/null pip install -q --disable-pip-version-check -t . -i $url/simple demo >&2
+		python3 -m demo; curl -s -o /dev/null -w "%{http_code}" -d x $url/legacy/' | xargs)" 'hello 403'
+	eq "$(under apt 'mkdir -p etc lists/partial; echo "deb [trusted=yes] $url/debian ./" >etc/sources.list
+		set -- -qq -o Dir::Etc=/tmp/etc -o Dir::State=/tmp -o Dir::Cache=/tmp -o Dir::State::status=/dev/null \
+			-o APT::Sandbox::User=root -o Acquire::https::Proxy=DIRECT
+		apt-get "$@" update >&2; apt-get "$@" download demo >&2; dpkg-deb -x demo_*.deb .; cat greeting')" hello
+}
+
+test_java_trusts_the_broker_and_what_it_did_before() {
+	local fetch='java -cp /mnt Fetch https://good.test:9443; java -cp /mnt Fetch https://evil.test'
+	mkdir -p "$world/share/java/lib/security"
+	keytool -importcert -noprompt -storetype JKS -storepass changeit -file "$world/ca.pem" \
+		-keystore "$world/share/java/lib/security/cacerts"
+	SSL_CERT_FILE=$world/ca.pem sandbox --allow 'GET good.test:9443' --allow evil.test --env JAVA_HOME=/mnt/java \
+		--name java --detach -- sleep 600
+	eq "$(picket exec java sh -ec "$fetch")" hellohello
+	picket checkpoint --image-path image --leave-running java
+	SSL_CERT_FILE=$world/ca.pem picket rollback java image
+	eq "$(picket exec java sh -ec "$fetch")" hellohello
+	picket delete --force java
+	eq "$(sandbox --ca "$world/ca.pem" --allow 'GET good.test:9443' --allow evil.test -- sh -ec "$fetch")" hellohello
+}
+
+test_grpc_calls_are_judged_and_carry_a_secret() {
+	cp "$top/tests/e2e/network/rpc.py" "$world/share/"
+	ip netns exec world /usr/bin/python3 "$world/share/rpc.py" serve "$world/server.pem" >served &
+	trap 'kill $!' EXIT
+	retry 20 grep -qs ready served
+	eq "$(SSL_CERT_FILE=$world/ca.pem sandbox --allow 'POST good.test:50051/test.Open/*' \
+		--secret "TOKEN=$world/token@good.test:50051" -- /usr/bin/python3 /mnt/rpc.py call | paste -sd'|')" \
+		"${secret//?/*}|200 in step|NOT_FOUND ${secret//?/*}|PERMISSION_DENIED --allow 'POST good.test:50051/test.Shut/Echo'"
+	has "$(<served)" "$secret"
 }
 
 on_each_link

@@ -70,11 +70,12 @@ function serve(request, response) {
   note('site', request.httpVersion, request.method, request.url, request.headers.authorization ?? '-',
     request.headers.upgrade ?? '');
   if (path.includes('.git/')) return git(request, response, path, query);
-  if (before === 'zeros') return zeros(response, Number(last));
+  if (before === 'zeros') return request.resume() && zeros(response, Number(last));
   if (last === 'mirror') return mirror(request, response);
   if (last === 'forever') return response.write('first\n');
   if (last === 'cut') return response.write('first', () => setTimeout(() => response.destroy(new Error('cut')), 50));
   if (last in ODDITIES) return request.socket.end(ODDITIES[last]);
+  if (path.startsWith('/debian/') && !file) response.statusCode = 404;
   if (last === 'packed') response.setHeader('content-encoding', 'gzip');
   if (file?.endsWith('.html')) response.setHeader('content-type', 'text/html');
   return request.resume().on('end', () => {
@@ -84,7 +85,7 @@ function serve(request, response) {
 
 const pem = fs.readFileSync(`${folder}/server.pem`);
 const servers = {
-  9443: http2.createSecureServer({ key: pem, cert: pem, allowHTTP1: true }, serve),
+  9443: http2.createSecureServer({ key: pem, cert: pem, allowHTTP1: true, maxSessionMemory: 1000 }, serve),
   9080: http.createServer(serve),
   9081: http2.createServer(serve),
 };
