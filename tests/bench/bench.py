@@ -6,11 +6,13 @@ import functools
 import json
 import os
 import pathlib
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 
@@ -27,7 +29,7 @@ from runtimes import TOOLS, Failure, Runtime, Stage, context_switches, memory_in
 JOBS = "imports spawn build git tree venv npm sqlite redis".split()
 OPERATIONS = "stat open read map fork exec thread pipe signal".split()
 GROWTH = {"files": 10000, "descriptors": 1000, "processes": 100}
-SECTIONS = ("startup exec jobs wide packed pinned operations scaling stalls idle network broker restore steps"
+SECTIONS = ("startup exec jobs wide packed pinned operations scaling stalls idle network fence broker restore steps"
             " overlay images serve").split()
 # git reads again every file that is from the same second as its index. So where in a second the job
 # starts changes its time twofold, under any runtime.
@@ -58,6 +60,15 @@ def wait_for_start(job: str) -> None:
 
 def ip(words):
     subprocess.run(["ip", *words.split()], check=True)
+
+
+def unhook_fence() -> None:
+    """Takes the fence off the namespace's devices, within the second that iperf3 leaves out."""
+    nft, hooks = ["ip", "netns", "exec", NAMESPACE, "nft"], []
+    while not any(hook.startswith("ingress") for hook in hooks):
+        chains = subprocess.run([*nft, "list", "chains"], capture_output=True, text=True, check=True).stdout
+        hooks = re.findall(r"chain ((?:in|e)gress\d+)", chains)
+    subprocess.run([*nft, "; ".join(f"delete chain netdev picket {hook}" for hook in hooks)], check=True)
 
 
 class Bench:
@@ -236,8 +247,10 @@ class Bench:
             ip(f"{prefix}address add {address}/24 dev {device}")
             ip(f"{prefix}link set {device} up")
         enter = [] if link == "packet" else ["ip", "netns", "exec", NAMESPACE]
-        if runtime.name == "picket":
-            runtime = runtime.with_flags("picket", "--allow", SERVER, "--link", link)
+        if runtime.name != "runc":
+            runtime = runtime.with_flags(runtime.name, "--allow", SERVER, "--link", link)
+        if runtime.name == "unfenced":
+            threading.Timer(0.3, unhook_fence).start()  # any sooner, it would pass for a neighbour
         with subprocess.Popen([*enter, "iperf3", "-s", "--forceflush"], stdout=subprocess.PIPE) as server:
             try:
                 server.stdout.readline()
@@ -275,6 +288,14 @@ class Bench:
                 cells = self.row(table, name, functools.partial(broker.download, self.stage, protocol=flag), ways)
                 for way in ("judged", "secret"):
                     self.goal(f"Broker, {name}, {way} / direct", ratio(cells[way], cells["direct"]), ">=", 1 / 3)
+
+    def fence(self) -> None:
+        pair = [self.picket.with_flags("unfenced"), self.picket]
+        table = self.table("iperf3 on the packet link, without its fence and with it, in MiB a second", pair)
+        for way, flags in (("out", "-t1 -O1"), ("in", "-t1 -O1 -R")):
+            cells = self.row(table, way, lambda r, f=flags: self.iperf_out(r, "packet", f) / 2**20, pair,
+                             runs=2 * self.options.runs + 1)
+            self.goal(f"Packet link, {way} / without the fence", ratio(cells["picket"], cells["unfenced"]), ">=", 0.9)
 
     @contextlib.contextmanager
     def waiting_python(self, runtime, mebibytes, image=None):
