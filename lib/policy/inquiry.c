@@ -13,7 +13,10 @@
 #define FRAMING_FIELDS "host|contentlength|transferencoding"
 
 enum {
-	WORD_SIZE = 32
+	WORD_SIZE = 32,
+	/* In bytes compared. The warden judges on its one loop, and a guest picks the path. */
+	WORK_MAX = 8 << 20,
+	WORK_PER_RULE = 64,
 };
 
 static const char *const doubts[INQUIRY_DOUBT_COUNT] = {
@@ -214,6 +217,23 @@ static struct verdict reading_check(const struct trial *trial, const struct egre
 	return wanting ? (struct verdict){ .cause = VERDICT_NO_RULE } : verdict;
 }
 
+/* The most that it could take, whatever the verdict. */
+static uint64_t work_of(const struct trial *trial, const struct egress_scope *scope)
+{
+	const size_t length = strlen(trial->path.bytes);
+	uint64_t work = 0;
+
+	for (const struct egress_scope *level = scope; level; level = level->parent) {
+		for (size_t i = 0; i < level->rules.count; i++) {
+			const struct rule *rule = &level->rules.rules[i];
+
+			work += WORK_PER_RULE + urlpattern_cost(rule->path) * length;
+			work += rule->denies && !trial->target.name ? LEASES_PER_ADDRESS : 0;
+		}
+	}
+	return work << __builtin_popcount(trial->path.habits);
+}
+
 /* A denial is the better reason, since no further rule would help against it. */
 static struct verdict levels_check(const struct trial *trial, const struct egress_scope *scope)
 {
@@ -279,6 +299,8 @@ struct inquiry_verdict inquiry_check(const struct egress_scope *scope,
 		return (struct inquiry_verdict){ refusal, fault };
 	if (verdict_allows(&verdict) && verdict.is_judged) {
 		fault = urlpath_parse(inquiry->path, &trial.path);
+		if (!fault && work_of(&trial, scope) > WORK_MAX)
+			fault = "the path is too long to be judged by so many rules";
 		if (fault)
 			return (struct inquiry_verdict){ refusal, fault };
 		verdict = levels_check(&trial, scope);

@@ -392,6 +392,13 @@ bool urlpattern_catches(const char *pattern, unsigned habits, const char *readin
 	return matches(read, path, true);
 }
 
+size_t urlpattern_cost(const char *pattern)
+{
+	const char marks[] = { MARK_STAR, MARK_STARS, '\0' };
+
+	return strlen(pattern + strcspn(pattern, marks)) ?: *pattern != '\0';
+}
+
 bool urlpattern_covers(const char *outer, const char *inner)
 {
 	return matches(outer, inner, false);

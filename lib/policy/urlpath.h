@@ -51,6 +51,9 @@ bool urlpattern_matches(const char *pattern, unsigned habits, const char *readin
 /* The same for a denial, to which neither case nor a slash at the end makes a difference. */
 bool urlpattern_catches(const char *pattern, unsigned habits, const char *reading);
 
+/* How often a match may have to look at each byte of a path. */
+size_t urlpattern_cost(const char *pattern);
+
 /* Whether `outer` matches all that `inner` does. It may miss that it does, but never errs the other
  * way. */
 bool urlpattern_covers(const char *outer, const char *inner);

@@ -21,6 +21,8 @@ struct http1 {
 	struct http1_turn turns[PIPELINE_MAX]; /* by number, those not yet answered */
 	uint64_t requested, answered;
 	struct mutex speaking; /* held while the guest is sent a response */
+	/* A body that a server sent in answer to HEAD could pass for a 101, and open a tunnel. */
+	bool has_sent_head;
 	bool switched; /* to another protocol */
 	bool over, requests_ended;
 	struct waitq progress;

@@ -95,7 +95,9 @@ static int request_pass(struct http1 *http1)
 
 	struct http1_turn *turn = &http1->turns[http1->requested % PIPELINE_MAX];
 	*turn = (struct http1_turn){ hearing.note.outcome,
-				     .is_head = http_text_is(head.method, "HEAD") };
+				     .is_head = head.method.size == strlen("HEAD") &&
+						memcmp(head.method.start, "HEAD", strlen("HEAD")) ==
+							0 };
 
 	bool is_refused = !is_sound || hearing.ruling.status;
 	bool goes_on = is_sound && !asks_to_close(&head) && !http_field_find(&head, "Expect", NULL);
@@ -105,6 +107,8 @@ static int request_pass(struct http1 *http1)
 	buffer_consume(input, (size_t)MAX(size, 0));
 	if (is_refused)
 		return request_refuse(http1, &hearing.ruling, goes_on ? turn : NULL, body);
+	http1->has_sent_head |= turn->is_head;
+	turn->may_switch &= !(hearing.ruling.is_strict && http1->has_sent_head);
 	http1->requested++;
 	result = result
 			 ?: http1_pass_body(exchange, &exchange->guest, &exchange->server, body,

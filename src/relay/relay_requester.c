@@ -27,7 +27,10 @@ static int level_read(struct requester *requester, struct reader *body)
 	uint32_t count = reader_u32(body);
 	struct egress_scope *level = NULL;
 	struct strv rules = { 0 };
-	int result = count <= RULE_LIST_MAX && rules_held + count < RULES_HELD_MAX ? 0 : -ENOBUFS;
+	int result = requester->rules_held + count <= RULE_LIST_MAX &&
+				     rules_held + count < RULES_HELD_MAX
+			     ? 0
+			     : -ENOBUFS;
 
 	for (uint32_t i = 0; i < count && result == 0; i++)
 		result = strv_add(&rules, reader_string(body));

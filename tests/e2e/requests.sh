@@ -69,6 +69,9 @@ test_no_request_hides_in_another() {
 	eq "$(sandbox --allow 'GET good.test:9080/open/**' -- "${visitor[@]}" smuggle h1c)" "200 b''"
 	eq "$(requests)" 'GET /open/x,GET /open/x'
 	lacks "$(seen)" h2c
+	# What follows the answer to a HEAD might be its body, and only look like a 101.
+	eq "$(sandbox --allow 'GET,HEAD good.test:9080' -- sh -c '"$@" GET:/a; "$@" HEAD:/a' - "${visitor[@]}" switch h1c | xargs)" \
+		'200 101 200 502'
 }
 
 test_secrets_trailers_and_streams_pass_in_both_protocols() {

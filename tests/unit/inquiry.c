@@ -149,6 +149,19 @@ UNIT_TEST(another_name_is_no_cover_for_a_judged_address)
 	ck_assert(!egress_needs_broker(two, &view, &server, "c.test"));
 }
 
+UNIT_TEST(a_check_that_would_take_long_is_a_refusal)
+{
+	AUTO(buffer_fini) struct buffer rules = { 0 };
+	AUTO(buffer_fini) struct buffer line = { 0 };
+
+	buffer_add_text(&rules, "a.test");
+	for (int i = 1; i <= 100; i++)
+		buffer_printf(&rules, "|!GET a.test/*%0200d", i);
+	buffer_printf(&line, "GET /%04000d", 0);
+	ck_assert(passes(rules.data, "GET /000") && !passes(rules.data, line.data));
+	ck_assert(passes("GET a.test/*0", line.data));
+}
+
 UNIT_TEST(an_exec_only_narrows)
 {
 	AUTO(egress_scope_put) struct egress_scope *own = scope_of(NULL, "GET,POST a.test");

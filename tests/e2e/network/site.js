@@ -83,10 +83,16 @@ function serve(request, response) {
   });
 }
 
+function upgrade(request, socket) {
+  note('site', request.httpVersion, request.method, request.url, '-', request.headers.upgrade);
+  socket.write('HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\n\r\n');
+  socket.pipe(socket);
+}
+
 const pem = fs.readFileSync(`${folder}/server.pem`);
 const servers = {
   9443: http2.createSecureServer({ key: pem, cert: pem, allowHTTP1: true, maxSessionMemory: 1000 }, serve),
-  9080: http.createServer(serve),
+  9080: http.createServer(serve).on('upgrade', upgrade),
   9081: http2.createServer(serve),
 };
 // Connections are cut on purpose.

@@ -138,5 +138,12 @@ def smuggle(client):
     print(client.ask("GET", "/open/x", body=b"DELETE /admin HTTP/1.1\r\n\r\n")[0], client.sock.recv(1))
 
 
-ACTIONS = {"spellings": spellings, "ask": ask, "smuggle": smuggle, "trailers": lambda c: print(*c.trailers())}
+def switch(client):
+    """Makes the requests that it is given, and then asks for a WebSocket."""
+    ask(client)
+    print(client.ask("GET", "/open/x", [("connection", "upgrade"), ("upgrade", "websocket")])[0])
+
+
+ACTIONS = {"switch": switch, "spellings": spellings,
+           "ask": ask, "smuggle": smuggle, "trailers": lambda c: print(*c.trailers())}
 ACTIONS[ACTION](Two() if PROTOCOL.startswith("h2") else One())
