@@ -1,11 +1,15 @@
 /* After a reboot a sandbox's state is gone, and its home is not. Whoever next asks for the sandbox
  * gives it a state again, that of a stopped container, and every operation then works as usual. */
 #include "base/auto.h"
+#include "base/clock.h"
 #include "host/home.h"
 #include "launch/setup.h"
 #include "sandbox/parts.h"
 
 #include <string.h>
+
+#define RELEASE_PATIENCE (2 * NS_PER_SECOND)
+#define RELEASE_INTERVAL (5 * NS_PER_MS)
 
 static int replace_text(char **field, const char *text)
 {
@@ -38,6 +42,17 @@ static bool clear_damaged(const struct sandbox_host *host, const char *id)
 	       oci_state_remove(&state, &ignored) == 0;
 }
 
+/* The processes of a warden that has just been ended may hold the home a moment longer. */
+static int await_home(const char *home)
+{
+	int64_t deadline = clock_now() + RELEASE_PATIENCE;
+	int held;
+
+	while ((held = home_hold(home, true)) == -EBUSY && clock_now() < deadline)
+		nanosleep(&(struct timespec){ .tv_nsec = RELEASE_INTERVAL }, NULL);
+	return held;
+}
+
 /* A creator names the home in the state last of all, when the sandbox is there already. */
 static void finish(const struct sandbox_host *host, const char *id, const char *home)
 {
@@ -48,7 +63,7 @@ static void finish(const struct sandbox_host *host, const char *id, const char *
 	    replace_text(&state.sandbox, id) < 0 || sandbox_interrupt(host, &state, &ignored) < 0)
 		return;
 
-	AUTO(close) int held = home_hold(home, true);
+	AUTO(close) int held = await_home(home);
 	if (held >= 0 && describe(&state, home) == 0)
 		oci_state_save(&state, &ignored);
 }

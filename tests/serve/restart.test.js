@@ -59,6 +59,8 @@ describe('restarts', { concurrency: 4 }, () => {
     }
     assert.equal(await sandboxes[0].files.read('note'), 'kept');
     for (const { sandboxID } of await listed(server)) await Sandbox.kill(sandboxID, server.sdk);
+    // One that a kill cut short is not listed, and may still be on its way out.
+    await until(() => fs.readdirSync(`${server.folder}/serve/sandboxes`).length === 0);
     const known = (await server.picket('list', '-q')).split('\n').filter((id) => /^[0-9a-f]{32}$/.test(id));
     assert.deepEqual([known, fs.readdirSync(`${server.folder}/serve/sandboxes`)], [[], []]);
   });
