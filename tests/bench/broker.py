@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from runtimes import Failure, Runtime, Stage
 
 PORT = 8443
-SIZE = 1 << 30
+SIZE = 512 << 20
 PROTOCOLS = {"HTTP/1.1": "--http1.1", "HTTP/2": "--http2"}
 NGINX = """daemon off; user root; master_process off; pid pid; error_log stderr; events {{}}
 http {{ access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;

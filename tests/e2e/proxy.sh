@@ -70,6 +70,13 @@ test_a_secret_goes_through_it() {
 	has "$(seen)" 'http good.test / s3cr3t-0f-the-t3st'
 }
 
+test_request_rules_hold_through_it() {
+	forget
+	eq "$(in_sandbox 'curl -s -w "%{http_code} " -o /dev/null "https://good.test/{,shut}" -o /dev/null "http://good.test/{,shut}"' \
+		--ca "$world/ca.pem" --deny 'GET good.test/shut')" '200 403 200 403 '
+	lacks "$(seen)" shut
+}
+
 test_exceptions_go_directly() {
 	mark
 	eq "$(probe "--proxy $world_proxy --no-proxy .a.test,10.0.0.0/8 --allow *.a.test:7 --allow 10.9.0.1:7" \
