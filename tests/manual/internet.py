@@ -114,7 +114,7 @@ class Web(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         image, kind, name = ["", "", *self.path.split("/")][-3:]
-        if self.path in ("/", "/v2/"):
+        if self.path in ("/", "/v2/", "/org/tool"):
             known = self.headers["Authorization"] == f"Bearer {TOKEN}"
             self.reply(f"hello from {self.headers['Host']}{', token accepted' * known}\n".encode())
         elif kind == "manifests" and image in IMAGES:
