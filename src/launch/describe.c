@@ -5,6 +5,7 @@
 #include "images/catalog.h"
 #include "launch/grant.h"
 #include "launch/idmap.h"
+#include "launch/mask.h"
 #include "oci/config.h"
 #include "oci/userns.h"
 #include "policy/settings.h"
@@ -207,12 +208,14 @@ void describe_container(struct buffer *body, const struct sandbox_request *reque
 		.devices = describe_devices(config),
 		.device_count = config->device_count,
 		.masked_paths = config->masked_paths,
-		.readonly_paths = config->readonly_paths,
 		.seccomp = { config->seccomp, config->seccomp_size },
 		.numbers = container_numbers(request, slot, tied_runs),
 	};
 	int result = spec.mounts && spec.devices ? 0 : -ENOMEM;
 
+	/* A read-only path is a mount, which stays whatever becomes of the name. */
+	result = result ?: strv_extend(&spec.readonly_paths, &config->readonly_paths);
+	result = result ?: masks_list_in_guest(&spec.readonly_paths, request);
 	if (request->extras.guest_pids)
 		spec.numbers.limits.pids = request->extras.guest_pids;
 	for (size_t i = 0; result == 0 && i < config->sysctls.count; i++)
@@ -223,6 +226,7 @@ void describe_container(struct buffer *body, const struct sandbox_request *reque
 	else
 		body->failed = true;
 	strv_fini(&spec.sysctls);
+	strv_fini(&spec.readonly_paths);
 	free(spec.mounts);
 	free(spec.devices);
 }

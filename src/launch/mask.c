@@ -5,6 +5,7 @@
 #include "launch/grant.h"
 #include "launch/hostroot.h"
 #include "launch/tree.h"
+#include "oci/config.h"
 #include "policy/network.h"
 #include "policy/settings.h"
 
@@ -60,17 +61,13 @@ static int add_homes(struct strv *paths, const char *home)
 	return homes ? add_resolved(paths, homes) : -ENOMEM;
 }
 
-int masks_list(struct strv *paths, const struct sandbox_request *request)
+static int add_credentials(struct strv *paths, const struct sandbox_request *request)
 {
 	const struct settings *settings = request->settings;
 	int result = 0;
 
 	if (settings->audit_key)
 		result = add_resolved(paths, settings->audit_key);
-	if (request->extras.home)
-		result = result ?: add_homes(paths, request->extras.home);
-	if (settings->audit && !request->extras.lent[LENT_LOG])
-		result = result ?: add_audit_log(paths, request);
 	for (size_t i = 0; result == 0 && i < settings->secret.count; i++) {
 		struct rule_problem problem;
 		struct secret secret;
@@ -80,6 +77,18 @@ int masks_list(struct strv *paths, const struct sandbox_request *request)
 		    !(i < LENT_MAX - LENT_SECRETS && request->extras.lent[LENT_SECRETS + i]))
 			result = add_resolved(paths, secret.path);
 	}
+	return result;
+}
+
+int masks_list(struct strv *paths, const struct sandbox_request *request)
+{
+	const struct settings *settings = request->settings;
+	int result = add_credentials(paths, request);
+
+	if (request->extras.home)
+		result = result ?: add_homes(paths, request->extras.home);
+	if (settings->audit && !request->extras.lent[LENT_LOG])
+		result = result ?: add_audit_log(paths, request);
 	for (size_t i = 0; request->extras.host_root && hostroot_private[i]; i++)
 		result = result ?: strv_add(paths, hostroot_private[i]);
 	return result;
@@ -92,6 +101,42 @@ const char *mask_path_below(const char *path, const char *folder)
 	if (strncmp(path, folder, length) != 0 || (path[length] != '/' && path[length] != '\0'))
 		return NULL;
 	return path + length;
+}
+
+static int add_as_seen(struct strv *seen, const struct strv *hidden, const char *source,
+		       const char *destination)
+{
+	AUTO(free) char *folder = hidden->count ? realpath(source, NULL) : NULL;
+	char path[2 * PATH_MAX];
+	struct stat status;
+	int result = 0;
+
+	for (size_t i = 0; folder && result == 0 && i < hidden->count; i++) {
+		const char *below = mask_path_below(hidden->items[i], folder);
+
+		if (!below || stat(hidden->items[i], &status) < 0 || !S_ISREG(status.st_mode))
+			continue;
+		snprintf(path, sizeof(path), "%s%s", destination, below);
+		result = strv_add(seen, path);
+	}
+	return result;
+}
+
+int masks_list_in_guest(struct strv *paths, const struct sandbox_request *request)
+{
+	const struct oci_config *config = request->config;
+	struct strv hidden = { 0 };
+	int result = add_credentials(&hidden, request)
+			     ?: strv_extend(&hidden, &request->settings->masks);
+
+	if (!request->extras.host_root)
+		result = result ?: add_as_seen(paths, &hidden, config->root, "");
+	for (size_t i = 0; result == 0 && i < config->mount_count; i++)
+		if (strcmp(config->mounts[i].type, "bind") == 0)
+			result = add_as_seen(paths, &hidden, config->mounts[i].source,
+					     config->mounts[i].destination);
+	strv_fini(&hidden);
+	return result;
 }
 
 static int open_blank(bool folder)

@@ -12,6 +12,10 @@ struct strv;
 /* Adds the host path of each such file. Call with the host in view. */
 int masks_list(struct strv *paths, const struct sandbox_request *request);
 
+/* Adds where guests see those of them that the host may replace, as when it renews a token. The
+ * host's mount then goes, so the sentry must hold on to the empty file. */
+int masks_list_in_guest(struct strv *paths, const struct sandbox_request *request);
+
 /* Adds the earlier logs, and the other hard links of each file, that lie within the grants. Call
  * with the host in view and the grants open. */
 int masks_add_kin(struct grants *grants, struct error *error);

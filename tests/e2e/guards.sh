@@ -97,4 +97,21 @@ test_no_device_node_reaches_the_host() {
 	test ! -b granted/made
 }
 
+test_a_secret_that_the_host_replaces_stays_hidden() {
+	mkdir p
+	for mode in rw ro overlay; do
+		echo first-s3cr3t >p/token
+		echo public >p/readme
+		oci-run --name "renewed-$mode" --detach --mount "p:/w:$mode" --secret TOKEN=p/token@api.example.org
+		echo second-s3cr3t >draft
+		mv draft p/token
+		eq "$(picket exec "renewed-$mode" sh -c 'cat /w/* 2>/dev/null; grep -rs s3cr3t /w')" public
+		eq "$(picket diff "renewed-$mode" 2>&1)" ''
+		picket checkpoint --leave-running --image-path "saved-$mode" "renewed-$mode"
+		picket rollback "renewed-$mode" "saved-$mode"
+		lacks "$(picket exec "renewed-$mode" cat /w/token 2>&1)" s3cr3t
+		picket delete --force "renewed-$mode"
+	done
+}
+
 run_tests "$@"
