@@ -11,7 +11,8 @@ world_start
 link=packet
 
 readonly forge=(/usr/bin/python3 -S "$top/tests/e2e/network/forge.py")
-readonly rules=(--allow={192.0.2.1:8080,udp://192.0.2.1:123,'[2001:db8::1]:8080',good.test})
+readonly rules=(--allow={192.0.2.1:8080,udp://192.0.2.1:123,'[2001:db8::1]:8080',good.test}
+	--allow={'GET 192.0.2.1:8082/a',192.0.2.0/24:8083} --deny 192.0.2.2)
 
 in_box() { ip netns exec box "$@"; }
 tables() { in_box nft list tables; }
@@ -26,7 +27,7 @@ in_background() {
 # Leaves in `seen` the names of the frames that reach the bridge or a spare device.
 send_as_rogue() {
 	mkdir bin
-	cp "$build"/{picket,picket-creator} bin/
+	cp "$build"/{picket,picket-creator,picket-broker} bin/
 	cp "$build/rogue-sentry" bin/picket-sentry
 	ip -n box link add spare up type veth peer name far netns world
 	ip -n world link set far up

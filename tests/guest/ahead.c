@@ -391,7 +391,7 @@ TEST(no_handler_runs_while_its_signal_is_blocked)
 		for (volatile int i = 0; i < 200; i++)
 			;
 		CHECK_EQ(ticks, before);
-		CHECK_OK(sigprocmask(SIG_SETMASK, &old, &old));
+		CHECK_OK(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &old, &old, sizeof(uint64_t)));
 		CHECK(sigismember(&old, SIGALRM));
 	}
 }

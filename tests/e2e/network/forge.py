@@ -15,7 +15,7 @@ import time
 TCP, UDP, ICMP, ICMP6, GRE = 6, 17, 1, 58, 47
 SYN, RST, ACK = 2, 4, 16
 OWN, OWN6 = "192.0.2.20", "2001:db8::20"
-# The rules are 192.0.2.1:8080, udp://192.0.2.1:123, [2001:db8::1]:8080 and good.test, never looked up.
+# fence.sh has the rules.
 GOOD, GOOD6, BAD, BAD6, CALLER = "192.0.2.1", "2001:db8::1", "192.0.2.2", "2001:db8::2", "192.0.2.3"
 CALLED_PORT, CALLER_PORT = 9000, 9001
 BRIDGE, LOOPBACK, SPARE = bytes.fromhex("020000000001"), 1, -1
@@ -74,6 +74,8 @@ STOPPED = {
     "other_port": to(GOOD, TCP, 8081),
     "other_protocol": to(GOOD, UDP, 8080),
     "name_not_looked_up": to(GOOD, TCP, 443),
+    "requests_only": to(GOOD, TCP, 8082),
+    "denied": to(BAD, TCP, 8083),
     "internal": to("10.9.0.1", TCP, 8080),
     "echo": to(GOOD, ICMP, 0),
     "unasked_ack": to(BAD, TCP, 80, tcp(80, ACK, CALLED_PORT)),
