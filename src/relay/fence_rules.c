@@ -230,7 +230,8 @@ static void let_out_tcp(const struct scene *scene)
 	pass(scene);
 }
 
-static void let_out_datagrams(const struct scene *scene)
+/* Either way, a datagram keeps a call alive. */
+static void pass_known_udp(const struct scene *scene)
 {
 	rule_for(scene, IPPROTO_UDP);
 	match_peer(scene, ADMITTED);
@@ -240,6 +241,11 @@ static void let_out_datagrams(const struct scene *scene)
 	remember_peer(scene, CALLERS_UDP, CALL_LIFE, true);
 	remember_peer(scene, CALLERS, CALL_LIFE, true);
 	pass(scene);
+}
+
+static void let_out_datagrams(const struct scene *scene)
+{
+	pass_known_udp(scene);
 
 	rule_for_icmp(scene, ICMP_ECHO, ICMP6_ECHO_REQUEST);
 	match_peer(scene, ADMITTED_ECHO);
@@ -320,14 +326,7 @@ static void note_tcp_callers(const struct scene *scene)
 static void note_datagram_callers(const struct scene *scene)
 {
 	/* An admitted peer's answer is no call: it must not outlast the admission. */
-	rule_for(scene, IPPROTO_UDP);
-	match_peer(scene, ADMITTED);
-	pass(scene);
-	rule_for(scene, IPPROTO_UDP);
-	match_peer(scene, CALLERS_UDP);
-	remember_peer(scene, CALLERS_UDP, CALL_LIFE, true);
-	remember_peer(scene, CALLERS, CALL_LIFE, true);
-	pass(scene);
+	pass_known_udp(scene);
 	rule_for(scene, IPPROTO_UDP);
 	screen(scene);
 	rule_for(scene, IPPROTO_UDP);

@@ -16,12 +16,10 @@
 #include <sys/socket.h>
 
 #include "base/auto.h"
-#include "base/hash.h"
 #include "oci/config.h"
 #include "policy/inspect.h"
-#include "protocol/broker.h"
 #include "relay/relay.h"
-#include "relay/relay_core.h"
+#include "relay/stream.h"
 
 enum {
 	CHUNK_SIZE = 256 * KIB,
@@ -39,52 +37,6 @@ enum {
 	KEEPALIVE_SECONDS = 60,
 	DIAL_PORT_FIRST = 61000,
 	DIAL_PORT_COUNT = 4500,
-};
-
-struct side {
-	int fd;
-	struct watch watch;
-	uint32_t wanted;
-};
-
-struct direction {
-	struct side *from, *to;
-	struct throttle *throttle;
-	struct buffer kept;
-	struct relay_pipe *pipe; /* holds what was read instead, in a bulk transfer */
-	bool bulk;
-	int64_t due; /* when the throttle lets `kept` go */
-	bool finished;
-};
-
-struct stream {
-	struct hash_link by_id;
-	uint64_t id;
-	struct ip_endpoint peer;
-	struct egress_site site;
-	struct side inside, outside;
-	int server; /* if the outside is the broker, its connection, held so as to cut it; or -1 */
-	struct direction outward, inward;
-	struct timer timer;
-	int64_t wake; /* when a direction wants to go on */
-	int error; /* for the guest, once it has had what arrived before */
-	bool ended; /* the sentry will write no more */
-	bool closed; /* nor read */
-	bool hung_up; /* the outside has said its last, even about errors */
-	bool has_sent;
-	bool by_name, is_screened;
-	/* Request rules apply at its address. Nothing passes, either way, until its first bytes
-	 * have shown whether it is the broker's. */
-	bool is_undecided;
-	bool needs_broker;
-	bool wants_secrets;
-	struct requester requester;
-	struct inspector *inspector; /* NULL once there is nothing to look for */
-};
-
-struct stream_inspector {
-	struct inspector inspector;
-	struct stream *stream;
 };
 
 static struct hash streams;
@@ -128,13 +80,6 @@ static void direction_finish(struct direction *direction)
 	buffer_fini(&direction->kept);
 	relay_pipe_return(TAKE(direction->pipe));
 	direction->finished = true;
-}
-
-static void inspection_stop(struct stream *stream)
-{
-	if (stream->inspector)
-		inspector_fini(stream->inspector);
-	free(TAKE(stream->inspector));
 }
 
 static struct stream *stream_find(uint64_t id)
@@ -223,97 +168,6 @@ static void stream_fail(struct stream *stream, int error)
 	if (stream->server >= 0)
 		socket_sever(stream->server);
 	stream_free(stream);
-}
-
-static bool name_permitted(struct inspector *inspector)
-{
-	struct stream *stream = container_of(inspector, struct stream_inspector, inspector)->stream;
-
-	if (requester_needs_broker(&stream->requester, &stream->peer, inspector->name)) {
-		if (stream->has_sent)
-			return false;
-		stream->needs_broker = true;
-	}
-	if (!stream->by_name && !stream->is_screened && !stream->is_undecided)
-		return true;
-	egress_site_note_sent(&stream->site, inspector->name);
-
-	struct verdict verdict =
-		egress_check_sent_name(&relay.scope, &relay.view, &stream->peer, inspector->name);
-	return verdict_allows(&verdict);
-}
-
-static int inspection_start(struct stream *stream)
-{
-	struct stream_inspector *inspection = calloc(1, sizeof(*inspection));
-
-	if (!inspection)
-		return -ENOMEM;
-	inspection->stream = stream;
-	inspection->inspector.permits = name_permitted;
-	inspection->inspector.port = stream->peer.port;
-	inspection->inspector.needs_name = stream->by_name;
-	stream->inspector = &inspection->inspector;
-	return 0;
-}
-
-/* Puts the broker in the server's place. `host` is NULL if there is no TLS. */
-static int stream_divert(struct stream *stream, const char *host)
-{
-	struct broker_target target = { .port = stream->peer.port, .is_plain = !host };
-	int server = stream->outside.fd;
-
-	snprintf(target.host, sizeof(target.host), "%s", host ?: "");
-
-	AUTO(close)
-	int docket = docket_open(stream->id, server, &stream->peer, &target, &stream->requester);
-	int broker = docket < 0 ? docket : relay_secret_intercept(server, docket, &target);
-	if (broker < 0)
-		return broker;
-	watch_remove(&stream->outside.watch);
-	stream->server = server;
-	stream->outside.fd = broker;
-	stream->site.is_brokered = true;
-	stream->is_undecided = false;
-	inspection_stop(stream);
-	return 0;
-}
-
-/* For a stream that has sent nothing yet, once its hello or its first request is whole. */
-static int stream_decide(struct stream *stream)
-{
-	const struct inspector *inspector = stream->inspector;
-	char address[IP_TEXT_SIZE];
-	const char *host =
-		inspector->name[0] ? inspector->name : ip_format(&stream->peer.address, address);
-
-	if (!inspector->hellos)
-		return stream_divert(stream, NULL);
-	if (stream->needs_broker || (stream->is_undecided && !inspector->name[0]) ||
-	    (stream->wants_secrets && relay_secret_applies(host, stream->peer.port)))
-		return stream_divert(stream, host);
-	stream->is_undecided = false;
-	return 0;
-}
-
-static int inspect(struct stream *stream, size_t size)
-{
-	size_t unsent = stream->outward.kept.size + size;
-
-	if (stream->is_undecided && unsent == size && chunk[0] != TLS_RECORD_HANDSHAKE)
-		return stream_divert(stream, NULL);
-
-	int result = inspector_feed(stream->inspector, chunk, size);
-	if (!result && stream->inspector->held && kept_total > KEPT_MAX)
-		return -ENOBUFS;
-	if (!result && !stream->has_sent && (stream->inspector->hellos || stream->needs_broker))
-		result = stream_decide(stream);
-	/* It began like a hello, and is none. */
-	if (!result && stream->is_undecided && stream->inspector->held < unsent)
-		return -EACCES;
-	if (!result && stream->inspector && inspector_is_done(stream->inspector))
-		inspection_stop(stream);
-	return result;
 }
 
 static bool direction_is_inspected(const struct stream *stream, const struct direction *direction)
@@ -438,8 +292,11 @@ static int outward_advance(struct stream *stream)
 			return 0;
 		if (size < 0)
 			break;
-		if (stream->inspector && (result = inspect(stream, (size_t)size)) < 0)
+		if (stream->inspector &&
+		    (result = inspection_feed(stream, chunk, (size_t)size)) < 0)
 			return result;
+		if (direction_held(stream, direction) && kept_total > KEPT_MAX)
+			return -ENOBUFS;
 		result = direction_forward(stream, direction, (size_t)size);
 	}
 
@@ -595,23 +452,6 @@ static void connect_finished(struct watch *watch, UNUSED uint32_t events)
 			    NULL);
 }
 
-/* `verdict` is by the sandbox's rules. */
-static int stream_apply(struct stream *stream, const struct verdict *verdict)
-{
-	const struct egress_target target = { IPPROTO_TCP, stream->peer.port, NULL,
-					      &stream->peer.address };
-	struct verdict own = egress_check(stream->requester.scope, &relay.view, &target);
-
-	stream->by_name = verdict->by_name;
-	stream->is_screened = verdict->is_screened || own.is_screened;
-	stream->is_undecided = verdict->is_judged || own.is_judged;
-	egress_site_init(&stream->site, verdict);
-	if (stream->by_name || stream->is_screened || stream->is_undecided ||
-	    relay_secret_applies(NULL, stream->peer.port))
-		return inspection_start(stream);
-	return 0;
-}
-
 void relay_stream_adopt(const struct relay_header *request, struct reader body, int fd,
 			const struct verdict *verdict)
 {
@@ -625,7 +465,7 @@ void relay_stream_adopt(const struct relay_header *request, struct reader body, 
 
 	int result = watch_add(&stream->outside.watch, fd, EPOLLOUT, connect_finished);
 
-	result = result ?: requester_read(&body, &stream->requester) ?: stream_apply(stream, verdict);
+	result = result ?: requester_read(&body, &stream->requester) ?: inspection_consider(stream, verdict);
 	if (result < 0)
 		stream_fail(stream, result);
 }
