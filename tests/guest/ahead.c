@@ -526,7 +526,8 @@ TEST(the_end_of_a_directory_is_not_for_ever)
 
 		CHECK(first > 0 && rest > 0);
 		CHECK_EQ(syscall(SYS_getdents64, fd, entries, sizeof(entries)), 0);
-		CHECK_ERRNO(read(fd, entries, 1), EISDIR);
+		CHECK_EQ(read(fd, entries, 1),
+			 -1); /* EISDIR, or on ext4 EINVAL for its last offset */
 		CHECK_OK(lseek(fd, 0, SEEK_SET));
 		CHECK_EQ(syscall(SYS_getdents64, fd, entries, sizeof(entries)), first + rest);
 		CHECK_OK(close(fd));

@@ -7,13 +7,12 @@
 #include "net/egress/egress.h"
 
 struct request {
-	struct list link;
+	struct waiter waiter;
 	uint64_t id;
-	struct fiber *fiber;
 	int result; /* -EINPROGRESS until it is a descriptor or an error */
 };
 
-static struct list requests = LIST_INIT(requests);
+static struct waitq requests = { LIST_INIT(requests.waiters) };
 
 static int tell_path(enum relay_kind kind, uint64_t id, const char *path)
 {
@@ -27,19 +26,19 @@ static int tell_path(enum relay_kind kind, uint64_t id, const char *path)
 
 void relay_on_socket_opened(struct relay_message *message)
 {
-	list_for_each(struct request, request, &requests, link) {
+	list_for_each(struct request, request, &requests.waiters, waiter.link) {
 		if (request->id != message->header.id)
 			continue;
 		request->result = message->fds.count ? fd_take(&message->fds.fds[0])
 						     : message->header.value ?: -ENOBUFS;
-		fiber_wake(request->fiber);
+		fiber_wake(request->waiter.fiber);
 	}
 }
 
 int relay_socket_open(struct task *task, const char *path)
 {
 	static uint64_t next_id;
-	struct request request = { .id = next_id++, .fiber = task->fiber, .result = -EINPROGRESS };
+	struct request request = { .id = next_id++, .result = -EINPROGRESS };
 
 	if (task->process->scope->no_network) {
 		audit_deny(task, "--no-network");
@@ -49,10 +48,10 @@ int relay_socket_open(struct task *task, const char *path)
 	}
 
 	int result = tell_path(RELAY_SOCKET, request.id, path);
-	list_append(&requests, &request.link);
+	waiter_add(&request.waiter, &requests, WAIT_ANY, NULL);
 	while (result == 0 && request.result == -EINPROGRESS)
 		result = task_sleep(task, NO_DEADLINE);
-	list_remove(&request.link);
+	waiter_remove(&request.waiter);
 	if (request.result >= 0)
 		audit_allow(task, "socket %s", path);
 	return request.result == -EINPROGRESS ? result : request.result;
