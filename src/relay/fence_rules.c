@@ -315,12 +315,13 @@ static void screen(const struct scene *scene)
 
 static void note_tcp_callers(const struct scene *scene)
 {
+	/* Nearly every packet ends here. */
+	rule_for_tcp(scene, TH_ACK, TH_ACK);
+	pass(scene);
 	rule_for_tcp(scene, TH_SYN | TH_ACK, TH_SYN);
 	screen(scene);
 	rule_for_tcp(scene, TH_SYN | TH_ACK, TH_SYN);
 	remember_peer(scene, CALLERS_TCP, CALL_LIFE, false);
-	rule_for(scene, IPPROTO_TCP);
-	pass(scene);
 }
 
 static void note_datagram_callers(const struct scene *scene)
