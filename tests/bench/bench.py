@@ -294,7 +294,7 @@ class Bench:
         table = self.table("iperf3 on the packet link, without its fence and with it, in MiB a second", pair)
         for way, flags in (("out", "-t1 -O1"), ("in", "-t1 -O1 -R")):
             cells = self.row(table, way, lambda r, f=flags: self.iperf_out(r, "packet", f) / 2**20, pair,
-                             runs=2 * self.options.runs + 1)
+                             runs=4 * self.options.runs + 1)
             self.goal(f"Packet link, {way} / without the fence", ratio(cells["picket"], cells["unfenced"]), ">=", 0.9)
 
     @contextlib.contextmanager
